@@ -1,0 +1,39 @@
+//! Checkpoints: when to take them, where they are stored, who may write them, and committing sinks' work
+//! once they are durable. What is inside a snapshot is none of this crate's business.
+//!
+//! Users pick a [`Location`], make [savepoints](save), and may wrap a function in a [`BatchingSink`].
+
+mod batching;
+#[doc(hidden)]
+mod chain;
+#[doc(hidden)]
+mod coordinator;
+mod error;
+#[doc(hidden)]
+mod executor;
+#[doc(hidden)]
+mod files;
+#[doc(hidden)]
+mod manifest;
+mod retention;
+mod savepoint;
+#[doc(hidden)]
+mod session;
+mod storage;
+
+pub use batching::BatchingSink;
+pub use savepoint::{Savepoint, save};
+pub use storage::Location;
+
+/// What the runtime and the simulation need. It may change in any release.
+#[doc(hidden)]
+pub mod engine {
+    pub use crate::chain::{Chain, Writer, newest};
+    pub use crate::coordinator::{Action, Coordinator, Event, Policy};
+    pub use crate::executor::{Executor, blocking};
+    pub use crate::files::download;
+    pub use crate::manifest::{DataFile, Manifest, Piece, Status, Work};
+    pub use crate::savepoint::import_savepoint;
+    pub use crate::session::{Committer, Participants, PendingPiece, Report, Session, Settled};
+    pub use crate::storage::{MemoryStorage, Storage};
+}

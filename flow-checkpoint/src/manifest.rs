@@ -1,0 +1,158 @@
+//! A checkpoint's table of contents, and its file format.
+
+use prost::Message;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::error::CheckpointError;
+
+const MAGIC: &[u8; 8] = b"flowckpt";
+const VERSION: u32 = 1;
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Manifest {
+    #[prost(string, tag = "1")]
+    pub job_name: String,
+    #[prost(string, tag = "2")]
+    pub job_id: String,
+    #[prost(uint32, tag = "3")]
+    pub key_groups: u32,
+    /// The numbers of the manifests with which each owner took over; the last is the writer's.
+    #[prost(uint64, repeated, tag = "4")]
+    pub claims: Vec<u64>,
+    /// Tells the writer from a rival that tried for the same claim.
+    #[prost(fixed64, tag = "5")]
+    pub token: u64,
+    /// Zero until the first checkpoint.
+    #[prost(uint64, tag = "6")]
+    pub checkpoint: u64,
+    #[prost(int64, tag = "7")]
+    pub taken_at_millis: i64,
+    #[prost(enumeration = "Status", tag = "8")]
+    pub status: i32,
+    #[prost(message, repeated, tag = "9")]
+    pub pieces: Vec<Piece>,
+    /// Sinks' work that this checkpoint covers and that is not known to be committed, in order.
+    #[prost(message, repeated, tag = "10")]
+    pub pending: Vec<Work>,
+    /// Names the savepoint that the job started from, if any.
+    #[prost(string, tag = "11")]
+    pub started_from: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, prost::Enumeration)]
+pub enum Status {
+    Running = 0,
+    Stopped = 1,
+    Finished = 2,
+    Savepoint = 3,
+}
+
+/// What one worker stored of one step.
+#[derive(Clone, PartialEq, Message)]
+pub struct Piece {
+    #[prost(string, tag = "1")]
+    pub step: String,
+    #[prost(uint32, tag = "2")]
+    pub worker: u32,
+    /// Names what `contents` is, and its version.
+    #[prost(string, tag = "3")]
+    pub kind: String,
+    #[prost(bytes = "vec", tag = "4")]
+    pub contents: Vec<u8>,
+    /// Names what `files` are, and their version.
+    #[prost(string, tag = "5")]
+    pub files_format: String,
+    #[prost(message, repeated, tag = "6")]
+    pub files: Vec<DataFile>,
+}
+
+/// A file of a snapshot, stored in parts named `PATH.0`, `PATH.1` and so on.
+#[derive(Clone, PartialEq, Message)]
+pub struct DataFile {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(string, tag = "2")]
+    pub path: String,
+    #[prost(uint64, tag = "3")]
+    pub size: u64,
+    /// The xxh3 hash of each part.
+    #[prost(fixed64, repeated, tag = "4")]
+    pub checksums: Vec<u64>,
+    #[prost(bool, tag = "5")]
+    pub immutable: bool,
+}
+
+/// What a sink's writer prepared.
+#[derive(Clone, PartialEq, Eq, Message)]
+pub struct Work {
+    #[prost(string, tag = "1")]
+    pub sink: String,
+    #[prost(uint64, tag = "2")]
+    pub checkpoint: u64,
+    #[prost(bytes = "vec", tag = "3")]
+    pub prepared: Vec<u8>,
+    /// To be committed only by a job that resumes from this checkpoint.
+    #[prost(bool, tag = "4")]
+    pub still_open: bool,
+}
+
+impl DataFile {
+    pub(crate) fn parts(&self) -> impl Iterator<Item = (String, u64)> + Send + use<> {
+        let path = self.path.clone();
+        self.checksums
+            .clone()
+            .into_iter()
+            .enumerate()
+            .map(move |(part, checksum)| (format!("{path}.{part}"), checksum))
+    }
+}
+
+impl Manifest {
+    pub fn claim(&self) -> u64 {
+        self.claims.last().copied().unwrap_or(0)
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &DataFile> {
+        self.pieces.iter().flat_map(|piece| &piece.files)
+    }
+
+    pub(crate) fn to_file(&self) -> Vec<u8> {
+        let body = self.encode_to_vec();
+        [&MAGIC[..], &VERSION.to_le_bytes(), &xxh3_64(&body).to_le_bytes(), &body].concat()
+    }
+
+    pub(crate) fn from_file(bytes: &[u8], file: String) -> Result<Self, CheckpointError> {
+        let damaged = |fault: &str| CheckpointError::Damaged { file: file.clone(), fault: fault.to_owned() };
+        let header = bytes.strip_prefix(MAGIC).and_then(|rest| {
+            let (version, rest) = rest.split_first_chunk()?;
+            let (checksum, body) = rest.split_first_chunk()?;
+            Some((u32::from_le_bytes(*version), u64::from_le_bytes(*checksum), body))
+        });
+        match header {
+            None | Some((0, ..)) => Err(damaged("does not start as a manifest does")),
+            Some((version, ..)) if version > VERSION => {
+                Err(CheckpointError::Newer { file, version, known: VERSION })
+            }
+            Some((_, checksum, body)) if checksum != xxh3_64(body) => Err(damaged("fails its checksum")),
+            Some((_, _, body)) => {
+                Self::decode(body).map_err(|error| damaged(&format!("is malformed ({error})")))
+            }
+        }
+    }
+}
+
+pub(crate) const MANIFESTS: &str = "manifests";
+pub(crate) const DATA: &str = "data";
+
+pub(crate) fn manifest_path(number: u64) -> String {
+    format!("{MANIFESTS}/{number:020}")
+}
+
+/// The number in `manifests/NUMBER`, or the claim in `data/CLAIM/...`.
+pub(crate) fn number_in(path: &str) -> Option<u64> {
+    path.split('/').nth(1).filter(|number| number.len() == 20)?.parse().ok()
+}
+
+pub(crate) fn data_prefix(claim: u64, token: u64) -> String {
+    format!("{DATA}/{claim:020}/{token:016x}")
+}

@@ -1,0 +1,329 @@
+//! The thin shell of I/O around the [`Coordinator`], for one run of a job.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use flow_core::engine::PendingSnapshot;
+use flow_core::{Error, ErrorKind, Fallible, Result, Span, Timestamp};
+use futures::future::{BoxFuture, Either, select};
+use futures::lock::Mutex;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, Stream, StreamExt};
+
+use crate::chain::Chain;
+use crate::coordinator::{Action, Coordinator, Event, Policy};
+use crate::error::CheckpointError;
+use crate::executor::{Executor, blocking};
+use crate::files::Uploader;
+use crate::manifest::{Manifest, Piece, Status, Work};
+use crate::retention;
+
+/// Clean-up lists the storage, which at short intervals would cost more than the checkpoints.
+const CLEAN_UP_EVERY: Span = Span::seconds(1);
+
+/// The second phase of a sink.
+pub trait Committer: Send + Sync {
+    fn persist(&self, prepared: &[u8]) -> Fallible;
+    fn commit(&self, prepared: &[u8]) -> Fallible;
+}
+
+/// The running job, as the coordinator sees it.
+pub trait Participants: Send + Sync {
+    fn trigger(&self, checkpoint: u64, last: bool);
+    fn pause_sources(&self, paused: bool);
+    /// A checkpoint has become durable.
+    fn settled(&self, checkpoint: Settled<'_>);
+}
+
+pub struct Settled<'a> {
+    pub manifest: &'a Manifest,
+    pub uploaded_bytes: u64,
+    pub took: Span,
+}
+
+/// A piece whose files may still be in the making.
+pub struct PendingPiece {
+    pub piece: Piece,
+    pub files: Option<PendingSnapshot>,
+}
+
+/// What the job tells the coordinator.
+pub enum Report {
+    Acknowledged { checkpoint: u64, task: usize, piece: Option<PendingPiece>, work: Vec<Work> },
+    InputEnded,
+    StopRequested,
+    Failed(Error),
+}
+
+pub struct Session {
+    writing: Arc<Mutex<Writing>>,
+    executor: Arc<dyn Executor>,
+    sinks: Arc<BTreeMap<String, Arc<dyn Committer>>>,
+    policy: Policy,
+    keep: usize,
+    resumed: u64,
+}
+
+/// Only one of storing, closing and cleaning up runs at a time.
+struct Writing {
+    chain: Chain,
+    uploader: Uploader,
+    cleaned_at: Timestamp,
+}
+
+enum Outcome {
+    Stored(Result<()>),
+    Committed(String, Result<()>),
+    Tick,
+}
+
+/// An error that waiting will not mend, whatever its kind.
+struct Fatal(Error);
+
+impl Session {
+    /// `keep` is how many manifests clean-up leaves.
+    pub fn new(
+        chain: Chain,
+        executor: Arc<dyn Executor>,
+        sinks: BTreeMap<String, Arc<dyn Committer>>,
+        policy: Policy,
+        keep: usize,
+    ) -> Self {
+        let mut uploader =
+            Uploader::new(chain.storage.clone(), executor.clone(), chain.writer().data_prefix());
+        uploader.keep_only(chain.latest());
+        let resumed = chain.latest().checkpoint;
+        let writing = Arc::new(Mutex::new(Writing { chain, uploader, cleaned_at: Timestamp::MIN }));
+        Self { writing, executor, sinks: Arc::new(sinks), policy, keep, resumed }
+    }
+
+    /// Commits the work that the claimed checkpoint covers, and records that it is done.
+    pub async fn recover(&self) -> Result<()> {
+        let mut writing = self.writing.lock().await;
+        let pending = writing.chain.latest().pending.clone();
+        // Work of a sink that is gone was refused, or dropped on purpose, before the claim.
+        for work in pending.iter().filter(|work| self.sinks.contains_key(&work.sink)) {
+            self.call_sink(work, Committer::commit).await?;
+        }
+        if !pending.is_empty() {
+            let settled = Manifest { pending: Vec::new(), ..writing.chain.latest().clone() };
+            writing.chain.append(settled).await?;
+        }
+        let (storage, claim) = (writing.chain.storage.clone(), writing.chain.latest().claim());
+        blocking(&*self.executor, move || {
+            storage.sweep(claim);
+            Ok(())
+        })
+        .await
+    }
+
+    /// Coordinates `tasks` until the job has finished, stopped or failed.
+    pub async fn run(
+        &self,
+        job: &dyn Participants,
+        tasks: BTreeSet<usize>,
+        reports: &mut (impl Stream<Item = Report> + Unpin + Send),
+    ) -> Result<Status> {
+        let mut coordinator = Coordinator::new(self.policy, tasks, self.resumed, self.executor.now());
+        let mut under_way = FuturesUnordered::<BoxFuture<'_, Result<Outcome, Fatal>>>::new();
+        let (mut pieces, mut collecting, mut started) = (Vec::new(), 0, self.executor.now());
+        let mut last_error = None;
+        loop {
+            let mut tick = self.executor.sleep_until(coordinator.next_tick());
+            let next = std::future::poll_fn(|cx| match (reports.poll_next_unpin(cx), &mut under_way) {
+                (std::task::Poll::Ready(report), _) => Either::Left(report).into(),
+                (_, under_way) => match under_way.poll_next_unpin(cx) {
+                    std::task::Poll::Ready(Some(outcome)) => Either::Right(outcome).into(),
+                    _ => tick.poll_unpin(cx).map(|()| Either::Right(Ok(Outcome::Tick))),
+                },
+            });
+            let event = match next.await {
+                Either::Left(Some(Report::Acknowledged { checkpoint, task, piece, work })) => {
+                    pieces.extend(piece.filter(|_| checkpoint == collecting));
+                    Event::Acknowledged { checkpoint, task, work }
+                }
+                Either::Left(Some(Report::InputEnded)) => Event::InputEnded,
+                Either::Left(Some(Report::StopRequested)) => Event::StopRequested,
+                Either::Left(Some(Report::Failed(error))) | Either::Right(Err(Fatal(error))) => {
+                    return Err(error);
+                }
+                Either::Left(None) => {
+                    return Err(Error::new(ErrorKind::Failed, "the job's workers are gone"));
+                }
+                Either::Right(Ok(Outcome::Tick)) => Event::Tick,
+                Either::Right(Ok(Outcome::Stored(outcome))) => {
+                    let durable = tolerate(outcome, "cannot store a checkpoint", &mut last_error)?;
+                    if durable {
+                        under_way.push(self.clean_up(false).map(|()| Ok(Outcome::Tick)).boxed());
+                    }
+                    Event::Stored { durable }
+                }
+                Either::Right(Ok(Outcome::Committed(sink, outcome))) => {
+                    Event::Committed { sink, done: tolerate(outcome, "cannot commit", &mut last_error)? }
+                }
+            };
+            for action in coordinator.handle(event, self.executor.now()) {
+                match action {
+                    Action::Trigger { checkpoint, last } => {
+                        (collecting, started) = (checkpoint, self.executor.now());
+                        job.trigger(checkpoint, last);
+                    }
+                    Action::Abandon { checkpoint } => {
+                        (pieces, collecting) = (Vec::new(), 0);
+                        tolerate(
+                            Err(self.timed_out(checkpoint)),
+                            "a step is slow or stuck",
+                            &mut last_error,
+                        )?;
+                    }
+                    Action::Store { checkpoint, pending, status, deadline } => {
+                        let (taken_at_millis, status) = (started.millis(), status.into());
+                        let outline =
+                            Manifest { checkpoint, pending, status, taken_at_millis, ..Manifest::default() };
+                        under_way
+                            .push(self.store(job, outline, std::mem::take(&mut pieces), deadline).boxed());
+                    }
+                    Action::Commit(work) => {
+                        let commit = self.call_sink(&work, Committer::commit);
+                        under_way
+                            .push(commit.map(|outcome| Ok(Outcome::Committed(work.sink, outcome))).boxed());
+                    }
+                    Action::Close => {
+                        under_way.push(self.close().map(|outcome| Ok(Outcome::Stored(outcome))).boxed())
+                    }
+                    Action::Exit(status) => {
+                        drop(under_way);
+                        self.clean_up(true).await;
+                        return Ok(status);
+                    }
+                    Action::GiveUp => return Err(last_error.unwrap_or_else(|| self.timed_out(collecting))),
+                }
+            }
+            job.pause_sources(coordinator.is_backlogged());
+        }
+    }
+
+    async fn store(
+        &self,
+        job: &dyn Participants,
+        outline: Manifest,
+        mut pieces: Vec<PendingPiece>,
+        deadline: Timestamp,
+    ) -> Result<Outcome, Fatal> {
+        let (checkpoint, started) = (outline.checkpoint, Timestamp::from_millis(outline.taken_at_millis));
+        pieces.sort_by(|a, b| (&a.piece.step, a.piece.worker).cmp(&(&b.piece.step, b.piece.worker)));
+        let durable = self.writing.lock().await.chain.latest().checkpoint;
+        // After a failed sync or a failed write to RocksDB, nothing says what reached the disk, so these are fatal.
+        let new_work = outline.pending.iter().filter(|work| work.checkpoint > durable);
+        let persisted: Vec<_> = new_work.map(|work| self.call_sink(work, Committer::persist)).collect();
+        let mut snapshots = Vec::new();
+        for PendingPiece { piece, files } in pieces {
+            let snapshot = match files {
+                Some(files) => {
+                    blocking(&*self.executor, files).await.map_err(|e| Fatal(e.in_step(&piece.step)))?
+                }
+                None => Default::default(),
+            };
+            snapshots.push((piece, snapshot));
+        }
+        futures::future::try_join_all(persisted).await.map_err(Fatal)?;
+
+        let write = async {
+            let mut writing = self.writing.lock().await;
+            let Writing { chain, uploader, .. } = &mut *writing;
+            let (mut pieces, before) = (Vec::new(), uploader.bytes_uploaded);
+            for (mut piece, snapshot) in snapshots {
+                piece.files_format = snapshot.format;
+                for file in snapshot.files {
+                    piece.files.push(uploader.upload(&piece.step, file).await?);
+                }
+                pieces.push(piece);
+            }
+            let Manifest { pending, status, taken_at_millis, .. } = outline;
+            chain
+                .append(Manifest {
+                    checkpoint,
+                    pieces,
+                    pending,
+                    status,
+                    taken_at_millis,
+                    ..chain.latest().clone()
+                })
+                .await?;
+            uploader.keep_only(chain.latest());
+            let (uploaded_bytes, took) = (uploader.bytes_uploaded - before, self.executor.now() - started);
+            job.settled(Settled { manifest: chain.latest(), uploaded_bytes, took });
+            Ok(())
+        };
+        Ok(Outcome::Stored(self.within(deadline, checkpoint, write).await))
+    }
+
+    async fn close(&self) -> Result<()> {
+        let mut writing = self.writing.lock().await;
+        let latest = writing.chain.latest().clone();
+        if latest.pending.is_empty() {
+            return Ok(());
+        }
+        let (checkpoint, deadline) = (latest.checkpoint, self.executor.now() + self.policy.time_limit);
+        self.within(deadline, checkpoint, writing.chain.append(Manifest { pending: Vec::new(), ..latest }))
+            .await
+    }
+
+    async fn clean_up(&self, regardless_of_time: bool) {
+        let mut writing = self.writing.lock().await;
+        let now = self.executor.now();
+        if regardless_of_time || writing.cleaned_at + CLEAN_UP_EVERY <= now {
+            writing.cleaned_at = now;
+            let Writing { chain, uploader, .. } = &mut *writing;
+            uploader.keep_only(chain.latest());
+            let (deadline, checkpoint) = (now + self.policy.time_limit, chain.latest().checkpoint);
+            if let Err(error) = self.within(deadline, checkpoint, retention::clean_up(chain, self.keep)).await
+            {
+                tracing::warn!("old checkpoints stay for now: {error}");
+            }
+        }
+    }
+
+    async fn within(
+        &self,
+        deadline: Timestamp,
+        checkpoint: u64,
+        work: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
+        match select(std::pin::pin!(work), self.executor.sleep_until(deadline)).await {
+            Either::Left((outcome, _)) => outcome,
+            Either::Right(_) => Err(self.timed_out(checkpoint)),
+        }
+    }
+
+    fn timed_out(&self, checkpoint: u64) -> Error {
+        CheckpointError::TimedOut { checkpoint, limit: self.policy.time_limit }.into()
+    }
+
+    fn call_sink(
+        &self,
+        work: &Work,
+        call: fn(&(dyn Committer + 'static), &[u8]) -> Fallible,
+    ) -> BoxFuture<'static, Result<()>> {
+        let (sink, prepared, name) =
+            (self.sinks.get(&work.sink).cloned(), work.prepared.clone(), work.sink.clone());
+        let called = blocking(&*self.executor, move || {
+            sink.map_or(Ok(()), |sink| call(&*sink, &prepared))
+                .map_err(|error| Error::from_boxed(error, ErrorKind::Unavailable))
+        });
+        called.map(move |outcome| outcome.map_err(|error| error.in_step(&name))).boxed()
+    }
+}
+
+/// Whether it went well. An outage is logged and remembered; any other error ends the job.
+fn tolerate(outcome: Result<()>, what: &str, last_error: &mut Option<Error>) -> Result<bool> {
+    match outcome {
+        Ok(()) => Ok(true),
+        Err(error) if error.kind() == ErrorKind::Unavailable => {
+            tracing::warn!("{what}, and will try again; nothing is lost: {error}");
+            *last_error = Some(error);
+            Ok(false)
+        }
+        Err(error) => Err(error),
+    }
+}

@@ -1,0 +1,130 @@
+//! Where checkpoints are kept.
+
+mod memory;
+#[cfg(feature = "folder")]
+mod object;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use flow_core::{Fallible, Result};
+use futures::future::BoxFuture;
+pub use memory::MemoryStorage;
+
+use crate::error::CheckpointError;
+
+/// The five things that checkpoints need of a store. A call that fails may have had its effect all the same.
+#[doc(hidden)]
+pub trait Storage: Send + Sync {
+    /// The full name of `path`, for messages.
+    fn name_of(&self, path: &str) -> String;
+    fn get<'a>(&'a self, path: &'a str) -> BoxFuture<'a, Fallible<Option<Bytes>>>;
+    fn put<'a>(&'a self, path: &'a str, bytes: Bytes) -> BoxFuture<'a, Fallible>;
+    /// Like `put`, but fails if the path is taken, even in a race.
+    fn create<'a>(&'a self, path: &'a str, bytes: Bytes) -> BoxFuture<'a, Fallible>;
+    /// All paths below `folder`, in no order.
+    fn list<'a>(&'a self, folder: &'a str) -> BoxFuture<'a, Fallible<Vec<String>>>;
+    fn delete<'a>(&'a self, path: &'a str) -> BoxFuture<'a, Fallible>;
+    /// Removes what interrupted writes under claims below `claim` have left, if `list` hides it.
+    fn sweep(&self, _claim: u64) {}
+}
+
+pub(crate) fn failed<'a>(
+    storage: &'a dyn Storage,
+    action: &'static str,
+    path: &'a str,
+) -> impl FnOnce(flow_core::BoxError) -> CheckpointError + Send + 'a {
+    move |source| CheckpointError::Storage { action, file: storage.name_of(path), source }
+}
+
+/// A place for one job's checkpoints, or for one savepoint.
+#[derive(Clone)]
+pub struct Location(Place);
+
+#[derive(Clone)]
+enum Place {
+    Folder(PathBuf),
+    S3 { url: String, options: Vec<(String, String)> },
+    Open(Arc<dyn Storage>),
+}
+
+impl Location {
+    /// A folder, which is made if need be. It must be on a file system that has hard links.
+    pub fn folder(path: impl Into<PathBuf>) -> Self {
+        Self(Place::Folder(path.into()))
+    }
+
+    /// `s3://BUCKET/PREFIX`, or else a folder. S3 takes its settings from the usual `AWS_` variables.
+    pub fn parse(text: &str) -> Result<Self> {
+        match text.split_once("://") {
+            None => Ok(Self::folder(text)),
+            Some(("file", path)) => Ok(Self::folder(path)),
+            Some(("s3", rest)) if rest.split('/').next().is_some_and(|bucket| bucket.contains('@')) => {
+                let reason = "keys belong in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY".to_owned();
+                Err(CheckpointError::Location {
+                    location: "an S3 address with keys in it".to_owned(),
+                    reason,
+                }
+                .into())
+            }
+            Some(("s3", _)) => Ok(Self(Place::S3 { url: text.to_owned(), options: Vec::new() })),
+            Some((scheme, _)) => {
+                let reason = "give a folder or s3://BUCKET/PREFIX".to_owned();
+                Err(CheckpointError::Location { location: format!("{scheme}://"), reason }.into())
+            }
+        }
+    }
+
+    /// Overrides an S3 setting, named as its variable is but in lower case: `aws_endpoint`, `aws_region`.
+    #[must_use]
+    pub fn s3_option(mut self, name: &str, value: &str) -> Self {
+        if let Place::S3 { options, .. } = &mut self.0 {
+            options.push((name.to_owned(), value.to_owned()));
+        }
+        self
+    }
+
+    /// This process's memory, which clones share. Nothing survives the process.
+    pub fn in_memory() -> Self {
+        Self::from_storage(Arc::new(MemoryStorage::default()))
+    }
+
+    #[doc(hidden)]
+    pub fn from_storage(storage: Arc<dyn Storage>) -> Self {
+        Self(Place::Open(storage))
+    }
+
+    #[doc(hidden)]
+    pub fn open(&self) -> Result<Arc<dyn Storage>> {
+        let opened: Result<Arc<dyn Storage>, String> = match &self.0 {
+            Place::Open(storage) => Ok(storage.clone()),
+            #[cfg(feature = "folder")]
+            Place::Folder(path) => object::folder(path),
+            #[cfg(not(feature = "folder"))]
+            Place::Folder(_) => Err("this build lacks the `folder` feature".to_owned()),
+            #[cfg(feature = "s3")]
+            Place::S3 { url, options } => object::s3(url, options),
+            #[cfg(not(feature = "s3"))]
+            Place::S3 { .. } => Err("this build lacks the `s3` feature".to_owned()),
+        };
+        Ok(opened.map_err(|reason| CheckpointError::Location { location: self.to_string(), reason })?)
+    }
+}
+
+impl std::fmt::Display for Location {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.0 {
+            Place::Folder(path) => write!(f, "{}", path.display()),
+            Place::S3 { url, .. } => f.write_str(url),
+            Place::Open(storage) => f.write_str(&storage.name_of("")),
+        }
+    }
+}
+
+/// Leaves the options out, since they may hold keys.
+impl std::fmt::Debug for Location {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Location({self})")
+    }
+}

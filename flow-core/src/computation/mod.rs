@@ -1,0 +1,91 @@
+//! The one abstraction for everything stateful.
+
+mod batch;
+mod config;
+mod context;
+mod setup;
+mod timer;
+
+pub use batch::Batch;
+pub use config::StepConfig;
+pub use context::{Context, KeyContext, Output, RuntimeContext};
+pub(crate) use context::{Frame, Outbox};
+pub use setup::Setup;
+pub use timer::{TimeDomain, Timer, TimerStream};
+
+use crate::{Fallible, KeyType, Record};
+
+/// A function over the messages and timers of one key at a time.
+///
+/// Each worker has an instance of its own, made by a function that takes a [`Setup`] and declares there the
+/// state, timers and outputs that it will use. Only declared state survives a restart; the fields of the
+/// instance are for handles, parameters and clients.
+///
+/// ```
+/// use flow_core::{Computation, Context, Fallible, Setup, ValueState};
+///
+/// struct WordCount {
+///     count: ValueState<u64>,
+/// }
+///
+/// impl WordCount {
+///     fn new(setup: &mut Setup<Self>) -> Fallible<Self> {
+///         Ok(Self { count: setup.value("count")? })
+///     }
+/// }
+///
+/// impl Computation for WordCount {
+///     type Key = String;
+///     type Input = String;
+///     type Output = (String, u64);
+///
+///     fn on_message(&mut self, word: String, ctx: &mut Context<Self>) -> Fallible {
+///         let count = self.count.update(ctx, |count| *count += 1);
+///         ctx.emit((word, count));
+///         Ok(())
+///     }
+/// }
+/// ```
+pub trait Computation: Sized + Send + 'static {
+    /// What its input is keyed by.
+    type Key: KeyType;
+    /// What it reads. For inputs of several types use an enum, and [`Setup::input`].
+    type Input: Record;
+    /// What [`Context::emit`] takes. Further outputs come from [`Setup::output`].
+    type Output: Record;
+
+    /// Handles one message. An error or a panic fails the job.
+    fn on_message(&mut self, message: Self::Input, ctx: &mut Context<Self>) -> Fallible;
+
+    /// Handles a timer that has come due.
+    fn on_timer(&mut self, _timer: Timer, _ctx: &mut Context<Self>) -> Fallible {
+        Ok(())
+    }
+
+    /// Handles up to some hundreds of messages, of any keys, in place of `on_message`. Override it where
+    /// one call for many is cheaper, as with a model or a database.
+    #[inline]
+    fn on_batch(&mut self, batch: Batch<Self>) -> Fallible {
+        batch.one_by_one(self)
+    }
+
+    /// Called on the worker before anything else, at every start of the job. There is no key.
+    fn open(&mut self, _ctx: &mut Context<Self>) -> Fallible {
+        Ok(())
+    }
+
+    /// Called once all input has ended and all timers have fired, but not at a stop. There is no key.
+    fn finish(&mut self, _ctx: &mut Context<Self>) -> Fallible {
+        Ok(())
+    }
+
+    /// Called between batches after [`KeyContext::waker`] was woken. There is no key.
+    fn on_wake(&mut self, _ctx: &mut Context<Self>) -> Fallible {
+        Ok(())
+    }
+
+    /// Whether it can take more messages. While it cannot, back pressure builds until it is woken.
+    fn is_ready(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,52 @@
+//! What holds the keyed state and timers of one step on one worker.
+
+use std::any::Any;
+
+use crate::{Key, Result, TimeDomain, Timestamp};
+
+/// One timer of a key. Ordered as timers fire.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TimerEntry {
+    pub trigger: Timestamp,
+    /// The id of a timer stream, or of a state that expires.
+    pub stream: u32,
+    /// The end of time stands for "the watermark when it fires".
+    pub event_time: Timestamp,
+}
+
+/// States are numbered in the order of their declaration. All calls concern the selected key.
+pub trait Backend {
+    /// Makes `key` the current key, reading its state from storage if need be.
+    fn select(&mut self, key: Key) -> Result<()>;
+    fn key(&self) -> &Key;
+
+    /// The state's cell, unless the key has no state at all.
+    fn peek(&self, state: usize) -> Option<&dyn Any>;
+    /// The same, for a collection that may have to load pages in order to be read.
+    fn read(&mut self, state: usize) -> Option<(&mut dyn Any, &mut dyn PageReader)>;
+    /// The state's cell, which is then counted as changed.
+    fn write(&mut self, state: usize) -> (&mut dyn Any, &mut dyn PageReader);
+    fn clear(&mut self, state: usize);
+
+    /// Adds a timer. Of two with one stream and trigger, the earlier event time stays.
+    fn set_timer(&mut self, domain: TimeDomain, timer: TimerEntry);
+    fn cancel_timer(&mut self, domain: TimeDomain, stream: u32, trigger: Timestamp);
+    /// The trigger of the key's first timer on `stream`.
+    fn first_timer(&self, domain: TimeDomain, stream: u32) -> Option<Timestamp>;
+
+    /// Removes the earliest timer of any key whose trigger is at most `due`, and selects that key.
+    fn pop_timer(&mut self, domain: TimeDomain, due: Timestamp) -> Result<Option<TimerEntry>>;
+    /// The earliest event time among timers that hold the watermark back.
+    fn earliest_hold(&self) -> Timestamp;
+}
+
+/// Reads the pages of one collection of one key.
+pub trait PageReader {
+    fn read(&mut self, page: u64) -> Result<Vec<u8>>;
+}
+
+/// Takes the changed pages of one collection of one key.
+pub trait PageWriter {
+    fn put(&mut self, page: u64, bytes: &[u8]);
+    fn delete(&mut self, page: u64);
+}

@@ -1,0 +1,140 @@
+//! What a computation has declared in its `Setup`.
+
+use std::any::{Any, TypeId};
+use std::collections::BTreeMap;
+use std::fmt;
+
+use super::codec::{self, CodecError};
+use super::shape::Shape;
+use super::{Column, Payload, RecordType};
+use crate::{Data, Message, Record, Span, TimeDomain, TimerStream};
+
+#[derive(Clone, Default)]
+pub struct Declarations {
+    pub states: Vec<StateDeclaration>,
+    pub timers: Vec<TimerDeclaration>,
+    pub worker_states: Vec<WorkerStateDeclaration>,
+    pub outputs: Vec<SideOutput>,
+    pub settings: BTreeMap<String, String>,
+    pub needs_event_time: bool,
+    pub watermark_delay: Span,
+    pub drains_completely: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum StateKind {
+    Value,
+    Map,
+    List,
+    External,
+}
+
+/// These words are stored.
+impl fmt::Display for StateKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Value => "value",
+            Self::Map => "map",
+            Self::List => "list",
+            Self::External => "external",
+        })
+    }
+}
+
+#[derive(Clone)]
+pub struct StateDeclaration {
+    pub name: String,
+    pub id: u32,
+    pub kind: StateKind,
+    pub version: u32,
+    pub ttl: Option<(TimeDomain, Span)>,
+    pub shape: Shape,
+    pub(crate) cell: TypeId,
+    pub rust_type: String,
+    pub new_column: fn() -> Box<dyn Column>,
+}
+
+impl StateDeclaration {
+    pub(crate) fn describe(&self) -> String {
+        let version = if self.version == 1 { String::new() } else { format!(", version {}", self.version) };
+        let ttl = self.ttl.map_or(String::new(), |(_, ttl)| format!(", kept for {ttl}"));
+        format!("{} state of {}{version}{ttl}", self.kind, self.rust_type)
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct TimerDeclaration {
+    pub name: String,
+    pub stream: TimerStream,
+}
+
+impl TimerDeclaration {
+    pub fn id(&self) -> u32 {
+        self.stream.id
+    }
+}
+
+#[derive(Clone)]
+pub struct WorkerStateDeclaration {
+    pub name: String,
+    pub shape: Shape,
+    pub(crate) record: RecordType,
+    pub(crate) new_list: fn() -> Box<dyn StoredList>,
+}
+
+impl WorkerStateDeclaration {
+    pub(crate) fn of<T: Data>(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            shape: Shape::List(Box::new(Shape::of::<T>())),
+            record: RecordType::of::<T>(),
+            new_list: || Box::new(std::collections::VecDeque::<T>::new()),
+        }
+    }
+}
+
+pub trait StoredList: Any + Send {
+    fn encode(&self) -> Result<Vec<u8>, CodecError>;
+    fn append(&mut self, bytes: &[u8]) -> Result<(), CodecError>;
+}
+
+impl<T: Data> StoredList for std::collections::VecDeque<T> {
+    fn encode(&self) -> Result<Vec<u8>, CodecError> {
+        if self.is_empty() { Ok(Vec::new()) } else { codec::to_bytes(self) }
+    }
+
+    fn append(&mut self, bytes: &[u8]) -> Result<(), CodecError> {
+        codec::decode::<Vec<T>>(bytes).map(|items| self.extend(items))
+    }
+}
+
+/// A side output. Its buffer is a `Vec<Message<T>>`, which these functions take as `Any`.
+#[derive(Clone)]
+pub struct SideOutput {
+    pub name: String,
+    pub record: RecordType,
+    pub(crate) new_buffer: fn() -> Box<dyn Any + Send>,
+    pub len: fn(&dyn Any) -> usize,
+    pub clear: fn(&mut dyn Any),
+    pub take_boxed: fn(&mut dyn Any) -> Vec<Message<Payload>>,
+}
+
+impl SideOutput {
+    pub(crate) fn of<T: Record>(name: &str, record: RecordType) -> Self {
+        Self {
+            name: name.to_owned(),
+            record,
+            new_buffer: || Box::new(Vec::<Message<T>>::new()),
+            len: |buffer| buffer.downcast_ref::<Vec<Message<T>>>().map_or(0, Vec::len),
+            clear: |buffer| buffer.downcast_mut::<Vec<Message<T>>>().into_iter().for_each(Vec::clear),
+            take_boxed: |buffer| {
+                let messages =
+                    buffer.downcast_mut::<Vec<Message<T>>>().map(std::mem::take).unwrap_or_default();
+                messages
+                    .into_iter()
+                    .map(|message| Message::new(message.time, Payload::new(message.value)))
+                    .collect()
+            },
+        }
+    }
+}

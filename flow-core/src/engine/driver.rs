@@ -1,0 +1,279 @@
+//! Calls one instance of a computation. The runtime and the harnesses share this, so they cannot disagree.
+
+use std::any::Any;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::task::Waker;
+
+use super::{Backend, Declarations, DynamicInput, Keyed, OUTPUT_SLICE, StoredList, TimerEntry};
+use crate::computation::{Frame, Outbox};
+use crate::{
+    BadRow, Batch, Computation, Context, Error, ErrorKind, Fallible, Key, KeyContext, Message, Result,
+    RuntimeContext, Setup, StepConfig, TimeDomain, Timer, Timestamp,
+};
+
+/// Timers fired before the worker turns to its other steps.
+const TIMER_SLICE: usize = 2048;
+
+pub type Factory<C> = Arc<dyn Fn(&mut Setup<C>) -> Fallible<C> + Send + Sync>;
+
+/// Where an instance runs.
+#[derive(Debug, Clone)]
+pub struct Placement {
+    pub name: String,
+    pub subtask: usize,
+    pub parallelism: usize,
+    pub inputs: Vec<String>,
+    pub errors_are_read: bool,
+    pub waker: Waker,
+}
+
+impl Placement {
+    /// The only instance, connected to nothing.
+    pub fn alone(name: &str) -> Self {
+        let waker = Waker::noop().clone();
+        Self {
+            name: name.to_owned(),
+            subtask: 0,
+            parallelism: 1,
+            inputs: Vec::new(),
+            errors_are_read: false,
+            waker,
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("keyed state or a timer was set in {place}, where there is no key; use `Setup::worker_state` there")]
+struct NoKey {
+    place: &'static str,
+}
+
+pub struct Driver<C: Computation> {
+    computation: C,
+    declared: Declarations,
+    inputs: Vec<DynamicInput<C::Input>>,
+    frame: Frame,
+    outbox: Outbox<C>,
+    max_iterations: u32,
+}
+
+fn failed(error: crate::BoxError) -> Error {
+    Error::from_boxed(error, ErrorKind::Failed)
+}
+
+impl<C: Computation> Driver<C> {
+    pub fn new(factory: &Factory<C>, config: &StepConfig, placement: Placement) -> Result<Self> {
+        let mut setup = Setup { config, declared: Declarations::default(), inputs: Vec::new() };
+        let default_timers = setup.timers("timer", TimeDomain::EventTime)?;
+        let build = || factory(&mut setup).map_err(|error| Error::from_boxed(error, ErrorKind::Invalid));
+        let computation = super::catch_panic(build).map_err(|error| error.in_step(&placement.name))?;
+        let Setup { declared, inputs, .. } = setup;
+        let Placement { name: task_name, subtask, parallelism, .. } = placement;
+        let frame = Frame {
+            time: Timestamp::MIN,
+            now: Timestamp::default(),
+            watermark: Timestamp::MIN,
+            output_watermark: Timestamp::MIN,
+            hold: Timestamp::MAX,
+            inputs: placement.inputs.into_iter().map(|name| (name, Timestamp::MIN)).collect(),
+            input: None,
+            runtime: RuntimeContext { task_name, subtask, parallelism, iteration: 0 },
+            default_timers,
+            sides: declared.outputs.iter().map(|output| (output.new_buffer)()).collect(),
+            bad_rows: placement.errors_are_read.then(Vec::new),
+            worker_states: declared.worker_states.iter().map(|state| (state.new_list)()).collect(),
+            waker: placement.waker,
+            emitted: 0,
+            timer_is_due: false,
+            drops_new_timers: false,
+            used_key: false,
+        };
+        let outbox = Outbox { main: Vec::new(), feedback: VecDeque::new() };
+        Ok(Self { computation, declared, inputs, frame, outbox, max_iterations: config.max_iterations })
+    }
+
+    pub fn declared(&self) -> &Declarations {
+        &self.declared
+    }
+
+    pub fn dynamic_inputs(&self) -> &[DynamicInput<C::Input>] {
+        &self.inputs
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.computation.is_ready()
+    }
+
+    pub fn set_clock(&mut self, now: Timestamp) {
+        self.frame.now = now;
+    }
+
+    pub fn watermark(&self) -> Timestamp {
+        self.frame.watermark
+    }
+
+    /// Raises the overall watermark. Fire timers before handling more messages.
+    pub fn raise_watermark(&mut self, watermark: Timestamp) {
+        self.frame.watermark = self.frame.watermark.max(watermark);
+    }
+
+    pub fn raise_input_watermark(&mut self, input: usize, watermark: Timestamp) {
+        let known = &mut self.frame.inputs[input].1;
+        *known = watermark.max(*known);
+    }
+
+    /// Whether the computation holds its watermark for work that is still under way.
+    pub fn is_holding(&self) -> bool {
+        self.frame.hold != Timestamp::MAX
+    }
+
+    /// What may be promised downstream, once all due timers have fired.
+    pub fn output_watermark(&mut self, backend: &dyn Backend) -> Timestamp {
+        let frame = &mut self.frame;
+        let held =
+            (frame.watermark - self.declared.watermark_delay).min(frame.hold).min(backend.earliest_hold());
+        // What `finish` emits still needs an event time, so the end of time is not kept.
+        if held != Timestamp::MAX {
+            frame.output_watermark = frame.output_watermark.max(held);
+        }
+        held.max(frame.output_watermark)
+    }
+
+    /// Handles up to `*left` messages from the front of `queue`, and counts them off.
+    #[inline]
+    pub fn on_messages(
+        &mut self,
+        backend: &mut dyn Backend,
+        input: usize,
+        queue: &mut VecDeque<Keyed<C::Input>>,
+        left: &mut usize,
+    ) -> Result<()> {
+        self.frame.input = Some(input);
+        self.frame.timer_is_due = false;
+        let mut paused = false;
+        let ctx = Context { keyed: KeyContext { backend, frame: &mut self.frame }, outbox: &mut self.outbox };
+        let batch = Batch { ctx, queue, left, paused: &mut paused, max_iterations: self.max_iterations };
+        self.computation.on_batch(batch).map_err(failed)?;
+        if !paused {
+            queue.drain(..std::mem::take(left));
+        }
+        self.frame.input = None;
+        Ok(())
+    }
+
+    /// Fails if a step that has no key has set keyed state or a timer.
+    pub fn check_keyless(&self, place: &'static str) -> Result<()> {
+        if self.frame.used_key { Err(Error::new(ErrorKind::Failed, NoKey { place })) } else { Ok(()) }
+    }
+
+    /// Fires a slice of the timers that are due, and says whether that was all of them.
+    pub fn fire_due(&mut self, backend: &mut dyn Backend) -> Result<bool> {
+        let at_end = self.frame.watermark == Timestamp::MAX;
+        let clock = if at_end { Timestamp::MAX } else { self.frame.now };
+        for _ in 0..TIMER_SLICE {
+            let (domain, timer) = match backend.pop_timer(TimeDomain::EventTime, self.frame.watermark)? {
+                Some(timer) => (TimeDomain::EventTime, timer),
+                None => match backend.pop_timer(TimeDomain::WallClock, clock)? {
+                    Some(timer) => (TimeDomain::WallClock, timer),
+                    None => return Ok(true),
+                },
+            };
+            self.frame.drops_new_timers = at_end && !self.declared.drains_completely;
+            self.on_timer(backend, domain, timer)?;
+            if self.frame.emitted >= OUTPUT_SLICE {
+                break;
+            }
+        }
+        Ok(false)
+    }
+
+    /// Fires one timer of the selected key.
+    pub fn on_timer(
+        &mut self,
+        backend: &mut dyn Backend,
+        domain: TimeDomain,
+        timer: TimerEntry,
+    ) -> Result<()> {
+        let Some(declared) = self.declared.timers.iter().find(|declared| declared.id() == timer.stream)
+        else {
+            let expires = |state: &super::StateDeclaration| {
+                state.id == timer.stream && state.ttl.is_some_and(|(by, _)| by == domain)
+            };
+            self.declared.states.iter().position(expires).into_iter().for_each(|state| backend.clear(state));
+            return Ok(());
+        };
+        let fired = Timer { stream: declared.stream, trigger: timer.trigger };
+        self.frame.time =
+            if timer.event_time == Timestamp::MAX { self.time_not_late() } else { timer.event_time };
+        self.call(backend, |computation, ctx| computation.on_timer(fired, ctx))
+    }
+
+    pub fn open(&mut self, backend: &mut dyn Backend) -> Result<()> {
+        self.call_keyless(backend, "`open`", C::open)
+    }
+
+    pub fn on_wake(&mut self, backend: &mut dyn Backend) -> Result<()> {
+        self.call_keyless(backend, "`on_wake`", C::on_wake)
+    }
+
+    pub fn finish(&mut self, backend: &mut dyn Backend) -> Result<()> {
+        self.call_keyless(backend, "`finish`", C::finish)
+    }
+
+    /// The buffers of what was emitted, for the caller to empty.
+    pub fn outputs(&mut self) -> Outputs<'_, C::Output> {
+        let any = std::mem::take(&mut self.frame.emitted) > 0;
+        let bad_rows = self.frame.bad_rows.as_mut();
+        Outputs { any, main: &mut self.outbox.main, sides: &mut self.frame.sides, bad_rows }
+    }
+
+    pub fn worker_states(&mut self) -> impl Iterator<Item = (&str, &mut Box<dyn StoredList>)> {
+        self.declared.worker_states.iter().map(|state| state.name.as_str()).zip(&mut self.frame.worker_states)
+    }
+
+    fn time_not_late(&self) -> Timestamp {
+        if self.frame.output_watermark == Timestamp::MIN {
+            self.frame.now
+        } else {
+            self.frame.output_watermark
+        }
+    }
+
+    fn call_keyless(
+        &mut self,
+        backend: &mut dyn Backend,
+        place: &'static str,
+        call: fn(&mut C, &mut Context<C>) -> Fallible,
+    ) -> Result<()> {
+        backend.select(Key::default())?;
+        self.frame.time = self.time_not_late();
+        self.frame.used_key = false;
+        self.call(backend, call)?;
+        self.check_keyless(place)
+    }
+
+    #[inline]
+    fn call(
+        &mut self,
+        backend: &mut dyn Backend,
+        call: impl FnOnce(&mut C, &mut Context<C>) -> Fallible,
+    ) -> Result<()> {
+        let mut ctx =
+            Context { keyed: KeyContext { backend, frame: &mut self.frame }, outbox: &mut self.outbox };
+        call(&mut self.computation, &mut ctx).map_err(failed)?;
+        if !ctx.outbox.feedback.is_empty() {
+            let on_message = &mut |message, ctx: &mut Context<C>| self.computation.on_message(message, ctx);
+            ctx.run_feedback(self.max_iterations, on_message).map_err(failed)?;
+        }
+        Ok(())
+    }
+}
+
+pub struct Outputs<'a, T> {
+    /// Whether there is anything at all.
+    pub any: bool,
+    pub main: &'a mut Vec<Message<T>>,
+    pub sides: &'a mut [Box<dyn Any + Send>],
+    pub bad_rows: Option<&'a mut Vec<Message<BadRow>>>,
+}

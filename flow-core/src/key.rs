@@ -1,0 +1,255 @@
+//! Keys as canonical bytes, hashed once.
+
+use std::{fmt, io};
+
+use serde::Serialize;
+use smallvec::SmallVec;
+
+use crate::engine::codec::{self, CodecError};
+use crate::engine::shape::Shape;
+use crate::{Data, Record, Result, Type, Value};
+
+const INLINE: usize = 22;
+
+/// A key as the engine holds it: its MessagePack bytes, and their xxh3 hash.
+///
+/// Integers of any width that are equal make the same key, and so do a struct and the tuple of its fields.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Key {
+    hash: u64,
+    bytes: Bytes,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+enum Bytes {
+    Inline { len: u8, padded: [u8; INLINE] },
+    Heap(Box<[u8]>),
+}
+
+impl Key {
+    /// The key of any serde value.
+    #[inline]
+    pub fn of<K: Serialize + ?Sized>(key: &K) -> Result<Self> {
+        let mut writer = KeyWriter::default();
+        key.serialize(&mut rmp_serde::Serializer::new(&mut writer)).map_err(CodecError::from)?;
+        Ok(Self::from_bytes(&writer.0))
+    }
+
+    /// The key of these columns: that of `()` for none, of the value for one, of a tuple for more.
+    #[inline]
+    pub fn of_values<'a>(values: impl ExactSizeIterator<Item = &'a Value>) -> Self {
+        let mut writer = KeyWriter::default();
+        match values.len() {
+            0 => writer.value(&Value::Null),
+            1 => {}
+            count => writer.array(count),
+        }
+        values.for_each(|value| writer.value(value));
+        Self::from_bytes(&writer.0)
+    }
+
+    /// The inverse of [`Key::of_values`], given the columns' types.
+    pub fn to_values(&self, types: &[Type]) -> Result<Vec<Value>> {
+        let values = match types {
+            [] => Vec::new(),
+            [_] => vec![codec::decode(self.as_bytes())?],
+            _ => codec::decode(self.as_bytes())?,
+        };
+        Ok(values.into_iter().zip(types).map(|(value, kind)| retype(value, kind)).collect())
+    }
+
+    /// The key with these canonical bytes.
+    #[inline]
+    pub fn from_bytes(bytes: &[u8]) -> Self {
+        let hash = xxhash_rust::xxh3::xxh3_64(bytes);
+        if bytes.len() > INLINE {
+            return Self { hash, bytes: Bytes::Heap(bytes.into()) };
+        }
+        let mut padded = [0; INLINE];
+        padded[..bytes.len()].copy_from_slice(bytes);
+        Self { hash, bytes: Bytes::Inline { len: bytes.len() as u8, padded } }
+    }
+
+    /// The canonical bytes.
+    #[inline]
+    pub fn as_bytes(&self) -> &[u8] {
+        match &self.bytes {
+            Bytes::Inline { len, padded } => &padded[..usize::from(*len)],
+            Bytes::Heap(bytes) => bytes,
+        }
+    }
+
+    /// The xxh3 hash of the bytes: the same on every machine and in every release.
+    #[inline]
+    pub fn stable_hash(&self) -> u64 {
+        self.hash
+    }
+
+    /// Which of `groups` key groups it belongs to.
+    #[inline]
+    pub fn group(&self, groups: u16) -> u16 {
+        ((u32::from((self.hash >> 32) as u16) * u32::from(groups)) >> 16) as u16
+    }
+}
+
+/// The key of `()`, which all rows share where there is no key.
+impl Default for Key {
+    fn default() -> Self {
+        Self::of_values([].iter())
+    }
+}
+
+impl std::hash::Hash for Key {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        state.write_u64(self.hash);
+    }
+}
+
+impl Ord for Key {
+    fn cmp(&self, other: &Self) -> std::cmp::Ordering {
+        self.as_bytes().cmp(other.as_bytes())
+    }
+}
+
+impl PartialOrd for Key {
+    fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+/// Writes the key as JSON.
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match codec::to_json(self.as_bytes()) {
+            Ok(json) => write!(f, "{json}"),
+            Err(_) => write!(f, "{:02x?}", self.as_bytes()),
+        }
+    }
+}
+
+impl fmt::Debug for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// What a stream can be keyed by: any [`Data`] that always serializes the same way (so no `HashMap`),
+/// or a ready-made [`Key`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a key",
+    note = "use an owned value such as a `String`, an integer or a tuple, or derive `Clone, Serialize, Deserialize`"
+)]
+pub trait KeyType: Record + sealed::Sealed {
+    #[doc(hidden)]
+    fn into_key(self) -> Result<Key>;
+    #[doc(hidden)]
+    fn from_key(key: &Key) -> Result<Self>;
+    #[doc(hidden)]
+    fn shape() -> Option<Shape>;
+}
+
+mod sealed {
+    pub trait Sealed {}
+    #[diagnostic::do_not_recommend]
+    impl<K: crate::Data> Sealed for K {}
+    impl Sealed for super::Key {}
+}
+
+#[diagnostic::do_not_recommend]
+impl<K: Data> KeyType for K {
+    #[inline]
+    fn into_key(self) -> Result<Key> {
+        Key::of(&self)
+    }
+
+    fn from_key(key: &Key) -> Result<Self> {
+        Ok(codec::decode(key.as_bytes())?)
+    }
+
+    fn shape() -> Option<Shape> {
+        Some(Shape::of::<K>())
+    }
+}
+
+impl KeyType for Key {
+    #[inline]
+    fn into_key(self) -> Result<Key> {
+        Ok(self)
+    }
+
+    #[inline]
+    fn from_key(key: &Key) -> Result<Self> {
+        Ok(key.clone())
+    }
+
+    fn shape() -> Option<Shape> {
+        None
+    }
+}
+
+/// Restores what MessagePack does not tell apart.
+fn retype(value: Value, kind: &Type) -> Value {
+    match (value, kind) {
+        (Value::Int(number), Type::UInt64) => Value::UInt(number as u64),
+        (Value::Int(millis), Type::Timestamp) => Value::Timestamp(crate::Timestamp::from_millis(millis)),
+        (Value::String(text), Type::Json) => Value::Json(text.as_str().into()),
+        (Value::List(items), Type::List(item)) => {
+            Value::List(items.into_iter().map(|value| retype(value, item)).collect())
+        }
+        (value, _) => value,
+    }
+}
+
+#[derive(Default)]
+struct KeyWriter(SmallVec<[u8; 64]>);
+
+// Writing to memory cannot fail, hence the dropped results.
+impl KeyWriter {
+    fn array(&mut self, len: usize) {
+        let _ = rmp::encode::write_array_len(self, len as u32);
+    }
+
+    #[inline]
+    fn value(&mut self, value: &Value) {
+        use rmp::encode as put;
+        match value {
+            Value::Null => drop(put::write_nil(self)),
+            Value::Bool(flag) => drop(put::write_bool(self, *flag)),
+            Value::Int(number) => drop(put::write_sint(self, *number)),
+            Value::UInt(number) => drop(put::write_uint(self, *number)),
+            Value::Timestamp(time) => drop(put::write_sint(self, time.millis())),
+            // Adding zero turns -0.0 into 0.0, which it equals.
+            Value::Double(number) => drop(put::write_f64(self, number + 0.0)),
+            Value::String(text) => drop(put::write_str(self, text)),
+            Value::Json(text) => drop(put::write_str(self, text)),
+            Value::Bytes(bytes) => drop(put::write_bin(self, bytes)),
+            Value::List(items) => self.list(items),
+        }
+    }
+
+    #[cold]
+    fn list(&mut self, items: &[Value]) {
+        self.array(items.len());
+        items.iter().for_each(|item| self.value(item));
+    }
+}
+
+impl io::Write for KeyWriter {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.write_all(bytes).map(|()| bytes.len())
+    }
+
+    #[inline]
+    fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
+        match bytes {
+            [byte] => self.0.push(*byte),
+            _ => self.0.extend_from_slice(bytes),
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

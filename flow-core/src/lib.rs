@@ -1,0 +1,35 @@
+//! The vocabulary of Flow: time, rows, keys, messages and errors, and the three traits that users
+//! implement: [`Computation`], [`Source`] and [`Sink`].
+//!
+//! Nothing here knows about threads, files, RocksDB or Kafka, so a crate of computations can depend
+//! on this one alone.
+
+mod clock;
+mod computation;
+#[doc(hidden)]
+pub mod engine;
+mod error;
+mod key;
+mod message;
+mod row;
+mod sink;
+mod source;
+mod state;
+mod time;
+
+pub use clock::{Clock, SystemClock};
+pub use computation::{
+    Batch, Computation, Context, KeyContext, Output, RuntimeContext, Setup, StepConfig, TimeDomain, Timer,
+    TimerStream,
+};
+pub use error::{BoxError, Error, ErrorKind, Fallible, Result, did_you_mean};
+pub use key::{Key, KeyType};
+pub use message::{BadRow, Data, Message, Proto, Record};
+pub use row::{Column, FromValue, Row, RowBuilder, RowError, Schema, Type, Value};
+pub use sink::{Prepared, Sink, SinkContext, SinkWriter};
+pub use source::{Fetch, Origin, Partition, Progress, Source, SourceContext};
+pub use state::{
+    Aggregate, AggregatingState, EventQueue, ExternalState, ListState, MapState, ReducingState, StateChange,
+    StateName, ValueState, WorkerState,
+};
+pub use time::{Span, TimeError, Timestamp};

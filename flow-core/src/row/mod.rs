@@ -1,0 +1,174 @@
+//! Records whose columns are known only at run time.
+
+mod encoding;
+mod schema;
+mod value;
+
+use std::fmt;
+
+use smallvec::SmallVec;
+
+pub use schema::{Column, Schema, Type};
+pub use value::{FromValue, Value};
+
+use crate::{Error, ErrorKind, did_you_mean};
+
+/// A row or a schema that does not hold together.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each message says what its fields are")]
+pub enum RowError {
+    #[error("there is no column `{column}`; {hint}")]
+    UnknownColumn { column: String, hint: String },
+    #[error("there are two columns named `{column}`; rename one")]
+    DuplicateColumn { column: String },
+    #[error("column `{column}` holds {holds}, not {other}")]
+    WrongType { column: String, holds: Type, other: String },
+    #[error("column `{column}` is required, but has no value")]
+    Required { column: String },
+    #[error("column `{column}` is null; read it as an `Option`")]
+    Null { column: String },
+    #[error("`{name}` is not a type; {hint}")]
+    UnknownType { name: String, hint: String },
+}
+
+impl From<RowError> for Error {
+    fn from(error: RowError) -> Self {
+        Self::new(ErrorKind::Invalid, error)
+    }
+}
+
+/// One value for each column of a [`Schema`].
+///
+/// ```
+/// use flow_core::{Row, Schema};
+///
+/// let schema = Schema::parse([("card", "string"), ("cents", "int64")])?;
+/// let row = Row::builder(schema).set("card", "4000").set("cents", 250).build()?;
+/// assert_eq!(row.get::<i64>("cents")?, 250);
+/// assert!(row.get::<bool>("cents").is_err());
+/// # Ok::<(), flow_core::RowError>(())
+/// ```
+#[derive(Clone, PartialEq, Eq)]
+pub struct Row {
+    schema: Schema,
+    // Narrow rows, the common kind, need no allocation.
+    values: SmallVec<[Value; 4]>,
+}
+
+impl Row {
+    /// Starts a row whose names and types are checked against `schema`.
+    pub fn builder(schema: Schema) -> RowBuilder {
+        RowBuilder(Ok(Self::nulls(schema)))
+    }
+
+    /// A row of nulls, for a decoder to fill through [`Row::values_mut`].
+    #[inline]
+    pub fn nulls(schema: Schema) -> Self {
+        let values = match schema.len() {
+            len @ ..=4 => SmallVec::from_buf_and_len([const { Value::Null }; 4], len),
+            len => SmallVec::from_vec(vec![Value::Null; len]),
+        };
+        Self { schema, values }
+    }
+
+    /// Its columns.
+    #[inline]
+    pub fn schema(&self) -> Schema {
+        self.schema
+    }
+
+    /// The value of `column` as a `T`. Ask for an `Option` where it may be null.
+    pub fn get<'a, T: FromValue<'a>>(&'a self, column: &str) -> Result<T, RowError> {
+        let index = self.schema.require(column)?;
+        let value = &self.values[index];
+        T::from_value(value).ok_or_else(|| match value {
+            Value::Null => RowError::Null { column: column.to_owned() },
+            _ => RowError::WrongType {
+                column: column.to_owned(),
+                holds: self.schema.columns()[index].kind().clone(),
+                other: crate::engine::short_type_name::<T>(),
+            },
+        })
+    }
+
+    /// Changes the value of `column`, checking its type.
+    pub fn set(&mut self, column: &str, value: impl Into<Value>) -> Result<(), RowError> {
+        let index = self.schema.require(column)?;
+        let declared = &self.schema.columns()[index];
+        let value = value.into().fit(declared.kind()).map_err(|value| RowError::WrongType {
+            column: column.to_owned(),
+            holds: declared.kind().clone(),
+            other: value.type_name().to_owned(),
+        })?;
+        if value.is_null() && declared.is_required() {
+            return Err(RowError::Required { column: column.to_owned() });
+        }
+        self.values[index] = value;
+        Ok(())
+    }
+
+    /// The values, in the schema's order.
+    #[inline]
+    pub fn values(&self) -> &[Value] {
+        &self.values
+    }
+
+    /// The values, to change without checks. The caller keeps each of its column's type.
+    #[inline]
+    pub fn values_mut(&mut self) -> &mut [Value] {
+        &mut self.values
+    }
+
+    /// Fails if a required column is null.
+    #[inline]
+    pub fn check_required(&self) -> Result<(), RowError> {
+        match self.schema.required().iter().find(|&&index| self.values[index].is_null()) {
+            Some(&index) => {
+                Err(RowError::Required { column: self.schema.columns()[index].name().to_owned() })
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+/// Writes the row as a JSON object.
+impl fmt::Display for Row {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&serde_json::to_string(self).map_err(|_| fmt::Error)?)
+    }
+}
+
+impl fmt::Debug for Row {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// Builds a [`Row`], and reports the first mistake at the end.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct RowBuilder(Result<Row, RowError>);
+
+impl RowBuilder {
+    /// Gives `column` a value. Columns left out are null.
+    pub fn set(self, column: &str, value: impl Into<Value>) -> Self {
+        Self(self.0.and_then(|mut row| row.set(column, value).map(|()| row)))
+    }
+
+    /// The row, unless a name or a type was wrong or a required column was left out.
+    pub fn build(self) -> Result<Row, RowError> {
+        self.0.and_then(|row| row.check_required().map(|()| row))
+    }
+}
+
+impl From<Row> for RowBuilder {
+    fn from(row: Row) -> Self {
+        Self(Ok(row))
+    }
+}
+
+fn unknown_column(column: &str, schema: Schema) -> RowError {
+    let hint = did_you_mean(column, schema.columns().iter().map(Column::name));
+    RowError::UnknownColumn { column: column.to_owned(), hint }
+}

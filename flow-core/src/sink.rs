@@ -1,0 +1,124 @@
+//! Where records go, in two phases.
+
+use crate::{Fallible, Message};
+
+/// A destination that takes part in checkpoints.
+///
+/// Each worker writes through a [`SinkWriter`] of its own, which at a checkpoint describes its work as
+/// [`Prepared`] bytes. Once a checkpoint that holds them is durable, [`Sink::commit`] makes that work
+/// visible. A sink that is at least once needs only `writer`.
+///
+/// Everything here but `writer` runs off the workers' threads, under no lock, and may block.
+pub trait Sink<T>: Send + Sync + 'static {
+    /// Makes the writer of one worker.
+    fn writer(&self, context: &SinkContext) -> Fallible<Box<dyn SinkWriter<T>>>;
+
+    /// Called before a job starts from nothing. Refuse here to mix with another job's output.
+    fn check_unused(&self) -> Fallible {
+        Ok(())
+    }
+
+    /// Does the slow part of making prepared work survive a crash, before its checkpoint is stored. It may be
+    /// called again for the same work. A failure ends the job, which can then be resumed.
+    fn persist(&self, _prepared: &[u8]) -> Fallible {
+        Ok(())
+    }
+
+    /// Makes prepared work visible. Calls come in the order of preparation.
+    ///
+    /// The same bytes may come again, to this process or another, so a repeat must change nothing. A failure
+    /// is tried again later, unless it is a [`crate::Error`] of a kind other than `Unavailable`.
+    fn commit(&self, _prepared: &[u8]) -> Fallible {
+        Ok(())
+    }
+
+    /// Called at the start, once all that the checkpoint covers is committed: throws away what is left
+    /// of this job's work under a **lower** [`SinkContext::claim`]. A higher one is a successor's.
+    fn abort_uncovered(&self, _context: &SinkContext) -> Fallible {
+        Ok(())
+    }
+}
+
+/// Writes one worker's share of a stream, on that worker's thread.
+pub trait SinkWriter<T>: Send {
+    /// Takes the next records.
+    fn write(&mut self, messages: &mut std::vec::Drain<'_, Message<T>>) -> Fallible;
+
+    /// Called when input pauses, and several times a second, with the wall-clock time.
+    fn tick(&mut self, _now: crate::Timestamp) -> Fallible {
+        Ok(())
+    }
+
+    /// Ends the work since the last call, at the barrier of `checkpoint`. `last` says that the job ends or
+    /// stops with it, so that nothing may stay open.
+    fn prepare(&mut self, checkpoint: u64, last: bool) -> Fallible<Vec<Prepared>>;
+}
+
+/// A description of written work, from which any process can commit it. It is stored in the checkpoint,
+/// so keep it small and start it with a version.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Prepared {
+    bytes: Vec<u8>,
+    open: bool,
+}
+
+impl Prepared {
+    /// Work that is complete, to be committed once the checkpoint is durable.
+    pub fn new(bytes: impl Into<Vec<u8>>) -> Self {
+        Self { bytes: bytes.into(), open: false }
+    }
+
+    /// The part so far of work that goes on. It is committed only if the job resumes from this checkpoint;
+    /// the writer describes it afresh at the next.
+    pub fn still_open(bytes: impl Into<Vec<u8>>) -> Self {
+        Self { bytes: bytes.into(), open: true }
+    }
+
+    /// The description.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// Whether it came from [`Prepared::still_open`].
+    pub fn is_open(&self) -> bool {
+        self.open
+    }
+}
+
+/// Who is writing. With a checkpoint's number, these make a name that no other work has.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SinkContext {
+    pub(crate) job_id: String,
+    pub(crate) step: String,
+    pub(crate) claim: u64,
+    pub(crate) worker: usize,
+    pub(crate) resumed_from: u64,
+}
+
+impl SinkContext {
+    /// The same from a job's first start to its end, and different for every job: 16 hexadecimal digits.
+    pub fn job_id(&self) -> &str {
+        &self.job_id
+    }
+
+    /// The sink's name in the pipeline.
+    pub fn step(&self) -> &str {
+        &self.step
+    }
+
+    /// Higher at each start of the job.
+    pub fn claim(&self) -> u64 {
+        self.claim
+    }
+
+    /// The checkpoint that this start resumed from; zero if none. Committed work of a later checkpoint under a
+    /// lower claim means that checkpoints were lost, and that output is about to be repeated.
+    pub fn resumed_from(&self) -> u64 {
+        self.resumed_from
+    }
+
+    /// The worker's index, from zero.
+    pub fn worker(&self) -> usize {
+        self.worker
+    }
+}

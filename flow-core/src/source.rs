@@ -1,0 +1,175 @@
+//! Where records come from.
+
+use std::task::Waker;
+
+use crate::{BadRow, Fallible, Message, Record, Timestamp};
+
+/// A set of partitions, each a sequence of records that can be read again from a position.
+///
+/// The runtime deals the partitions to workers, keeps a watermark for each, and stores positions in
+/// checkpoints.
+pub trait Source: Send + Sync + 'static {
+    /// What it yields.
+    type Record: Record;
+
+    /// The names of the partitions that exist now. A name finds its position again after a restart.
+    ///
+    /// Called at the start and, unless the source is bounded, about once a second after that, never on a
+    /// worker's thread.
+    fn partitions(&self) -> Fallible<Vec<String>>;
+
+    /// Opens a partition at a position that [`Partition::position`] gave, or else at its start.
+    fn open(&self, context: &SourceContext<'_>) -> Fallible<Box<dyn Partition<Self::Record>>>;
+
+    /// Whether the job should end once the partitions listed at its start have ended.
+    fn is_bounded(&self) -> bool;
+
+    /// How many partitions may be open at once over all workers. Others are closed and reopened in turn.
+    fn max_open(&self) -> usize {
+        usize::MAX
+    }
+
+    /// Called at a restart for a listed partition that had ended. Refuse here if it has changed since.
+    fn check_finished(&self, _partition: &str, _position: &[u8]) -> Fallible {
+        Ok(())
+    }
+
+    /// Tells of positions that a durable checkpoint holds, for lag monitors. It must not block.
+    fn checkpointed(&self, _positions: &[(&str, &[u8])]) {}
+
+    /// Something to tell the user when the job ends, such as a column that no row had.
+    fn warnings(&self) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+/// Which partition to open, and where.
+#[derive(Debug)]
+pub struct SourceContext<'a> {
+    partition: &'a str,
+    position: Option<&'a [u8]>,
+    waker: &'a Waker,
+}
+
+impl<'a> SourceContext<'a> {
+    /// Asks for `partition` at `position`.
+    pub fn new(partition: &'a str, position: Option<&'a [u8]>, waker: &'a Waker) -> Self {
+        Self { partition, position, waker }
+    }
+
+    /// A name from [`Source::partitions`].
+    pub fn partition(&self) -> &'a str {
+        self.partition
+    }
+
+    /// Where to go on from.
+    pub fn position(&self) -> Option<&'a [u8]> {
+        self.position
+    }
+
+    /// Wakes the worker when data arrives. A quiet partition is otherwise polled every few milliseconds.
+    pub fn waker(&self) -> &'a Waker {
+        self.waker
+    }
+}
+
+/// Reads one partition, on a worker's thread. It must not wait for data.
+pub trait Partition<T>: Send {
+    /// Hands over the records that are ready, until [`Fetch::is_full`].
+    fn poll(&mut self, fetch: &mut Fetch<'_, T>) -> Fallible<Progress>;
+
+    /// The place just after the last record handed over. It is stored, so start it with a version.
+    fn position(&self) -> Vec<u8>;
+}
+
+/// What a partition holds after a poll.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Progress {
+    /// More records are ready.
+    More,
+    /// More may exist, but is still on its way. This never counts towards being idle.
+    Waiting,
+    /// Everything written so far has been read.
+    CaughtUp,
+    /// The partition has ended for good.
+    Finished,
+}
+
+/// Where a record came from. It is asked only about a bad one.
+pub trait Origin {
+    /// Its place, such as `payments.jsonl:17`.
+    fn position(&self) -> String;
+    /// Its text.
+    fn raw(&self) -> String;
+}
+
+/// A record known only by its number.
+impl Origin for usize {
+    fn position(&self) -> String {
+        format!("record {self}")
+    }
+
+    fn raw(&self) -> String {
+        String::new()
+    }
+}
+
+/// Collects the records of one poll, and gives each its event time.
+pub struct Fetch<'a, T> {
+    pub(crate) messages: &'a mut Vec<Message<T>>,
+    pub(crate) bad_rows: Option<&'a mut Vec<BadRow>>,
+    pub(crate) event_time: &'a dyn Fn(&T) -> Fallible<Timestamp>,
+    pub(crate) latest_allowed: Timestamp,
+    pub(crate) rows_left: usize,
+    pub(crate) bytes_left: usize,
+}
+
+impl<T> Fetch<'_, T> {
+    /// Whether the poll should return now.
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.rows_left == 0 || self.bytes_left == 0
+    }
+
+    /// Hands over a record that took `size` bytes at its origin.
+    #[inline]
+    pub fn push(&mut self, record: T, size: usize, origin: &impl Origin) -> Fallible {
+        match (self.event_time)(&record) {
+            Ok(time) if time <= self.latest_allowed && time.is_in_calendar() => {
+                self.count(size);
+                self.messages.push(Message::new(time, record));
+                Ok(())
+            }
+            Ok(time) if time.is_in_calendar() => {
+                self.reject(format!("its event time {time} is more than `max_ahead` in the future"), origin)
+            }
+            Ok(time) => self.reject(
+                format!(
+                    "its event time, {} ms, is outside the years 0 to 9999: check its unit",
+                    time.millis()
+                ),
+                origin,
+            ),
+            Err(error) => self.reject(error, origin),
+        }
+    }
+
+    /// Hands over something that is not a record. This fails unless the source's errors are read.
+    #[cold]
+    pub fn reject(&mut self, error: impl ToString, origin: &impl Origin) -> Fallible {
+        let row = BadRow::new(origin.position(), error, origin.raw());
+        self.count(row.raw.len());
+        match &mut self.bad_rows {
+            Some(bad_rows) => bad_rows.push(row),
+            None => return Err(crate::Error::from(row).into()),
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn count(&mut self, size: usize) {
+        self.rows_left = self.rows_left.saturating_sub(1);
+        self.bytes_left = self.bytes_left.saturating_sub(size);
+    }
+}

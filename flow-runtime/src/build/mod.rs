@@ -1,0 +1,73 @@
+//! The typed builder.
+
+mod keyed;
+mod source;
+mod step;
+mod stream;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use flow_core::{Error, Result, Source};
+pub use keyed::KeyedStream;
+pub use source::{OutOfOrder, SourceStream};
+pub use step::StepStream;
+pub use stream::Stream;
+
+use crate::graph::Graph;
+use crate::job::{RunOptions, RunningJob, Summary};
+
+/// A job's steps, from sources to sinks.
+///
+/// Steps that keep anything between runs have names, by which a changed pipeline finds it again. A mistake in
+/// building, such as two steps of one name, is reported when the pipeline is run.
+pub struct Pipeline(Builder);
+
+#[derive(Clone, Default)]
+struct Builder(Arc<Mutex<Building>>);
+
+#[derive(Default)]
+struct Building {
+    graph: Graph,
+    first_error: Option<Error>,
+}
+
+impl Builder {
+    fn lock(&self) -> MutexGuard<'_, Building> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn refuse(&self, step: &str, error: impl Into<Error>) {
+        self.lock().first_error.get_or_insert(error.into().in_step(step));
+    }
+}
+
+impl Pipeline {
+    /// An empty pipeline. Its checkpoints carry `name`, so that another job cannot resume from them by mistake.
+    pub fn new(name: &str) -> Self {
+        let builder = Builder::default();
+        builder.lock().graph.name = name.to_owned();
+        Self(builder)
+    }
+
+    /// Reads `source`.
+    pub fn source<S: Source>(&self, name: &str, source: S) -> SourceStream<S::Record> {
+        SourceStream::new(&self.0, name, source)
+    }
+
+    /// Runs the job until its input ends or it fails.
+    pub fn run(self, options: RunOptions) -> Result<Summary> {
+        self.start(options)?.wait()
+    }
+
+    /// Starts the job on threads of its own. The result can be stopped, waited for, or awaited in any runtime.
+    pub fn start(self, options: RunOptions) -> Result<RunningJob> {
+        RunningJob::start(self.into_graph()?, options)
+    }
+
+    #[doc(hidden)]
+    pub fn into_graph(self) -> Result<Arc<Graph>> {
+        let Building { graph, first_error } = std::mem::take(&mut *self.0.lock());
+        first_error.map_or_else(|| graph.validate(), Err)?;
+        Ok(Arc::new(graph))
+    }
+}

@@ -1,0 +1,131 @@
+//! The stream of a source, and how its time is told.
+
+use std::ops::Deref;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use flow_core::{BadRow, Fallible, Record, Source, Span, Timestamp};
+
+use super::{Builder, Stream};
+use crate::graph::GraphError;
+use crate::link::Port;
+use crate::task::{SourceNode, SourceSettings};
+
+/// How far a record may be behind the latest one of its partition without being late.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct OutOfOrder(Span);
+
+impl OutOfOrder {
+    /// Each partition is in order.
+    pub const NEVER: Self = Self(Span::ZERO);
+
+    /// By at most `span`.
+    pub const fn by(span: Span) -> Self {
+        Self(span)
+    }
+
+    /// By at most so many seconds.
+    pub const fn seconds(seconds: i64) -> Self {
+        Self(Span::seconds(seconds))
+    }
+}
+
+/// The stream of a source.
+///
+/// Without [`SourceStream::event_time`], a record's time is when it was read, and the watermark does not move
+/// until the source ends.
+pub struct SourceStream<T> {
+    stream: Stream<T>,
+    errors: Port<BadRow>,
+    settings: Arc<Mutex<SourceSettings<T>>>,
+}
+
+impl<T> Deref for SourceStream<T> {
+    type Target = Stream<T>;
+
+    fn deref(&self) -> &Stream<T> {
+        &self.stream
+    }
+}
+
+impl<T: Record> SourceStream<T> {
+    pub(super) fn new(builder: &Builder, name: &str, source: impl Source<Record = T>) -> Self {
+        let (main, errors, settings) =
+            (Port::new(), Port::new(), Arc::new(Mutex::new(SourceSettings::default())));
+        let sources = &mut builder.lock().graph.sources;
+        let stream = Stream {
+            builder: builder.clone(),
+            port: main.clone(),
+            name: name.into(),
+            sources: [sources.len()].into(),
+        };
+        let (name, source) = (name.to_owned(), Arc::new(source));
+        sources.push(Arc::new(SourceNode {
+            name,
+            source,
+            settings: settings.clone(),
+            main,
+            errors: errors.clone(),
+        }));
+        Self { stream, errors, settings }
+    }
+
+    /// Says when each record happened. A partition's watermark is its latest time less `out_of_order`.
+    pub fn event_time(
+        self,
+        time_of: impl Fn(&T) -> Timestamp + Send + Sync + 'static,
+        out_of_order: OutOfOrder,
+    ) -> Self {
+        self.try_event_time(move |record| Ok(time_of(record)), out_of_order)
+    }
+
+    /// The same where a record may have no time, which makes it a bad row.
+    pub fn try_event_time(
+        self,
+        time_of: impl Fn(&T) -> Fallible<Timestamp> + Send + Sync + 'static,
+        OutOfOrder(out_of_order): OutOfOrder,
+    ) -> Self {
+        self.set("out_of_order", "zero or more", out_of_order >= Span::ZERO, |settings| {
+            settings.time_of = Some(Arc::new(time_of));
+            settings.out_of_order = out_of_order;
+        })
+    }
+
+    /// Stops waiting for a partition that has had nothing to read for `quiet`, until it has again.
+    pub fn idle_after(self, quiet: Span) -> Self {
+        self.set("idle_after", "more than zero", quiet > Span::ZERO, |settings| {
+            settings.idle_after = Some(quiet)
+        })
+    }
+
+    /// Makes a bad row of a record more than `ahead` past the wall clock, which would make all others late.
+    pub fn max_ahead(self, ahead: Span) -> Self {
+        self.set("max_ahead", "zero or more", ahead >= Span::ZERO, |settings| {
+            settings.max_ahead = Some(ahead)
+        })
+    }
+
+    /// Reads at most so many records a second in this process, evenly paced.
+    pub fn max_rate(self, per_second: f64) -> Self {
+        let valid = per_second > 0.0 && per_second.is_finite();
+        self.set("max_rate", "more than zero", valid, |settings| settings.max_rate = Some(per_second))
+    }
+
+    /// What could not be read. Unless something reads this, the first bad row fails the job.
+    pub fn errors(&self) -> Stream<BadRow> {
+        self.sibling(self.errors.clone(), format!("{}.errors", self.name).into())
+    }
+
+    fn set(
+        self,
+        option: &'static str,
+        wanted: &'static str,
+        valid: bool,
+        change: impl FnOnce(&mut SourceSettings<T>),
+    ) -> Self {
+        if !valid {
+            self.builder.refuse(&self.name, GraphError::BadOption { option, wanted });
+        }
+        change(&mut self.settings.lock().unwrap_or_else(PoisonError::into_inner));
+        self
+    }
+}

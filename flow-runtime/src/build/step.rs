@@ -1,0 +1,148 @@
+//! The outputs of a named step.
+
+use std::any::{Any, TypeId};
+use std::collections::BTreeSet;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use flow_core::engine::{
+    Declarations, Driver, Factory, Payload, Placement, RecordType, SideOutput, short_type_name,
+};
+use flow_core::{BadRow, Computation, KeyType, Record, StepConfig, did_you_mean};
+
+use super::Stream;
+use super::keyed::Input;
+use crate::graph::GraphError;
+use crate::link::{Edge, Port, Routing};
+use crate::task::{ComputationNode, SidePort, SidePorts};
+
+/// The main output of a named step, which also leads to its other outputs.
+pub struct StepStream<T> {
+    main: Stream<T>,
+    errors: Port<BadRow>,
+    declared: Vec<SideOutput>,
+    sides: SidePorts,
+}
+
+impl<T> Deref for StepStream<T> {
+    type Target = Stream<T>;
+
+    fn deref(&self) -> &Stream<T> {
+        &self.main
+    }
+}
+
+impl<T: Record> StepStream<T> {
+    /// The rows that the step set aside. Unless something reads this, the first of them fails the job.
+    pub fn errors(&self) -> Stream<BadRow> {
+        self.output(self.errors.clone(), "errors")
+    }
+
+    /// An output that the computation declared with [`Setup::output`](flow_core::Setup::output), or the changes
+    /// of an external state.
+    pub fn side_output<U: Record>(&self, name: &str) -> Stream<U> {
+        if let Some(declared) = self.find(name).filter(|declared| declared.record.id != TypeId::of::<U>()) {
+            let (output, declared) = (name.to_owned(), declared.record.name.clone());
+            self.refuse(
+                &self.name,
+                GraphError::OutputType { output, declared, wanted: short_type_name::<U>() }.into(),
+            );
+        }
+        self.side(name, SidePort::typed)
+    }
+
+    /// A side output whose type the caller does not know.
+    #[doc(hidden)]
+    pub fn boxed_output(&self, name: &str) -> Option<(Stream<Payload>, RecordType)> {
+        let declared = self.find(name)?;
+        Some((self.side(name, |port| SidePort::boxed(port, declared.take_boxed)), declared.record.clone()))
+    }
+
+    fn find(&self, name: &str) -> Option<&SideOutput> {
+        let found = self.declared.iter().find(|declared| declared.name == name);
+        if found.is_none() {
+            let hint = did_you_mean(name, self.declared.iter().map(|declared| &declared.name));
+            self.refuse(&self.name, GraphError::UnknownOutput { output: name.to_owned(), hint }.into());
+        }
+        found
+    }
+
+    fn side<U: Record>(&self, name: &str, create: impl FnOnce(Port<U>) -> SidePort) -> Stream<U> {
+        let port = self.sides.port(name, || create(Port::new()));
+        let port = (&*port as &dyn Any).downcast_ref::<Port<U>>().cloned().unwrap_or_else(Port::new);
+        self.output(port, name)
+    }
+
+    fn output<U>(&self, port: Port<U>, name: &str) -> Stream<U> {
+        self.main.sibling(port, format!("{}.{name}", self.main.name).into())
+    }
+
+    pub(super) fn stateless(main: Stream<T>, errors: Port<BadRow>) -> Self {
+        Self { main, errors, declared: Vec::new(), sides: SidePorts::default() }
+    }
+
+    pub(super) fn computation<C: Computation<Output = T>>(
+        name: &str,
+        config: StepConfig,
+        factory: Factory<C>,
+        inputs: Vec<Input<C::Input>>,
+        routing: Routing,
+    ) -> Self {
+        let builder = inputs[0].origin.builder.clone();
+        if inputs.iter().any(|input| !Arc::ptr_eq(&input.origin.builder.0, &builder.0)) {
+            builder.refuse(name, GraphError::TwoPipelines);
+        }
+        let mut declared = match Driver::new(&factory, &config, Placement::alone(name)) {
+            Ok(driver) => driver.declared().clone(),
+            Err(error) => {
+                builder.refuse(name, error);
+                Declarations::default()
+            }
+        };
+        if let Some(state) = declared.states.first().filter(|_| routing == Routing::Forward) {
+            builder.refuse(name, GraphError::NotKeyed { state: state.name.clone() });
+        }
+        if let Some(shape) = C::Key::shape() {
+            declared.settings.entry("key".to_owned()).or_insert_with(|| shape.to_string());
+        }
+        let sources: BTreeSet<usize> =
+            inputs.iter().flat_map(|input| &input.origin.sources).copied().collect();
+        let main = Stream {
+            builder: builder.clone(),
+            port: Port::new(),
+            name: name.into(),
+            sources: sources.clone(),
+        };
+        let step = Self {
+            main,
+            errors: Port::new(),
+            declared: declared.outputs.clone(),
+            sides: SidePorts::default(),
+        };
+
+        let graph = &mut builder.lock().graph;
+        let connect = |input: &Input<C::Input>| {
+            let edge = Edge { id: graph.edges, routing };
+            graph.edges += 1;
+            (input.connect)(edge);
+            (input.origin.name.to_string(), edge)
+        };
+        let inputs = inputs.iter().map(connect).collect();
+        let (main, errors, sides) = (step.main.port.clone(), step.errors.clone(), step.sides.clone());
+        let name = name.to_owned();
+        let node = ComputationNode {
+            name,
+            config,
+            factory,
+            declared,
+            inputs,
+            routing,
+            sources,
+            main,
+            errors,
+            sides,
+        };
+        graph.computations.push(Arc::new(node));
+        step
+    }
+}

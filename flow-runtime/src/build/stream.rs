@@ -1,0 +1,183 @@
+//! A stream, and the steps that need no key.
+
+use std::collections::BTreeSet;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use flow_core::{
+    BadRow, Computation, Context, Data, Fallible, Key, KeyType, Message, Record, Setup, Sink, StepConfig,
+    Timestamp,
+};
+
+use super::keyed::Input;
+use super::{Builder, KeyedStream, StepStream};
+use crate::graph::GraphError;
+use crate::job::Counted;
+use crate::link::{Emitter, Port, Routing, SinkLink, SinkNode, Transform};
+
+/// Records of type `T`, each with an event time. Any number of steps may read one stream.
+pub struct Stream<T> {
+    pub(super) builder: Builder,
+    pub(super) port: Port<T>,
+    /// That of the nearest named step upstream, unless renamed.
+    pub(super) name: Arc<str>,
+    pub(super) sources: BTreeSet<usize>,
+}
+
+impl<T> Clone for Stream<T> {
+    fn clone(&self) -> Self {
+        let Self { builder, port, name, sources } = self;
+        Self { builder: builder.clone(), port: port.clone(), name: name.clone(), sources: sources.clone() }
+    }
+}
+
+impl<T: Record> Stream<T> {
+    /// Changes each record.
+    pub fn map<U: Record>(&self, change: impl Fn(T) -> U + Send + Sync + 'static) -> Stream<U> {
+        self.unnamed("map", move |message, out| {
+            out.emit(message.time, change(message.value));
+            Ok(())
+        })
+    }
+
+    /// Keeps the records for which `keep` is true.
+    pub fn filter(&self, keep: impl Fn(&T) -> bool + Send + Sync + 'static) -> Stream<T> {
+        self.unnamed("filter", move |message, out| {
+            if keep(&message.value) {
+                out.emit(message.time, message.value);
+            }
+            Ok(())
+        })
+    }
+
+    /// Turns each record into any number of records.
+    pub fn flat_map<U: Record, I>(&self, expand: impl Fn(T) -> I + Send + Sync + 'static) -> Stream<U>
+    where
+        I: IntoIterator<Item = U>,
+    {
+        self.unnamed("flat_map", move |message, out| {
+            for value in expand(message.value) {
+                out.emit(message.time, value);
+                out.pass_on_if_many()?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Changes or drops each record, and may fail. An error that is a [`BadRow`] goes to the step's
+    /// [`errors`](StepStream::errors) if those are read; any other fails the job.
+    pub fn try_filter_map<U: Record>(
+        &self,
+        name: &str,
+        change: impl Fn(T, Timestamp) -> Fallible<Option<U>> + Send + Sync + 'static,
+    ) -> StepStream<U> {
+        let errors = Port::new();
+        let stream = self.transform(name.into(), errors.clone(), move |message, out| {
+            if let Some(value) = change(message.value, message.time)? {
+                out.emit(message.time, value);
+            }
+            Ok(())
+        });
+        StepStream::stateless(stream.named(name), errors)
+    }
+
+    /// The same stream under the name by which a computation that reads it knows it.
+    pub fn named(&self, name: &str) -> Self {
+        Self { name: name.into(), ..self.clone() }
+    }
+
+    /// The records of both streams. Its watermark is the lesser of theirs.
+    pub fn union(&self, other: &Self) -> Self {
+        let name =
+            format!("{} + {} #{}", self.name, other.name, self.builder.lock().graph.computations.len());
+        let factory = Arc::new(|_: &mut Setup<Union<T>>| Ok(Union(PhantomData)));
+        let inputs = [self, other].map(Self::unkeyed_input).into();
+        let union = StepStream::computation(&name, StepConfig::new(), factory, inputs, Routing::Forward);
+        union.named(&self.name)
+    }
+
+    /// Sends records with equal keys to the same worker, for a stateful step.
+    pub fn key_by<K: KeyType>(&self, key_of: impl Fn(&T) -> K + Send + Sync + 'static) -> KeyedStream<K, T>
+    where
+        T: Data,
+    {
+        KeyedStream::new(Input::new(self, move |value| Ok((key_of(&value).into_key()?, value))))
+    }
+
+    /// Runs a computation that has no keyed state and no timers on each worker's own records.
+    pub fn process_unkeyed<C: Computation<Key = (), Input = T>>(
+        &self,
+        name: &str,
+        create: impl Fn(&mut Setup<C>) -> Fallible<C> + Send + Sync + 'static,
+    ) -> StepStream<C::Output> {
+        StepStream::computation(
+            name,
+            StepConfig::new(),
+            Arc::new(create),
+            vec![self.unkeyed_input()],
+            Routing::Forward,
+        )
+    }
+
+    /// Writes the stream to `sink`.
+    pub fn sink(&self, name: &str, sink: impl Sink<T>) {
+        let (name, sink) = (name.to_owned(), Arc::new(SinkNode(sink, PhantomData)));
+        let replaced = self.builder.lock().graph.sinks.insert(name.clone(), sink.clone());
+        if replaced.is_some() {
+            self.builder.refuse(&name, GraphError::SameName { name: name.clone() });
+        }
+        self.port.add_reader(Arc::new(move |wiring| Ok(Box::new(SinkLink::new(&name, &sink.0, wiring)?))));
+    }
+
+    /// Fails the building of the pipeline, for an operator that was given what it cannot work with.
+    #[doc(hidden)]
+    pub fn refuse(&self, step: &str, error: flow_core::Error) {
+        self.builder.refuse(step, error);
+    }
+
+    /// Another stream from the same place.
+    pub(super) fn sibling<U>(&self, port: Port<U>, name: Arc<str>) -> Stream<U> {
+        Stream { builder: self.builder.clone(), port, name, sources: self.sources.clone() }
+    }
+
+    pub(super) fn unnamed<U: Record, F>(&self, kind: &str, apply: F) -> Stream<U>
+    where
+        F: Fn(Message<T>, &mut Emitter<U>) -> Fallible + Send + Sync + 'static,
+    {
+        self.transform(format!("{kind} after {}", self.name).into(), Port::new(), apply)
+    }
+
+    fn transform<U: Record, F>(&self, name: Arc<str>, errors: Port<BadRow>, apply: F) -> Stream<U>
+    where
+        F: Fn(Message<T>, &mut Emitter<U>) -> Fallible + Send + Sync + 'static,
+    {
+        let (stream, apply) = (self.sibling(Port::new(), self.name.clone()), Arc::new(apply));
+        let port = stream.port.clone();
+        self.port.add_reader(Arc::new(move |wiring| {
+            let out = Emitter::new(port.link(wiring)?);
+            let errors =
+                errors.link_if_read(wiring)?.map(|link| (link, wiring.run.counters.get(Counted::Bad, &name)));
+            Ok(Box::new(Transform { name: name.clone(), apply: apply.clone(), out, errors }))
+        }));
+        stream
+    }
+
+    fn unkeyed_input(&self) -> Input<T> {
+        let key = Key::default();
+        Input::new(self, move |value| Ok((key.clone(), value)))
+    }
+}
+
+/// Its input gate does all the work: aligning the barriers and watermarks of two streams.
+struct Union<T>(PhantomData<fn(T)>);
+
+impl<T: Record> Computation for Union<T> {
+    type Key = ();
+    type Input = T;
+    type Output = T;
+
+    fn on_message(&mut self, message: T, ctx: &mut Context<Self>) -> Fallible {
+        ctx.emit(message);
+        Ok(())
+    }
+}

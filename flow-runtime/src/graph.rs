@@ -1,0 +1,149 @@
+//! A finished pipeline: its steps, each able to make its part of any worker of any run.
+
+use std::any::Any;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::Arc;
+
+use flow_checkpoint::engine::Committer;
+use flow_core::engine::Declarations;
+use flow_core::{Error, Fallible, Result, SinkContext};
+
+use crate::job::{Controls, Counters, Restored};
+use crate::task::{Board, Directory, Task};
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum GraphError {
+    #[error("two steps are named `{name}`; state and output are found by name, so each needs its own")]
+    SameName { name: String },
+    #[error("a step has an empty name")]
+    NoName,
+    #[error("the pipeline has no source")]
+    NoSource,
+    #[error("it goes by event time, but source `{name}` has none; give that source a time")]
+    NoEventTime { name: String },
+    #[error("it declares keyed state `{state}`, but its input has no key; call `key_by` first")]
+    NotKeyed { state: String },
+    #[error("it declares no output `{output}`; {hint}")]
+    UnknownOutput { output: String, hint: String },
+    #[error("its output `{output}` carries {declared}, not {wanted}")]
+    OutputType { output: String, declared: String, wanted: String },
+    #[error("streams of two pipelines cannot be combined")]
+    TwoPipelines,
+    #[error("`{option}` must be {wanted}")]
+    BadOption { option: &'static str, wanted: &'static str },
+}
+
+impl From<GraphError> for Error {
+    fn from(error: GraphError) -> Self {
+        Self::invalid(error)
+    }
+}
+
+/// What a pipeline's builder has made. It can be run any number of times.
+#[derive(Default)]
+pub struct Graph {
+    pub(crate) name: String,
+    pub(crate) sources: Vec<Arc<dyn SourceStep>>,
+    /// Each after those that it reads.
+    pub(crate) computations: Vec<Arc<dyn ComputationStep>>,
+    pub(crate) sinks: BTreeMap<String, Arc<dyn SinkStep>>,
+    pub(crate) edges: usize,
+}
+
+pub(crate) trait SourceStep: Send + Sync {
+    fn name(&self) -> &str;
+    fn has_event_time(&self) -> bool;
+    fn is_bounded(&self) -> bool;
+    fn partitions(&self) -> Fallible<Vec<String>>;
+    fn check_finished(&self, partition: &str, position: &[u8]) -> Fallible;
+    fn checkpointed(&self, positions: &[(&str, &[u8])]);
+    fn warnings(&self) -> Vec<String>;
+    fn task(&self, index: usize, wiring: &mut Wiring<'_>) -> Result<Box<dyn Task>>;
+}
+
+pub(crate) trait ComputationStep: Send + Sync {
+    fn name(&self) -> &str;
+    fn declared(&self) -> &Declarations;
+    /// The indexes of the sources whose rows can reach it.
+    fn sources(&self) -> &BTreeSet<usize>;
+    fn task(&self, wiring: &mut Wiring<'_>) -> Result<Box<dyn Task>>;
+}
+
+pub(crate) trait SinkStep: Committer {
+    fn check_unused(&self) -> Fallible;
+    fn abort_uncovered(&self, context: &SinkContext) -> Fallible;
+}
+
+impl Graph {
+    pub(crate) fn validate(&self) -> Result<()> {
+        let sources = self.sources.iter().map(|source| source.name());
+        let computations = self.computations.iter().map(|step| step.name());
+        let mut names = BTreeSet::new();
+        for name in sources.chain(computations) {
+            if name.is_empty() {
+                return Err(GraphError::NoName.into());
+            }
+            if !names.insert(name) {
+                return Err(GraphError::SameName { name: name.to_owned() }.into());
+            }
+        }
+        for step in self.computations.iter().filter(|step| step.declared().needs_event_time) {
+            if let Some(source) =
+                step.sources().iter().map(|&index| &self.sources[index]).find(|s| !s.has_event_time())
+            {
+                return Err(Error::from(GraphError::NoEventTime { name: source.name().to_owned() })
+                    .in_step(step.name()));
+            }
+        }
+        if self.sources.is_empty() { Err(GraphError::NoSource.into()) } else { Ok(()) }
+    }
+
+    /// The sources that `source` should keep pace with: those that feed a step which it feeds too, itself included.
+    pub(crate) fn peers_of(&self, source: usize) -> BTreeSet<usize> {
+        let fed =
+            self.computations.iter().map(|step| step.sources()).filter(|sources| sources.contains(&source));
+        let timed =
+            |index: &usize| self.sources[*index].has_event_time() && self.sources[source].has_event_time();
+        fed.flatten().copied().filter(timed).collect()
+    }
+}
+
+/// What all workers of one run share.
+pub(crate) struct Run {
+    pub(crate) graph: Arc<Graph>,
+    pub(crate) controls: Arc<Controls>,
+    pub(crate) clock: Arc<dyn flow_core::Clock>,
+    pub(crate) workers: usize,
+    pub(crate) key_groups: u16,
+    pub(crate) job_id: String,
+    pub(crate) claim: u64,
+    pub(crate) resumed_from: u64,
+    /// Off for a job that cannot be resumed anyway.
+    pub(crate) snapshots_state: bool,
+    pub(crate) fetch_rows: usize,
+    pub(crate) resources: flow_state::engine::Resources,
+    pub(crate) directories: Vec<Arc<Directory>>,
+    pub(crate) board: Arc<Board>,
+    pub(crate) counters: Counters,
+}
+
+impl Run {
+    pub(crate) fn groups_of(&self, worker: usize) -> Range<u16> {
+        let first = |worker: usize| (worker * usize::from(self.key_groups)).div_ceil(self.workers) as u16;
+        first(worker)..first(worker + 1)
+    }
+
+    pub(crate) fn sink_context(&self, sink: &str, worker: usize) -> SinkContext {
+        flow_core::engine::sink_context(&self.job_id, sink, self.claim, self.resumed_from, worker)
+    }
+}
+
+/// Makes the tasks of one worker.
+pub(crate) struct Wiring<'a> {
+    pub(crate) run: &'a Run,
+    pub(crate) restored: &'a Restored,
+    pub(crate) worker: usize,
+    /// The queues of each edge, made by whichever end asks first.
+    pub(crate) edges: &'a mut BTreeMap<usize, Arc<dyn Any + Send + Sync>>,
+}

@@ -1,0 +1,151 @@
+//! How the coordinator and the workers of one run reach each other.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::task::Waker;
+use std::thread::Thread;
+
+use flow_checkpoint::engine::Report;
+use flow_core::Error;
+use futures::channel::mpsc::{self, UnboundedReceiver, UnboundedSender};
+
+use crate::link::Barrier;
+
+#[doc(hidden)]
+pub struct Controls {
+    /// Bounded by its use: a task reports once for each checkpoint, and they come one at a time.
+    reports: UnboundedSender<Report>,
+    inbox: Mutex<Option<UnboundedReceiver<Report>>>,
+    threads: Vec<Arc<OnceLock<Thread>>>,
+    newest_barrier: AtomicU64,
+    first_last_barrier: AtomicU64,
+    sources_paused: AtomicBool,
+    stop_requested: AtomicBool,
+    shut_down: AtomicBool,
+    tasks: AtomicUsize,
+    ended_tasks: AtomicUsize,
+}
+
+impl Controls {
+    pub fn new(options: &super::RunOptions) -> Arc<Self> {
+        let (reports, inbox) = mpsc::unbounded();
+        Arc::new(Self {
+            reports,
+            inbox: Mutex::new(Some(inbox)),
+            threads: (0..options.workers.min(u16::MAX.into())).map(|_| Arc::default()).collect(),
+            newest_barrier: AtomicU64::new(0),
+            first_last_barrier: AtomicU64::new(u64::MAX),
+            sources_paused: AtomicBool::new(false),
+            stop_requested: AtomicBool::new(false),
+            shut_down: AtomicBool::new(false),
+            tasks: AtomicUsize::new(0),
+            ended_tasks: AtomicUsize::new(0),
+        })
+    }
+
+    pub fn stop(&self) {
+        if !self.stop_requested.swap(true, SeqCst) {
+            self.report(Report::StopRequested);
+        }
+    }
+
+    pub(crate) fn take_inbox(&self) -> UnboundedReceiver<Report> {
+        self.inbox
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take()
+            .unwrap_or_else(|| mpsc::unbounded().1)
+    }
+
+    pub(crate) fn report(&self, report: Report) {
+        // Nobody listens once the job is over.
+        let _ = self.reports.unbounded_send(report);
+    }
+
+    pub(crate) fn fail(&self, error: Error) {
+        self.report(Report::Failed(error));
+        self.shut_down();
+    }
+
+    pub(crate) fn shut_down(&self) {
+        self.shut_down.store(true, SeqCst);
+        self.wake_all();
+    }
+
+    pub(crate) fn is_shut_down(&self) -> bool {
+        self.shut_down.load(SeqCst)
+    }
+
+    pub(crate) fn add_task(&self) -> usize {
+        self.tasks.fetch_add(1, SeqCst)
+    }
+
+    pub(crate) fn tasks(&self) -> BTreeSet<usize> {
+        (0..self.tasks.load(SeqCst)).collect()
+    }
+
+    pub(crate) fn task_ended(&self) {
+        if self.ended_tasks.fetch_add(1, SeqCst) + 1 == self.tasks.load(SeqCst) {
+            self.report(Report::InputEnded);
+        }
+    }
+
+    pub(crate) fn trigger(&self, checkpoint: u64, last: bool) {
+        if last {
+            self.first_last_barrier.fetch_min(checkpoint, SeqCst);
+        }
+        self.newest_barrier.store(checkpoint, SeqCst);
+        self.wake_all();
+    }
+
+    pub(crate) fn barrier_after(&self, passed: u64) -> Option<Barrier> {
+        let checkpoint = passed + 1;
+        (checkpoint <= self.newest_barrier.load(SeqCst))
+            .then(|| Barrier { checkpoint, last: checkpoint >= self.first_last_barrier.load(SeqCst) })
+    }
+
+    pub(crate) fn pause_sources(&self, paused: bool) {
+        if self.sources_paused.swap(paused, SeqCst) != paused {
+            self.wake_all();
+        }
+    }
+
+    pub(crate) fn sources_are_paused(&self) -> bool {
+        self.sources_paused.load(SeqCst)
+    }
+
+    /// Makes wake-ups for `worker` reach the calling thread.
+    pub(crate) fn register_thread(&self, worker: usize) {
+        self.threads[worker].get_or_init(std::thread::current);
+    }
+
+    pub(crate) fn waker(&self, worker: usize) -> Waker {
+        let thread = self.threads[worker].clone();
+        flow_core::engine::waker(move || thread.get().into_iter().for_each(Thread::unpark))
+    }
+
+    /// A waker that also says which of the worker's tasks is meant.
+    pub(crate) fn flagging_waker(&self, worker: usize, flag: Arc<AtomicBool>) -> Waker {
+        let worker = self.waker(worker);
+        flow_core::engine::waker(move || {
+            flag.store(true, SeqCst);
+            worker.wake_by_ref();
+        })
+    }
+
+    fn wake_all(&self) {
+        self.threads.iter().filter_map(|thread| thread.get()).for_each(Thread::unpark);
+    }
+}
+
+/// Stops a job from any thread.
+#[derive(Clone)]
+pub struct Stopper(pub(crate) Arc<Controls>);
+
+impl Stopper {
+    /// Asks the job to take a last checkpoint, commit it and end. Open windows and timers stay as they are.
+    pub fn stop(&self) {
+        self.0.stop();
+    }
+}

@@ -1,0 +1,240 @@
+//! A run from start to end, on whatever threads and clock its host provides.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use flow_checkpoint::Location;
+use flow_checkpoint::engine::{
+    Committer, Executor, Participants, Policy, Session, Settled, Status, blocking,
+};
+use flow_core::{Error, ErrorKind, Result, Span};
+use flow_state::engine::Resources;
+use futures::future::{Either, select, try_join_all};
+
+use super::claim::Claimant;
+use super::stored::Stored;
+use super::{CheckpointStats, Controls, Counted, Counters, Ending, Restored, RunOptions, Summary};
+use crate::graph::{Graph, Run, SourceStep, Wiring};
+use crate::task::{Board, Directory};
+use crate::worker::Worker;
+
+const LIST_PARTITIONS_EVERY: Span = Span::seconds(1);
+
+/// What a run needs from the world around it.
+#[doc(hidden)]
+pub trait Host: Executor {
+    /// A number that no other run of the job gets.
+    fn random(&self) -> u64;
+    /// Keeps calling the worker's `step` until that says it is over.
+    fn start(&self, worker: Worker) -> Result<()>;
+}
+
+#[doc(hidden)]
+pub async fn run_job(
+    graph: Arc<Graph>,
+    options: RunOptions,
+    host: Arc<dyn Host>,
+    controls: Arc<Controls>,
+) -> Result<Summary> {
+    let outcome = claim_and_run(&graph, &options, &host, &controls).await;
+    controls.shut_down();
+    outcome
+}
+
+async fn claim_and_run(
+    graph: &Arc<Graph>,
+    options: &RunOptions,
+    host: &Arc<dyn Host>,
+    controls: &Arc<Controls>,
+) -> Result<Summary> {
+    options.validate()?;
+    let executor: Arc<dyn Executor> = host.clone();
+    let storage = options.checkpoints.clone().unwrap_or_else(Location::in_memory).open()?;
+    let resources = Resources::new(options.state, options.memory.clone(), options.state_dir.clone())?;
+    let resources = if options.always_evict { resources.always_evicting() } else { resources };
+    let nothing_done = Summary {
+        ending: Ending::AlreadyFinished,
+        resumed_from: None,
+        counts: BTreeMap::new(),
+        warnings: Vec::new(),
+        checkpoints: Vec::new(),
+    };
+
+    let claimant = Claimant { graph, options, executor: &*executor, storage: storage.clone() };
+    let Some(chain) = claimant.claim(host.random()).await? else { return Ok(nothing_done) };
+    let manifest = chain.latest().clone();
+    let sinks =
+        graph.sinks.iter().map(|(name, sink)| (name.clone(), sink.clone() as Arc<dyn Committer>)).collect();
+    let policy = Policy { interval: options.interval, time_limit: options.time_limit };
+    let session = Session::new(chain, executor.clone(), sinks, policy, options.keep);
+    session.recover().await?;
+    if manifest.status() == Status::Finished {
+        return Ok(nothing_done);
+    }
+    let resumed_from = (manifest.checkpoint > 0).then_some(manifest.checkpoint);
+    resumed_from
+        .inspect(|checkpoint| tracing::info!("resuming `{}` from checkpoint {checkpoint}", graph.name));
+
+    let mut restored = Restored::plan(&manifest, graph, &options.may_drop)?;
+    let mut directories = Vec::new();
+    for source in &graph.sources {
+        directories
+            .push(Arc::new(first_directory(source, &mut restored, options.workers, &*executor).await?));
+    }
+    restored.download(&*storage, &*executor, &resources).await?;
+    let run = Arc::new(Run {
+        graph: graph.clone(),
+        controls: controls.clone(),
+        clock: host.clone(),
+        workers: options.workers,
+        key_groups: manifest.key_groups as u16,
+        claim: manifest.claim(),
+        resumed_from: manifest.checkpoint,
+        job_id: manifest.job_id,
+        snapshots_state: options.checkpoints.is_some(),
+        fetch_rows: options.fetch_rows,
+        resources,
+        directories,
+        board: Arc::new(Board::new(graph.sources.len() * options.workers)),
+        counters: Counters::default(),
+    });
+    open_workers(&run, restored, &*executor).await?.into_iter().try_for_each(|worker| host.start(worker))?;
+
+    let (observer, mut inbox) = (Observer { run: &run, recent: Mutex::default() }, controls.take_inbox());
+    let coordinating = std::pin::pin!(session.run(&observer, controls.tasks(), &mut inbox));
+    let status = match select(coordinating, std::pin::pin!(watch_for_partitions(&run, &*executor))).await {
+        Either::Left((status, _)) | Either::Right((status, _)) => status?,
+    };
+    let warnings = |source: &Arc<dyn SourceStep>| {
+        source.warnings().iter().map(|text| format!("source `{}`: {text}", source.name())).collect::<Vec<_>>()
+    };
+    Ok(Summary {
+        ending: if status == Status::Finished { Ending::Finished } else { Ending::Stopped },
+        resumed_from,
+        counts: run.counters.values(),
+        warnings: graph.sources.iter().flat_map(warnings).collect(),
+        checkpoints: observer.recent.lock().unwrap_or_else(PoisonError::into_inner).drain(..).collect(),
+    })
+}
+
+async fn list_partitions(source: &Arc<dyn SourceStep>, executor: &dyn Executor) -> Result<Vec<String>> {
+    let lister = source.clone();
+    let listed = blocking(executor, move || {
+        lister.partitions().map_err(|error| Error::from_boxed(error, ErrorKind::Input))
+    });
+    listed.await.map_err(|error| error.in_step(source.name()))
+}
+
+async fn first_directory(
+    source: &Arc<dyn SourceStep>,
+    restored: &mut Restored,
+    workers: usize,
+    executor: &dyn Executor,
+) -> Result<Directory> {
+    let (mut listed, stored) =
+        (list_partitions(source, executor).await?, restored.take_partitions(source.name()));
+    let checker = source.clone();
+    let check_and_deal = move || {
+        listed.sort();
+        for done in stored
+            .iter()
+            .filter(|partition| partition.finished && listed.binary_search(&partition.name).is_ok())
+        {
+            let checked = checker.check_finished(&done.name, done.position.as_deref().unwrap_or_default());
+            checked.map_err(|error| Error::from_boxed(error, ErrorKind::Input))?;
+        }
+        Ok(Directory::new(workers, stored, listed))
+    };
+    blocking(executor, check_and_deal).await.map_err(|error| error.in_step(source.name()))
+}
+
+/// Returns only with an error.
+async fn watch_for_partitions(run: &Run, executor: &dyn Executor) -> Result<Status> {
+    loop {
+        executor.sleep_until(executor.now() + LIST_PARTITIONS_EVERY).await;
+        for (source, directory) in
+            run.graph.sources.iter().zip(&run.directories).filter(|(source, _)| !source.is_bounded())
+        {
+            match list_partitions(source, executor).await {
+                Ok(listed) => directory.update(listed),
+                Err(error) if error.kind() == ErrorKind::Unavailable => {
+                    tracing::warn!("cannot look for new partitions: {error}")
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+}
+
+async fn open_workers(run: &Arc<Run>, restored: Restored, executor: &dyn Executor) -> Result<Vec<Worker>> {
+    let wired = run.clone();
+    let wire_all = move || {
+        let (run, mut edges) = (&*wired, BTreeMap::new());
+        for (name, sink) in &run.graph.sinks {
+            let aborted = sink.abort_uncovered(&run.sink_context(name, 0));
+            aborted.map_err(|error| Error::from_boxed(error, ErrorKind::Unavailable).in_step(name))?;
+        }
+        let wire = |index| {
+            let mut wiring = Wiring { run, restored: &restored, worker: index, edges: &mut edges };
+            let mut tasks = Vec::new();
+            for (place, source) in run.graph.sources.iter().enumerate() {
+                tasks.push(source.task(place, &mut wiring)?);
+            }
+            for computation in &run.graph.computations {
+                tasks.push(computation.task(&mut wiring)?);
+            }
+            Ok(Worker { index, tasks, controls: run.controls.clone() })
+        };
+        (0..run.workers).map(wire).collect::<Result<Vec<_>>>()
+    };
+    let workers = blocking(executor, wire_all).await?;
+    let now = executor.now();
+    try_join_all(
+        workers.into_iter().map(|mut worker| blocking(executor, move || worker.open(now).map(|()| worker))),
+    )
+    .await
+}
+
+struct Observer<'a> {
+    run: &'a Run,
+    recent: Mutex<VecDeque<CheckpointStats>>,
+}
+
+impl Participants for Observer<'_> {
+    fn trigger(&self, checkpoint: u64, last: bool) {
+        self.run.controls.trigger(checkpoint, last);
+    }
+
+    fn pause_sources(&self, paused: bool) {
+        self.run.controls.pause_sources(paused);
+    }
+
+    fn settled(&self, Settled { manifest, uploaded_bytes, took }: Settled<'_>) {
+        let held = self
+            .run
+            .graph
+            .computations
+            .iter()
+            .map(|step| self.run.counters.get(Counted::HeldMillis, step.name()).take());
+        let held_workers = Span::millis(held.max().unwrap_or(0) as i64);
+        let (checkpoint, bytes) = (manifest.checkpoint, manifest.files().map(|file| file.size).sum());
+        tracing::debug!(checkpoint, bytes, uploaded_bytes, %took, %held_workers, "checkpoint stored");
+        let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
+        if recent.len() == 100 {
+            recent.pop_front();
+        }
+        recent.push_back(CheckpointStats { checkpoint, bytes, uploaded_bytes, took, held_workers });
+
+        for piece in &manifest.pieces {
+            if let Some(source) = self.run.graph.sources.iter().find(|source| source.name() == piece.step)
+                && let Ok(Stored::Source(stored)) = Stored::from_piece(piece)
+            {
+                let positions = stored
+                    .partitions
+                    .iter()
+                    .filter_map(|one| Some((one.name.as_str(), one.position.as_deref()?)));
+                source.checkpointed(&positions.collect::<Vec<_>>());
+            }
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! How to run a pipeline.
+
+use std::path::PathBuf;
+
+use flow_checkpoint::Location;
+use flow_core::{Result, Span};
+use flow_state::{MemoryBudget, StateBackend};
+
+use crate::graph::GraphError;
+
+/// How to run a pipeline. None of this changes its results.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct RunOptions {
+    pub(crate) checkpoints: Option<Location>,
+    pub(crate) interval: Span,
+    pub(crate) time_limit: Span,
+    pub(crate) keep: usize,
+    pub(crate) workers: usize,
+    pub(crate) key_groups: u16,
+    pub(crate) state: StateBackend,
+    pub(crate) state_dir: PathBuf,
+    pub(crate) memory: MemoryBudget,
+    pub(crate) fresh: bool,
+    pub(crate) savepoint: Option<Location>,
+    pub(crate) may_drop: Vec<String>,
+    pub(crate) fetch_rows: usize,
+    pub(crate) always_evict: bool,
+}
+
+impl RunOptions {
+    /// Keeps checkpoints in `location`, and resumes from the newest one there.
+    pub fn new(location: Location) -> Self {
+        Self { checkpoints: Some(location), ..Self::without_checkpoints() }
+    }
+
+    /// For a run that will never be resumed. Sinks still commit at each interval.
+    pub fn without_checkpoints() -> Self {
+        Self {
+            checkpoints: None,
+            interval: Span::seconds(5),
+            time_limit: Span::minutes(10),
+            keep: 2,
+            workers: std::thread::available_parallelism().map_or(1, |cores| cores.get()),
+            key_groups: 1024,
+            state: StateBackend::default(),
+            state_dir: std::env::temp_dir(),
+            memory: MemoryBudget::default(),
+            fresh: false,
+            savepoint: None,
+            may_drop: Vec::new(),
+            fetch_rows: 1024,
+            always_evict: false,
+        }
+    }
+
+    /// How often to take a checkpoint, and so how soon exactly-once output appears: 5 seconds unless set.
+    pub fn checkpoint_every(self, interval: Span) -> Self {
+        Self { interval, ..self }
+    }
+
+    /// When to give up on a checkpoint and try another: 10 minutes unless set.
+    pub fn checkpoint_time_limit(self, time_limit: Span) -> Self {
+        Self { time_limit, ..self }
+    }
+
+    /// How many of the newest manifests, with their data, clean-up leaves: 2 unless set.
+    pub fn keep_checkpoints(self, keep: usize) -> Self {
+        Self { keep, ..self }
+    }
+
+    /// How many worker threads to run: one for each core unless set. It may differ from run to run.
+    pub fn workers(self, workers: usize) -> Self {
+        Self { workers, ..self }
+    }
+
+    /// Into how many groups a new job divides its keys, which is the most workers it can ever have: 1,024 unless
+    /// set. A job that exists keeps its own.
+    pub fn key_groups(self, key_groups: u16) -> Self {
+        Self { key_groups, ..self }
+    }
+
+    /// Where state goes that is not in the cache: RocksDB unless set.
+    pub fn state(self, state: StateBackend) -> Self {
+        Self { state, ..self }
+    }
+
+    /// Where the job makes its scratch folder: the system's temporary folder unless set.
+    pub fn state_dir(self, state_dir: impl Into<PathBuf>) -> Self {
+        Self { state_dir: state_dir.into(), ..self }
+    }
+
+    /// The memory to keep to: 1 GiB unless set.
+    pub fn memory(self, memory: MemoryBudget) -> Self {
+        Self { memory, ..self }
+    }
+
+    /// Starts over in place of resuming. Sinks may refuse to mix the output with what they hold.
+    pub fn fresh(self, fresh: bool) -> Self {
+        Self { fresh, ..self }
+    }
+
+    /// Starts from a savepoint. Once the job has checkpoints that descend from it, it resumes from those.
+    pub fn start_from(self, savepoint: Location) -> Self {
+        Self { savepoint: Some(savepoint), ..self }
+    }
+
+    /// Lets the job drop what is stored under `STEP`, or `STEP/STATE`, if that has changed or is gone from the
+    /// pipeline. It does nothing where nothing changed, so it is safe to leave in place.
+    pub fn may_drop_state(mut self, name: impl Into<String>) -> Self {
+        self.may_drop.push(name.into());
+        self
+    }
+
+    /// For tests of batch boundaries and eviction.
+    #[doc(hidden)]
+    pub fn stressed(self, fetch_rows: usize, always_evict: bool) -> Self {
+        Self { fetch_rows, always_evict, ..self }
+    }
+
+    pub(crate) fn validate(&self) -> Result<()> {
+        let checks = [
+            ("workers", "from 1 to the number of key groups", self.workers >= 1),
+            ("key_groups", "at least 1", self.key_groups >= 1),
+            ("checkpoint_every", "more than zero", self.interval > Span::ZERO),
+            ("checkpoint_time_limit", "more than zero", self.time_limit > Span::ZERO),
+            ("keep_checkpoints", "at least 1", self.keep >= 1),
+        ];
+        match checks.into_iter().find(|(_, _, valid)| !valid) {
+            Some((option, wanted, _)) => Err(GraphError::BadOption { option, wanted }.into()),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! What tasks write into a checkpoint's pieces.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use flow_checkpoint::engine::Piece;
+use flow_core::engine::Declarations;
+use flow_core::engine::shape::Shape;
+use flow_core::{Error, ErrorKind, Result, TimeDomain};
+use prost::Message;
+
+const SOURCE: &str = "source/1";
+const COMPUTATION: &str = "computation/1";
+pub(super) const WORKER_STATE: &str = "worker";
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the checkpoint holds a piece of the kind `{kind}` that this release cannot read; use the release that wrote it"
+)]
+struct Unreadable {
+    kind: String,
+}
+
+pub(super) enum Stored {
+    Source(StoredSource),
+    Step(StoredStep),
+}
+
+impl Stored {
+    pub(super) fn from_piece(piece: &Piece) -> Result<Self> {
+        let stored = match piece.kind.as_str() {
+            SOURCE => Message::decode(&piece.contents[..]).ok().map(Self::Source),
+            COMPUTATION => Message::decode(&piece.contents[..]).ok().map(Self::Step),
+            _ => None,
+        };
+        stored.ok_or_else(|| {
+            Error::new(ErrorKind::Damaged, Unreadable { kind: piece.kind.clone() }).in_step(&piece.step)
+        })
+    }
+}
+
+fn piece(step: &str, worker: usize, kind: &str, contents: &impl Message) -> Piece {
+    let (step, kind) = (step.to_owned(), kind.to_owned());
+    Piece { step, worker: worker as u32, kind, contents: contents.encode_to_vec(), ..Piece::default() }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct StoredSource {
+    #[prost(message, repeated, tag = "1")]
+    pub(crate) partitions: Vec<StoredPartition>,
+}
+
+impl StoredSource {
+    pub(crate) fn into_piece(self, step: &str, worker: usize) -> Piece {
+        piece(step, worker, SOURCE, &self)
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct StoredPartition {
+    #[prost(string, tag = "1")]
+    pub(crate) name: String,
+    #[prost(bytes = "vec", optional, tag = "2")]
+    pub(crate) position: Option<Vec<u8>>,
+    /// The latest event time read from it.
+    #[prost(sint64, tag = "3")]
+    pub(crate) latest: i64,
+    #[prost(bool, tag = "4")]
+    pub(crate) idle: bool,
+    #[prost(bool, tag = "5")]
+    pub(crate) finished: bool,
+}
+
+impl StoredPartition {
+    pub(crate) fn unread(name: &str) -> Self {
+        Self { name: name.to_owned(), latest: i64::MIN, ..Self::default() }
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct StoredStep {
+    #[prost(uint32, tag = "1")]
+    pub(crate) first_group: u32,
+    #[prost(uint32, tag = "2")]
+    pub(crate) end_group: u32,
+    #[prost(sint64, tag = "3")]
+    pub(crate) watermark: i64,
+    /// Whether `finish` has run.
+    #[prost(bool, tag = "4")]
+    pub(crate) finished: bool,
+    #[prost(uint64, tag = "5")]
+    pub(crate) keys: u64,
+    #[prost(btree_map = "string, string", tag = "6")]
+    pub(crate) settings: BTreeMap<String, String>,
+    #[prost(message, repeated, tag = "7")]
+    pub(crate) states: Vec<StoredState>,
+    #[prost(btree_map = "string, bytes", tag = "8")]
+    pub(crate) worker_states: BTreeMap<String, Vec<u8>>,
+}
+
+/// A state or a timer stream.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct StoredState {
+    #[prost(string, tag = "1")]
+    pub(crate) name: String,
+    /// What marks its values in the files; zero for a worker's state.
+    #[prost(fixed32, tag = "2")]
+    pub(crate) id: u32,
+    #[prost(string, tag = "3")]
+    pub(crate) kind: String,
+    #[prost(uint32, tag = "4")]
+    pub(crate) version: u32,
+    /// A `Shape`, as JSON.
+    #[prost(string, tag = "5")]
+    pub(crate) shape: String,
+}
+
+impl StoredState {
+    fn new(name: &str, id: u32, kind: impl ToString, version: u32, shape: &Shape) -> Self {
+        let shape = serde_json::to_string(shape).unwrap_or_default();
+        Self { name: name.to_owned(), id, kind: kind.to_string(), version, shape }
+    }
+
+    pub(super) fn shape(&self) -> Shape {
+        serde_json::from_str(&self.shape).unwrap_or_default()
+    }
+
+    pub(super) fn describe(&self) -> String {
+        match self.shape() {
+            Shape::Any if self.kind.ends_with("timers") => self.kind.clone(),
+            shape => format!("{} state of {shape}, version {}", self.kind, self.version),
+        }
+    }
+}
+
+impl StoredStep {
+    /// All that does not change while a task runs.
+    pub(crate) fn outline(declared: &Declarations, groups: Range<u16>) -> Self {
+        let keyed = declared
+            .states
+            .iter()
+            .map(|state| StoredState::new(&state.name, state.id, state.kind, state.version, &state.shape));
+        let timers = declared.timers.iter().map(|timers| {
+            let kind = if timers.stream.domain() == TimeDomain::EventTime {
+                "event-time timers"
+            } else {
+                "wall-clock timers"
+            };
+            StoredState::new(&timers.name, timers.id(), kind, 1, &Shape::Any)
+        });
+        let workers = declared
+            .worker_states
+            .iter()
+            .map(|state| StoredState::new(&state.name, 0, WORKER_STATE, 1, &state.shape));
+        Self {
+            first_group: groups.start.into(),
+            end_group: groups.end.into(),
+            settings: declared.settings.clone(),
+            states: keyed.chain(timers).chain(workers).collect(),
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn into_piece(self, step: &str, worker: usize) -> Piece {
+        piece(step, worker, COMPUTATION, &self)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.keys == 0 && self.worker_states.is_empty()
+    }
+}

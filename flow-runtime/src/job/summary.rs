@@ -1,0 +1,144 @@
+//! What a run did.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use flow_core::Span;
+
+/// How a run came to its end.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ending {
+    /// All input was read, and all output is committed.
+    Finished,
+    /// It was asked to stop, and can be resumed.
+    Stopped,
+    /// An earlier run had finished, so this one read and wrote nothing new.
+    AlreadyFinished,
+}
+
+/// One durable checkpoint.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CheckpointStats {
+    /// Its number.
+    pub checkpoint: u64,
+    /// The size of all the state in it.
+    pub bytes: u64,
+    /// How much of that had to be uploaded.
+    pub uploaded_bytes: u64,
+    /// From its start until it was durable.
+    pub took: Span,
+    /// The longest that a step's snapshot kept its worker from other work.
+    pub held_workers: Span,
+}
+
+/// What one run of a job did. Counts start from zero at each run.
+#[derive(Debug, Clone)]
+pub struct Summary {
+    pub(crate) ending: Ending,
+    pub(crate) resumed_from: Option<u64>,
+    pub(crate) counts: BTreeMap<(Counted, String), u64>,
+    pub(crate) warnings: Vec<String>,
+    pub(crate) checkpoints: Vec<CheckpointStats>,
+}
+
+impl Summary {
+    /// How it ended.
+    pub fn ending(&self) -> Ending {
+        self.ending
+    }
+
+    /// The checkpoint that it went on from.
+    pub fn resumed_from(&self) -> Option<u64> {
+        self.resumed_from
+    }
+
+    /// The rows that each source read, bad ones included.
+    pub fn read(&self) -> BTreeMap<&str, u64> {
+        self.of(Counted::Read)
+    }
+
+    /// The rows that each sink was given.
+    pub fn written(&self) -> BTreeMap<&str, u64> {
+        self.of(Counted::Written)
+    }
+
+    /// The rows that came too late for each step: those of its side outputs named `late` or `late.SOMETHING`.
+    pub fn late(&self) -> BTreeMap<&str, u64> {
+        self.of(Counted::Late)
+    }
+
+    /// The rows that each step sent to its `errors` stream.
+    pub fn bad(&self) -> BTreeMap<&str, u64> {
+        self.of(Counted::Bad)
+    }
+
+    /// What sources found worth telling.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// Its last checkpoints, up to a hundred, oldest first.
+    pub fn checkpoints(&self) -> &[CheckpointStats] {
+        &self.checkpoints
+    }
+
+    fn of(&self, counted: Counted) -> BTreeMap<&str, u64> {
+        self.counts
+            .iter()
+            .filter(|((what, _), _)| *what == counted)
+            .map(|((_, step), count)| (step.as_str(), *count))
+            .collect()
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Counted {
+    Read,
+    Written,
+    Late,
+    Bad,
+    /// The longest snapshot since this was last taken.
+    HeldMillis,
+}
+
+/// Touched once a batch, not once a row.
+#[derive(Clone, Default)]
+pub(crate) struct Counter(Arc<AtomicU64>);
+
+impl Counter {
+    pub(crate) fn add(&self, count: usize) {
+        if count > 0 {
+            self.0.fetch_add(count as u64, Relaxed);
+        }
+    }
+
+    pub(crate) fn raise_to(&self, value: u64) {
+        self.0.fetch_max(value, Relaxed);
+    }
+
+    pub(crate) fn take(&self) -> u64 {
+        self.0.swap(0, Relaxed)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Counters(Mutex<BTreeMap<(Counted, String), Counter>>);
+
+impl Counters {
+    pub(crate) fn get(&self, counted: Counted, step: &str) -> Counter {
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry((counted, step.to_owned()))
+            .or_default()
+            .clone()
+    }
+
+    pub(crate) fn values(&self) -> BTreeMap<(Counted, String), u64> {
+        let counters = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        counters.iter().map(|(name, counter)| (name.clone(), counter.0.load(Relaxed))).collect()
+    }
+}

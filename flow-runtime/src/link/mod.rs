@@ -1,0 +1,45 @@
+//! What a task pushes its output into: a chain of stateless steps that ends in exchanges and sinks.
+
+mod exchange;
+mod port;
+mod sink;
+mod transform;
+
+pub(crate) use exchange::{Edge, Exchange, Packet, Queue, Routing};
+pub(crate) use port::Port;
+pub(crate) use sink::{SinkLink, SinkNode};
+pub(crate) use transform::{Emitter, Transform};
+
+use flow_checkpoint::engine::Work;
+use flow_core::{Message, Result, Timestamp};
+
+use crate::mark::Mark;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Barrier {
+    pub(crate) checkpoint: u64,
+    pub(crate) last: bool,
+}
+
+/// What travels in order with the messages.
+pub(crate) enum Signal<'a> {
+    Mark(Mark),
+    /// The task is about to yield, at this wall-clock time: send on what has collected.
+    Flush(Timestamp),
+    /// Sinks add what they have prepared.
+    Barrier(Barrier, &'a mut Vec<Work>),
+}
+
+pub(crate) trait Link: Send {
+    fn signal(&mut self, signal: &mut Signal<'_>) -> Result<()>;
+    /// Tries to deliver what a full queue turned away, and says whether nothing is left. A push never blocks
+    /// or fails for want of room; instead a task does no more work until there is.
+    fn has_room(&mut self) -> bool;
+}
+
+pub(crate) trait Downstream<T>: Link {
+    /// Takes the messages, leaving the vector empty.
+    fn push(&mut self, messages: &mut Vec<Message<T>>) -> Result<()>;
+}
+
+pub(crate) type Next<T> = Box<dyn Downstream<T>>;

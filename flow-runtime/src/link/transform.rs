@@ -1,0 +1,83 @@
+//! A stateless step: one dynamic call for a batch, and a monomorphised loop inside it.
+
+use std::sync::Arc;
+
+use flow_core::engine::catch_panic;
+use flow_core::{BadRow, BoxError, Error, ErrorKind, Fallible, Message, Record, Result, Timestamp};
+
+use super::{Downstream, Link, Next, Signal};
+use crate::job::Counter;
+
+const PASS_ON_AT: usize = 4096;
+
+pub(crate) struct Transform<F, U> {
+    pub(crate) name: Arc<str>,
+    pub(crate) apply: Arc<F>,
+    pub(crate) out: Emitter<U>,
+    pub(crate) errors: Option<(Next<BadRow>, Counter)>,
+}
+
+/// Collects what a stateless step makes of a batch.
+pub(crate) struct Emitter<U> {
+    messages: Vec<Message<U>>,
+    next: Next<U>,
+}
+
+impl<U> Emitter<U> {
+    pub(crate) fn new(next: Next<U>) -> Self {
+        Self { messages: Vec::new(), next }
+    }
+
+    #[inline]
+    pub(crate) fn emit(&mut self, time: Timestamp, value: U) {
+        self.messages.push(Message::new(time, value));
+    }
+
+    /// For a step that may make any number of messages from one.
+    #[inline]
+    pub(crate) fn pass_on_if_many(&mut self) -> Result<()> {
+        if self.messages.len() >= PASS_ON_AT { self.next.push(&mut self.messages) } else { Ok(()) }
+    }
+}
+
+impl<F: Send + Sync, U: Record> Link for Transform<F, U> {
+    fn signal(&mut self, signal: &mut Signal<'_>) -> Result<()> {
+        self.errors.iter_mut().try_for_each(|(errors, _)| errors.signal(signal))?;
+        self.out.next.signal(signal)
+    }
+
+    fn has_room(&mut self) -> bool {
+        self.errors.as_mut().is_none_or(|(errors, _)| errors.has_room()) & self.out.next.has_room()
+    }
+}
+
+impl<T, U: Record, F> Downstream<T> for Transform<F, U>
+where
+    F: Fn(Message<T>, &mut Emitter<U>) -> Fallible + Send + Sync,
+{
+    fn push(&mut self, messages: &mut Vec<Message<T>>) -> Result<()> {
+        let apply_all = || {
+            for message in messages.drain(..) {
+                let time = message.time;
+                if let Err(error) = (self.apply)(message, &mut self.out) {
+                    set_aside(error, time, &mut self.errors)?;
+                }
+            }
+            Ok(())
+        };
+        catch_panic(apply_all).map_err(|error| error.in_step(&self.name))?;
+        if self.out.messages.is_empty() { Ok(()) } else { self.out.next.push(&mut self.out.messages) }
+    }
+}
+
+#[cold]
+fn set_aside(error: BoxError, time: Timestamp, errors: &mut Option<(Next<BadRow>, Counter)>) -> Result<()> {
+    match (error.downcast::<BadRow>(), errors) {
+        (Ok(row), Some((errors, counter))) => {
+            counter.add(1);
+            errors.push(&mut vec![Message::new(time, *row)])
+        }
+        (Ok(row), None) => Err((*row).into()),
+        (Err(error), _) => Err(Error::from_boxed(error, ErrorKind::Failed)),
+    }
+}

@@ -1,0 +1,38 @@
+//! How far a stream has got in event time.
+
+use flow_core::Timestamp;
+
+/// A watermark, and whether its sender has nothing to send for now. The end of time marks the end of input.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Mark {
+    pub(crate) watermark: Timestamp,
+    pub(crate) idle: bool,
+}
+
+impl Mark {
+    pub(crate) const START: Self = Self::active(Timestamp::MIN);
+    pub(crate) const END: Self = Self::active(Timestamp::MAX);
+
+    pub(crate) const fn active(watermark: Timestamp) -> Self {
+        Self { watermark, idle: false }
+    }
+
+    /// The mark of two streams together: the lesser of those that are neither idle nor ended. If both are idle,
+    /// neither holds the other back.
+    #[inline]
+    pub(crate) fn meet(self, other: Self) -> Self {
+        match (self.idle, other.idle) {
+            _ if self == Self::END => other,
+            _ if other == Self::END => self,
+            (false, false) => Self::active(self.watermark.min(other.watermark)),
+            (true, true) => Self { watermark: self.watermark.max(other.watermark), idle: true },
+            (true, false) => other,
+            (false, true) => self,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn of_all(marks: impl IntoIterator<Item = Self>) -> Self {
+        marks.into_iter().fold(Self::END, Self::meet)
+    }
+}

@@ -1,0 +1,256 @@
+//! Runs a computation on one worker.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use flow_checkpoint::engine::PendingPiece;
+use flow_core::engine::{Backend, Declarations, Driver, Factory, Placement};
+use flow_core::{BadRow, Computation, Error, ErrorKind, Result, StepConfig, TimeDomain, Timestamp};
+use flow_state::engine::KeyedState;
+
+use super::gate::{Arrival, Gate};
+use super::outputs::Outputs;
+use super::{SidePorts, Task};
+use crate::graph::{ComputationStep, Wiring};
+use crate::job::{Counted, Counter, RestoredStep, StoredStep};
+use crate::link::{Barrier, Edge, Port, Routing};
+use crate::mark::Mark;
+
+/// Rows handled before the worker turns to its other tasks; anything else counts as a few rows.
+const ROWS_PER_STEP: usize = 8192;
+
+pub(crate) struct ComputationNode<C: Computation> {
+    pub(crate) name: String,
+    pub(crate) config: StepConfig,
+    pub(crate) factory: Factory<C>,
+    pub(crate) declared: Declarations,
+    pub(crate) inputs: Vec<(String, Edge)>,
+    pub(crate) routing: Routing,
+    pub(crate) sources: BTreeSet<usize>,
+    pub(crate) main: Port<C::Output>,
+    pub(crate) errors: Port<BadRow>,
+    pub(crate) sides: SidePorts,
+}
+
+impl<C: Computation> ComputationStep for ComputationNode<C> {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn declared(&self) -> &Declarations {
+        &self.declared
+    }
+
+    fn sources(&self) -> &BTreeSet<usize> {
+        &self.sources
+    }
+
+    fn task(&self, wiring: &mut Wiring<'_>) -> Result<Box<dyn Task>> {
+        let (run, worker) = (wiring.run, wiring.worker);
+        let mut outputs = Outputs::new(&self.name, &self.main, &self.errors, wiring)?;
+        outputs.add_sides(&self.name, &self.declared.outputs, &self.sides, wiring)?;
+        let woken = Arc::new(AtomicBool::new(false));
+        let placement = Placement {
+            name: self.name.clone(),
+            subtask: worker,
+            parallelism: run.workers,
+            inputs: self.inputs.iter().map(|(name, _)| name.clone()).collect(),
+            errors_are_read: outputs.errors_are_read(),
+            waker: run.controls.flagging_waker(worker, woken.clone()),
+        };
+        let (groups, lineage) = (run.groups_of(worker), format!("{}-{worker}-{}", run.claim, run.job_id));
+        Ok(Box::new(ComputationTask {
+            name: self.name.clone(),
+            driver: Driver::new(&self.factory, &self.config, placement)?,
+            state: KeyedState::new(&run.resources, &self.declared, run.key_groups, groups.clone(), &lineage),
+            gate: Gate::new(self.inputs.iter().map(|(_, edge)| *edge), wiring),
+            inputs: self.inputs.len(),
+            keyed: self.routing == Routing::ByKey,
+            outputs,
+            woken,
+            timers_may_be_due: true,
+            finished: false,
+            restored: wiring.restored.step(&self.name),
+            outline: StoredStep::outline(&self.declared, groups),
+            worker: (worker, run.workers),
+            snapshots_state: run.snapshots_state,
+            held_millis: run.counters.get(Counted::HeldMillis, &self.name),
+            clock: run.clock.clone(),
+        }))
+    }
+}
+
+struct ComputationTask<C: Computation> {
+    name: String,
+    driver: Driver<C>,
+    state: KeyedState,
+    gate: Gate<C::Input>,
+    inputs: usize,
+    keyed: bool,
+    outputs: Outputs<C::Output>,
+    woken: Arc<AtomicBool>,
+    timers_may_be_due: bool,
+    finished: bool,
+    restored: Option<Arc<RestoredStep>>,
+    outline: StoredStep,
+    /// This worker's index, and how many there are.
+    worker: (usize, usize),
+    snapshots_state: bool,
+    held_millis: Counter,
+    clock: Arc<dyn flow_core::Clock>,
+}
+
+impl<C: Computation> Task for ComputationTask<C> {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn open(&mut self, now: Timestamp) -> Result<()> {
+        if let Some(restored) = self.restored.take() {
+            let mismatch = |state: usize, key: &_, error| {
+                restored.mismatch(&self.driver.declared().states[state], key, error)
+            };
+            self.state.restore(&restored.pieces, &restored.dropped_ids, &mismatch)?;
+            for (name, list) in self.driver.worker_states() {
+                for bytes in restored.worker_state(name, self.worker) {
+                    list.append(bytes).map_err(|error| Error::new(ErrorKind::Invalid, error))?;
+                }
+            }
+            // Without a key, workers differ in their watermarks, and hear them again from their inputs.
+            self.driver.raise_watermark(if self.keyed { restored.watermark() } else { Timestamp::MIN });
+            self.finished = restored.has_finished();
+        }
+        self.driver.set_clock(now);
+        self.driver.open(&mut self.state)
+    }
+
+    fn step(&mut self, now: Timestamp) -> Result<Timestamp> {
+        self.driver.set_clock(now);
+        if !self.gate.is_greeted() {
+            return Ok(Timestamp::MAX);
+        }
+        if self.outputs.sent().is_none() {
+            self.take_marks();
+        }
+        self.timers_may_be_due |= self.next_clock_timer() <= now;
+        let mut left = ROWS_PER_STEP;
+        while left > 0 && self.outputs.has_room() {
+            let Some(done) = self.work(left)? else { break };
+            left = left.saturating_sub(done.max(16));
+            self.send_output()?;
+            self.state.tidy()?;
+        }
+        if !self.keyed {
+            self.driver.check_keyless("a step without `key_by`")?;
+        }
+        self.state.tidy()?;
+        self.outputs.flush(now)?;
+        Ok(match left {
+            ROWS_PER_STEP if !self.outputs.has_room() => Timestamp::MAX,
+            ROWS_PER_STEP if !self.timers_may_be_due => self.next_clock_timer(),
+            _ => now,
+        })
+    }
+}
+
+impl<C: Computation> ComputationTask<C> {
+    /// Does the next thing, if there is one, and says how many rows it was worth.
+    fn work(&mut self, at_most: usize) -> Result<Option<usize>> {
+        if self.timers_may_be_due {
+            if !self.outputs.frozen && !self.driver.fire_due(&mut self.state)? {
+                return Ok(Some(2048));
+            }
+            self.timers_may_be_due = false;
+            return self.send_mark().map(|()| Some(0));
+        }
+        if !self.outputs.frozen
+            && self.woken.load(Ordering::Relaxed)
+            && self.woken.swap(false, Ordering::AcqRel)
+        {
+            self.timers_may_be_due = true;
+            return self.driver.on_wake(&mut self.state).map(|()| Some(256));
+        }
+        match self.gate.next(self.driver.is_ready() && !self.outputs.frozen) {
+            None => return Ok(None),
+            Some(Arrival::Rows { input, rows, count }) => {
+                // While keys are heavy, small batches let the cache notice in time that it is full.
+                let offered = count.min(at_most).min(self.state.rows_between_tidying());
+                let mut left = offered;
+                self.driver.on_messages(&mut self.state, input, rows, &mut left)?;
+                self.timers_may_be_due = true;
+                return Ok(Some(offered - left));
+            }
+            Some(Arrival::Mark) => self.take_marks(),
+            Some(Arrival::Barrier(barrier)) => self.pass_barrier(barrier)?,
+        }
+        Ok(Some(0))
+    }
+
+    fn next_clock_timer(&self) -> Timestamp {
+        self.state
+            .next_wake_up(TimeDomain::WallClock)
+            .filter(|_| !self.outputs.frozen)
+            .unwrap_or(Timestamp::MAX)
+    }
+
+    fn take_marks(&mut self) {
+        for input in 0..self.inputs {
+            self.driver.raise_input_watermark(input, self.gate.mark_of(input).watermark);
+        }
+        self.driver.raise_watermark(self.gate.mark().watermark);
+        self.timers_may_be_due = true;
+    }
+
+    fn send_output(&mut self) -> Result<()> {
+        let emitted = self.driver.outputs();
+        if emitted.any {
+            if !emitted.main.is_empty() {
+                self.outputs.main.push(emitted.main)?;
+            }
+            self.outputs.push_sides(emitted.sides)?;
+            emitted.bad_rows.map_or(Ok(()), |rows| self.outputs.push_errors(rows))?;
+        }
+        Ok(())
+    }
+
+    /// Call this only when no timer is due.
+    fn send_mark(&mut self) -> Result<()> {
+        if self.outputs.frozen {
+            return Ok(());
+        }
+        let mut watermark = self.driver.output_watermark(&self.state);
+        if watermark == Timestamp::MAX && !std::mem::replace(&mut self.finished, true) {
+            self.driver.finish(&mut self.state)?;
+            watermark = self.driver.output_watermark(&self.state);
+        }
+        self.send_output()?;
+        let is_holding = self.driver.is_holding() || self.state.earliest_hold() != Timestamp::MAX;
+        self.outputs.mark(Mark {
+            watermark,
+            idle: self.gate.mark().idle && !is_holding && watermark != Timestamp::MAX,
+        })
+    }
+
+    fn pass_barrier(&mut self, barrier: Barrier) -> Result<()> {
+        self.outputs.barrier(barrier, || {
+            if !self.snapshots_state {
+                return Ok(None);
+            }
+            let started = self.clock.now();
+            let files = Some(self.state.snapshot()?);
+            let mut stored = self.outline.clone();
+            (stored.watermark, stored.finished) = (self.driver.watermark().millis(), self.finished);
+            stored.keys = self.state.key_count();
+            for (name, list) in self.driver.worker_states() {
+                stored.worker_states.extend(
+                    Some(list.encode()?)
+                        .filter(|bytes| !bytes.is_empty())
+                        .map(|bytes| (name.to_owned(), bytes)),
+                );
+            }
+            self.held_millis.raise_to((self.clock.now() - started).as_millis().max(0) as u64);
+            Ok(Some(PendingPiece { piece: stored.into_piece(&self.name, self.worker.0), files }))
+        })
+    }
+}

@@ -1,0 +1,80 @@
+//! Deals a source's partitions to workers, at the start and as new ones appear.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use super::pace::Pace;
+use crate::job::StoredPartition;
+
+pub(crate) struct Directory {
+    entries: Mutex<Entries>,
+    /// Rises with each listing that differs from the last, so that tasks need not lock to find out.
+    version: AtomicU64,
+    pub(super) pace: Pace,
+}
+
+#[derive(Default)]
+struct Entries {
+    known: BTreeSet<String>,
+    listed: BTreeSet<String>,
+    /// Dealt, and not yet picked up.
+    hands: Vec<Vec<StoredPartition>>,
+    dealt: usize,
+}
+
+impl Directory {
+    /// A stored partition that is no longer listed is dealt all the same: its source knows whether that is a loss.
+    pub(crate) fn new(workers: usize, stored: Vec<StoredPartition>, listed: Vec<String>) -> Self {
+        let mut all: BTreeMap<_, _> =
+            listed.iter().map(|name| (name.clone(), StoredPartition::unread(name))).collect();
+        all.extend(stored.into_iter().map(|partition| (partition.name.clone(), partition)));
+        let mut entries = Entries {
+            hands: vec![Vec::new(); workers],
+            listed: listed.into_iter().collect(),
+            ..Entries::default()
+        };
+        let (finished, unfinished): (Vec<_>, Vec<_>) =
+            all.into_values().partition(|partition| partition.finished);
+        unfinished.into_iter().chain(finished).for_each(|partition| entries.deal(partition));
+        Self { entries: Mutex::new(entries), version: AtomicU64::new(1), pace: Pace::default() }
+    }
+
+    pub(crate) fn update(&self, listed: Vec<String>) {
+        let (mut entries, listed) = (self.lock(), listed.into_iter().collect::<BTreeSet<_>>());
+        let new: Vec<_> =
+            listed.difference(&entries.known).map(|name| StoredPartition::unread(name)).collect();
+        if listed != entries.listed || !new.is_empty() {
+            new.into_iter().for_each(|partition| entries.deal(partition));
+            entries.listed = listed;
+            self.version.fetch_add(1, Ordering::Release);
+        }
+    }
+
+    pub(super) fn version(&self) -> u64 {
+        self.version.load(Ordering::Acquire)
+    }
+
+    pub(super) fn pick_up(&self, worker: usize) -> Vec<StoredPartition> {
+        std::mem::take(&mut self.lock().hands[worker])
+    }
+
+    /// Drops the finished partitions that are gone, so that their names can come again as new ones.
+    pub(super) fn forget_unlisted(&self, finished: &mut Vec<StoredPartition>) {
+        let Entries { known, listed, .. } = &mut *self.lock();
+        finished.retain(|partition| listed.contains(&partition.name) || !known.remove(&partition.name));
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Entries> {
+        self.entries.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Entries {
+    fn deal(&mut self, partition: StoredPartition) {
+        self.known.insert(partition.name.clone());
+        let worker = self.dealt % self.hands.len();
+        self.hands[worker].push(partition);
+        self.dealt += 1;
+    }
+}

@@ -1,0 +1,137 @@
+//! Merges a task's input queues into one sequence of messages, watermarks and aligned barriers.
+
+use std::collections::VecDeque;
+use std::task::Waker;
+
+use flow_core::Record;
+use flow_core::engine::Keyed;
+
+use crate::graph::Wiring;
+use crate::link::{Barrier, Edge, Packet, Queue};
+use crate::mark::Mark;
+
+pub(super) struct Gate<T> {
+    channels: Vec<Channel<T>>,
+    /// The channel whose packet is being read.
+    turn: usize,
+    greeted: bool,
+}
+
+struct Channel<T> {
+    queue: Queue<T>,
+    sender: Waker,
+    input: usize,
+    mark: Mark,
+    packet: Option<Packet<T>>,
+    /// How many rows the packet had when it came.
+    packet_len: usize,
+    /// It has delivered a barrier that others have not. Alignment is no more than leaving its queue alone.
+    at_barrier: bool,
+}
+
+pub(super) enum Arrival<'a, T> {
+    /// The first `count` of `rows`. Take as many as you like.
+    Rows {
+        input: usize,
+        rows: &'a mut VecDeque<Keyed<T>>,
+        count: usize,
+    },
+    Mark,
+    Barrier(Barrier),
+}
+
+impl<T> Channel<T> {
+    fn fill(&mut self) -> bool {
+        if self.packet.is_none()
+            && !self.at_barrier
+            && let Some(packet) = self.queue.pop()
+        {
+            self.sender.wake_by_ref();
+            self.packet_len = packet.rows.len();
+            self.packet = Some(packet);
+        }
+        self.packet.is_some()
+    }
+
+    /// Takes the next mark if no row comes before it.
+    fn take_mark(&mut self) -> bool {
+        let Some(packet) = &mut self.packet else { return false };
+        let taken = self.packet_len - packet.rows.len();
+        packet.marks.pop_front_if(|(before, _)| *before == taken).map(|(_, mark)| self.mark = mark).is_some()
+    }
+}
+
+impl<T: Record> Gate<T> {
+    pub(super) fn new(edges: impl Iterator<Item = Edge>, wiring: &mut Wiring<'_>) -> Self {
+        let mut channels = Vec::new();
+        for (input, edge) in edges.enumerate() {
+            for sender in edge.peers(wiring) {
+                let (queue, sender) =
+                    (edge.queue(wiring, sender, wiring.worker), wiring.run.controls.waker(sender));
+                channels.push(Channel {
+                    queue,
+                    sender,
+                    input,
+                    mark: Mark::START,
+                    packet: None,
+                    packet_len: 0,
+                    at_barrier: false,
+                });
+            }
+        }
+        Self { channels, turn: 0, greeted: false }
+    }
+
+    /// Whether every sender has said where it stands. Until then nothing is read, or whether a row is late would
+    /// depend on how soon a worker without any partition got round to saying so.
+    pub(super) fn is_greeted(&mut self) -> bool {
+        if !self.greeted && self.channels.iter_mut().all(Channel::fill) {
+            self.greeted = true;
+            self.channels.iter_mut().for_each(|channel| _ = channel.take_mark());
+        }
+        self.greeted
+    }
+
+    pub(super) fn mark(&self) -> Mark {
+        Mark::of_all(self.channels.iter().map(|channel| channel.mark))
+    }
+
+    pub(super) fn mark_of(&self, input: usize) -> Mark {
+        Mark::of_all(
+            self.channels.iter().filter(|channel| channel.input == input).map(|channel| channel.mark),
+        )
+    }
+
+    /// What comes next, taking the channels a packet each in turn. Without `wants_rows` it stops at rows.
+    pub(super) fn next(&mut self, wants_rows: bool) -> Option<Arrival<'_, T>> {
+        let mut passed_over = 0;
+        while passed_over < self.channels.len() {
+            let channel = &mut self.channels[self.turn];
+            if channel.fill() && channel.take_mark() {
+                return Some(Arrival::Mark);
+            }
+            match channel.packet.take_if(|packet| packet.rows.is_empty()) {
+                None if channel.packet.is_some() && wants_rows => return self.rows(),
+                None => passed_over += 1,
+                Some(Packet { barrier: None, .. }) => passed_over = 0,
+                Some(Packet { barrier: Some(barrier), .. }) => {
+                    channel.at_barrier = true;
+                    if self.channels.iter().all(|channel| channel.at_barrier) {
+                        self.channels.iter_mut().for_each(|channel| channel.at_barrier = false);
+                        return Some(Arrival::Barrier(barrier));
+                    }
+                }
+            }
+            self.turn = (self.turn + 1) % self.channels.len();
+        }
+        None
+    }
+
+    fn rows(&mut self) -> Option<Arrival<'_, T>> {
+        let channel = &mut self.channels[self.turn];
+        let Packet { rows, marks, .. } = channel.packet.as_mut()?;
+        let count =
+            marks.front().map_or(rows.len(), |(before, _)| before - (channel.packet_len - rows.len()));
+        Some(Arrival::Rows { input: channel.input, rows, count })
+    }
+}

@@ -1,0 +1,210 @@
+//! All that a task emits into, and how it answers a barrier.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use flow_checkpoint::engine::{PendingPiece, Report};
+use flow_core::engine::{Payload, SideOutput};
+use flow_core::{BadRow, Message, Record, Result, Timestamp};
+
+use crate::graph::Wiring;
+use crate::job::{Controls, Counted, Counter};
+use crate::link::{Barrier, Link, Next, Port, Signal};
+use crate::mark::Mark;
+
+/// The side outputs of one step that something reads.
+#[derive(Clone, Default)]
+pub(crate) struct SidePorts(Arc<Mutex<BTreeMap<String, SidePort>>>);
+
+type MakeSideLink = Arc<dyn Fn(&mut Wiring<'_>) -> Result<Box<dyn SideLink>> + Send + Sync>;
+
+#[derive(Clone)]
+pub(crate) struct SidePort {
+    port: Arc<dyn Any + Send + Sync>,
+    link: MakeSideLink,
+}
+
+impl SidePorts {
+    pub(crate) fn port(&self, name: &str, create: impl FnOnce() -> SidePort) -> Arc<dyn Any + Send + Sync> {
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(name.to_owned())
+            .or_insert_with(create)
+            .port
+            .clone()
+    }
+
+    fn get(&self, name: &str) -> Option<SidePort> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).get(name).cloned()
+    }
+}
+
+impl SidePort {
+    pub(crate) fn typed<T: Record>(port: Port<T>) -> Self {
+        Self::new(port, |buffer| buffer.downcast_mut().map(std::mem::take).unwrap_or_default())
+    }
+
+    pub(crate) fn boxed(port: Port<Payload>, take: Take<Payload>) -> Self {
+        Self::new(port, take)
+    }
+
+    fn new<T: Record>(port: Port<T>, take: Take<T>) -> Self {
+        Self {
+            port: Arc::new(port.clone()),
+            link: Arc::new(move |wiring| Ok(Box::new((port.link(wiring)?, take)))),
+        }
+    }
+}
+
+type Take<T> = fn(&mut dyn Any) -> Vec<Message<T>>;
+
+trait SideLink: Send {
+    fn link(&mut self) -> &mut dyn Link;
+    fn push(&mut self, buffer: &mut dyn Any) -> Result<()>;
+}
+
+impl<T> SideLink for (Next<T>, Take<T>) {
+    fn link(&mut self) -> &mut dyn Link {
+        &mut *self.0
+    }
+
+    fn push(&mut self, buffer: &mut dyn Any) -> Result<()> {
+        self.0.push(&mut self.1(buffer))
+    }
+}
+
+struct Side {
+    declared: SideOutput,
+    link: Option<Box<dyn SideLink>>,
+    late: Option<Counter>,
+}
+
+pub(super) struct Outputs<T> {
+    pub(super) main: Next<T>,
+    errors: Option<(Next<BadRow>, Counter)>,
+    sides: Vec<Side>,
+    sent: Option<Mark>,
+    task: usize,
+    controls: Arc<Controls>,
+    /// A last barrier has passed, after which a task only passes barriers.
+    pub(super) frozen: bool,
+}
+
+impl<T: Record> Outputs<T> {
+    pub(super) fn new(
+        step: &str,
+        main: &Port<T>,
+        errors: &Port<BadRow>,
+        wiring: &mut Wiring<'_>,
+    ) -> Result<Self> {
+        let (controls, counters) = (wiring.run.controls.clone(), &wiring.run.counters);
+        let errors = errors.link_if_read(wiring)?.map(|link| (link, counters.get(Counted::Bad, step)));
+        Ok(Self {
+            main: main.link(wiring)?,
+            errors,
+            sides: Vec::new(),
+            sent: None,
+            task: controls.add_task(),
+            controls,
+            frozen: false,
+        })
+    }
+
+    pub(super) fn add_sides(
+        &mut self,
+        step: &str,
+        declared: &[SideOutput],
+        ports: &SidePorts,
+        wiring: &mut Wiring<'_>,
+    ) -> Result<()> {
+        for declared in declared {
+            let link = ports.get(&declared.name).map(|port| (port.link)(wiring)).transpose()?;
+            let is_late = declared.name.split('.').next() == Some("late");
+            let late = is_late.then(|| wiring.run.counters.get(Counted::Late, step));
+            self.sides.push(Side { declared: declared.clone(), link, late });
+        }
+        Ok(())
+    }
+
+    pub(super) fn errors_are_read(&self) -> bool {
+        self.errors.is_some()
+    }
+
+    pub(super) fn push_errors(&mut self, rows: &mut Vec<Message<BadRow>>) -> Result<()> {
+        match &mut self.errors {
+            Some((link, counter)) if !rows.is_empty() => {
+                counter.add(rows.len());
+                link.push(rows)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn push_sides(&mut self, buffers: &mut [Box<dyn Any + Send>]) -> Result<()> {
+        for (side, buffer) in self.sides.iter_mut().zip(buffers) {
+            let count = (side.declared.len)(&**buffer);
+            side.late.iter().for_each(|late| late.add(count));
+            match &mut side.link {
+                Some(link) if count > 0 => link.push(&mut **buffer)?,
+                _ => (side.declared.clear)(&mut **buffer),
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn has_room(&mut self) -> bool {
+        self.links().fold(true, |room, link| link.has_room() & room)
+    }
+
+    pub(super) fn sent(&self) -> Option<Mark> {
+        self.sent
+    }
+
+    /// Sends `mark` unless it is what was sent last.
+    pub(super) fn mark(&mut self, mark: Mark) -> Result<()> {
+        if self.sent == Some(mark) || self.sent == Some(Mark::END) {
+            return Ok(());
+        }
+        self.sent = Some(mark);
+        self.signal(Signal::Mark(mark))?;
+        if mark == Mark::END {
+            self.controls.task_ended();
+        }
+        Ok(())
+    }
+
+    pub(super) fn flush(&mut self, now: Timestamp) -> Result<()> {
+        self.signal(Signal::Flush(now))
+    }
+
+    /// Passes `barrier` on, takes the task's snapshot, and tells the coordinator.
+    pub(super) fn barrier(
+        &mut self,
+        barrier: Barrier,
+        snapshot: impl FnOnce() -> Result<Option<PendingPiece>>,
+    ) -> Result<()> {
+        let mut work = Vec::new();
+        self.signal(Signal::Barrier(barrier, &mut work))?;
+        self.frozen |= barrier.last;
+        let piece = snapshot()?;
+        self.controls.report(Report::Acknowledged {
+            checkpoint: barrier.checkpoint,
+            task: self.task,
+            piece,
+            work,
+        });
+        Ok(())
+    }
+
+    fn signal(&mut self, mut signal: Signal<'_>) -> Result<()> {
+        self.links().try_for_each(|link| link.signal(&mut signal))
+    }
+
+    fn links(&mut self) -> impl Iterator<Item = &mut dyn Link> {
+        let errors = self.errors.iter_mut().map(|(link, _)| &mut **link as &mut dyn Link);
+        let sides = self.sides.iter_mut().filter_map(|side| side.link.as_mut()).map(|side| side.link());
+        std::iter::once(&mut *self.main as &mut dyn Link).chain(errors).chain(sides)
+    }
+}

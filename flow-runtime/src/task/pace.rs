@@ -1,0 +1,85 @@
+//! The two things that slow a source down on purpose: a rate limit, and its peers in event time.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use flow_core::{Span, Timestamp};
+
+/// How many fetches a task may be ahead of the slowest of its peers. Counting fetches rather than time bounds
+/// the extra state whatever the rate of events.
+const LEAD: usize = 24;
+
+/// A rate limit that a source's tasks share.
+#[derive(Default)]
+pub(super) struct Pace(Mutex<Option<(Timestamp, f64)>>);
+
+impl Pace {
+    /// Takes leave for up to `wanted` rows, or says when there will be any.
+    pub(super) fn take(&self, per_second: f64, wanted: usize, now: Timestamp) -> Result<usize, Timestamp> {
+        let mut bucket = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (filled_at, credit) = bucket.get_or_insert((now, 0.0));
+        let earned = (now - *filled_at).as_millis().max(0) as f64 * per_second / 1000.0;
+        // A pause is not made up for with a burst.
+        (*filled_at, *credit) = (now.max(*filled_at), (*credit + earned).min(per_second / 20.0 + 1.0));
+        match (*credit as usize).min(wanted) {
+            0 => Err(now + Span::millis(((1.0 - *credit) * 1000.0 / per_second).ceil().max(1.0) as i64)),
+            granted => {
+                *credit -= granted as f64;
+                Ok(granted)
+            }
+        }
+    }
+
+    pub(super) fn give_back(&self, unused: usize) {
+        if let Some((_, credit)) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner) {
+            *credit += unused as f64;
+        }
+    }
+}
+
+/// For each source task, the least watermark among its partitions that have unread data.
+pub(crate) struct Board(Vec<AtomicI64>);
+
+impl Board {
+    pub(crate) fn new(tasks: usize) -> Self {
+        Self((0..tasks).map(|_| AtomicI64::new(i64::MAX)).collect())
+    }
+}
+
+/// Holds a task back while it is far ahead, so that a backfill's state stays as small as a live run's.
+pub(super) struct Alignment {
+    board: Arc<Board>,
+    own: usize,
+    peers: Vec<usize>,
+    /// Where it stood before each of its last fetches.
+    recent: VecDeque<Timestamp>,
+}
+
+impl Alignment {
+    pub(super) fn new(board: Arc<Board>, own: usize, peers: impl Iterator<Item = usize>) -> Self {
+        Self { board, own, peers: peers.filter(|&peer| peer != own).collect(), recent: VecDeque::new() }
+    }
+
+    /// With no unread data, post the end of time: a quiet partition must not pause the others.
+    pub(super) fn post(&self, watermark: Timestamp) {
+        self.board.0[self.own].store(watermark.millis(), Relaxed);
+    }
+
+    /// Whether a partition at `watermark` may be read now. The one that is furthest behind always may.
+    pub(super) fn allows(&self, watermark: Timestamp) -> bool {
+        let earlier = self
+            .recent
+            .front()
+            .filter(|_| self.recent.len() == LEAD)
+            .map_or(Timestamp::MIN, |&at| at.min(watermark));
+        self.peers.iter().all(|&peer| earlier.millis() <= self.board.0[peer].load(Relaxed))
+    }
+
+    pub(super) fn fetched_at(&mut self, watermark: Timestamp) {
+        if self.recent.len() == LEAD {
+            self.recent.pop_front();
+        }
+        self.recent.push_back(watermark);
+    }
+}

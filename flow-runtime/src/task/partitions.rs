@@ -1,0 +1,196 @@
+//! The partitions of one source on one worker: which to read next, and what their watermark is.
+
+use std::task::Waker;
+
+use flow_core::{Fallible, Partition, Progress, Source, SourceContext, Span, Timestamp};
+
+use crate::job::StoredPartition;
+use crate::mark::Mark;
+
+pub(super) struct Partitions<T> {
+    reading: Vec<Reading<T>>,
+    pub(super) finished: Vec<StoredPartition>,
+    out_of_order: Span,
+    max_open: usize,
+    /// More may come, so having none does not end the source.
+    unbounded: bool,
+}
+
+pub(super) struct Reading<T> {
+    /// Its position is out of date while it is open.
+    stored: StoredPartition,
+    open: Option<Box<dyn Partition<T>>>,
+    /// When to poll it next; the start of time while it has unread data.
+    poll_at: Timestamp,
+    last_row_at: Timestamp,
+    caught_up_since: Option<Timestamp>,
+    rows: u64,
+    rows_when_opened: u64,
+}
+
+impl<T> Reading<T> {
+    fn latest(&self) -> Timestamp {
+        Timestamp::from_millis(self.stored.latest)
+    }
+
+    fn has_unread_data(&self) -> bool {
+        self.poll_at == Timestamp::MIN
+    }
+
+    /// Reopening may mean decompressing from the start. Reading at least as much each time as was read before
+    /// keeps the total linear.
+    fn may_close(&self) -> bool {
+        self.open.is_some() && (!self.has_unread_data() || self.rows >= 2 * self.rows_when_opened)
+    }
+
+    fn current(&self) -> StoredPartition {
+        let position =
+            self.open.as_ref().map(|open| open.position()).or_else(|| self.stored.position.clone());
+        StoredPartition { position, ..self.stored.clone() }
+    }
+}
+
+impl<T> Partitions<T> {
+    pub(super) fn new(out_of_order: Span, max_open: usize, unbounded: bool) -> Self {
+        Self { reading: Vec::new(), finished: Vec::new(), out_of_order, max_open, unbounded }
+    }
+
+    pub(super) fn add(&mut self, stored: StoredPartition, now: Timestamp) {
+        if stored.finished {
+            return self.finished.push(stored);
+        }
+        let poll_at = Timestamp::MIN;
+        self.reading.push(Reading {
+            stored,
+            open: None,
+            poll_at,
+            last_row_at: now,
+            caught_up_since: None,
+            rows: 0,
+            rows_when_opened: 0,
+        });
+    }
+
+    pub(super) fn watermark(&self, index: usize) -> Timestamp {
+        self.reading[index].latest() - self.out_of_order
+    }
+
+    /// The mark of all partitions, or of all but one.
+    pub(super) fn mark(&self, except: Option<usize>) -> Mark {
+        let others = self.reading.iter().enumerate().filter(|(index, _)| Some(*index) != except);
+        let marks = others
+            .map(|(index, reading)| Mark { watermark: self.watermark(index), idle: reading.stored.idle });
+        // What a finished partition reached still counts if all that are left go idle.
+        let reached = || {
+            self.finished
+                .iter()
+                .map(|done| Timestamp::from_millis(done.latest))
+                .max()
+                .unwrap_or(Timestamp::MIN)
+        };
+        match Mark::of_all(marks) {
+            mark if self.unbounded && (mark == Mark::END || mark.idle) => {
+                mark.meet(Mark { watermark: reached() - self.out_of_order, idle: true })
+            }
+            mark => mark,
+        }
+    }
+
+    pub(super) fn least_unread(&self) -> Timestamp {
+        let unread = self.reading.iter().filter(|reading| reading.has_unread_data());
+        unread.map(|reading| reading.latest() - self.out_of_order).min().unwrap_or(Timestamp::MAX)
+    }
+
+    pub(super) fn next_poll(&self) -> Timestamp {
+        self.reading.iter().map(|reading| reading.poll_at).min().unwrap_or(Timestamp::MAX)
+    }
+
+    pub(super) fn poll_all_by(&mut self, now: Timestamp) {
+        self.reading.iter_mut().for_each(|reading| reading.poll_at = reading.poll_at.min(now));
+    }
+
+    /// The partition that is furthest behind, of those that are due and can be opened.
+    pub(super) fn choose(&mut self, now: Timestamp) -> Option<usize> {
+        let furthest_behind = |reading: &[Reading<T>], open_only: bool| {
+            let due = reading
+                .iter()
+                .enumerate()
+                .filter(|(_, one)| one.poll_at <= now && (!open_only || one.open.is_some()));
+            due.min_by_key(|(_, one)| (one.stored.latest, one.rows)).map(|(index, _)| index)
+        };
+        let best = furthest_behind(&self.reading, false)?;
+        if self.reading[best].open.is_some()
+            || self.reading.iter().filter(|one| one.open.is_some()).count() < self.max_open
+        {
+            return Some(best);
+        }
+        match self
+            .reading
+            .iter_mut()
+            .filter(|one| one.may_close())
+            .max_by_key(|one| (!one.has_unread_data(), one.stored.latest))
+        {
+            Some(spare) => {
+                (spare.stored, spare.open) = (spare.current(), None);
+                Some(best)
+            }
+            None => furthest_behind(&self.reading, true),
+        }
+    }
+
+    pub(super) fn open(
+        &mut self,
+        index: usize,
+        source: &impl Source<Record = T>,
+        waker: &Waker,
+    ) -> Fallible<&mut dyn Partition<T>> {
+        let reading = &mut self.reading[index];
+        match &mut reading.open {
+            Some(open) => Ok(&mut **open),
+            closed => {
+                let context =
+                    SourceContext::new(&reading.stored.name, reading.stored.position.as_deref(), waker);
+                reading.rows_when_opened = reading.rows;
+                Ok(&mut **closed.insert(source.open(&context)?))
+            }
+        }
+    }
+
+    pub(super) fn saw_rows(&mut self, index: usize, rows: usize, latest: Timestamp, now: Timestamp) {
+        let reading = &mut self.reading[index];
+        reading.rows += rows as u64;
+        reading.stored.latest = reading.stored.latest.max(latest.millis());
+        (reading.stored.idle, reading.last_row_at, reading.caught_up_since) = (false, now, None);
+    }
+
+    /// Only time spent caught up counts towards idleness, and only a poll can find that, so back pressure cannot.
+    pub(super) fn polled(
+        &mut self,
+        index: usize,
+        progress: Progress,
+        idle_after: Option<Span>,
+        now: Timestamp,
+    ) {
+        // The longer a partition has been quiet, and the more of them there are, the less often it is polled.
+        let longest = (self.reading.len() as i64 / 4).max(25);
+        let reading = &mut self.reading[index];
+        reading.poll_at =
+            now + Span::millis(((now - reading.last_row_at).as_millis() / 16).clamp(1, longest));
+        match progress {
+            Progress::More => reading.poll_at = Timestamp::MIN,
+            Progress::CaughtUp => {
+                let since = *reading.caught_up_since.get_or_insert(now);
+                reading.stored.idle |= idle_after.is_some_and(|quiet| since + quiet <= now);
+            }
+            Progress::Finished => {
+                let done = self.reading.swap_remove(index);
+                self.finished.push(StoredPartition { finished: true, ..done.current() });
+            }
+            _ => reading.caught_up_since = None,
+        }
+    }
+
+    pub(super) fn to_stored(&self) -> Vec<StoredPartition> {
+        self.reading.iter().map(Reading::current).chain(self.finished.iter().cloned()).collect()
+    }
+}

@@ -1,0 +1,285 @@
+//! Reads a source's partitions on one worker, and starts watermarks and barriers on their way.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::task::Waker;
+
+use flow_checkpoint::engine::PendingPiece;
+use flow_core::engine::{FetchLimits, fetch};
+use flow_core::{BadRow, Error, ErrorKind, Fallible, Message, Result, Source, Span, Timestamp};
+
+use super::outputs::Outputs;
+use super::pace::Alignment;
+use super::partitions::Partitions;
+use super::{Directory, Task};
+use crate::graph::{SourceStep, Wiring};
+use crate::job::{Controls, Counted, Counter, StoredSource};
+use crate::link::Port;
+use crate::mark::Mark;
+
+const FETCH_BYTES: usize = 256 << 10;
+/// Open partitions hold buffers, so a worker has at most this many of a source that can close them.
+const MAX_OPEN_PER_WORKER: usize = 32;
+
+type TimeOf<T> = Arc<dyn Fn(&T) -> Fallible<Timestamp> + Send + Sync>;
+
+#[derive(Clone)]
+pub(crate) struct SourceSettings<T> {
+    pub(crate) time_of: Option<TimeOf<T>>,
+    pub(crate) out_of_order: Span,
+    pub(crate) idle_after: Option<Span>,
+    pub(crate) max_ahead: Option<Span>,
+    pub(crate) max_rate: Option<f64>,
+}
+
+impl<T> Default for SourceSettings<T> {
+    fn default() -> Self {
+        Self { time_of: None, out_of_order: Span::ZERO, idle_after: None, max_ahead: None, max_rate: None }
+    }
+}
+
+pub(crate) struct SourceNode<S: Source> {
+    pub(crate) name: String,
+    pub(crate) source: Arc<S>,
+    pub(crate) settings: Arc<Mutex<SourceSettings<S::Record>>>,
+    pub(crate) main: Port<S::Record>,
+    pub(crate) errors: Port<BadRow>,
+}
+
+impl<S: Source> SourceNode<S> {
+    fn settings(&self) -> SourceSettings<S::Record> {
+        self.settings.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
+impl<S: Source> SourceStep for SourceNode<S> {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn has_event_time(&self) -> bool {
+        self.settings().time_of.is_some()
+    }
+
+    fn is_bounded(&self) -> bool {
+        self.source.is_bounded()
+    }
+
+    fn partitions(&self) -> Fallible<Vec<String>> {
+        self.source.partitions()
+    }
+
+    fn check_finished(&self, partition: &str, position: &[u8]) -> Fallible {
+        self.source.check_finished(partition, position)
+    }
+
+    fn checkpointed(&self, positions: &[(&str, &[u8])]) {
+        self.source.checkpointed(positions);
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.source.warnings()
+    }
+
+    fn task(&self, index: usize, wiring: &mut Wiring<'_>) -> Result<Box<dyn Task>> {
+        let (run, worker, settings) = (wiring.run, wiring.worker, self.settings());
+        let peers = run
+            .graph
+            .peers_of(index)
+            .into_iter()
+            .flat_map(|peer| peer * run.workers..(peer + 1) * run.workers);
+        let max_open = match self.source.max_open() {
+            usize::MAX => usize::MAX,
+            in_all => (in_all / run.workers).clamp(1, MAX_OPEN_PER_WORKER),
+        };
+        let woken = Arc::new(AtomicBool::new(false));
+        Ok(Box::new(SourceTask {
+            name: self.name.clone(),
+            source: self.source.clone(),
+            partitions: Partitions::new(settings.out_of_order, max_open, !self.source.is_bounded()),
+            settings,
+            directory: (run.directories[index].clone(), 0),
+            alignment: Alignment::new(run.board.clone(), index * run.workers + worker, peers),
+            outputs: Outputs::new(&self.name, &self.main, &self.errors, wiring)?,
+            controls: run.controls.clone(),
+            last_barrier: run.resumed_from,
+            waker: run.controls.flagging_waker(worker, woken.clone()),
+            woken,
+            worker,
+            fetch_rows: run.fetch_rows,
+            // With many workers, it takes more rows to fill a packet for each.
+            fetches_per_step: (2 * run.workers).clamp(4, 32),
+            fetched: Vec::new(),
+            slice: Vec::new(),
+            read: run.counters.get(Counted::Read, &self.name),
+        }))
+    }
+}
+
+struct SourceTask<S: Source> {
+    name: String,
+    source: Arc<S>,
+    settings: SourceSettings<S::Record>,
+    partitions: Partitions<S::Record>,
+    /// With the version last looked at.
+    directory: (Arc<Directory>, u64),
+    alignment: Alignment,
+    outputs: Outputs<S::Record>,
+    controls: Arc<Controls>,
+    last_barrier: u64,
+    waker: Waker,
+    woken: Arc<AtomicBool>,
+    worker: usize,
+    fetch_rows: usize,
+    fetches_per_step: usize,
+    fetched: Vec<Message<S::Record>>,
+    slice: Vec<Message<S::Record>>,
+    read: Counter,
+}
+
+impl<S: Source> Task for SourceTask<S> {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn open(&mut self, now: Timestamp) -> Result<()> {
+        self.take_new_partitions(now);
+        self.alignment.post(self.partitions.least_unread());
+        Ok(())
+    }
+
+    fn step(&mut self, now: Timestamp) -> Result<Timestamp> {
+        if self.outputs.sent().is_none() {
+            self.outputs.mark(self.partitions.mark(None))?;
+        }
+        self.take_new_partitions(now);
+        if self.woken.swap(false, Ordering::AcqRel) {
+            self.partitions.poll_all_by(now);
+        }
+        let mut again = now;
+        for _ in 0..self.fetches_per_step {
+            again = if self.outputs.has_room() { self.work(now)? } else { Timestamp::MAX };
+            if again > now {
+                break;
+            }
+        }
+        self.outputs.flush(now)?;
+        Ok(again)
+    }
+}
+
+impl<S: Source> SourceTask<S> {
+    /// Passes a barrier or reads once, and says when to go on.
+    fn work(&mut self, now: Timestamp) -> Result<Timestamp> {
+        // Every barrier is sent, even one that was given up on, so that all queues carry the same sequence.
+        if let Some(barrier) = self.controls.barrier_after(self.last_barrier) {
+            self.last_barrier = barrier.checkpoint;
+            let piece =
+                StoredSource { partitions: self.partitions.to_stored() }.into_piece(&self.name, self.worker);
+            return self
+                .outputs
+                .barrier(barrier, || Ok(Some(PendingPiece { piece, files: None })))
+                .map(|()| now);
+        }
+        if self.outputs.frozen || self.controls.sources_are_paused() {
+            return Ok(Timestamp::MAX);
+        }
+        let Some(index) = self.partitions.choose(now) else {
+            return Ok(self.partitions.next_poll().max(now));
+        };
+        if !self.alignment.allows(self.partitions.watermark(index)) {
+            return Ok(now + Span::TICK);
+        }
+        let pace = self.settings.max_rate.map(|rate| self.directory.0.pace.take(rate, self.fetch_rows, now));
+        let allowed = match pace.unwrap_or(Ok(self.fetch_rows)) {
+            Ok(allowed) => allowed,
+            Err(later) => return Ok(later),
+        };
+        let rows = self.read(index, allowed, now)?;
+        if pace.is_some() {
+            self.directory.0.pace.give_back(allowed.saturating_sub(rows));
+        }
+        self.alignment.post(self.partitions.least_unread());
+        self.outputs.mark(self.partitions.mark(None))?;
+        Ok(now)
+    }
+
+    fn take_new_partitions(&mut self, now: Timestamp) {
+        let (directory, seen) = &mut self.directory;
+        if std::mem::replace(seen, directory.version()) != *seen {
+            directory.pick_up(self.worker).into_iter().for_each(|stored| self.partitions.add(stored, now));
+            if !self.source.is_bounded() {
+                directory.forget_unlisted(&mut self.partitions.finished);
+            }
+        }
+    }
+
+    fn read(&mut self, index: usize, at_most: usize, now: Timestamp) -> Result<usize> {
+        let input = |error| Error::from_boxed(error, ErrorKind::Input);
+        let latest_time = self.settings.max_ahead.map_or(Timestamp::MAX, |ahead| now + ahead);
+        let limits = FetchLimits { rows: at_most, bytes: FETCH_BYTES, latest_time };
+        let time_of_reading = |_: &S::Record| Ok(now);
+        let time_of =
+            self.settings.time_of.as_deref().map_or(&time_of_reading as &dyn Fn(&_) -> _, |time_of| time_of);
+        let mut bad_rows = Vec::new();
+        let mut fetch = fetch(
+            &mut self.fetched,
+            self.outputs.errors_are_read().then_some(&mut bad_rows),
+            time_of,
+            limits,
+        );
+        let partition = self.partitions.open(index, &*self.source, &self.waker).map_err(input)?;
+        let progress = partition.poll(&mut fetch).map_err(input)?;
+
+        let rows = self.fetched.len() + bad_rows.len();
+        if rows > 0 {
+            self.read.add(rows);
+            self.alignment.fetched_at(self.partitions.watermark(index));
+            // A bad row has no time of its own, so it gets one that is not late.
+            let time = self.outputs.sent().map(|mark| mark.watermark).filter(|&at| at != Timestamp::MIN);
+            let time = time.or(self.fetched.first().map(|message| message.time)).unwrap_or(now);
+            self.outputs
+                .push_errors(&mut bad_rows.into_iter().map(|row| Message::new(time, row)).collect())?;
+            let latest = self.send_fetched(index)?;
+            self.partitions.saw_rows(index, rows, latest, now);
+            self.outputs.mark(self.partitions.mark(None))?;
+        }
+        self.partitions.polled(index, progress, self.settings.idle_after, now);
+        Ok(rows)
+    }
+
+    /// Sends the rows with the same effect as a watermark after each, and returns their latest time. Only a row
+    /// at or behind the watermark can tell the difference, so only before such a row is one sent.
+    fn send_fetched(&mut self, index: usize) -> Result<Timestamp> {
+        if self.settings.time_of.is_none() {
+            return self.outputs.main.push(&mut self.fetched).map(|()| Timestamp::MIN);
+        }
+        let (others, mut own) = (self.partitions.mark(Some(index)), self.partitions.watermark(index));
+        let limit = if others.idle { Timestamp::MAX } else { others.watermark };
+        let mut sent = own.min(limit);
+        self.outputs.mark(Mark::active(sent))?;
+
+        let (mut cuts, mut latest, mut since_cut) = (Vec::new(), Timestamp::MIN, 0);
+        for message in &self.fetched {
+            if message.time <= own.min(limit) && sent < own.min(limit) {
+                sent = own.min(limit);
+                cuts.push((std::mem::take(&mut since_cut), sent));
+            }
+            since_cut += 1;
+            if message.time > latest {
+                latest = message.time;
+                own = own.max(latest - self.settings.out_of_order);
+            }
+        }
+        if cuts.is_empty() {
+            return self.outputs.main.push(&mut self.fetched).map(|()| latest);
+        }
+        let mut rows = self.fetched.drain(..);
+        for (count, watermark) in cuts.into_iter().chain([(since_cut, sent)]) {
+            self.slice.extend(rows.by_ref().take(count));
+            self.outputs.main.push(&mut self.slice)?;
+            self.outputs.mark(Mark::active(watermark))?;
+        }
+        Ok(latest)
+    }
+}

@@ -1,0 +1,45 @@
+//! A worker: its share of every step, advanced by a call that never waits.
+
+use std::sync::Arc;
+
+use flow_core::engine::catch_panic;
+use flow_core::{Result, Span, Timestamp};
+
+use crate::job::Controls;
+use crate::task::Task;
+
+/// Even an idle worker turns this often, for sinks that go by age and caches that others need room from.
+const LONGEST_REST: Span = Span::millis(100);
+
+pub struct Worker {
+    pub(crate) index: usize,
+    /// Each after those that it reads.
+    pub(crate) tasks: Vec<Box<dyn Task>>,
+    pub(crate) controls: Arc<Controls>,
+}
+
+impl Worker {
+    pub(crate) fn open(&mut self, now: Timestamp) -> Result<()> {
+        self.tasks
+            .iter_mut()
+            .try_for_each(|task| catch_panic(|| task.open(now)).map_err(|e| e.in_step(task.name())))
+    }
+
+    /// Gives each task a bounded turn. Returns when to call again unless woken sooner, or none once the job is over.
+    pub fn step(&mut self, now: Timestamp) -> Option<Timestamp> {
+        let mut next = now + LONGEST_REST;
+        for task in &mut self.tasks {
+            if self.controls.is_shut_down() {
+                return None;
+            }
+            match catch_panic(|| task.step(now)) {
+                Ok(again) => next = next.min(again),
+                Err(error) => {
+                    self.controls.fail(error.in_step(task.name()));
+                    return None;
+                }
+            }
+        }
+        Some(next)
+    }
+}

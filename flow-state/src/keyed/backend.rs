@@ -1,0 +1,131 @@
+//! What a computation does with its state and timers.
+
+use std::any::Any;
+
+use flow_core::engine::{Backend, PageReader, TimerEntry};
+use flow_core::{Key, Result, TimeDomain, Timestamp};
+
+use super::KeyedState;
+use crate::timers::Armed;
+
+impl Backend for KeyedState {
+    #[inline]
+    fn select(&mut self, key: Key) -> Result<()> {
+        self.deselect();
+        self.selected = self.cache.find(&key);
+        self.lookup.key = key;
+        if self.selected.is_none() && self.evicted.may_contain(&self.lookup.key) {
+            self.load()?;
+        }
+        Ok(())
+    }
+
+    fn key(&self) -> &Key {
+        &self.lookup.key
+    }
+
+    fn peek(&self, state: usize) -> Option<&dyn Any> {
+        self.cache.columns[state].get(self.selected?)
+    }
+
+    fn read(&mut self, state: usize) -> Option<(&mut dyn Any, &mut dyn PageReader)> {
+        self.lookup.state = self.states[state].0;
+        Some((self.cache.columns[state].get_mut(self.selected?), &mut self.lookup))
+    }
+
+    fn write(&mut self, state: usize) -> (&mut dyn Any, &mut dyn PageReader) {
+        let slot = self.slot_to_change();
+        self.lookup.state = self.states[state].0;
+        (self.cache.columns[state].get_mut(slot), &mut self.lookup)
+    }
+
+    fn clear(&mut self, state: usize) {
+        if let Some(slot) = self.selected {
+            self.cache.mark_dirty(slot);
+            self.cache.columns[state].clear(slot);
+        }
+    }
+
+    fn set_timer(&mut self, domain: TimeDomain, timer: TimerEntry) {
+        let slot = self.slot_to_change();
+        let timers = self.cache.slots[slot].timers_mut(domain);
+        if let Some(same) = timers.insert(timer) {
+            if same.event_time <= timer.event_time {
+                return;
+            }
+            timers.remove(timer.stream, timer.trigger);
+            timers.insert(timer);
+            self.holds.remove(domain, same);
+        }
+        self.holds.add(domain, timer);
+        if !timers.armed.covers(timer.trigger) {
+            self.arm(domain, slot);
+        }
+    }
+
+    fn cancel_timer(&mut self, domain: TimeDomain, stream: u32, trigger: Timestamp) {
+        if let Some(slot) = self.selected
+            && let Some(timer) = self.cache.slots[slot].timers_mut(domain).remove(stream, trigger)
+        {
+            self.holds.remove(domain, timer);
+            self.cache.mark_dirty(slot);
+        }
+    }
+
+    fn first_timer(&self, domain: TimeDomain, stream: u32) -> Option<Timestamp> {
+        let mut timers = self.cache.slots[self.selected?].timers(domain)?.iter();
+        timers.find(|timer| timer.stream == stream).map(|timer| timer.trigger)
+    }
+
+    fn pop_timer(&mut self, domain: TimeDomain, due: Timestamp) -> Result<Option<TimerEntry>> {
+        while let Some(time) = self.next_wake_up(domain).filter(|&time| time <= due) {
+            let Some(slot) = self.wake(domain, time)? else { continue };
+            let timers = self.cache.slots[slot].timers_mut(domain);
+            let fired = timers.first().filter(|first| first.trigger <= time);
+            if let Some(timer) = fired {
+                self.cancel_timer(domain, timer.stream, timer.trigger);
+            }
+            self.arm(domain, slot);
+            if fired.is_some() {
+                return Ok(fired);
+            }
+        }
+        Ok(None)
+    }
+
+    fn earliest_hold(&self) -> Timestamp {
+        self.holds.earliest()
+    }
+}
+
+impl KeyedState {
+    /// Gives a slot a wake-up at its first timer, in place of whatever it had.
+    #[inline]
+    fn arm(&mut self, domain: TimeDomain, slot: u32) {
+        let timers = self.cache.slots[slot].timers_mut(domain);
+        timers.armed = timers.first().map_or(Armed::No, |first| Armed::Hot(first.trigger));
+        if let Armed::Hot(time) = timers.armed {
+            self.cache.wake_ups[domain as usize].push(time, slot);
+        }
+    }
+
+    /// Takes the earliest wake-up, which is at `time`, and selects its key unless another has replaced it.
+    #[inline]
+    fn wake(&mut self, domain: TimeDomain, time: Timestamp) -> Result<Option<u32>> {
+        self.deselect();
+        let armed =
+            |state: &Self, slot: u32| state.cache.slots[slot].timers(domain).map(|timers| timers.armed);
+        if self.cold[domain as usize].earliest() == Some(time) {
+            if let Some(key) = self.cold[domain as usize].pop(&self.resources)? {
+                self.select(key)?;
+            }
+            return Ok(self.selected.filter(|&slot| matches!(armed(self, slot), Some(Armed::Cold(_)))));
+        }
+        let slot = self.cache.wake_ups[domain as usize].pop();
+        self.selected = slot.filter(|&slot| armed(self, slot) == Some(Armed::Hot(time)));
+        if let Some(slot) = self.selected {
+            self.lookup.key.clone_from(&self.cache.slots[slot].key);
+        }
+        Ok(self.selected)
+    }
+}

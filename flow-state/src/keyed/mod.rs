@@ -1,0 +1,207 @@
+//! The state and timers of one step on one worker.
+
+mod backend;
+mod cache;
+mod evicted;
+mod persist;
+mod restore;
+
+use std::ops::Range;
+
+use flow_core::engine::{Declarations, PageReader, TimerEntry};
+use flow_core::{Key, Result, TimeDomain, Timestamp};
+
+use crate::budget::CacheShare;
+use crate::error::StateError;
+use crate::layout;
+use crate::resources::Resources;
+use crate::store::Store;
+use crate::timers::{ColdWakeUps, DOMAINS, Holds};
+use cache::Cache;
+use evicted::Evicted;
+pub use restore::StoredPiece;
+
+/// Typed state in a cache that is written to a store at checkpoints, and emptied into it when over budget.
+///
+/// Emptying it whole, rather than key by key, costs the busy keys one read each but writes large sorted runs,
+/// needs no bookkeeping per access, and really returns the memory.
+pub struct KeyedState {
+    cache: Cache,
+    /// The slot of the selected key. A key gets one only when something is written.
+    selected: Option<u32>,
+    lookup: Lookup,
+    evicted: Evicted,
+    cold: [ColdWakeUps; 2],
+    holds: Holds,
+    /// How many keys have a record in the store.
+    stored_keys: u64,
+    /// Each state's id and name.
+    states: Vec<(u32, String)>,
+    owned_groups: Range<u16>,
+    lineage: (String, u64),
+    share: CacheShare,
+    resources: Resources,
+}
+
+/// Reads from the store for the selected key.
+struct Lookup {
+    /// None until something has to be stored.
+    store: Option<Box<dyn Store>>,
+    key: Key,
+    groups: u16,
+    /// The state whose pages are being read.
+    state: u32,
+    stored_key: Vec<u8>,
+}
+
+impl Lookup {
+    fn get(&mut self, value: &mut Vec<u8>) -> Result<bool> {
+        self.store.as_mut().map_or(Ok(false), |store| store.get(&self.stored_key, value))
+    }
+}
+
+impl PageReader for Lookup {
+    fn read(&mut self, page: u64) -> Result<Vec<u8>> {
+        self.stored_key.clear();
+        layout::put_page_key(&mut self.stored_key, &self.key, self.groups, self.state, page);
+        let mut value = Vec::new();
+        if !self.get(&mut value)? {
+            return Err(StateError::Damaged { what: "a page of a map or a list is missing" }.into());
+        }
+        value.remove(0);
+        Ok(value)
+    }
+}
+
+impl KeyedState {
+    /// Empty state for `owned_groups` of `groups` key groups. No other state of this step may ever have had
+    /// the name `lineage`, under which its files are stored.
+    pub fn new(
+        resources: &Resources,
+        declared: &Declarations,
+        groups: u16,
+        owned_groups: Range<u16>,
+        lineage: &str,
+    ) -> Self {
+        Self {
+            cache: Cache::new(declared.states.iter().map(|state| (state.new_column)()).collect()),
+            selected: None,
+            lookup: Lookup { store: None, key: Key::default(), groups, state: 0, stored_key: Vec::new() },
+            evicted: Evicted::default(),
+            cold: Default::default(),
+            holds: Holds::default(),
+            stored_keys: 0,
+            states: declared.states.iter().map(|state| (state.id, state.name.clone())).collect(),
+            owned_groups,
+            lineage: (lineage.to_owned(), 0),
+            share: resources.budget.join(),
+            resources: resources.clone(),
+        }
+    }
+
+    /// Keeps to the memory budget. Call it between batches.
+    pub fn tidy(&mut self) -> Result<()> {
+        self.deselect();
+        self.cache.prune_wake_ups();
+        if self.share.report(self.cached_bytes()) && self.resources.evicts && !self.cache.slots.is_empty() {
+            self.evict()?;
+        }
+        self.lookup.store.as_mut().map_or(Ok(()), |store| store.tidy(false))
+    }
+
+    /// How many rows may be handled before the next `tidy`, going by what a new key weighs.
+    pub fn rows_between_tidying(&self) -> usize {
+        (self.share.even_share() / 16 / self.cache.usual_weight().max(1)).max(16)
+    }
+
+    pub fn cached_bytes(&self) -> usize {
+        self.cache.bytes() + self.evicted.bytes()
+    }
+
+    /// At least the number of keys that have state or timers; exact after a snapshot.
+    pub fn key_count(&self) -> u64 {
+        self.cache.len() as u64 + self.evicted.count()
+    }
+
+    /// No timer of `domain` is due before this.
+    #[inline]
+    pub fn next_wake_up(&self, domain: TimeDomain) -> Option<Timestamp> {
+        match (self.cache.wake_ups[domain as usize].earliest(), self.cold[domain as usize].earliest()) {
+            (Some(hot), Some(cold)) => Some(hot.min(cold)),
+            (hot, cold) => hot.or(cold),
+        }
+    }
+
+    /// Every key that has state or timers. For tests: it reads the whole store.
+    pub fn keys(&mut self) -> Result<Vec<Key>> {
+        self.flush()?;
+        let mut keys = Vec::new();
+        if let Some(store) = &mut self.lookup.store {
+            store.scan(self.owned_groups.clone(), &mut |key, value| {
+                if value.first() != Some(&layout::PAGE) {
+                    keys.push(layout::parse_record_key(key)?);
+                }
+                Ok(())
+            })?;
+        }
+        Ok(keys)
+    }
+
+    /// One state of the selected key in one piece; nothing if it is empty.
+    pub fn export(&mut self, state: usize) -> Result<Vec<u8>> {
+        let Some(slot) = self.selected else { return Ok(Vec::new()) };
+        self.lookup.state = self.states[state].0;
+        self.cache.columns[state].export(slot, &mut self.lookup)
+    }
+
+    /// The inverse of `export`, for a key that has none of that state yet.
+    pub fn import(&mut self, state: usize, bytes: &[u8]) -> Result<()> {
+        let slot = self.slot_to_change();
+        Ok(self.cache.columns[state]
+            .decode(slot, bytes)
+            .map_err(|source| self.codec_error(state, slot, source))?)
+    }
+
+    /// The timers of the selected key.
+    pub fn timers(&self) -> Vec<(TimeDomain, TimerEntry)> {
+        let of = |domain| self.selected.and_then(|slot| self.cache.slots[slot].timers(domain));
+        DOMAINS
+            .into_iter()
+            .flat_map(|domain| {
+                of(domain).into_iter().flat_map(move |set| set.iter().map(move |timer| (domain, timer)))
+            })
+            .collect()
+    }
+
+    /// Lets go of the selected key, freeing its slot if nothing is left of it.
+    #[inline]
+    fn deselect(&mut self) {
+        let Some(slot) = self.selected.take() else { return };
+        // The slot of a stored key stays until a flush has deleted its record.
+        if !self.cache.slots[slot].stored && self.cache.is_blank(slot) {
+            self.cache.remove(slot);
+        } else {
+            self.cache.sample(slot);
+        }
+    }
+
+    #[inline]
+    fn slot_to_change(&mut self) -> u32 {
+        let slot = *self.selected.get_or_insert_with(|| self.cache.insert(self.lookup.key.clone()));
+        self.cache.mark_dirty(slot);
+        slot
+    }
+
+    fn codec_error(
+        &self,
+        state: usize,
+        slot: u32,
+        source: flow_core::engine::codec::CodecError,
+    ) -> StateError {
+        StateError::Codec {
+            state: self.states[state].1.clone(),
+            key: self.cache.slots[slot].key.clone(),
+            source,
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! Moves state between the cache and the store.
+
+use flow_core::engine::PageWriter;
+use flow_core::{Key, Result};
+
+use super::KeyedState;
+use crate::layout::{self, Field};
+use crate::store::{self, RunBuilder};
+use crate::timers::{Armed, DOMAINS, WakeUpBatch};
+use flow_core::engine::{PendingSnapshot, Snapshot};
+
+impl KeyedState {
+    /// Encodes what has changed. The rest of the work happens off this thread, while the state goes on changing.
+    pub fn snapshot(&mut self) -> Result<PendingSnapshot> {
+        self.flush()?;
+        match &mut self.lookup.store {
+            Some(store) => store.snapshot(),
+            None => Ok(Box::new(|| Ok(Snapshot::default()))),
+        }
+    }
+
+    /// Empties the cache into the store.
+    pub fn evict(&mut self) -> Result<()> {
+        // One cacheful of changes may be on its way to the store, not two.
+        self.lookup.store.as_mut().map_or(Ok(()), |store| store.tidy(true))?;
+        self.flush()?;
+        let mut wake_ups = [WakeUpBatch::default(), WakeUpBatch::default()];
+        for slot in self.cache.slots.iter().filter(|slot| slot.in_use) {
+            self.evicted.add(&slot.key, || self.share.even_share() / 4);
+            for domain in DOMAINS {
+                if let Some(timers) = slot.timers(domain)
+                    && let (Armed::Hot(_), Some(first)) = (timers.armed, timers.first())
+                {
+                    wake_ups[domain as usize].push(first.trigger, &slot.key, self.lookup.groups);
+                }
+            }
+        }
+        self.cache.clear();
+        self.share.report(self.cached_bytes());
+        self.cold.iter_mut().zip(wake_ups).try_for_each(|(cold, batch)| Ok(cold.add(batch, &self.resources)?))
+    }
+
+    /// Writes the changed keys to the store.
+    pub(super) fn flush(&mut self) -> Result<()> {
+        self.deselect();
+        if self.cache.len() == 0 {
+            self.cache.clear();
+        }
+        let mut dirty = std::mem::take(&mut self.cache.dirty);
+        // In the order of the slots, which is that of their memory.
+        dirty.sort_unstable();
+        let mut changes = RunBuilder::with_capacity(dirty.len());
+        let (mut stored_key, mut record) = (Vec::new(), Vec::new());
+        for slot in dirty {
+            self.cache.slots[slot].dirty = false;
+            if !self.cache.slots[slot].in_use {
+                continue;
+            }
+            record.clear();
+            self.encode(slot, &mut record, &mut changes)?;
+            let flushed = &mut self.cache.slots[slot];
+            stored_key.clear();
+            layout::put_record_key(&mut stored_key, &flushed.key, self.lookup.groups);
+            changes.put(&stored_key, &record);
+            let was_stored = std::mem::replace(&mut flushed.stored, !record.is_empty());
+            self.stored_keys = self.stored_keys + u64::from(flushed.stored) - u64::from(was_stored);
+            if record.is_empty() {
+                self.cache.remove(slot);
+            }
+        }
+        if self.stored_keys == 0 {
+            // Only deletions are left in it.
+            (self.lookup.store, self.cold) = Default::default();
+            return Ok(());
+        }
+        self.store_changes(changes)
+    }
+
+    pub(super) fn store_changes(&mut self, changes: RunBuilder) -> Result<()> {
+        if changes.is_empty() {
+            return Ok(());
+        }
+        let store = match &mut self.lookup.store {
+            Some(store) => store,
+            none => {
+                self.lineage.1 += 1;
+                none.insert(store::create(&self.resources, format!("{}-{}", self.lineage.0, self.lineage.1))?)
+            }
+        };
+        store.write(changes.finish())
+    }
+
+    fn encode(&mut self, slot: u32, record: &mut Vec<u8>, changes: &mut RunBuilder) -> Result<()> {
+        let source = &self.cache.slots[slot];
+        for domain in DOMAINS {
+            let timers = source.timers(domain).into_iter().flat_map(|timers| timers.iter());
+            timers.for_each(|timer| layout::put_timer(record, domain, timer));
+        }
+        for state in 0..self.states.len() {
+            let id = self.states[state].0;
+            let mut pages =
+                Pages { changes, key: &self.cache.slots[slot].key, groups: self.lookup.groups, state: id };
+            layout::put_state(record, id, |out| self.cache.columns[state].encode(slot, out, &mut pages))
+                .map_err(|source| self.codec_error(state, slot, source))?;
+        }
+        Ok(())
+    }
+
+    /// Brings the selected key into the cache, if the store has it.
+    #[cold]
+    pub(super) fn load(&mut self) -> Result<()> {
+        let (lookup, mut record) = (&mut self.lookup, Vec::new());
+        lookup.stored_key.clear();
+        layout::put_record_key(&mut lookup.stored_key, &lookup.key, lookup.groups);
+        if !lookup.get(&mut record)? {
+            return Ok(());
+        }
+        let slot = self.cache.insert(lookup.key.clone());
+        self.cache.slots[slot].stored = true;
+        self.selected = Some(slot);
+        self.evicted.forget_one();
+        for field in layout::fields(&record) {
+            match field? {
+                Field::Timer(domain, timer) => {
+                    let timers = self.cache.slots[slot].timers_mut(domain);
+                    timers.insert(timer);
+                    if !timers.armed.covers(timer.trigger) {
+                        timers.armed = Armed::Cold(timer.trigger);
+                    }
+                }
+                Field::State { id, bytes } => {
+                    if let Some(state) = self.states.iter().position(|(known, _)| *known == id) {
+                        let decoded = self.cache.columns[state].decode(slot, bytes);
+                        decoded.map_err(|source| self.codec_error(state, slot, source))?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+struct Pages<'a> {
+    changes: &'a mut RunBuilder,
+    key: &'a Key,
+    groups: u16,
+    state: u32,
+}
+
+impl Pages<'_> {
+    fn change(&mut self, page: u64, value: &[u8]) {
+        let mut stored_key = Vec::new();
+        layout::put_page_key(&mut stored_key, self.key, self.groups, self.state, page);
+        self.changes.put(&stored_key, value);
+    }
+}
+
+impl PageWriter for Pages<'_> {
+    fn put(&mut self, page: u64, bytes: &[u8]) {
+        self.change(page, &[&[layout::PAGE], bytes].concat());
+    }
+
+    fn delete(&mut self, page: u64) {
+        self.change(page, &[]);
+    }
+}

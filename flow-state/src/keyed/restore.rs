@@ -1,0 +1,123 @@
+//! Fills empty state from the snapshots of a checkpoint, however they divided the key groups.
+
+use flow_core::engine::codec::CodecError;
+use flow_core::{Error, Key, Result};
+
+use super::KeyedState;
+use crate::layout::{self, Field};
+use crate::store::{self, RunBuilder};
+use crate::timers::WakeUpBatch;
+
+/// A snapshot to restore from, and the key groups that it holds.
+#[derive(Clone)]
+pub struct StoredPiece {
+    pub groups: std::ops::Range<u16>,
+    pub snapshot: flow_core::engine::Snapshot,
+}
+
+/// Makes the error for a stored value of a state, given by its index, that the code cannot read.
+type Mismatch<'a> = &'a dyn Fn(usize, &Key, CodecError) -> Error;
+
+/// What a restore has collected and not yet passed on.
+struct Collected {
+    copied: Option<RunBuilder>,
+    wake_ups: [WakeUpBatch; 2],
+}
+
+impl KeyedState {
+    /// Reads every stored key of the owned groups once: to rebuild the index of timers, and to find a value
+    /// that no longer decodes now rather than days later. States and timer streams in `dropped` are left out.
+    pub fn restore(&mut self, pieces: &[StoredPiece], dropped: &[u32], mismatch: Mismatch<'_>) -> Result<()> {
+        let owned = self.owned_groups.clone();
+        let shared =
+            |piece: &StoredPiece| piece.groups.start.max(owned.start)..piece.groups.end.min(owned.end);
+        for piece in
+            pieces.iter().filter(|piece| !shared(piece).is_empty() && !piece.snapshot.files.is_empty())
+        {
+            // Carrying on in the same files saves copying them now and uploading them again later.
+            let adopt = piece.groups == owned
+                && dropped.is_empty()
+                && store::can_adopt(&self.resources, &piece.snapshot);
+            let mut source = store::open(&self.resources, &piece.snapshot, adopt)?;
+            let copied = (!adopt).then(|| RunBuilder::with_capacity(0));
+            let mut collected = Collected { copied, wake_ups: Default::default() };
+            let limit = (self.share.even_share() / 4).clamp(64 << 10, 256 << 20);
+            source.scan(shared(piece), &mut |key, value| {
+                self.restore_entry(key, value, dropped, mismatch, &mut collected)?;
+                let wake_ups: usize = collected.wake_ups.iter().map(WakeUpBatch::bytes).sum();
+                if wake_ups + collected.copied.as_ref().map_or(0, RunBuilder::bytes) > limit {
+                    self.pass_on(&mut collected)?;
+                }
+                Ok(())
+            })?;
+            self.pass_on(&mut collected)?;
+            if adopt {
+                self.lookup.store = Some(source);
+            }
+        }
+        Ok(())
+    }
+
+    fn restore_entry(
+        &mut self,
+        stored_key: &[u8],
+        value: &[u8],
+        dropped: &[u32],
+        mismatch: Mismatch<'_>,
+        collected: &mut Collected,
+    ) -> Result<()> {
+        let check =
+            |id: u32, key: &Key, bytes: &[u8]| match self.states.iter().position(|(known, _)| *known == id) {
+                Some(state) => {
+                    self.cache.columns[state].check(bytes).map_err(|error| mismatch(state, key, error))
+                }
+                None => Ok(()),
+            };
+        if let Some((&layout::PAGE, page)) = value.split_first() {
+            let (key, id) = layout::parse_page_key(stored_key)?;
+            if !dropped.contains(&id) {
+                check(id, &key, page)?;
+                collected.copied.iter_mut().for_each(|copied| copied.put(stored_key, value));
+            }
+            return Ok(());
+        }
+        let key = layout::parse_record_key(stored_key)?;
+        let (mut kept, mut any, mut woken) = (Vec::new(), false, [false; 2]);
+        for field in layout::fields(value) {
+            let field = field?;
+            if dropped.contains(&field.id()) {
+                continue;
+            }
+            match field {
+                Field::State { id, bytes } => check(id, &key, bytes)?,
+                Field::Timer(domain, timer) => {
+                    self.holds.add(domain, timer);
+                    // Timers are stored in order, so the first of a domain is its earliest.
+                    if !std::mem::replace(&mut woken[domain as usize], true) {
+                        collected.wake_ups[domain as usize].push(timer.trigger, &key, self.lookup.groups);
+                    }
+                }
+            }
+            any = true;
+            if collected.copied.is_some() {
+                layout::put_field(&mut kept, field);
+            }
+        }
+        if any {
+            self.stored_keys += 1;
+            self.evicted.add(&key, || self.share.even_share() / 4);
+            collected.copied.iter_mut().for_each(|copied| copied.put(stored_key, &kept));
+        }
+        Ok(())
+    }
+
+    fn pass_on(&mut self, collected: &mut Collected) -> Result<()> {
+        for (cold, batch) in self.cold.iter_mut().zip(std::mem::take(&mut collected.wake_ups)) {
+            cold.add(batch, &self.resources)?;
+        }
+        match &mut collected.copied {
+            Some(copied) => self.store_changes(std::mem::replace(copied, RunBuilder::with_capacity(0))),
+            None => Ok(()),
+        }
+    }
+}

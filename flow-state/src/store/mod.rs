@@ -1,0 +1,81 @@
+//! Encoded state: a sorted map of bytes that is written a run at a time and can be snapshotted.
+
+mod memory;
+#[cfg(feature = "rocksdb")]
+mod rocks;
+#[cfg(feature = "rocksdb")]
+mod rocks_options;
+mod run;
+
+use std::ops::Range;
+
+use flow_core::Result;
+pub(crate) use run::{Run, RunBuilder};
+
+use crate::error::StateError;
+use crate::resources::{Resources, StateBackend};
+use flow_core::engine::{PendingSnapshot, Snapshot};
+
+pub(crate) const RUNS_FORMAT: &str = "runs/1";
+const ROCKSDB_FORMAT: &str = "rocksdb/1";
+
+pub(crate) type Visit<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> Result<()>;
+
+pub(crate) trait Store: Send {
+    /// Replaces `value` with what is stored under `key`, and says whether there is anything.
+    fn get(&mut self, key: &[u8], value: &mut Vec<u8>) -> Result<bool>;
+    /// Visits the entries of some key groups in order.
+    fn scan(&mut self, groups: Range<u16>, visit: Visit<'_>) -> Result<()>;
+    /// Applies changes. Reads see them at once.
+    fn write(&mut self, changes: Run) -> Result<()>;
+    /// Holds exactly the writes made before this call.
+    fn snapshot(&mut self) -> Result<PendingSnapshot>;
+    /// Frees the memory of writes that are done, or with `wait` of all, and reports any that failed.
+    fn tidy(&mut self, _wait: bool) -> Result<()> {
+        Ok(())
+    }
+}
+
+pub(crate) fn create(resources: &Resources, lineage: String) -> Result<Box<dyn Store>> {
+    match resources.backend {
+        StateBackend::Memory => Ok(Box::new(memory::MemoryStore::new(lineage))),
+        #[cfg(feature = "rocksdb")]
+        StateBackend::RocksDb => Ok(Box::new(rocks::RocksStore::create(resources, lineage)?)),
+        #[cfg(not(feature = "rocksdb"))]
+        StateBackend::RocksDb => Err(StateError::NoRocksDb.into()),
+    }
+}
+
+/// Whether the files of `format` are read from a folder rather than from memory.
+pub fn needs_folder(format: &str) -> bool {
+    format == ROCKSDB_FORMAT
+}
+
+/// Whether a store of this backend can carry on in the files of `snapshot`.
+pub(crate) fn can_adopt(resources: &Resources, snapshot: &Snapshot) -> bool {
+    snapshot.format == if resources.backend == StateBackend::Memory { RUNS_FORMAT } else { ROCKSDB_FORMAT }
+}
+
+/// Opens a snapshot. Only one store may have it open `for_writing`, and then no other at all.
+#[cfg_attr(not(feature = "rocksdb"), expect(unused_variables))]
+pub(crate) fn open(resources: &Resources, snapshot: &Snapshot, for_writing: bool) -> Result<Box<dyn Store>> {
+    let lineage = snapshot.files.first().and_then(|file| file.name.split_once('/'));
+    let lineage = lineage.ok_or(StateError::Damaged { what: "a snapshot has no files" })?.0.to_owned();
+    match snapshot.format.as_str() {
+        RUNS_FORMAT => Ok(Box::new(memory::MemoryStore::open(lineage, snapshot)?)),
+        #[cfg(feature = "rocksdb")]
+        ROCKSDB_FORMAT => Ok(Box::new(rocks::RocksStore::open(resources, lineage, snapshot, for_writing)?)),
+        #[cfg(not(feature = "rocksdb"))]
+        ROCKSDB_FORMAT => Err(StateError::NoRocksDb.into()),
+        format => Err(StateError::UnknownFormat { format: format.to_owned() }.into()),
+    }
+}
+
+/// Fails if this build cannot have the backend.
+pub(crate) fn check_available(backend: StateBackend) -> Result<()> {
+    match backend {
+        #[cfg(not(feature = "rocksdb"))]
+        StateBackend::RocksDb => Err(StateError::NoRocksDb.into()),
+        _ => Ok(()),
+    }
+}

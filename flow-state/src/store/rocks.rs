@@ -1,0 +1,241 @@
+//! A store in RocksDB. A thread of its own turns each run into a table file and ingests it, so there is no
+//! write-ahead log, no memtable to flush, and no write on the worker's thread.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use flow_core::Result;
+use rocksdb::checkpoint::Checkpoint;
+use rocksdb::{DB, IngestExternalFileOptions, Options, ReadOptions, SstFileWriter};
+
+use super::{ROCKSDB_FORMAT, Run, Store, Visit, rocks_options};
+use crate::error::StateError;
+use crate::resources::Resources;
+use flow_core::engine::{FileContent, Folder, PendingSnapshot, Snapshot, SnapshotFile};
+
+/// Runs that may wait to be written before the worker does.
+const MAX_UNWRITTEN: usize = 2;
+/// Each of these files may cost a read a look-up, so writing waits for compaction past this many.
+const MAX_UNCOMPACTED: u64 = 24;
+
+pub(super) struct RocksStore {
+    shared: Arc<Shared>,
+    /// Oldest first. Reads look here before RocksDB.
+    unwritten: VecDeque<(Arc<Run>, Receiver<Result<()>>)>,
+    writer: Option<(SyncSender<Order>, JoinHandle<()>)>,
+    reading: ReadOptions,
+}
+
+struct Shared {
+    db: DB,
+    options: Options,
+    lineage: String,
+    closing: AtomicBool,
+    folder: Folder,
+    resources: Resources,
+}
+
+enum Order {
+    Write(Arc<Run>, Sender<Result<()>>),
+    Snapshot(Sender<Result<Snapshot>>),
+}
+
+impl RocksStore {
+    pub(super) fn create(resources: &Resources, lineage: String) -> Result<Self> {
+        Self::start(resources, lineage, Arc::new(resources.new_folder()?), true)
+    }
+
+    pub(super) fn open(
+        resources: &Resources,
+        lineage: String,
+        snapshot: &Snapshot,
+        for_writing: bool,
+    ) -> Result<Self> {
+        match snapshot.files.iter().find(|file| file.name.ends_with("/CURRENT")).map(|file| &file.content) {
+            Some(FileContent::Path(_, folder)) => {
+                Self::start(resources, lineage, folder.clone(), for_writing)
+            }
+            _ => Err(StateError::Damaged { what: "a RocksDB snapshot has no CURRENT file" }.into()),
+        }
+    }
+
+    fn start(resources: &Resources, lineage: String, folder: Folder, for_writing: bool) -> Result<Self> {
+        let (options, path) = (rocks_options::options(&resources.budget), (*folder).as_ref());
+        let db = if for_writing {
+            DB::open(&options, path)
+        } else {
+            DB::open_for_read_only(&options, path, false)
+        };
+        let db =
+            db.map_err(|error| StateError::RocksDb { path: path.to_owned(), message: error.into_string() })?;
+        let closing = AtomicBool::new(false);
+        let shared = Arc::new(Shared { db, options, lineage, closing, folder, resources: resources.clone() });
+        let (orders, inbox) = mpsc::sync_channel(MAX_UNWRITTEN + 4);
+        let thread = std::thread::Builder::new().name("flow-rocksdb".to_owned()).spawn({
+            let shared = shared.clone();
+            move || shared.serve(&inbox)
+        });
+        let thread = thread.map_err(StateError::io(shared.path()))?;
+        Ok(Self {
+            shared,
+            unwritten: VecDeque::new(),
+            writer: Some((orders, thread)),
+            reading: ReadOptions::default(),
+        })
+    }
+
+    fn order(&self, order: Order) {
+        // If the thread is gone, so is the order's reply channel, and waiting on that reports it.
+        self.writer.as_ref().map(|(orders, _)| orders.send(order));
+    }
+
+    /// Forgets the runs that are written, waiting until at most `at_most` are left.
+    fn settle(&mut self, at_most: usize) -> Result<()> {
+        while let Some((_, reply)) = self.unwritten.front() {
+            match reply.try_recv() {
+                Ok(outcome) => outcome?,
+                Err(_) if self.unwritten.len() <= at_most => break,
+                Err(_) => reply.recv().map_err(|_| self.shared.failure("its writer stopped"))??,
+            }
+            self.unwritten.pop_front();
+        }
+        Ok(())
+    }
+}
+
+impl Store for RocksStore {
+    fn get(&mut self, key: &[u8], value: &mut Vec<u8>) -> Result<bool> {
+        if let Some(newest) = self.unwritten.iter().rev().find_map(|(run, _)| run.get(key)) {
+            newest.clone_into(value);
+        } else {
+            let stored =
+                self.shared.db.get_pinned_opt(key, &self.reading).map_err(|e| self.shared.failure(e))?;
+            stored.as_deref().unwrap_or_default().clone_into(value);
+        }
+        Ok(!value.is_empty())
+    }
+
+    fn scan(&mut self, groups: Range<u16>, visit: Visit<'_>) -> Result<()> {
+        self.settle(0)?;
+        let mut options = ReadOptions::default();
+        options.fill_cache(false);
+        options.set_iterate_upper_bound(groups.end.to_be_bytes());
+        let mut entries = self.shared.db.raw_iterator_opt(options);
+        entries.seek(groups.start.to_be_bytes());
+        while let Some((key, value)) = entries.item() {
+            visit(key, value)?;
+            entries.next();
+        }
+        Ok(entries.status().map_err(|error| self.shared.failure(error))?)
+    }
+
+    fn write(&mut self, changes: Run) -> Result<()> {
+        let (changes, (done, reply)) = (Arc::new(changes), mpsc::channel());
+        self.order(Order::Write(changes.clone(), done));
+        self.unwritten.push_back((changes, reply));
+        self.settle(MAX_UNWRITTEN)
+    }
+
+    fn snapshot(&mut self) -> Result<PendingSnapshot> {
+        let (done, reply) = mpsc::channel();
+        self.order(Order::Snapshot(done));
+        let stopped = self.shared.failure("its writer stopped");
+        Ok(Box::new(move || reply.recv().map_err(|_| stopped)?))
+    }
+
+    fn tidy(&mut self, wait: bool) -> Result<()> {
+        self.settle(if wait { 0 } else { usize::MAX })
+    }
+}
+
+impl Drop for RocksStore {
+    fn drop(&mut self) {
+        self.shared.closing.store(true, Relaxed);
+        if let Some((orders, thread)) = self.writer.take() {
+            drop(orders);
+            let _ = thread.join();
+        }
+    }
+}
+
+impl Shared {
+    fn path(&self) -> &std::path::Path {
+        (*self.folder).as_ref()
+    }
+
+    fn failure(&self, message: impl ToString) -> StateError {
+        StateError::RocksDb { path: self.path().to_owned(), message: message.to_string() }
+    }
+
+    /// Stops at the first failed write, since a snapshot after it would lack that write.
+    fn serve(&self, orders: &Receiver<Order>) {
+        let mut failure: Option<String> = None;
+        for order in orders {
+            match (order, &failure) {
+                (Order::Write(_, done), Some(message)) => drop(done.send(Err(self.failure(message).into()))),
+                (Order::Snapshot(done), Some(message)) => drop(done.send(Err(self.failure(message).into()))),
+                (Order::Write(changes, done), None) => {
+                    failure = self.ingest(&changes).err();
+                    drop(changes);
+                    drop(
+                        done.send(
+                            failure.as_ref().map_or(Ok(()), |message| Err(self.failure(message).into())),
+                        ),
+                    );
+                }
+                (Order::Snapshot(done), None) => drop(done.send(self.snapshot())),
+            }
+        }
+    }
+
+    fn ingest(&self, changes: &Run) -> Result<(), String> {
+        let property = |name: &str| self.db.property_int_value(name).ok().flatten().unwrap_or(0);
+        while property("rocksdb.num-files-at-level0") > MAX_UNCOMPACTED
+            && property("rocksdb.num-running-compactions") > 0
+            && !self.closing.load(Relaxed)
+        {
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        let path = self.path().join("incoming");
+        let mut table = SstFileWriter::create(&self.options);
+        table.open(&path)?;
+        for (key, value) in changes.iter() {
+            if self.closing.load(Relaxed) {
+                return Err("the store was closed".to_owned());
+            }
+            if value.is_empty() { table.delete(key)? } else { table.put(key, value)? }
+        }
+        table.finish()?;
+        let mut how = IngestExternalFileOptions::default();
+        how.set_move_files(true);
+        Ok(self.db.ingest_external_file_opts(&how, vec![path])?)
+    }
+
+    fn snapshot(&self) -> Result<Snapshot> {
+        let parent = Arc::new(self.resources.new_folder()?);
+        // RocksDB wants to create the folder itself.
+        std::fs::remove_dir(parent.path()).map_err(StateError::io(parent.path()))?;
+        let linked =
+            Checkpoint::new(&self.db).and_then(|checkpoint| checkpoint.create_checkpoint(parent.path()));
+        linked.map_err(|error| self.failure(error))?;
+        let mut files = Vec::new();
+        for entry in std::fs::read_dir(parent.path()).map_err(StateError::io(parent.path()))? {
+            let entry = entry.map_err(StateError::io(parent.path()))?;
+            let name = entry.file_name().to_string_lossy().into_owned();
+            // The log is empty, and options come from the code.
+            if !name.ends_with(".log") && !name.starts_with("OPTIONS") {
+                files.push(SnapshotFile {
+                    immutable: name.ends_with(".sst"),
+                    name: format!("{}/{name}", self.lineage),
+                    content: FileContent::Path(entry.path(), parent.clone()),
+                });
+            }
+        }
+        Ok(Snapshot { format: ROCKSDB_FORMAT.to_owned(), files })
+    }
+}

@@ -1,0 +1,45 @@
+//! How RocksDB is set up: for point reads, and for writes that arrive as whole sorted files.
+
+use rocksdb::{
+    BlockBasedIndexType, BlockBasedOptions, DBCompactionStyle, DBCompressionType, LogLevel, Options,
+    UniversalCompactOptions,
+};
+
+use crate::MemoryBudget;
+
+pub(super) fn options(budget: &MemoryBudget) -> Options {
+    let mut table = BlockBasedOptions::default();
+    table.set_block_cache(budget.block_cache());
+    table.set_bloom_filter(10.0, false);
+    // Indexes and filters count against the budget, in pieces small enough to be read again cheaply.
+    table.set_cache_index_and_filter_blocks(true);
+    table.set_index_type(BlockBasedIndexType::TwoLevelIndexSearch);
+    table.set_partition_filters(true);
+    table.set_pin_top_level_index_and_filter(true);
+    // Fixed, so that a newer RocksDB does not change what checkpoints hold.
+    table.set_format_version(6);
+
+    // The cache has merged repeated writes already, so rewriting as little as possible matters most.
+    let mut universal = UniversalCompactOptions::default();
+    universal.set_size_ratio(20);
+    universal.set_max_size_amplification_percent(150);
+
+    let mut options = Options::default();
+    options.create_if_missing(true);
+    options.set_block_based_table_factory(&table);
+    options.set_compression_type(DBCompressionType::Lz4);
+    options.set_compaction_style(DBCompactionStyle::Universal);
+    options.set_universal_compaction_options(&universal);
+    options.set_level_zero_file_num_compaction_trigger(8);
+    options.set_target_file_size_base(128 << 20);
+    options.set_write_buffer_size(1 << 20);
+    options.set_max_open_files(512);
+    options.set_max_file_opening_threads(1);
+    options.set_max_manifest_file_size(1 << 20);
+    options.set_log_level(LogLevel::Warn);
+    options.set_keep_log_file_num(1);
+    options.set_max_log_file_size(1 << 20);
+    options.set_stats_dump_period_sec(0);
+    options.set_stats_persist_period_sec(0);
+    options
+}
