@@ -164,6 +164,12 @@ impl KeyContext<'_> {
         Ok(())
     }
 
+    /// [Rejects](Self::reject) an error that is a [`BadRow`], and returns any other.
+    #[cold]
+    pub fn reject_if_bad_row(&mut self, error: crate::BoxError) -> Fallible {
+        self.reject(*error.downcast()?)
+    }
+
     /// Keeps this worker's output watermark at or before `time`, until the next call; `None` lets it go.
     /// After a restart, set it again in `open` from [`WorkerState`](crate::WorkerState).
     pub fn hold_watermark(&mut self, time: Option<Timestamp>) {

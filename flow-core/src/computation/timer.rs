@@ -65,6 +65,17 @@ impl TimerStream {
         ctx.backend.set_timer(self.domain, TimerEntry { trigger, stream: self.id, event_time });
     }
 
+    /// Keeps a single timer for the current key: the one that it has, or one at `trigger` if that is earlier.
+    #[inline]
+    pub fn set_if_earlier(self, ctx: &mut KeyContext, trigger: Timestamp) {
+        match ctx.backend.first_timer(self.domain, self.id) {
+            Some(first) if first <= trigger => return,
+            Some(first) => self.cancel(ctx, first),
+            None => {}
+        }
+        self.set(ctx, trigger);
+    }
+
     /// Cancels the current key's timer at `trigger`, if there is one.
     #[inline]
     pub fn cancel(self, ctx: &mut KeyContext, trigger: Timestamp) {

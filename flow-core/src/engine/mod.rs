@@ -23,6 +23,7 @@ pub use declarations::{
 };
 pub use driver::{Driver, Factory, Outputs, Placement};
 pub use dynamic::{DynamicInput, Payload, RecordType, Untyped};
+pub(crate) use row_reader::RowReader;
 pub use slab::Slab;
 pub use snapshot::{FileContent, Folder, PendingSnapshot, Snapshot, SnapshotFile};
 

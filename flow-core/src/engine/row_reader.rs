@@ -7,7 +7,7 @@ use serde_json::Error;
 
 use crate::{Row, Value};
 
-pub(super) struct RowReader<'a>(pub(super) &'a Row);
+pub(crate) struct RowReader<'a>(pub(crate) &'a Row);
 
 macro_rules! from_only_column {
     ($($method:ident)*) => {$(

@@ -22,6 +22,7 @@ impl Serialize for Value {
             (Self::Null, _) => serializer.serialize_unit(),
             (Self::Bool(flag), _) => serializer.serialize_bool(*flag),
             (Self::Int(number), _) => serializer.serialize_i64(*number),
+            (Self::Double(number), true) if !number.is_finite() => serializer.collect_str(self),
             (Self::Double(number), _) => serializer.serialize_f64(*number),
             (Self::String(text), _) => serializer.serialize_str(text),
             (Self::List(items), _) => items.serialize(serializer),

@@ -92,6 +92,11 @@ impl Row {
         })
     }
 
+    /// The row as a serde type whose fields are named like its columns.
+    pub fn read_as<T: serde::de::DeserializeOwned>(&self) -> crate::Fallible<T> {
+        Ok(T::deserialize(crate::engine::RowReader(self))?)
+    }
+
     /// Changes the value of `column`, checking its type.
     pub fn set(&mut self, column: &str, value: impl Into<Value>) -> Result<(), RowError> {
         let index = self.schema.require(column)?;

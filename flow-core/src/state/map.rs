@@ -114,6 +114,15 @@ impl<K: Data + Ord, V: Data> MapState<K, V> {
         Ok(entry.map(|(key, value)| (key, value)))
     }
 
+    /// The entry with the least key that is at least `key`.
+    pub fn ceiling<'a>(&self, ctx: &'a mut KeyContext, key: &K) -> Result<Option<(&'a K, &'a V)>> {
+        let Some((entries, pages)) = self.read(ctx) else { return Ok(None) };
+        let place = entries.find(key, pages)?;
+        let runs_over = place.index == entries.page(place.page, false, pages)?.len() && place.page + 1 < entries.page_count();
+        let (page, index) = if runs_over { (place.page + 1, 0) } else { (place.page, place.index) };
+        Ok(entries.page(page, false, pages)?.get(index).map(|(key, value)| (key, value)))
+    }
+
     /// Removes and returns the entry with the least key, if that key meets `condition`.
     #[inline]
     pub fn pop_first_if(

@@ -1,0 +1,60 @@
+//! What can go wrong with files.
+
+use std::path::Path;
+
+use flow_core::{BoxError, Error, ErrorKind};
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum FileError {
+    #[error("cannot read {file}: {source}; check the source's `path`, and that the file is whole")]
+    Read { file: String, source: std::io::Error },
+    #[error("no file matches {pattern}; check the source's `path`, or set `follow` to wait for files")]
+    NoMatch { pattern: String },
+    #[error("{pattern} is not a valid pattern: {source}")]
+    Pattern { pattern: String, source: glob::PatternError },
+    #[error("the name of {file} is not UTF-8; rename it")]
+    Name { file: String },
+    #[error("`{label}` is not an encoding; try utf-8, utf-16le, windows-1252 or shift_jis")]
+    UnknownEncoding { label: String },
+    #[error("{file}:{line}: the text is not valid {encoding}; correct the source's `encoding`")]
+    Malformed { file: String, line: u64, encoding: &'static str },
+    #[error("{file} {change} since it was read; put it back as it was, give new rows a new file, or start over with `--fresh`")]
+    Changed { file: String, change: &'static str },
+    #[error("cannot write {file}: {source}; make room or mend the rights, then run again to resume")]
+    Write { file: String, source: std::io::Error },
+    #[error("{folder} holds earlier output, such as {example}; move it away, or give the sink another `path`")]
+    Used { folder: String, example: String },
+    #[error("{file} is gone, though the checkpoint holds its rows; put it back, or start over with `--fresh`")]
+    Lost { file: String },
+    #[error("{file} was committed after checkpoint {checkpoint}, the newest that is left, so its rows would come twice; restore the newer checkpoints, or remove such files")]
+    Ahead { file: String, checkpoint: u64 },
+    #[error("the checkpoint holds {what} that this release cannot read; use the release, and the kind of connector, that wrote it")]
+    Unreadable { what: &'static str },
+}
+
+impl FileError {
+    pub(crate) fn reading(file: &str) -> impl Fn(std::io::Error) -> BoxError {
+        |source| Self::Read { file: file.to_owned(), source }.boxed()
+    }
+
+    pub(crate) fn writing(path: &Path) -> impl Fn(std::io::Error) -> BoxError {
+        |source| Self::Write { file: path.display().to_string(), source }.boxed()
+    }
+
+    pub(crate) fn boxed(self) -> BoxError {
+        Error::from(self).into()
+    }
+}
+
+impl From<FileError> for Error {
+    fn from(error: FileError) -> Self {
+        use FileError::*;
+        let kind = match error {
+            Read { .. } | NoMatch { .. } | Name { .. } | Malformed { .. } | Changed { .. } => ErrorKind::Input,
+            Pattern { .. } | UnknownEncoding { .. } | Used { .. } => ErrorKind::Invalid,
+            Write { .. } => ErrorKind::Unavailable,
+            Lost { .. } | Ahead { .. } | Unreadable { .. } => ErrorKind::Damaged,
+        };
+        Self::new(kind, error)
+    }
+}

@@ -1,0 +1,10 @@
+//! Files and standard streams: [`FileSource`], the exactly-once [`FileSink`], and [`StdoutSink`].
+
+mod error;
+mod sink;
+mod source;
+mod stdout;
+
+pub use sink::FileSink;
+pub use source::FileSource;
+pub use stdout::StdoutSink;

@@ -1,0 +1,94 @@
+//! The first phase: one worker writing hidden files.
+
+use std::fs::File;
+use std::io::Write;
+
+use flow_core::{Fallible, Message, Prepared, SinkContext, SinkWriter, Timestamp};
+use flow_format::Encoder;
+
+use super::FileSink;
+use super::part::{self, Part};
+use crate::error::FileError;
+
+const WRITE_AT: usize = 128 << 10;
+
+pub(super) struct Writer<E> {
+    sink: FileSink<E>,
+    context: SinkContext,
+    open: Option<Open>,
+    buffer: Vec<u8>,
+    /// The number and size of each file that was closed since the last checkpoint.
+    closed: Vec<(u64, u64)>,
+    files: u64,
+}
+
+struct Open {
+    file: File,
+    size: u64,
+    since: Option<Timestamp>,
+}
+
+impl<E> Writer<E> {
+    pub(super) fn new(sink: FileSink<E>, context: SinkContext) -> Self {
+        Self { sink, context, open: None, buffer: Vec::new(), closed: Vec::new(), files: 0 }
+    }
+
+    fn path(&self) -> std::path::PathBuf {
+        self.sink.folder.0.join(part::hidden_name(&self.context, self.files))
+    }
+
+    fn flush(&mut self) -> Fallible {
+        if let Some(open) = &mut self.open {
+            open.size += self.buffer.len() as u64;
+            open.file.write_all(&self.buffer).map_err(|error| FileError::writing(&self.path())(error))?;
+            self.buffer.clear();
+        }
+        Ok(())
+    }
+
+    fn close(&mut self) -> Fallible {
+        self.flush()?;
+        self.closed.extend(self.open.take().map(|open| (self.files, open.size)));
+        Ok(())
+    }
+
+    fn describe(&self, checkpoint: u64, (number, size): (u64, u64), still_open: bool) -> Vec<u8> {
+        let committed = part::committed_name(&self.context, checkpoint, number, &self.sink.extension);
+        Part { hidden: part::hidden_name(&self.context, number), committed, size, still_open }.to_bytes()
+    }
+}
+
+impl<T, E: Encoder<T>> SinkWriter<T> for Writer<E> {
+    fn write(&mut self, messages: &mut std::vec::Drain<'_, Message<T>>) -> Fallible {
+        for message in messages {
+            if self.open.is_none() {
+                self.files += 1;
+                let file = File::create_new(self.path()).map_err(FileError::writing(&self.path()))?;
+                self.open = Some(Open { file, size: 0, since: None });
+                self.sink.encoder.start_file(&message.value, &mut self.buffer);
+            }
+            self.sink.encoder.encode(&message.value, &mut self.buffer)?;
+            self.buffer.push(b'\n');
+            let size = self.open.as_ref().map_or(0, |open| open.size) + self.buffer.len() as u64;
+            if self.sink.roll_size.is_some_and(|limit| size >= limit) {
+                self.close()?;
+            } else if self.buffer.len() >= WRITE_AT {
+                self.flush()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn tick(&mut self, now: Timestamp) -> Fallible {
+        let due = self.open.as_mut().zip(self.sink.roll_age).map(|(open, age)| *open.since.get_or_insert(now) + age);
+        if due.is_some_and(|due| due <= now) { self.close() } else { Ok(()) }
+    }
+
+    fn prepare(&mut self, checkpoint: u64, last: bool) -> Fallible<Vec<Prepared>> {
+        let rolls = self.sink.roll_size.is_some() || self.sink.roll_age.is_some();
+        if rolls && !last { self.flush()? } else { self.close()? }
+        let closed = std::mem::take(&mut self.closed).into_iter().map(|file| Prepared::new(self.describe(checkpoint, file, false)));
+        let open = self.open.iter().map(|open| Prepared::still_open(self.describe(checkpoint, (self.files, open.size), true)));
+        Ok(closed.chain(open).collect())
+    }
+}

@@ -1,0 +1,93 @@
+//! Files as a source.
+
+mod input;
+mod listing;
+mod partition;
+mod position;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use encoding_rs::Encoding;
+use flow_core::{Fallible, Partition, Record, Result, Source, SourceContext};
+use flow_format::{Json, TextFormat};
+use serde::de::DeserializeOwned;
+
+use crate::error::FileError;
+use partition::FilePartition;
+
+/// Leaves most of the usual limit of 256 descriptors to state, sinks and other sources.
+const MAX_OPEN: usize = 48;
+
+/// Reads a file, the files under a folder, those that match a glob, or with the path `-` standard input.
+///
+/// Each file is a partition. Names that start with `.` or `_` are passed over in a folder or a glob. Gzip and
+/// zstd are recognised by their content, UTF-8 and UTF-16 by a byte-order mark. A file that has shrunk or
+/// been replaced since the checkpoint is an error.
+#[must_use]
+pub struct FileSource<T> {
+    path: PathBuf,
+    base: PathBuf,
+    format: Arc<dyn TextFormat<Record = T>>,
+    encoding: Option<&'static Encoding>,
+    follow: bool,
+}
+
+impl FileSource<()> {
+    /// Reads JSON objects as `T`.
+    pub fn json<T: Record + DeserializeOwned>(path: impl Into<PathBuf>) -> FileSource<T> {
+        FileSource::new(path, Json::new())
+    }
+}
+
+impl<T: Record> FileSource<T> {
+    /// Reads `path` in `format`.
+    pub fn new(path: impl Into<PathBuf>, format: impl TextFormat<Record = T>) -> Self {
+        Self { path: path.into(), base: PathBuf::new(), format: Arc::new(format), encoding: None, follow: false }
+    }
+
+    /// Starts a relative path at `base`. Checkpoints name files without it, so the whole folder can move.
+    pub fn relative_to(self, base: impl Into<PathBuf>) -> Self {
+        Self { base: base.into(), ..self }
+    }
+
+    /// Never ends: waits for files to grow and for new ones. A last line counts once it has its line end.
+    pub fn follow(self, follow: bool) -> Self {
+        Self { follow, ..self }
+    }
+
+    /// Reads files without a byte-order mark in this encoding, such as `windows-1252`, rather than UTF-8.
+    pub fn encoding(self, label: &str) -> Result<Self> {
+        let named = |label: &str| Encoding::for_label_no_replacement(label.as_bytes());
+        let encoding = named(label).or_else(|| named(&label.replace(['-', '_'], "")));
+        Ok(Self { encoding: Some(encoding.ok_or_else(|| FileError::UnknownEncoding { label: label.to_owned() })?), ..self })
+    }
+}
+
+impl<T: Record> Source for FileSource<T> {
+    type Record = T;
+
+    fn partitions(&self) -> Fallible<Vec<String>> {
+        listing::list(&self.base, &self.path, self.follow)
+    }
+
+    fn open(&self, context: &SourceContext<'_>) -> Fallible<Box<dyn Partition<T>>> {
+        Ok(Box::new(FilePartition::open(self, context)?))
+    }
+
+    fn is_bounded(&self) -> bool {
+        !self.follow || self.path.as_os_str() == input::STDIN
+    }
+
+    fn max_open(&self) -> usize {
+        MAX_OPEN
+    }
+
+    fn check_finished(&self, partition: &str, position: &[u8]) -> Fallible {
+        FilePartition::check_finished(self, partition, position)
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.format.file_warnings()
+    }
+}

@@ -1,0 +1,34 @@
+//! A place in a file, and enough of the file's content to notice that it has been replaced.
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::FileError;
+
+const VERSION: u8 = 1;
+/// How much is hashed of the text's start, and of what comes just before the place.
+pub(super) const SAMPLE: usize = 512;
+
+/// Stored as the version's byte, then JSON.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Position {
+    /// In the text as UTF-8, after decompression and without a byte-order mark.
+    pub(super) offset: u64,
+    pub(super) line: u64,
+    pub(super) head: u64,
+    pub(super) tail: u64,
+    /// The file's own size, if all of it had been read.
+    pub(super) size_when_read: Option<u64>,
+    /// What the format had learned, such as the header.
+    pub(super) format: String,
+}
+
+impl Position {
+    pub(super) fn to_bytes(&self) -> Vec<u8> {
+        [vec![VERSION], serde_json::to_vec(self).unwrap_or_default()].concat()
+    }
+
+    pub(super) fn from_bytes(bytes: &[u8]) -> Result<Self, FileError> {
+        let position = bytes.strip_prefix(&[VERSION]).and_then(|json| serde_json::from_slice(json).ok());
+        position.ok_or(FileError::Unreadable { what: "a position in a file" })
+    }
+}

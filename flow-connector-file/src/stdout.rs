@@ -1,0 +1,48 @@
+//! Standard output as a sink.
+
+use std::io::Write;
+
+use flow_core::{Error, ErrorKind, Fallible, Message, Prepared, Record, Sink, SinkContext, SinkWriter};
+use flow_format::{Encoder, JsonEncoder};
+use serde::Serialize;
+
+/// Prints records as JSON lines as they come. After a crash, those since the last checkpoint come again.
+///
+/// A failed write ends the job with an error whose cause is the [`std::io::Error`].
+#[derive(Clone, Default)]
+pub struct StdoutSink {
+    encoder: JsonEncoder,
+    lines: Vec<u8>,
+}
+
+impl StdoutSink {
+    /// The sink. It has no options.
+    pub fn new() -> Self {
+        Self::default()
+    }
+}
+
+impl<T: Record + Serialize> Sink<T> for StdoutSink {
+    fn writer(&self, _: &SinkContext) -> Fallible<Box<dyn SinkWriter<T>>> {
+        Ok(Box::new(Printer(self.clone())))
+    }
+}
+
+struct Printer(StdoutSink);
+
+impl<T: Record + Serialize> SinkWriter<T> for Printer {
+    fn write(&mut self, messages: &mut std::vec::Drain<'_, Message<T>>) -> Fallible {
+        let StdoutSink { encoder, lines } = &mut self.0;
+        lines.clear();
+        for message in messages {
+            encoder.encode(&message.value, lines)?;
+            lines.push(b'\n');
+        }
+        // One write under the lock keeps the workers' lines apart.
+        std::io::stdout().lock().write_all(lines).map_err(|error| Error::new(ErrorKind::Unavailable, error).into())
+    }
+
+    fn prepare(&mut self, _: u64, _: bool) -> Fallible<Vec<Prepared>> {
+        Ok(Vec::new())
+    }
+}

@@ -1,0 +1,42 @@
+//! Finds the header and its separator, below any title lines.
+
+use flow_core::did_you_mean;
+use serde::{Deserialize, Serialize};
+
+use super::CsvRows;
+use super::split::Splitter;
+use crate::cell::Columns;
+use crate::error::FormatError;
+
+/// Stored in positions.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Header {
+    pub(super) separator: u8,
+    pub(super) names: Vec<String>,
+}
+
+impl Header {
+    /// Reads the record that `text` starts with by the separator that finds the most columns in it, and then the
+    /// most cells. Returns that, its length, and the number of columns.
+    pub(super) fn best_reading(text: &[u8], format: &CsvRows) -> Option<(Self, usize, usize)> {
+        let read = |separator| {
+            let mut splitter = Splitter::new(separator);
+            let len = splitter.split(text, true)?;
+            let names: Vec<String> = splitter.cells().map(|cell| String::from_utf8_lossy(cell).into_owned()).collect();
+            let found: std::collections::BTreeSet<_> = names.iter().filter_map(|name| Some(format.columns.find(name)?.0)).collect();
+            Some((Self { separator, names }, len, found.len()))
+        };
+        // Of equals the last wins.
+        let separators = format.separator.map_or(b"|\t;,".to_vec(), |separator| vec![separator]);
+        separators.into_iter().filter_map(read).max_by_key(|(header, _, found)| (*found, header.names.len()))
+    }
+
+    /// The cell of each column.
+    pub(super) fn places(&self, columns: &Columns) -> Result<Vec<usize>, FormatError> {
+        let missing = |slot| match self.names.iter().any(|name| name.contains(char::REPLACEMENT_CHARACTER)) {
+            true => FormatError::NotUtf8,
+            false => FormatError::MissingColumn { hint: did_you_mean(&columns.name(slot), &self.names), column: columns.name(slot) },
+        };
+        columns.place(&self.names)?.into_iter().enumerate().map(|(slot, place)| place.ok_or_else(|| missing(slot))).collect()
+    }
+}

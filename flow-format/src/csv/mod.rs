@@ -1,0 +1,90 @@
+//! CSV, with a header.
+
+mod encode;
+mod header;
+mod numbers;
+mod read;
+mod split;
+
+use flow_core::{Error, Fallible, Result, Row, Schema};
+
+pub use encode::CsvEncoder;
+
+use crate::cell::Columns;
+use crate::text::TextReader;
+use crate::{Limits, TextFormat};
+
+#[derive(Debug, thiserror::Error)]
+enum OptionError {
+    #[error("{0:?} cannot separate cells; use one ASCII character such as `,`, `;`, `|` or a tab")]
+    Separator(char),
+    #[error("{0:?} is not a decimal mark; use `.` or `,`")]
+    Decimal(char),
+}
+
+fn separator_byte(separator: char) -> Result<u8> {
+    let usable = separator.is_ascii() && !matches!(separator, '"' | '\n' | '\r');
+    usable.then_some(separator as u8).ok_or_else(|| Error::invalid(OptionError::Separator(separator)))
+}
+
+/// Reads CSV as rows of a schema, finding columns by the names in the header.
+///
+/// It finds the separator and skips title lines and empty rows by itself. An empty cell is null, as are `NA`,
+/// `N/A` and `NULL` outside string columns.
+#[derive(Clone)]
+pub struct CsvRows {
+    columns: Columns,
+    limits: Limits,
+    separator: Option<u8>,
+    decimal: Option<char>,
+    nulls: Vec<String>,
+}
+
+impl CsvRows {
+    /// Reads rows of `schema`.
+    pub fn new(schema: Schema) -> Self {
+        Self { columns: Columns::new(schema), limits: Limits::default(), separator: None, decimal: None, nulls: Vec::new() }
+    }
+
+    /// Sets the separator, in place of finding `,`, `;`, `|` or a tab in the header.
+    pub fn separator(self, separator: char) -> Result<Self> {
+        Ok(Self { separator: Some(separator_byte(separator)?), ..self })
+    }
+
+    /// Sets the decimal mark, `.` or `,`. The other one, or a space, may then separate thousands.
+    pub fn decimal(self, mark: char) -> Result<Self> {
+        match mark {
+            '.' | ',' => Ok(Self { decimal: Some(mark), ..self }),
+            _ => Err(Error::invalid(OptionError::Decimal(mark))),
+        }
+    }
+
+    /// Names more texts that mean null, in all columns.
+    #[must_use]
+    pub fn nulls(self, nulls: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { nulls: nulls.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// Reads a timestamp column by the codes of `strftime`, such as `%d/%m/%Y`, in UTC unless they give an offset.
+    pub fn time_format(mut self, column: &str, format: &str) -> Result<Self> {
+        self.columns.set_time_format(column, format).map(|()| self)
+    }
+
+    /// With other limits.
+    #[must_use]
+    pub fn limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+}
+
+impl TextFormat for CsvRows {
+    type Record = Row;
+
+    fn reader(&self, memory: Option<&str>) -> Fallible<Box<dyn TextReader<Row>>> {
+        Ok(Box::new(read::Reader::new(self.clone(), memory)?))
+    }
+
+    fn file_warnings(&self) -> Vec<String> {
+        Vec::new()
+    }
+}

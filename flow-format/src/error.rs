@@ -1,0 +1,61 @@
+//! What can be wrong with text.
+
+use flow_core::{Error, ErrorKind, Type};
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum FormatError {
+    #[error("not valid JSON: {reason} at character {column}")]
+    Json { reason: String, column: usize },
+    #[error("a row must be a JSON object, such as {{\"id\": 1}}")]
+    NotAnObject,
+    #[error("{reason} at character {column}")]
+    Fields { reason: String, column: usize },
+    #[error("the text is not UTF-8; name the file's `encoding`, such as windows-1252")]
+    NotUtf8,
+    #[error("column `{column}` is {kind}, but holds {text:?}{advice}")]
+    Cell { column: String, kind: Type, text: String, advice: &'static str },
+    #[error("both `{first}` and `{second}` could be column `{column}`; rename or remove one")]
+    Twice { column: String, first: String, second: String },
+    #[error("the row is nested deeper than {limit} levels; raise `limits.nesting` to allow that")]
+    TooDeep { limit: usize },
+    #[error("the row is larger than {}; raise `limits.row_size` to allow that", size(*.limit))]
+    TooLarge { limit: usize },
+    #[error("{what}, so the rows after it cannot be told apart; mend the file")]
+    Structure { what: &'static str },
+    #[error("the row has {found} cells and the header {expected}; check its quotes, or set `separator`")]
+    CellCount { found: usize, expected: usize },
+    #[error("the header has no column `{column}`; of its names, {hint}")]
+    MissingColumn { column: String, hint: String },
+    #[error("no header with the columns {columns} is among the first {lines} lines; check `separator` and `encoding`")]
+    NoHeader { columns: String, lines: usize },
+    #[error("the checkpoint read this file in another format; undo the change of `format`")]
+    OtherFormat,
+}
+
+fn size(bytes: usize) -> String {
+    if bytes.is_multiple_of(1 << 20) { format!("{} MiB", bytes >> 20) } else { format!("{bytes} bytes") }
+}
+
+impl From<serde_json::Error> for FormatError {
+    fn from(error: serde_json::Error) -> Self {
+        // Its own "line 1" would contradict the line of the file.
+        let text = error.to_string();
+        let reason = text.rsplit_once(" at line ").map_or(&*text, |(reason, _)| reason).to_owned();
+        let column = error.column();
+        if error.is_data() { Self::Fields { reason, column } } else { Self::Json { reason, column } }
+    }
+}
+
+/// A fault after which the rest of the file cannot be read.
+#[derive(Debug, thiserror::Error)]
+#[error("{position}: {fault}")]
+pub(crate) struct BrokenFile {
+    pub(crate) position: String,
+    pub(crate) fault: FormatError,
+}
+
+impl From<BrokenFile> for Error {
+    fn from(error: BrokenFile) -> Self {
+        Self::new(ErrorKind::Input, error)
+    }
+}

@@ -1,0 +1,153 @@
+//! Finds the objects in a JSON file: one a line, spread over lines, or in one array. The first decides.
+
+use flow_core::{Fallible, Fetch};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+
+use super::value::outside_strings;
+use crate::error::FormatError;
+use crate::text::{Text, TextReader};
+use crate::{Decoder, Limits};
+
+pub(super) trait LineDecoder: Decoder {
+    /// The record that `text` starts with and its length, if that is quicker than finding the line's end first.
+    fn decode_start(&mut self, _text: &[u8]) -> Option<(Self::Record, usize)> {
+        None
+    }
+}
+
+/// These names are stored in positions.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Layout {
+    Unknown,
+    Lines,
+    RestOfLargeLine,
+    Spread,
+    ArrayBeforeItem,
+    ArrayAfterItem,
+    AfterArray,
+}
+
+struct Reader<D> {
+    decoder: D,
+    limits: Limits,
+    layout: Layout,
+}
+
+pub(super) fn reader<D: LineDecoder>(decoder: D, limits: Limits, memory: Option<&str>) -> Fallible<Box<dyn TextReader<D::Record>>> {
+    let layout = memory.map_or(Ok(Layout::Unknown), serde_json::from_str).or(Err(FormatError::OtherFormat))?;
+    Ok(Box::new(Reader { decoder, limits, layout }))
+}
+
+impl<D: LineDecoder> TextReader<D::Record> for Reader<D> {
+    fn read(&mut self, text: &mut Text<'_>, fetch: &mut Fetch<'_, D::Record>) -> Fallible {
+        while !fetch.is_full() {
+            if self.layout == Layout::Lines
+                && let Some((record, len)) = self.decoder.decode_start(text.rest)
+                && let [b'\n', after @ ..] | [b'\r', b'\n', after @ ..] = &text.rest[len..]
+            {
+                text.hand_over(len, Ok(record), fetch)?;
+                (text.rest, text.line) = (after, text.line + 1);
+            } else if !self.step(text, fetch)? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn memory(&self) -> String {
+        serde_json::to_string(&self.layout).unwrap_or_default()
+    }
+}
+
+impl<D: LineDecoder> Reader<D> {
+    /// Takes one record or one piece of punctuation, and says whether there was enough text for that.
+    fn step(&mut self, text: &mut Text<'_>, fetch: &mut Fetch<'_, D::Record>) -> Fallible<bool> {
+        use Layout::*;
+        if self.layout == RestOfLargeLine {
+            let found = text.skip_while(|byte| !matches!(byte, b'\n' | b'\r'));
+            self.layout = if found { Lines } else { RestOfLargeLine };
+            return Ok(found);
+        }
+        let broken = |text: &Text<'_>, what| Err(text.broken(FormatError::Structure { what }));
+        let before = text.rest.len();
+        if !text.skip_while(u8::is_ascii_whitespace) {
+            let cut_short = text.ended && matches!(self.layout, ArrayBeforeItem | ArrayAfterItem);
+            return if cut_short { broken(text, "the array has no closing `]`") } else { Ok(false) };
+        }
+        let (layout, len) = match (self.layout, text.rest[0]) {
+            _ if text.rest.len() < before => (self.layout, 0),
+            (Unknown | AfterArray, b'[') | (ArrayAfterItem, b',') => (ArrayBeforeItem, 1),
+            (ArrayBeforeItem | ArrayAfterItem, b']') => (AfterArray, 1),
+            (ArrayAfterItem, _) => return broken(text, "a `,` or a `]` is missing"),
+            (AfterArray, _) => return broken(text, "there is text after the array"),
+            (Unknown, _) => match self.layout_of(text) {
+                Some(layout) => (layout, 0),
+                None => return Ok(false),
+            },
+            (Lines | RestOfLargeLine, _) => return self.line(text, fetch),
+            (Spread | ArrayBeforeItem, _) => return self.item(text, fetch),
+        };
+        self.layout = layout;
+        text.skip(len);
+        Ok(true)
+    }
+
+    /// Only a valid object over several lines makes a file spread: a broken first line is just a bad row.
+    fn layout_of(&self, text: &Text<'_>) -> Option<Layout> {
+        let mut values = serde_json::Deserializer::from_slice(text.rest).into_iter::<IgnoredAny>();
+        match values.next()? {
+            Ok(_) if text.line_len().is_some_and(|len| len < values.byte_offset()) => Some(Layout::Spread),
+            Err(error) if error.is_eof() && !text.ended && text.rest.len() <= self.limits.row_size => None,
+            // No bad row of a file of lines is a lone brace, and its other lines are not rows.
+            Err(_) if text.line_len().is_some_and(|len| text.rest[..len].trim_ascii() == b"{") => Some(Layout::Spread),
+            _ => Some(Layout::Lines),
+        }
+    }
+
+    fn line(&mut self, text: &mut Text<'_>, fetch: &mut Fetch<'_, D::Record>) -> Fallible<bool> {
+        match text.line_len() {
+            Some(len) if len <= self.limits.row_size => {
+                text.hand_over(len, self.decoder.decode(&text.rest[..len]), fetch)?;
+                let line_end = text.rest.get(len) == Some(&b'\n');
+                (text.rest, text.line) = (&text.rest[len + usize::from(line_end)..], text.line + u64::from(line_end));
+            }
+            None if text.rest.len() <= self.limits.row_size => return Ok(false),
+            len => {
+                text.reject_too_large(len.unwrap_or(text.rest.len()), self.limits.row_size, fetch)?;
+                self.layout = Layout::RestOfLargeLine;
+            }
+        }
+        Ok(true)
+    }
+
+    fn item(&mut self, text: &mut Text<'_>, fetch: &mut Fetch<'_, D::Record>) -> Fallible<bool> {
+        let Some(len) = item_len(text.rest) else {
+            return match text.rest.len() > self.limits.row_size {
+                true => Err(text.broken(FormatError::TooLarge { limit: self.limits.row_size })),
+                false if text.ended => Err(text.broken(FormatError::Structure { what: "a bracket or a quote is not closed" })),
+                false => Ok(false),
+            };
+        };
+        text.hand_over(len, self.decoder.decode(&text.rest[..len]), fetch)?;
+        text.skip(len);
+        if self.layout == Layout::ArrayBeforeItem {
+            self.layout = Layout::ArrayAfterItem;
+        }
+        Ok(true)
+    }
+}
+
+/// Goes by brackets alone, so that a row with a fault inside is still one bad row.
+fn item_len(text: &[u8]) -> Option<usize> {
+    let mut depth = 0_usize;
+    outside_strings(text).find_map(|(at, byte)| match (byte, depth) {
+        (b']' | b'}', 1) => Some(at + 1),
+        (b']' | b'}' | b',' | b'\n', 0) => Some(at.max(1)),
+        _ => {
+            depth = depth + usize::from(matches!(byte, b'[' | b'{')) - usize::from(matches!(byte, b']' | b'}'));
+            None
+        }
+    })
+}

@@ -1,0 +1,74 @@
+//! JSON, as rows of a schema or as serde types.
+
+mod encode;
+mod frame;
+mod quick;
+mod rows;
+mod value;
+
+use std::marker::PhantomData;
+
+use flow_core::{Fallible, Record};
+use serde::de::DeserializeOwned;
+
+pub use encode::JsonEncoder;
+pub use rows::JsonRows;
+pub(crate) use value::convert;
+
+use crate::error::FormatError;
+use crate::text::TextReader;
+use crate::{Decoder, Limits, TextFormat};
+
+/// Reads JSON objects as a serde type, by serde's rules.
+pub struct Json<T> {
+    limits: Limits,
+    record: PhantomData<fn() -> T>,
+}
+
+impl<T> Json<T> {
+    /// With the default limits.
+    pub fn new() -> Self {
+        Self { limits: Limits::default(), record: PhantomData }
+    }
+
+    /// With other limits. Serde itself reads no deeper than 128 levels.
+    #[must_use]
+    pub fn limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+}
+
+impl<T> Default for Json<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T> Clone for Json<T> {
+    fn clone(&self) -> Self {
+        Self::new().limits(self.limits)
+    }
+}
+
+impl<T: Record + DeserializeOwned> Decoder for Json<T> {
+    type Record = T;
+
+    #[inline]
+    fn decode(&mut self, message: &[u8]) -> Fallible<T> {
+        Ok(serde_json::from_str(value::checked_text(message, self.limits)?).map_err(FormatError::from)?)
+    }
+}
+
+impl<T: Record + DeserializeOwned> frame::LineDecoder for Json<T> {}
+
+impl<T: Record + DeserializeOwned> TextFormat for Json<T> {
+    type Record = T;
+
+    fn reader(&self, memory: Option<&str>) -> Fallible<Box<dyn TextReader<T>>> {
+        frame::reader(self.clone(), self.limits, memory)
+    }
+
+    fn file_warnings(&self) -> Vec<String> {
+        Vec::new()
+    }
+}

@@ -1,0 +1,55 @@
+//! Bytes to records and back. Nothing here knows where the bytes come from.
+//!
+//! A [`Decoder`] or an [`Encoder`] handles one whole message. A [`TextFormat`] also finds where each record
+//! ends in a file.
+//!
+//! ```
+//! use flow_core::Schema;
+//! use flow_format::{Decoder, JsonRows};
+//!
+//! let mut json = JsonRows::new(Schema::parse([("id", "int64")])?);
+//! assert_eq!(json.decode(br#"{"ID": "12", "other": [1]}"#)?.get::<i64>("id")?, 12);
+//! # Ok::<(), flow_core::BoxError>(())
+//! ```
+
+mod cell;
+mod csv;
+mod error;
+mod json;
+mod text;
+
+use flow_core::{Fallible, Record};
+
+pub use csv::{CsvEncoder, CsvRows};
+pub use json::{Json, JsonEncoder, JsonRows};
+pub use text::{Limits, TextFormat};
+
+/// What Flow's file connector needs. It may change in any release.
+#[doc(hidden)]
+pub mod engine {
+    pub use crate::text::{Text, TextReader};
+}
+
+/// Reads one message at a time. Each partition works on a clone of its own.
+pub trait Decoder: Clone + Send + Sync + 'static {
+    /// What it yields.
+    type Record: Record;
+
+    /// Reads a whole message. An error makes it a bad row, unless it is a [`flow_core::Error`], which says that
+    /// the message is not to blame (a registry is down, say) and fails the job.
+    fn decode(&mut self, message: &[u8]) -> Fallible<Self::Record>;
+
+    /// What this and its clones found worth telling, such as a column that no message had.
+    fn warnings(&self) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+/// Writes one record at a time. Each worker works on a clone of its own.
+pub trait Encoder<T>: Clone + Send + Sync + 'static {
+    /// Appends `record`, with no line end.
+    fn encode(&mut self, record: &T, out: &mut Vec<u8>) -> Fallible;
+
+    /// Appends what a file must start with, line end included, given its first record.
+    fn start_file(&mut self, _first: &T, _out: &mut Vec<u8>) {}
+}

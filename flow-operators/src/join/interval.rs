@@ -1,0 +1,98 @@
+//! The interval join. Each side is kept in time order, so a record looks only at those within its interval.
+
+use flow_core::{Computation, Context, Data, Fallible, KeyContext, KeyType, MapState, Record, Setup, Span, TimeDomain, TimerStream, Timestamp};
+use smallvec::SmallVec;
+
+use super::{JoinContext, Shared, Side, emit};
+
+pub(super) struct Interval<L, R> {
+    lefts: Buffer<L>,
+    rights: Buffer<R>,
+}
+
+struct Buffer<T> {
+    /// By time and order of arrival, each with whether it has met a partner.
+    records: MapState<(Timestamp, u32), (T, bool)>,
+    /// How much later than a record here its partners are, at least and at most.
+    reach: (Span, Span),
+    /// One timer for the key, at the first expiry of either side.
+    expiry: TimerStream,
+}
+
+impl<T: Data> Buffer<T> {
+    /// Emits what `pair` gives for the records in `reach` of a new one, and says whether there was anything.
+    #[inline]
+    fn meet<C: Computation>(&self, (lower, upper): (Span, Span), ctx: &mut Context<C>, pair: impl Fn(&T) -> Option<Fallible<C::Output>>) -> Fallible<bool> {
+        let (time, mut results) = (ctx.time(), SmallVec::<[_; 2]>::new());
+        self.records.for_each_mut(ctx, (time + lower, 0)..=(time + upper, u32::MAX), |&(other_time, _), (other, matched)| {
+            if let Some(result) = pair(other) {
+                *matched = true;
+                results.push((time.max(other_time), result));
+            }
+        })?;
+        let any = !results.is_empty();
+        results.into_iter().try_for_each(|(time, result)| emit(time, result, ctx)).map(|()| any)
+    }
+
+    /// Once the watermark is there, a partner would be late.
+    #[inline]
+    fn expiry_of(&self, time: Timestamp) -> Timestamp {
+        time + self.reach.1 + Span::TICK
+    }
+
+    #[inline]
+    fn keep(&self, record: T, matched: bool, ctx: &mut KeyContext) -> Fallible {
+        let time = ctx.time();
+        let tied = self.records.floor(ctx, &(time, u32::MAX))?.filter(|((other, _), _)| *other == time);
+        let arrival = tied.map_or(0, |((_, arrival), _)| arrival + 1);
+        self.records.insert(ctx, (time, arrival), (record, matched))?;
+        self.expiry.set_if_earlier(ctx, self.expiry_of(time));
+        Ok(())
+    }
+
+    /// Drops what has expired by `now`, handing on what never met a partner.
+    #[inline]
+    fn expire<C: Computation>(&self, now: Timestamp, ctx: &mut Context<C>, unmatched: impl Fn(Timestamp, &T, &mut Context<C>) -> Fallible) -> Fallible {
+        loop {
+            let mut next = None;
+            match self.records.pop_first_if(ctx, |&(time, _)| *next.insert(self.expiry_of(time)) <= now)? {
+                Some(((time, _), (record, false))) => unmatched(time, &record, ctx)?,
+                Some(_) => {}
+                None => {
+                    next.into_iter().for_each(|next| self.expiry.set_if_earlier(ctx, next));
+                    return Ok(());
+                }
+            }
+        }
+    }
+}
+
+impl<L: Data, R: Data> Interval<L, R> {
+    pub(super) fn new<C: Computation>(setup: &mut Setup<C>, lower: Span, upper: Span) -> Fallible<Self> {
+        let expiry = setup.timers("expiry", TimeDomain::EventTime)?;
+        Ok(Self {
+            lefts: Buffer { records: setup.map("left")?, reach: (lower, upper), expiry },
+            rights: Buffer { records: setup.map("right")?, reach: (-upper, -lower), expiry },
+        })
+    }
+
+    #[inline]
+    pub(super) fn add<K: KeyType, U: Record>(&self, shared: &Shared<L, R, U>, record: Side<L, R>, ctx: &mut JoinContext<K, L, R, U>) -> Fallible {
+        match record {
+            Side::Left(left) => {
+                let matched = self.rights.meet(self.lefts.reach, ctx, |right| shared.pair(&left, right))?;
+                self.lefts.keep(left, matched, ctx)
+            }
+            Side::Right(right) => {
+                let matched = self.lefts.meet(self.rights.reach, ctx, |left| shared.pair(left, &right))?;
+                self.rights.keep(right, matched, ctx)
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn expire<K: KeyType, U: Record>(&self, shared: &Shared<L, R, U>, now: Timestamp, ctx: &mut JoinContext<K, L, R, U>) -> Fallible {
+        self.lefts.expire(now, ctx, |time, left, ctx| shared.unmatched(time, Some(left), None, ctx))?;
+        self.rights.expire(now, ctx, |time, right, ctx| shared.unmatched(time, None, Some(right), ctx))
+    }
+}

@@ -1,0 +1,160 @@
+//! Windows.
+
+mod kinds;
+mod panes;
+mod sessions;
+mod trigger;
+mod triggered;
+
+use flow_core::{Aggregate, Computation, Context, Data, Fallible, KeyType, Output, Record, Setup, Span, TimeDomain, Timer, TimerStream, Timestamp};
+use serde::{Deserialize, Serialize};
+
+pub use kinds::Windows;
+use kinds::Kind;
+pub use trigger::{Fire, Firing, Trigger, TriggerContext};
+
+/// The event times from a start up to, and not including, an end.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Window {
+    start: Timestamp,
+    end: Timestamp,
+}
+
+impl Window {
+    /// All of time.
+    pub const GLOBAL: Self = Self::new(Timestamp::MIN, Timestamp::MAX);
+
+    /// From `start` up to `end`.
+    pub const fn new(start: Timestamp, end: Timestamp) -> Self {
+        Self { start, end }
+    }
+
+    /// Its first instant.
+    pub fn start(self) -> Timestamp {
+        self.start
+    }
+
+    /// The first instant after it.
+    pub fn end(self) -> Timestamp {
+        self.end
+    }
+}
+
+/// One firing of one key's window. Its event time is the window's last instant.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct WindowResult<K, V> {
+    /// The key.
+    pub key: K,
+    /// The window.
+    pub window: Window,
+    /// The aggregate's result.
+    pub value: V,
+}
+
+/// The computation behind [`KeyedOperators::window`](crate::KeyedOperators::window).
+pub struct WindowOperator<K: KeyType, T: Data, A: Aggregate<T>, U: Record> {
+    shared: Shared<K, T, A, U>,
+    strategy: Strategy<T, A::Accumulator>,
+}
+
+type Finish<K, V, U> = Box<dyn Fn(WindowResult<K, V>, &mut dyn FnMut(U)) -> Fallible + Send>;
+type WindowContext<'a, K, T, A, U> = Context<'a, WindowOperator<K, T, A, U>>;
+
+/// What every way of keeping windows needs.
+struct Shared<K, T, A: Aggregate<T>, U> {
+    aggregate: A,
+    finish: Finish<K, A::Output, U>,
+    lateness: Span,
+    late: Output<T>,
+    expiry: TimerStream,
+}
+
+enum Strategy<T, S> {
+    Panes(panes::Panes<S>),
+    Sessions(sessions::Sessions<S>),
+    Triggered(triggered::Triggered<T, S>),
+}
+
+impl<K: KeyType, T: Data, A: Aggregate<T>, U: Record> WindowOperator<K, T, A, U> {
+    /// Emits whatever `finish` makes of `aggregate`'s result for each of `windows`.
+    pub fn new<I: IntoIterator<Item = U>>(
+        setup: &mut Setup<Self>,
+        windows: Windows<T>,
+        aggregate: A,
+        finish: impl Fn(WindowResult<K, A::Output>) -> Fallible<I> + Send + 'static,
+    ) -> Fallible<Self> {
+        windows.validate()?;
+        if !matches!(windows.kind, Kind::Global) {
+            setup.require_event_time();
+        }
+        setup.drain_completely();
+        setup.setting("window", &windows);
+        let shared = Shared {
+            aggregate,
+            finish: Box::new(move |result, emit| finish(result).map(|outputs| outputs.into_iter().for_each(emit))),
+            lateness: windows.lateness,
+            late: setup.output("late")?,
+            expiry: setup.timers("expiry", TimeDomain::EventTime)?,
+        };
+        let strategy = match (&windows.kind, &windows.trigger) {
+            (Kind::Sliding(grid), None) => Strategy::Panes(panes::Panes { grid: *grid, panes: setup.map("panes")? }),
+            (Kind::Sessions(gap), None) => Strategy::Sessions(sessions::Sessions { gap: *gap, by_start: setup.map("sessions")? }),
+            _ => Strategy::Triggered(triggered::Triggered::new(setup, windows)?),
+        };
+        Ok(Self { shared, strategy })
+    }
+}
+
+impl<K: KeyType, T: Data, A: Aggregate<T>, U: Record> Shared<K, T, A, U> {
+    #[inline]
+    fn fire(&self, window: Window, accumulator: A::Accumulator, ctx: &mut WindowContext<K, T, A, U>) -> Fallible {
+        let time = if window.end == Timestamp::MAX { ctx.time() } else { window.end - Span::TICK };
+        let fired = self.aggregate.finish(accumulator).and_then(|value| {
+            (self.finish)(WindowResult { key: ctx.key()?, window, value }, &mut |output| ctx.emit_at(time, output))
+        });
+        fired.or_else(|error| ctx.reject_if_bad_row(error))
+    }
+
+    /// Whether a window that ends at `end` is no longer kept.
+    #[inline]
+    fn has_expired(&self, end: Timestamp, watermark: Timestamp) -> bool {
+        end + self.lateness <= watermark
+    }
+
+    /// For a record that belongs to no window.
+    fn pass_over(&self, record: T, ctx: &mut WindowContext<K, T, A, U>) {
+        if ctx.time() + self.lateness < ctx.watermark() {
+            self.late.emit(ctx, record);
+        }
+    }
+
+    fn merged(&self, earlier: Option<A::Accumulator>, later: A::Accumulator) -> Fallible<A::Accumulator> {
+        let Some(mut earlier) = earlier else { return Ok(later) };
+        self.aggregate.merge(&mut earlier, &later).map(|()| earlier)
+    }
+}
+
+impl<K: KeyType, T: Data, A: Aggregate<T>, U: Record> Computation for WindowOperator<K, T, A, U> {
+    type Key = K;
+    type Input = T;
+    type Output = U;
+
+    #[inline]
+    fn on_message(&mut self, record: T, ctx: &mut Context<Self>) -> Fallible {
+        match &self.strategy {
+            Strategy::Panes(panes) => panes.add(&self.shared, record, ctx),
+            Strategy::Sessions(sessions) => sessions.add(&self.shared, record, ctx),
+            Strategy::Triggered(triggered) => triggered.add(&self.shared, record, ctx),
+        }
+    }
+
+    #[inline]
+    fn on_timer(&mut self, timer: Timer, ctx: &mut Context<Self>) -> Fallible {
+        match &self.strategy {
+            Strategy::Panes(panes) => panes.on_timer(&self.shared, timer, ctx),
+            Strategy::Sessions(sessions) => sessions.on_timer(&self.shared, timer, ctx),
+            Strategy::Triggered(triggered) => triggered.on_timer(&self.shared, timer, ctx),
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! Tumbling and sliding windows, kept as panes: the stretches of time in which no window starts or ends.
+//! A record is added to its one pane, and a window merges its panes when it fires.
+
+use flow_core::{Aggregate, Data, Fallible, KeyType, MapState, Record, Span, Timer, Timestamp};
+
+use super::kinds::Grid;
+use super::{Shared, Window, WindowContext};
+
+pub(super) struct Panes<S> {
+    pub(super) grid: Grid,
+    /// By their starts.
+    pub(super) panes: MapState<Timestamp, S>,
+}
+
+impl<S: Data> Panes<S> {
+    #[inline]
+    pub(super) fn add<K: KeyType, T: Data, A: Aggregate<T, Accumulator = S>, U: Record>(
+        &self,
+        shared: &Shared<K, T, A, U>,
+        record: T,
+        ctx: &mut WindowContext<K, T, A, U>,
+    ) -> Fallible {
+        let (grid, time, watermark) = (self.grid, ctx.time(), ctx.watermark());
+        let last_start = grid.last_start(time);
+        let last_end = last_start + grid.size;
+        if last_end <= time {
+            shared.pass_over(record, ctx);
+            return Ok(());
+        }
+        if shared.has_expired(last_end, watermark) {
+            shared.late.emit(ctx, record);
+            return Ok(());
+        }
+        let first_end = if grid.size == grid.every { last_end } else { grid.first_end(time) };
+        let (pane, mut is_new) = (last_start.max(first_end - grid.every), false);
+        let accumulator = self.panes.or_insert_with(ctx, pane, || {
+            is_new = true;
+            shared.aggregate.create()
+        })?;
+        if let Err(error) = shared.aggregate.add(accumulator, &record, time) {
+            if is_new {
+                self.panes.remove(ctx, &pane)?;
+            }
+            return ctx.reject_if_bad_row(error);
+        }
+        // Each firing sets the timer of the next, so a pane needs only its first.
+        if is_new && watermark < last_end {
+            ctx.set_timer(if watermark < first_end { first_end } else { grid.first_end(watermark) });
+        }
+        if shared.lateness > Span::ZERO {
+            if is_new {
+                shared.expiry.set(ctx, last_end + shared.lateness);
+            }
+            for window in grid.windows(time, watermark - shared.lateness).take_while(|window| window.end <= watermark) {
+                self.fire(shared, window, None, ctx)?;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn on_timer<K: KeyType, T: Data, A: Aggregate<T, Accumulator = S>, U: Record>(
+        &self,
+        shared: &Shared<K, T, A, U>,
+        timer: Timer,
+        ctx: &mut WindowContext<K, T, A, U>,
+    ) -> Fallible {
+        let (Grid { size, every, .. }, now) = (self.grid, timer.trigger());
+        let (is_firing, mut spent) = (timer.stream() != shared.expiry, None);
+        // A pane has expired once the first window that is still kept starts after it.
+        let first_kept = if is_firing { now - size + every } else { self.grid.first_end(now - shared.lateness) - size };
+        if !is_firing || shared.lateness == Span::ZERO {
+            while let Some((_, pane)) = self.panes.pop_first_if(ctx, |&start| start < first_kept)? {
+                spent = if is_firing { Some(shared.merged(spent, pane)?) } else { None };
+            }
+        }
+        if is_firing {
+            self.fire(shared, Window::new(now - size, now), spent, ctx)?;
+            if every < size && self.panes.floor(ctx, &(now - Span::TICK))?.is_some_and(|(&start, _)| start >= first_kept) {
+                ctx.set_timer(now + every);
+            }
+        }
+        Ok(())
+    }
+
+    /// `total` holds the window's first panes, if they have been taken out already.
+    #[inline]
+    fn fire<K: KeyType, T: Data, A: Aggregate<T, Accumulator = S>, U: Record>(
+        &self,
+        shared: &Shared<K, T, A, U>,
+        window: Window,
+        mut total: Option<S>,
+        ctx: &mut WindowContext<K, T, A, U>,
+    ) -> Fallible {
+        let mut outcome = Ok(());
+        self.panes.for_each(ctx, window.start..window.end, |_, pane| match &mut total {
+            Some(total) if outcome.is_ok() => outcome = shared.aggregate.merge(total, pane),
+            Some(_) => {}
+            None => total = Some(pane.clone()),
+        })?;
+        outcome?;
+        total.map_or(Ok(()), |total| shared.fire(window, total, ctx))
+    }
+}
