@@ -18,17 +18,27 @@ pub(crate) enum FileError {
     UnknownEncoding { label: String },
     #[error("{file}:{line}: the text is not valid {encoding}; correct the source's `encoding`")]
     Malformed { file: String, line: u64, encoding: &'static str },
-    #[error("{file} {change} since it was read; put it back as it was, give new rows a new file, or start over with `--fresh`")]
+    #[error(
+        "{file} {change} since it was read; put it back as it was, give new rows a new file, or start over with `--fresh`"
+    )]
     Changed { file: String, change: &'static str },
     #[error("cannot write {file}: {source}; make room or mend the rights, then run again to resume")]
     Write { file: String, source: std::io::Error },
-    #[error("{folder} holds earlier output, such as {example}; move it away, or give the sink another `path`")]
+    #[error(
+        "{folder} holds earlier output, such as {example}; move it away, or give the sink another `path`"
+    )]
     Used { folder: String, example: String },
-    #[error("{file} is gone, though the checkpoint holds its rows; put it back, or start over with `--fresh`")]
+    #[error(
+        "{file} is gone, though the checkpoint holds its rows; put it back, or start over with `--fresh`"
+    )]
     Lost { file: String },
-    #[error("{file} was committed after checkpoint {checkpoint}, the newest that is left, so its rows would come twice; restore the newer checkpoints, or remove such files")]
+    #[error(
+        "{file} was committed after checkpoint {checkpoint}, the newest that is left, so its rows would come twice; restore the newer checkpoints, or remove such files"
+    )]
     Ahead { file: String, checkpoint: u64 },
-    #[error("the checkpoint holds {what} that this release cannot read; use the release, and the kind of connector, that wrote it")]
+    #[error(
+        "the checkpoint holds {what} that this release cannot read; use the release, and the kind of connector, that wrote it"
+    )]
     Unreadable { what: &'static str },
 }
 
@@ -50,7 +60,9 @@ impl From<FileError> for Error {
     fn from(error: FileError) -> Self {
         use FileError::*;
         let kind = match error {
-            Read { .. } | NoMatch { .. } | Name { .. } | Malformed { .. } | Changed { .. } => ErrorKind::Input,
+            Read { .. } | NoMatch { .. } | Name { .. } | Malformed { .. } | Changed { .. } => {
+                ErrorKind::Input
+            }
             Pattern { .. } | UnknownEncoding { .. } | Used { .. } => ErrorKind::Invalid,
             Write { .. } => ErrorKind::Unavailable,
             Lost { .. } | Ahead { .. } | Unreadable { .. } => ErrorKind::Damaged,

@@ -39,7 +39,10 @@ impl<T: Record + Serialize> SinkWriter<T> for Printer {
             lines.push(b'\n');
         }
         // One write under the lock keeps the workers' lines apart.
-        std::io::stdout().lock().write_all(lines).map_err(|error| Error::new(ErrorKind::Unavailable, error).into())
+        std::io::stdout()
+            .lock()
+            .write_all(lines)
+            .map_err(|error| Error::new(ErrorKind::Unavailable, error).into())
     }
 
     fn prepare(&mut self, _: u64, _: bool) -> Fallible<Vec<Prepared>> {

@@ -72,6 +72,11 @@ impl Error {
         self.0.step.as_deref()
     }
 
+    /// The underlying error, without the kind and the step.
+    pub fn into_cause(self) -> BoxError {
+        self.0.cause
+    }
+
     /// The underlying error, to downcast.
     pub fn cause(&self) -> &(dyn std::error::Error + Send + Sync + 'static) {
         &*self.0.cause

@@ -107,7 +107,9 @@ pub(crate) fn scalar(text: &str, kind: &Type, time_format: Option<&str>) -> Resu
         Type::Boolean if bare.eq_ignore_ascii_case("false") || bare == "0" => Ok(false.into()),
         Type::Boolean => Err("; write true or false"),
         Type::Timestamp => timestamp(bare, time_format).map(Value::Timestamp),
-        Type::Bytes => BASE64_STANDARD.decode(bare).map(|bytes| bytes[..].into()).or(Err(", which is not base64")),
+        Type::Bytes => {
+            BASE64_STANDARD.decode(bare).map(|bytes| bytes[..].into()).or(Err(", which is not base64"))
+        }
         _ => Err(""),
     }
 }

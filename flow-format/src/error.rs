@@ -26,7 +26,9 @@ pub(crate) enum FormatError {
     CellCount { found: usize, expected: usize },
     #[error("the header has no column `{column}`; of its names, {hint}")]
     MissingColumn { column: String, hint: String },
-    #[error("no header with the columns {columns} is among the first {lines} lines; check `separator` and `encoding`")]
+    #[error(
+        "no header with the columns {columns} is among the first {lines} lines; check `separator` and `encoding`"
+    )]
     NoHeader { columns: String, lines: usize },
     #[error("the checkpoint read this file in another format; undo the change of `format`")]
     OtherFormat,

@@ -16,6 +16,7 @@ mod cell;
 mod csv;
 mod error;
 mod json;
+#[doc(hidden)]
 mod text;
 
 use flow_core::{Fallible, Record};
@@ -24,10 +25,23 @@ pub use csv::{CsvEncoder, CsvRows};
 pub use json::{Json, JsonEncoder, JsonRows};
 pub use text::{Limits, TextFormat};
 
-/// What Flow's file connector needs. It may change in any release.
+/// What Flow's own crates need. It may change in any release.
 #[doc(hidden)]
 pub mod engine {
+    use flow_core::{Type, Value};
+
     pub use crate::text::{Text, TextReader};
+
+    /// Reads text as a cell of a file would be read.
+    pub fn read_text(text: &str, kind: &Type) -> Option<Value> {
+        crate::cell::scalar(text, kind, None).ok()
+    }
+
+    /// Reads JSON as a field of a row would be read.
+    pub fn read_json(json: &str, kind: &Type) -> Option<Value> {
+        let checked: &serde_json::value::RawValue = serde_json::from_str(json).ok()?;
+        crate::json::convert(checked.get(), kind, None).ok()
+    }
 }
 
 /// Reads one message at a time. Each partition works on a clone of its own.

@@ -26,7 +26,13 @@ pub struct AsyncOptions {
 impl AsyncOptions {
     /// Up to `concurrency` calls at once on each worker, results in order, 30 seconds each, and no retries.
     pub fn new(concurrency: usize) -> Self {
-        Self { concurrency, ordered: true, time_limit: Span::seconds(30), retries: 0, first_pause: Span::ZERO }
+        Self {
+            concurrency,
+            ordered: true,
+            time_limit: Span::seconds(30),
+            retries: 0,
+            first_pause: Span::ZERO,
+        }
     }
 
     /// Emits each result as soon as it is there.
@@ -53,6 +59,8 @@ struct TimedOut {
 
 type Call<T, U> = Arc<dyn Fn(T) -> BoxFuture<'static, Fallible<U>> + Send + Sync>;
 
+type NumberedCall<U> = BoxFuture<'static, (u64, Result<Fallible<U>, JoinError>)>;
+
 pub(crate) struct AsyncMap<T, U> {
     options: AsyncOptions,
     call: Call<T, U>,
@@ -60,7 +68,7 @@ pub(crate) struct AsyncMap<T, U> {
     pending: WorkerState<(Timestamp, T)>,
     /// The number and the outcome of the call for each of the first pending records.
     started: VecDeque<(u64, Option<Fallible<U>>)>,
-    under_way: FuturesUnordered<BoxFuture<'static, (u64, Result<Fallible<U>, JoinError>)>>,
+    under_way: FuturesUnordered<NumberedCall<U>>,
     calls: u64,
 }
 
@@ -85,12 +93,19 @@ impl<T: Data, U: Record> AsyncMap<T, U> {
 
     fn emit_finished(&mut self, ctx: &mut Context<Self>) -> Fallible {
         let waker = ctx.waker().clone();
-        while let Poll::Ready(Some((number, outcome))) = self.under_way.poll_next_unpin(&mut std::task::Context::from_waker(&waker)) {
+        while let Poll::Ready(Some((number, outcome))) =
+            self.under_way.poll_next_unpin(&mut std::task::Context::from_waker(&waker))
+        {
             let place = self.started.partition_point(|(earlier, _)| *earlier < number);
             self.started[place].1 = Some(outcome?);
             let place = if self.options.ordered { 0 } else { place };
             while self.started.get(place).is_some_and(|(_, outcome)| outcome.is_some()) {
-                match self.started.remove(place).and_then(|(_, outcome)| outcome).zip(self.pending.items(ctx).remove(place)) {
+                match self
+                    .started
+                    .remove(place)
+                    .and_then(|(_, outcome)| outcome)
+                    .zip(self.pending.items(ctx).remove(place))
+                {
                     Some((Ok(result), (time, _))) => ctx.emit_at(time, result),
                     Some((Err(error), (time, record))) => {
                         let raw = codec::to_json(&codec::to_bytes(&record)?)?.to_string();
@@ -105,12 +120,19 @@ impl<T: Data, U: Record> AsyncMap<T, U> {
 }
 
 /// A harness has no runtime, and so no timers.
-async fn attempts<T: Data, U>(call: Call<T, U>, record: T, options: AsyncOptions, has_timers: bool) -> Fallible<U> {
+async fn attempts<T: Data, U>(
+    call: Call<T, U>,
+    record: T,
+    options: AsyncOptions,
+    has_timers: bool,
+) -> Fallible<U> {
     let (mut retries, mut pause, limit) = (options.retries, options.first_pause, options.time_limit);
     loop {
         let attempt = call(record.clone());
         let outcome = match has_timers {
-            true => tokio::time::timeout(limit.to_duration(), attempt).await.unwrap_or_else(|_| Err(TimedOut { limit }.into())),
+            true => tokio::time::timeout(limit.to_duration(), attempt)
+                .await
+                .unwrap_or_else(|_| Err(TimedOut { limit }.into())),
             false => attempt.await,
         };
         if outcome.is_ok() || retries == 0 {
@@ -142,7 +164,9 @@ impl<T: Data, U: Record> Computation for AsyncMap<T, U> {
     fn on_wake(&mut self, ctx: &mut Context<Self>) -> Fallible {
         self.emit_finished(ctx)?;
         // After a rescale, more may be pending than may be under way.
-        while self.is_ready() && let Some((_, record)) = self.pending.items(ctx).get(self.started.len()) {
+        while self.is_ready()
+            && let Some((_, record)) = self.pending.items(ctx).get(self.started.len())
+        {
             self.start(record.clone());
             self.emit_finished(ctx)?;
         }

@@ -2,7 +2,10 @@
 
 use std::marker::PhantomData;
 
-use flow_core::{Computation, Context, Data, EventQueue, Fallible, KeyType, Output, Setup, Span, Timer, Timestamp, ValueState};
+use flow_core::{
+    Computation, Context, Data, EventQueue, Fallible, KeyType, Output, Setup, Span, Timer, Timestamp,
+    ValueState,
+};
 
 /// The computation behind [`KeyedOperators::dedupe`](crate::KeyedOperators::dedupe).
 pub struct Dedupe<K, T> {
@@ -38,7 +41,7 @@ impl<K: KeyType, T: Data> Computation for Dedupe<K, T> {
     fn on_message(&mut self, record: T, ctx: &mut Context<Self>) -> Fallible {
         if ctx.is_late() {
             self.late.emit(ctx, record);
-        } else if !self.last_passed.get(ctx).is_some_and(|&passed| ctx.time() - passed < self.within) {
+        } else if self.last_passed.get(ctx).is_none_or(|&passed| ctx.time() - passed >= self.within) {
             self.waiting.push(ctx, record)?;
         }
         Ok(())

@@ -17,7 +17,12 @@ mod sealed {
 /// Operators on a keyed stream. Records that come too late go to the step's side output `late`.
 pub trait KeyedOperators<K: KeyType, T: Data>: sealed::Sealed {
     /// Emits `aggregate`'s result for each window of each key.
-    fn window<A>(&self, name: &str, windows: Windows<T>, aggregate: A) -> StepStream<WindowResult<K, A::Output>>
+    fn window<A>(
+        &self,
+        name: &str,
+        windows: Windows<T>,
+        aggregate: A,
+    ) -> StepStream<WindowResult<K, A::Output>>
     where
         A: Aggregate<T, Output: Record> + Clone + Sync,
     {
@@ -96,13 +101,23 @@ pub trait StreamOperators<T: Data>: sealed::Sealed {
     /// Calls that are under way at a checkpoint are made again after a crash, so each result comes exactly once
     /// but a call may be made twice. A result has its record's event time and is never made late. A record whose
     /// last attempt fails goes to the step's `errors` stream, or fails the job if nothing reads that.
-    fn map_async<U: Record, F>(&self, name: &str, options: AsyncOptions, call: impl Fn(T) -> F + Send + Sync + 'static) -> StepStream<U>
+    fn map_async<U: Record, F>(
+        &self,
+        name: &str,
+        options: AsyncOptions,
+        call: impl Fn(T) -> F + Send + Sync + 'static,
+    ) -> StepStream<U>
     where
         F: Future<Output = Fallible<U>> + Send + 'static;
 }
 
 impl<T: Data> StreamOperators<T> for Stream<T> {
-    fn map_async<U: Record, F>(&self, name: &str, options: AsyncOptions, call: impl Fn(T) -> F + Send + Sync + 'static) -> StepStream<U>
+    fn map_async<U: Record, F>(
+        &self,
+        name: &str,
+        options: AsyncOptions,
+        call: impl Fn(T) -> F + Send + Sync + 'static,
+    ) -> StepStream<U>
     where
         F: Future<Output = Fallible<U>> + Send + 'static,
     {

@@ -25,6 +25,11 @@ impl Worker {
             .try_for_each(|task| catch_panic(|| task.open(now)).map_err(|e| e.in_step(task.name())))
     }
 
+    /// For a host without threads: whether it has been woken since this was last asked.
+    pub fn take_wake_up(&self) -> bool {
+        self.controls.take_wake_up(self.index)
+    }
+
     /// Gives each task a bounded turn. Returns when to call again unless woken sooner, or none once the job is over.
     pub fn step(&mut self, now: Timestamp) -> Option<Timestamp> {
         let mut next = now + LONGEST_REST;

@@ -1,1 +1,2 @@
+//! Set-up and chores.
 fn main() {}

@@ -20,7 +20,9 @@ fn rename_unless_taken(from: &Path, to: &Path) -> io::Result<()> {
     use rustix::fs::{CWD, RenameFlags, renameat_with};
     match renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE) {
         // Network file systems lack the flag, but have links.
-        Err(rustix::io::Errno::INVAL | rustix::io::Errno::NOSYS | rustix::io::Errno::NOTSUP) => fs::hard_link(from, to).and_then(|()| fs::remove_file(from)),
+        Err(rustix::io::Errno::INVAL | rustix::io::Errno::NOSYS | rustix::io::Errno::NOTSUP) => {
+            fs::hard_link(from, to).and_then(|()| fs::remove_file(from))
+        }
         outcome => Ok(outcome?),
     }
 }
@@ -38,7 +40,9 @@ impl Folder {
         let name = |entry: io::Result<fs::DirEntry>| Ok(entry?.file_name().to_string_lossy().into_owned());
         match fs::read_dir(&self.0) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-            entries => entries.and_then(|entries| entries.map(name).collect()).map_err(FileError::writing(&self.0)),
+            entries => {
+                entries.and_then(|entries| entries.map(name).collect()).map_err(FileError::writing(&self.0))
+            }
         }
     }
 
@@ -50,7 +54,8 @@ impl Folder {
     }
 
     pub(super) fn persist(&self, part: &Part) -> Fallible {
-        sync(&self.0.join(&part.hidden)).or_else(|error| sync(&self.0.join(&part.committed)).or(Err(error)))?;
+        sync(&self.0.join(&part.hidden))
+            .or_else(|error| sync(&self.0.join(&part.committed)).or(Err(error)))?;
         sync(&self.0)
     }
 
@@ -74,11 +79,16 @@ impl Folder {
 
     pub(super) fn abort_uncovered(&self, context: &SinkContext) -> Fallible {
         let prefix = part::prefix(context);
-        let earlier = |name: &str| part::numbers_in(name, &prefix).filter(|(claim, _)| *claim < context.claim());
+        let earlier =
+            |name: &str| part::numbers_in(name, &prefix).filter(|(claim, _)| *claim < context.claim());
         for name in self.names()? {
             let path = self.0.join(&name);
             if earlier(&name).is_some_and(|(_, checkpoint)| checkpoint > context.resumed_from()) {
-                return Err(FileError::Ahead { file: path.display().to_string(), checkpoint: context.resumed_from() }.boxed());
+                return Err(FileError::Ahead {
+                    file: path.display().to_string(),
+                    checkpoint: context.resumed_from(),
+                }
+                .boxed());
             }
             if name.strip_prefix('.').and_then(earlier).is_some()
                 && let Err(error) = fs::remove_file(&path)

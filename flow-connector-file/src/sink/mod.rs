@@ -44,7 +44,13 @@ impl FileSink<CsvEncoder> {
 impl<E> FileSink<E> {
     /// Writes `part-*.EXTENSION` with `encoder`.
     pub fn new(folder: impl Into<PathBuf>, extension: &str, encoder: E) -> Self {
-        Self { folder: Folder(folder.into()), extension: extension.to_owned(), encoder, roll_size: None, roll_age: None }
+        Self {
+            folder: Folder(folder.into()),
+            extension: extension.to_owned(),
+            encoder,
+            roll_size: None,
+            roll_age: None,
+        }
     }
 
     /// Keeps a file open across checkpoints until it has `bytes`. It is committed at the next checkpoint after that.

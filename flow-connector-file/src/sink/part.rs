@@ -40,7 +40,12 @@ pub(super) fn hidden_name(context: &SinkContext, number: u64) -> String {
 }
 
 pub(super) fn committed_name(context: &SinkContext, checkpoint: u64, number: u64, extension: &str) -> String {
-    format!("{}{:06}-{checkpoint:08}-{:03}-{number:06}.{extension}", prefix(context), context.claim(), context.worker())
+    format!(
+        "{}{:06}-{checkpoint:08}-{:03}-{number:06}.{extension}",
+        prefix(context),
+        context.claim(),
+        context.worker()
+    )
 }
 
 /// The claim in a name of this sink's, and the number after it: in a committed name, the checkpoint.

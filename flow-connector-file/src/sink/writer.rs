@@ -80,15 +80,28 @@ impl<T, E: Encoder<T>> SinkWriter<T> for Writer<E> {
     }
 
     fn tick(&mut self, now: Timestamp) -> Fallible {
-        let due = self.open.as_mut().zip(self.sink.roll_age).map(|(open, age)| *open.since.get_or_insert(now) + age);
+        let due = self
+            .open
+            .as_mut()
+            .zip(self.sink.roll_age)
+            .map(|(open, age)| *open.since.get_or_insert(now) + age);
         if due.is_some_and(|due| due <= now) { self.close() } else { Ok(()) }
     }
 
     fn prepare(&mut self, checkpoint: u64, last: bool) -> Fallible<Vec<Prepared>> {
         let rolls = self.sink.roll_size.is_some() || self.sink.roll_age.is_some();
-        if rolls && !last { self.flush()? } else { self.close()? }
-        let closed = std::mem::take(&mut self.closed).into_iter().map(|file| Prepared::new(self.describe(checkpoint, file, false)));
-        let open = self.open.iter().map(|open| Prepared::still_open(self.describe(checkpoint, (self.files, open.size), true)));
+        if rolls && !last {
+            self.flush()?
+        } else {
+            self.close()?
+        }
+        let closed = std::mem::take(&mut self.closed)
+            .into_iter()
+            .map(|file| Prepared::new(self.describe(checkpoint, file, false)));
+        let open = self
+            .open
+            .iter()
+            .map(|open| Prepared::still_open(self.describe(checkpoint, (self.files, open.size), true)));
         Ok(closed.chain(open).collect())
     }
 }

@@ -43,7 +43,10 @@ pub(super) struct Input {
     follow: bool,
 }
 
-fn unpacked(start: &[u8], all: impl Read + Send + 'static) -> io::Result<Result<Box<dyn Read + Send>, Box<dyn Read + Send>>> {
+fn unpacked(
+    start: &[u8],
+    all: impl Read + Send + 'static,
+) -> io::Result<Result<Box<dyn Read + Send>, Box<dyn Read + Send>>> {
     Ok(match start {
         [0x1f, 0x8b, ..] => Ok(Box::new(flate2::read::MultiGzDecoder::new(all))),
         [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => Ok(Box::new(zstd::Decoder::new(all)?)),
@@ -52,7 +55,10 @@ fn unpacked(start: &[u8], all: impl Read + Send + 'static) -> io::Result<Result<
 }
 
 /// Reading a pipe blocks, so a thread does it.
-fn piped(open: impl FnOnce() -> io::Result<Box<dyn Read + Send>> + Send + 'static, waker: Waker) -> io::Result<Bytes> {
+fn piped(
+    open: impl FnOnce() -> io::Result<Box<dyn Read + Send>> + Send + 'static,
+    waker: Waker,
+) -> io::Result<Bytes> {
     let (sender, chunks) = mpsc::sync_channel(16);
     std::thread::Builder::new().name("flow-pipe".to_owned()).spawn(move || {
         let pump = || {
@@ -77,10 +83,17 @@ fn piped(open: impl FnOnce() -> io::Result<Box<dyn Read + Send>> + Send + 'stati
 
 impl Input {
     /// Opens a path, or else standard input.
-    pub(super) fn open(path: Option<&Path>, encoding: Option<&'static Encoding>, follow: bool, waker: &Waker) -> io::Result<Self> {
+    pub(super) fn open(
+        path: Option<&Path>,
+        encoding: Option<&'static Encoding>,
+        follow: bool,
+        waker: &Waker,
+    ) -> io::Result<Self> {
         let bytes = match path.map(Path::to_owned) {
             None => piped(|| Ok(Box::new(io::stdin())), waker.clone())?,
-            Some(path) if !path.metadata()?.is_file() => piped(|| Ok(Box::new(File::open(path)?)), waker.clone())?,
+            Some(path) if !path.metadata()?.is_file() => {
+                piped(|| Ok(Box::new(File::open(path)?)), waker.clone())?
+            }
             Some(path) => {
                 let (mut file, mut start) = (File::open(path)?, Vec::new());
                 (&file).take(4).read_to_end(&mut start)?;
@@ -100,7 +113,10 @@ impl Input {
                 target.reserve(wanted);
                 if file.take(wanted as u64).read_to_end(target)? > 0 { Filled::More } else { at_end }
             }
-            Bytes::Unpacked(file) => match file.take(wanted as u64).read_to_end(target)? { 0 => Filled::End, _ => Filled::More },
+            Bytes::Unpacked(file) => match file.take(wanted as u64).read_to_end(target)? {
+                0 => Filled::End,
+                _ => Filled::More,
+            },
             Bytes::Piped(chunks) => match chunks.try_recv() {
                 Ok(chunk) => Cursor::new(chunk?).read_to_end(target).map(|_| Filled::More)?,
                 Err(TryRecvError::Empty) => Filled::Nothing,
@@ -111,13 +127,16 @@ impl Input {
     }
 
     fn decode(&mut self, out: &mut Vec<u8>, filled: Filled) -> Filled {
-        if let Decoding::Unknown(given) = self.decoding && (self.undecoded.len() >= 3 || filled == Filled::End) {
-            let (encoding, mark) = Encoding::for_bom(&self.undecoded).unwrap_or_else(|| match (given, &self.undecoded[..]) {
-                (Some(given), _) => (given, 0),
-                (None, [1.., 0, ..]) => (UTF_16LE, 0),
-                (None, [0, 1.., ..]) => (UTF_16BE, 0),
-                _ => (UTF_8, 0),
-            });
+        if let Decoding::Unknown(given) = self.decoding
+            && (self.undecoded.len() >= 3 || filled == Filled::End)
+        {
+            let (encoding, mark) =
+                Encoding::for_bom(&self.undecoded).unwrap_or_else(|| match (given, &self.undecoded[..]) {
+                    (Some(given), _) => (given, 0),
+                    (None, [1..=255, 0, ..]) => (UTF_16LE, 0),
+                    (None, [0, 1..=255, ..]) => (UTF_16BE, 0),
+                    _ => (UTF_8, 0),
+                });
             self.undecoded.drain(..mark);
             self.decoding = match encoding == UTF_8 {
                 true => Decoding::Utf8(mark as u64),
@@ -130,7 +149,11 @@ impl Input {
             Decoding::Failed(encoding) => return Filled::Malformed(encoding),
             Decoding::Other(decoder) => {
                 let mut text = String::with_capacity(3 * self.undecoded.len() + 16);
-                let (result, _) = decoder.decode_to_string_without_replacement(&self.undecoded, &mut text, filled == Filled::End);
+                let (result, _) = decoder.decode_to_string_without_replacement(
+                    &self.undecoded,
+                    &mut text,
+                    filled == Filled::End,
+                );
                 out.extend_from_slice(text.as_bytes());
                 self.undecoded.clear();
                 if result != DecoderResult::InputEmpty {
@@ -146,7 +169,9 @@ impl Input {
     /// Jumps to an offset of the text, and says whether this input can.
     pub(super) fn seek(&mut self, offset: u64) -> io::Result<bool> {
         match (&mut self.bytes, &self.decoding) {
-            (Bytes::Plain(file), Decoding::Utf8(mark)) => file.seek(SeekFrom::Start(offset + mark)).map(|_| true),
+            (Bytes::Plain(file), Decoding::Utf8(mark)) => {
+                file.seek(SeekFrom::Start(offset + mark)).map(|_| true)
+            }
             _ => Ok(false),
         }
     }

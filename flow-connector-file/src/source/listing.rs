@@ -22,9 +22,12 @@ pub(super) fn list(base: &Path, path: &Path, follow: bool) -> Fallible<Vec<Strin
         Err(_) if shown.contains(['*', '?', '[']) => {
             let pattern = Path::new(&glob::Pattern::escape(&base.to_string_lossy())).join(path);
             let matches = glob::glob(&pattern.to_string_lossy());
-            for matched in matches.map_err(|source| FileError::Pattern { pattern: shown.to_string(), source }.boxed())? {
+            for matched in
+                matches.map_err(|source| FileError::Pattern { pattern: shown.to_string(), source }.boxed())?
+            {
                 let matched = matched.map_err(|error| FileError::reading(&shown)(error.into()))?;
-                let relative = matched.strip_prefix(base).ok().filter(|_| path.is_relative()).unwrap_or(&matched);
+                let relative =
+                    matched.strip_prefix(base).ok().filter(|_| path.is_relative()).unwrap_or(&matched);
                 if !is_hidden(relative) {
                     add(base, relative.to_owned(), 0, &mut found)?;
                 }
@@ -43,7 +46,9 @@ pub(super) fn list(base: &Path, path: &Path, follow: bool) -> Fallible<Vec<Strin
 }
 
 fn is_hidden(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".") || name.as_encoded_bytes().starts_with(b"_"))
+    path.file_name().is_some_and(|name| {
+        name.as_encoded_bytes().starts_with(b".") || name.as_encoded_bytes().starts_with(b"_")
+    })
 }
 
 fn add(base: &Path, path: PathBuf, depth: usize, found: &mut Vec<String>) -> Fallible {

@@ -29,6 +29,7 @@ pub struct FileSource<T> {
     path: PathBuf,
     base: PathBuf,
     format: Arc<dyn TextFormat<Record = T>>,
+    by_extension: Vec<(String, Arc<dyn TextFormat<Record = T>>)>,
     encoding: Option<&'static Encoding>,
     follow: bool,
 }
@@ -43,7 +44,30 @@ impl FileSource<()> {
 impl<T: Record> FileSource<T> {
     /// Reads `path` in `format`.
     pub fn new(path: impl Into<PathBuf>, format: impl TextFormat<Record = T>) -> Self {
-        Self { path: path.into(), base: PathBuf::new(), format: Arc::new(format), encoding: None, follow: false }
+        Self {
+            path: path.into(),
+            base: PathBuf::new(),
+            format: Arc::new(format),
+            by_extension: Vec::new(),
+            encoding: None,
+            follow: false,
+        }
+    }
+
+    /// Reads the files whose names end in `.EXTENSION`, before any `.gz` or `.zst`, in another format.
+    pub fn format_for(mut self, extension: &str, format: impl TextFormat<Record = T>) -> Self {
+        self.by_extension.push((format!(".{}", extension.to_lowercase()), Arc::new(format)));
+        self
+    }
+
+    fn format_of(&self, file: &str) -> &dyn TextFormat<Record = T> {
+        let name = file.to_lowercase();
+        let name = name.trim_end_matches(".gz").trim_end_matches(".zst");
+        &**self
+            .by_extension
+            .iter()
+            .find(|(extension, _)| name.ends_with(extension))
+            .map_or(&self.format, |(_, format)| format)
     }
 
     /// Starts a relative path at `base`. Checkpoints name files without it, so the whole folder can move.
@@ -60,7 +84,10 @@ impl<T: Record> FileSource<T> {
     pub fn encoding(self, label: &str) -> Result<Self> {
         let named = |label: &str| Encoding::for_label_no_replacement(label.as_bytes());
         let encoding = named(label).or_else(|| named(&label.replace(['-', '_'], "")));
-        Ok(Self { encoding: Some(encoding.ok_or_else(|| FileError::UnknownEncoding { label: label.to_owned() })?), ..self })
+        Ok(Self {
+            encoding: Some(encoding.ok_or_else(|| FileError::UnknownEncoding { label: label.to_owned() })?),
+            ..self
+        })
     }
 }
 
@@ -88,6 +115,11 @@ impl<T: Record> Source for FileSource<T> {
     }
 
     fn warnings(&self) -> Vec<String> {
-        self.format.file_warnings()
+        self.by_extension
+            .iter()
+            .map(|(_, format)| format)
+            .chain([&self.format])
+            .flat_map(|format| format.file_warnings())
+            .collect()
     }
 }

@@ -47,7 +47,9 @@ impl<T: Record> FilePartition<T> {
             opened => Some(opened.map_err(FileError::reading(&name))?),
         };
         Ok(Self {
-            reader: source.format.reader(resuming.as_ref().map(|position| position.format.as_str()))?,
+            reader: source
+                .format_of(&name)
+                .reader(resuming.as_ref().map(|position| position.format.as_str()))?,
             name,
             path,
             input,
@@ -63,7 +65,10 @@ impl<T: Record> FilePartition<T> {
     }
 
     pub(super) fn check_finished(source: &FileSource<T>, name: &str, position: &[u8]) -> Fallible {
-        let Some(now) = source.base.join(name).metadata().ok().filter(|now| now.is_file() && name != STDIN) else { return Ok(()) };
+        let Some(now) = source.base.join(name).metadata().ok().filter(|now| now.is_file() && name != STDIN)
+        else {
+            return Ok(());
+        };
         let mut file = Self::open(source, &SourceContext::new(name, Some(position), Waker::noop()))?;
         match file.resuming.as_ref().and_then(|position| position.size_when_read) {
             Some(size) if size < now.len() => Err(file.changed("has grown")),
@@ -89,7 +94,8 @@ impl<T: Record> FilePartition<T> {
         (self.buffer_offset, self.taken) = (self.buffer_offset + dropped as u64, self.taken - dropped);
         // A row that is not whole yet is scanned again after each read, so reads grow with it.
         let wanted = if self.head.is_empty() { 4096 } else { READ_SIZE.max(self.buffer.len()) };
-        let filled = self.input.as_mut().map_or(Ok(Filled::End), |input| input.fill(&mut self.buffer, wanted));
+        let filled =
+            self.input.as_mut().map_or(Ok(Filled::End), |input| input.fill(&mut self.buffer, wanted));
         self.filled = filled.map_err(FileError::reading(&self.name))?;
         if self.buffer_offset == 0 && self.head.len() < SAMPLE {
             self.head = self.buffer[..self.buffer.len().min(SAMPLE)].to_vec();
@@ -129,13 +135,23 @@ impl<T: Record> FilePartition<T> {
             return if may_come { Ok(()) } else { Err(self.changed("has shrunk")) };
         }
         (self.line, self.resuming) = (wanted.line, None);
-        if (here.head, here.tail) == (wanted.head, wanted.tail) { Ok(()) } else { Err(self.changed("was replaced")) }
+        if (here.head, here.tail) == (wanted.head, wanted.tail) {
+            Ok(())
+        } else {
+            Err(self.changed("was replaced"))
+        }
     }
 
     /// Looks at what has become of a followed file that has nothing new.
     fn caught_up(&mut self) -> Fallible<Progress> {
-        let (Some(mut file), Some(path)) = (self.input.as_ref().and_then(Input::plain_file), &self.path) else { return Ok(Progress::CaughtUp) };
-        let (read, open) = file.stream_position().and_then(|read| Ok((read, file.metadata()?))).map_err(FileError::reading(&self.name))?;
+        let (Some(mut file), Some(path)) = (self.input.as_ref().and_then(Input::plain_file), &self.path)
+        else {
+            return Ok(Progress::CaughtUp);
+        };
+        let (read, open) = file
+            .stream_position()
+            .and_then(|read| Ok((read, file.metadata()?)))
+            .map_err(FileError::reading(&self.name))?;
         self.size_when_read = (self.taken == self.buffer.len() && read == open.len()).then_some(read);
         match path.metadata() {
             _ if open.len() > read => Ok(Progress::More),
@@ -172,9 +188,17 @@ impl<T: Record> Partition<T> for FilePartition<T> {
                 _ if fetch.is_full() => break,
                 Filled::Nothing if round > 0 => return self.caught_up(),
                 Filled::More | Filled::Nothing => self.fill()?,
-                Filled::Malformed(encoding) => return Err(FileError::Malformed { file: self.name.clone(), line: self.line, encoding }.boxed()),
+                Filled::Malformed(encoding) => {
+                    return Err(
+                        FileError::Malformed { file: self.name.clone(), line: self.line, encoding }.boxed()
+                    );
+                }
                 Filled::End => {
-                    let read = self.input.as_ref().and_then(Input::plain_file).and_then(|mut file| file.stream_position().ok());
+                    let read = self
+                        .input
+                        .as_ref()
+                        .and_then(Input::plain_file)
+                        .and_then(|mut file| file.stream_position().ok());
                     self.size_when_read = read.or_else(|| Some(self.path.as_ref()?.metadata().ok()?.len()));
                     return Ok(Progress::Finished);
                 }

@@ -126,6 +126,12 @@ impl KeyContext<'_> {
         self.frame.time < self.frame.watermark
     }
 
+    /// The earliest event time that is not late downstream: the step's output watermark or, until it has one, the
+    /// start of time.
+    pub fn time_not_late(&self) -> Timestamp {
+        self.frame.output_watermark
+    }
+
     /// The input stream that the current message came on; none for a timer or for feedback.
     pub fn stream(&self) -> Option<&str> {
         Some(&self.frame.inputs.get(self.frame.input?)?.0)

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::row_reader::RowReader;
 use super::short_type_name;
 use crate::{Data, Fallible, Key, KeyType, Record, Row, StateChange};
 
@@ -90,7 +89,8 @@ impl RecordType {
     }
 }
 
-type Convert<I> = Arc<dyn Fn(Payload) -> Result<Fallible<I>, Payload> + Send + Sync>;
+type Convert<I> = Arc<dyn Fn(Payload) -> Result<I, Payload> + Send + Sync>;
+type Read<I> = Arc<dyn Fn(&Row) -> Fallible<I> + Send + Sync>;
 
 /// How the records of one named stream become a computation's input.
 #[derive(Clone)]
@@ -98,21 +98,32 @@ pub struct DynamicInput<I> {
     pub name: String,
     pub record: RecordType,
     convert: Convert<I>,
+    read: Read<I>,
 }
 
 impl<I> DynamicInput<I> {
     pub fn new<T: Data>(name: &str, wrap: impl Fn(T) -> I + Send + Sync + 'static) -> Self {
-        let convert = move |payload: Payload| match payload.take::<T>() {
-            Ok(value) => Ok(Ok(wrap(value))),
-            Err(other) => {
-                other.take::<Row>().map(|row| T::deserialize(RowReader(&row)).map(&wrap).map_err(Into::into))
-            }
+        let wrap = Arc::new(wrap);
+        let wrap_row = wrap.clone();
+        let read = move |row: &Row| match (row as &dyn Any).downcast_ref::<T>() {
+            Some(untyped) => Ok(wrap_row(untyped.clone())),
+            None => Ok(wrap_row(row.read_as()?)),
         };
-        Self { name: name.to_owned(), record: RecordType::serializable::<T>(), convert: Arc::new(convert) }
+        let convert = move |payload: Payload| payload.take::<T>().map(&*wrap);
+        Self {
+            name: name.to_owned(),
+            record: RecordType::serializable::<T>(),
+            convert: Arc::new(convert),
+            read: Arc::new(read),
+        }
     }
 
     /// Takes the stream's own type, or a row with its fields. Gives back a payload of any other type.
     pub fn convert(&self, payload: Payload) -> Result<Fallible<I>, Payload> {
-        (self.convert)(payload)
+        (self.convert)(payload).map(Ok).or_else(|other| other.take::<Row>().map(|row| self.read(&row)))
+    }
+
+    pub fn read(&self, row: &Row) -> Fallible<I> {
+        (self.read)(row)
     }
 }

@@ -29,6 +29,24 @@ pub enum Shape {
 impl Shape {
     /// Traces `T` by deserializing it from made-up values, as far as it accepts them.
     pub fn of<T: DeserializeOwned>() -> Self {
+        let mut shape = Self::with_signs::<T>();
+        shape.forget_signs();
+        shape
+    }
+
+    /// Signed and unsigned integers are stored alike.
+    fn forget_signs(&mut self) {
+        match self {
+            Self::Plain(name) if name == "unsigned" => "integer".clone_into(name),
+            Self::Optional(inner) | Self::List(inner) => inner.forget_signs(),
+            Self::Map(parts) => parts.iter_mut().for_each(Self::forget_signs),
+            Self::Tuple(parts) => parts.iter_mut().for_each(Self::forget_signs),
+            Self::Struct(fields) => fields.iter_mut().for_each(|(_, field)| field.forget_signs()),
+            Self::Any | Self::Plain(_) | Self::Enum(_) => {}
+        }
+    }
+
+    pub(crate) fn with_signs<T: DeserializeOwned>() -> Self {
         let mut shape = Self::Any;
         let _ = T::deserialize(Tracer { shape: &mut shape, depth: 0 });
         shape
@@ -135,10 +153,10 @@ impl<'de> de::Deserializer<'de> for Tracer<'_> {
         deserialize_i32: "integer", visit_i32(1);
         deserialize_i64: "integer", visit_i64(1);
         deserialize_i128: "i128", visit_i128(1);
-        deserialize_u8: "integer", visit_u8(1);
-        deserialize_u16: "integer", visit_u16(1);
-        deserialize_u32: "integer", visit_u32(1);
-        deserialize_u64: "integer", visit_u64(1);
+        deserialize_u8: "unsigned", visit_u8(1);
+        deserialize_u16: "unsigned", visit_u16(1);
+        deserialize_u32: "unsigned", visit_u32(1);
+        deserialize_u64: "unsigned", visit_u64(1);
         deserialize_u128: "u128", visit_u128(1);
         deserialize_f32: "f32", visit_f32(1.0);
         deserialize_f64: "f64", visit_f64(1.0);

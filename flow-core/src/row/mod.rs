@@ -1,5 +1,6 @@
 //! Records whose columns are known only at run time.
 
+mod derive;
 mod encoding;
 mod schema;
 mod value;

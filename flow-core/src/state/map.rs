@@ -118,7 +118,8 @@ impl<K: Data + Ord, V: Data> MapState<K, V> {
     pub fn ceiling<'a>(&self, ctx: &'a mut KeyContext, key: &K) -> Result<Option<(&'a K, &'a V)>> {
         let Some((entries, pages)) = self.read(ctx) else { return Ok(None) };
         let place = entries.find(key, pages)?;
-        let runs_over = place.index == entries.page(place.page, false, pages)?.len() && place.page + 1 < entries.page_count();
+        let runs_over = place.index == entries.page(place.page, false, pages)?.len()
+            && place.page + 1 < entries.page_count();
         let (page, index) = if runs_over { (place.page + 1, 0) } else { (place.page, place.index) };
         Ok(entries.page(page, false, pages)?.get(index).map(|(key, value)| (key, value)))
     }

@@ -39,11 +39,13 @@ impl CsvEncoder {
 
     fn put(&self, index: usize, text: &str, is_text: bool, out: &mut Vec<u8>) {
         out.extend((index > 0).then_some(self.separator));
-        let like_formula = || text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
+        let like_formula =
+            || text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
         let guard = if self.for_spreadsheet && is_text && like_formula() { "'" } else { "" };
         // A spreadsheet may split at another separator than ours, which would start a new cell inside the text.
         let may_split = |byte| self.for_spreadsheet && matches!(byte, b',' | b';' | b'\t');
-        let is_special = |byte| matches!(byte, b'"' | b'\n' | b'\r') || byte == self.separator || may_split(byte);
+        let is_special =
+            |byte| matches!(byte, b'"' | b'\n' | b'\r') || byte == self.separator || may_split(byte);
         if text.bytes().any(is_special) || (is_text && text.is_empty()) {
             out.extend_from_slice(format!("\"{guard}{}\"", text.replace('"', "\"\"")).as_bytes());
         } else {

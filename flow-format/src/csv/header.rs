@@ -22,8 +22,10 @@ impl Header {
         let read = |separator| {
             let mut splitter = Splitter::new(separator);
             let len = splitter.split(text, true)?;
-            let names: Vec<String> = splitter.cells().map(|cell| String::from_utf8_lossy(cell).into_owned()).collect();
-            let found: std::collections::BTreeSet<_> = names.iter().filter_map(|name| Some(format.columns.find(name)?.0)).collect();
+            let names: Vec<String> =
+                splitter.cells().map(|cell| String::from_utf8_lossy(cell).into_owned()).collect();
+            let found: std::collections::BTreeSet<_> =
+                names.iter().filter_map(|name| Some(format.columns.find(name)?.0)).collect();
             Some((Self { separator, names }, len, found.len()))
         };
         // Of equals the last wins.
@@ -35,8 +37,16 @@ impl Header {
     pub(super) fn places(&self, columns: &Columns) -> Result<Vec<usize>, FormatError> {
         let missing = |slot| match self.names.iter().any(|name| name.contains(char::REPLACEMENT_CHARACTER)) {
             true => FormatError::NotUtf8,
-            false => FormatError::MissingColumn { hint: did_you_mean(&columns.name(slot), &self.names), column: columns.name(slot) },
+            false => FormatError::MissingColumn {
+                hint: did_you_mean(&columns.name(slot), &self.names),
+                column: columns.name(slot),
+            },
         };
-        columns.place(&self.names)?.into_iter().enumerate().map(|(slot, place)| place.ok_or_else(|| missing(slot))).collect()
+        columns
+            .place(&self.names)?
+            .into_iter()
+            .enumerate()
+            .map(|(slot, place)| place.ok_or_else(|| missing(slot)))
+            .collect()
     }
 }

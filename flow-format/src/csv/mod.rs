@@ -43,7 +43,13 @@ pub struct CsvRows {
 impl CsvRows {
     /// Reads rows of `schema`.
     pub fn new(schema: Schema) -> Self {
-        Self { columns: Columns::new(schema), limits: Limits::default(), separator: None, decimal: None, nulls: Vec::new() }
+        Self {
+            columns: Columns::new(schema),
+            limits: Limits::default(),
+            separator: None,
+            decimal: None,
+            nulls: Vec::new(),
+        }
     }
 
     /// Sets the separator, in place of finding `,`, `;`, `|` or a tab in the header.

@@ -18,12 +18,21 @@ pub(super) fn with_known_mark(text: &str, mark: char) -> Result<Cow<'_, str>, Ad
 
 /// Spells a number plainly where no mark was set. A file keeps to the first that it is `seen` to use.
 #[inline]
-pub(super) fn with_found_mark<'a>(text: &'a str, whole: bool, separator: u8, seen: &mut Option<char>) -> Result<Cow<'a, str>, Advice> {
+pub(super) fn with_found_mark<'a>(
+    text: &'a str,
+    whole: bool,
+    separator: u8,
+    seen: &mut Option<char>,
+) -> Result<Cow<'a, str>, Advice> {
     let Some(at) = text.find(['.', ',']) else { return Ok(text.into()) };
     let (before, mark, after) = (&text[..at], char::from(text.as_bytes()[at]), &text[at + 1..]);
     // Where integers or a comma between cells are to be expected, `1.000` or `1,000` is more likely a thousand.
-    let like_thousands = is_first_group(before) && after.len() == 3 && after.bytes().all(|digit| digit.is_ascii_digit());
-    if after.contains(['.', ',']) || (mark == ',' && separator == b',') || (whole && like_thousands && (after == "000" || mark == ',')) {
+    let like_thousands =
+        is_first_group(before) && after.len() == 3 && after.bytes().all(|digit| digit.is_ascii_digit());
+    if after.contains(['.', ','])
+        || (mark == ',' && separator == b',')
+        || (whole && like_thousands && (after == "000" || mark == ','))
+    {
         return Err(AMBIGUOUS);
     }
     if *seen.get_or_insert(mark) != mark {

@@ -36,7 +36,8 @@ struct Body {
 
 impl Reader {
     pub(super) fn new(format: CsvRows, memory: Option<&str>) -> Result<Self, FormatError> {
-        let memory: Memory = memory.map_or(Ok(Memory::default()), serde_json::from_str).or(Err(FormatError::OtherFormat))?;
+        let memory: Memory =
+            memory.map_or(Ok(Memory::default()), serde_json::from_str).or(Err(FormatError::OtherFormat))?;
         let mut reader = Self { format, memory, body: None };
         reader.memory.header.clone().map_or(Ok(()), |header| reader.start_body(header)).map(|()| reader)
     }
@@ -53,10 +54,13 @@ impl Reader {
         let Some(line_len) = text.line_len() else { return self.wait_for_more(text) };
         let wanted = self.format.columns.schema.len();
         // A name may have a line end in its quotes; a title may have a stray quote.
-        let whole_lines = memchr::memrchr2(b'\n', b'\r', text.rest).filter(|_| !text.ended).unwrap_or(text.rest.len());
+        let whole_lines =
+            memchr::memrchr2(b'\n', b'\r', text.rest).filter(|_| !text.ended).unwrap_or(text.rest.len());
         match Header::best_reading(&text.rest[..whole_lines], &self.format) {
             // With most of the columns it is the header, and one that lacks the others is at fault.
-            Some((header, len, found)) if found == wanted || (found * 2 >= wanted && header.names.len() >= wanted) => {
+            Some((header, len, found))
+                if found == wanted || (found * 2 >= wanted && header.names.len() >= wanted) =>
+            {
                 self.start_body(header).map_err(|fault| text.broken(fault))?;
                 text.skip(len);
             }
@@ -73,7 +77,14 @@ impl Reader {
     }
 
     fn no_header(&self) -> FormatError {
-        let names: Vec<_> = self.format.columns.schema.columns().iter().map(|column| format!("`{}`", column.name())).collect();
+        let names: Vec<_> = self
+            .format
+            .columns
+            .schema
+            .columns()
+            .iter()
+            .map(|column| format!("`{}`", column.name()))
+            .collect();
         FormatError::NoHeader { columns: names.join(", "), lines: MAX_TITLE_LINES }
     }
 
@@ -96,10 +107,13 @@ impl TextReader<Row> for Reader {
             let Some(body) = &mut self.body else {
                 if self.look_for_header(text)? { continue } else { break }
             };
-            let Some(len) = body.splitter.split(text.rest, text.ended) else { return self.wait_for_more(text).map(drop) };
+            let Some(len) = body.splitter.split(text.rest, text.ended) else {
+                return self.wait_for_more(text).map(drop);
+            };
             if len > self.format.limits.row_size {
                 text.reject_too_large(len, self.format.limits.row_size, fetch)?;
-            } else if !body.splitter.cells().all(|cell| cell.trim_ascii().is_empty()) && !body.is_at_header() {
+            } else if !body.splitter.cells().all(|cell| cell.trim_ascii().is_empty()) && !body.is_at_header()
+            {
                 text.hand_over(len, body.row(&self.format, &mut self.memory.decimal), fetch)?;
             }
             text.skip(len);
@@ -115,26 +129,42 @@ impl TextReader<Row> for Reader {
 impl Body {
     /// Files that were joined end to end repeat it. With one column, that cannot be told from a value.
     fn is_at_header(&self) -> bool {
-        self.header.names.len() > 1 && self.splitter.cells().eq(self.header.names.iter().map(String::as_bytes))
+        self.header.names.len() > 1
+            && self.splitter.cells().eq(self.header.names.iter().map(String::as_bytes))
     }
 
     fn row(&self, format: &CsvRows, decimal: &mut Option<char>) -> Fallible<Row> {
         let (found, expected) = (self.splitter.len(), self.header.names.len());
         // Only cells that have no name and no value may be missing or extra.
         let named = || self.header.names.iter().skip(found).any(|name| !name.trim().is_empty());
-        if found != expected && (named() || self.splitter.cells().skip(expected).any(|cell| !cell.is_empty())) {
+        if found != expected && (named() || self.splitter.cells().skip(expected).any(|cell| !cell.is_empty()))
+        {
             return Err(FormatError::CellCount { found, expected }.into());
         }
         let mut row = Row::nulls(format.columns.schema);
-        for (slot, (value, &place)) in row.values_mut().iter_mut().zip(&self.places).enumerate().filter(|(_, (_, place))| **place < found) {
+        for (slot, (value, &place)) in row
+            .values_mut()
+            .iter_mut()
+            .zip(&self.places)
+            .enumerate()
+            .filter(|(_, (_, place))| **place < found)
+        {
             let text = str::from_utf8(self.splitter.cell(place)).or(Err(FormatError::NotUtf8))?;
-            *value = self.value(text, slot, format, decimal).map_err(|advice| format.columns.refuse(slot, text, advice))?;
+            *value = self
+                .value(text, slot, format, decimal)
+                .map_err(|advice| format.columns.refuse(slot, text, advice))?;
         }
         row.check_required()?;
         Ok(row)
     }
 
-    fn value(&self, text: &str, slot: usize, format: &CsvRows, decimal: &mut Option<char>) -> Result<Value, Advice> {
+    fn value(
+        &self,
+        text: &str,
+        slot: usize,
+        format: &CsvRows,
+        decimal: &mut Option<char>,
+    ) -> Result<Value, Advice> {
         let (kind, bare) = (format.columns.kind(slot), text.trim());
         let is_usual_null = || ["", "NA", "N/A", "NULL"].iter().any(|null| bare.eq_ignore_ascii_case(null));
         match kind {
@@ -144,11 +174,17 @@ impl Body {
             Type::Int64 | Type::UInt64 | Type::Double => {
                 let plain = match format.decimal {
                     Some(mark) => numbers::with_known_mark(bare, mark)?,
-                    None => numbers::with_found_mark(bare, *kind != Type::Double, self.header.separator, decimal)?,
+                    None => {
+                        numbers::with_found_mark(bare, *kind != Type::Double, self.header.separator, decimal)?
+                    }
                 };
                 scalar(&plain, kind, None)
             }
-            Type::Json | Type::List(_) => json::convert(serde_json::from_str::<&RawValue>(text).or(Err(", which is not JSON"))?.get(), kind, None),
+            Type::Json | Type::List(_) => json::convert(
+                serde_json::from_str::<&RawValue>(text).or(Err(", which is not JSON"))?.get(),
+                kind,
+                None,
+            ),
             _ => scalar(text, kind, format.columns.time_format(slot)),
         }
     }

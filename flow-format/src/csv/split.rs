@@ -11,7 +11,12 @@ pub(super) struct Splitter {
 
 impl Splitter {
     pub(super) fn new(separator: u8) -> Self {
-        Self { parser: ReaderBuilder::new().delimiter(separator).build(), bytes: vec![0; 1024], ends: vec![0; 32], cells: 0 }
+        Self {
+            parser: ReaderBuilder::new().delimiter(separator).build(),
+            bytes: vec![0; 1024],
+            ends: vec![0; 32],
+            cells: 0,
+        }
     }
 
     /// Reads the record that `text` starts with, and returns its length without the line end. There is none if
@@ -26,7 +31,8 @@ impl Splitter {
                 [] => return None,
                 rest => rest,
             };
-            let (result, took, wrote, cells) = self.parser.read_record(input, &mut self.bytes[written..], &mut self.ends[self.cells..]);
+            let (result, took, wrote, cells) =
+                self.parser.read_record(input, &mut self.bytes[written..], &mut self.ends[self.cells..]);
             (read, written, self.cells) = (read + took, written + wrote, self.cells + cells);
             match result {
                 ReadRecordResult::Record | ReadRecordResult::End => return Some(read.saturating_sub(1)),

@@ -28,9 +28,16 @@ impl JsonEncoder {
             Some((schema, leads)) if *schema == row.schema() => leads,
             other => {
                 let lead = |(index, column): (usize, &flow_core::Column)| {
-                    format!("{}{}:", if index == 0 { "" } else { "," }, serde_json::Value::from(column.name())).into_bytes()
+                    format!(
+                        "{}{}:",
+                        if index == 0 { "" } else { "," },
+                        serde_json::Value::from(column.name())
+                    )
+                    .into_bytes()
                 };
-                &mut other.insert((row.schema(), row.schema().columns().iter().enumerate().map(lead).collect())).1
+                &mut other
+                    .insert((row.schema(), row.schema().columns().iter().enumerate().map(lead).collect()))
+                    .1
             }
         };
         out.push(b'{');

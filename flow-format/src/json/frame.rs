@@ -35,8 +35,13 @@ struct Reader<D> {
     layout: Layout,
 }
 
-pub(super) fn reader<D: LineDecoder>(decoder: D, limits: Limits, memory: Option<&str>) -> Fallible<Box<dyn TextReader<D::Record>>> {
-    let layout = memory.map_or(Ok(Layout::Unknown), serde_json::from_str).or(Err(FormatError::OtherFormat))?;
+pub(super) fn reader<D: LineDecoder>(
+    decoder: D,
+    limits: Limits,
+    memory: Option<&str>,
+) -> Fallible<Box<dyn TextReader<D::Record>>> {
+    let layout =
+        memory.map_or(Ok(Layout::Unknown), serde_json::from_str).or(Err(FormatError::OtherFormat))?;
     Ok(Box::new(Reader { decoder, limits, layout }))
 }
 
@@ -101,7 +106,9 @@ impl<D: LineDecoder> Reader<D> {
             Ok(_) if text.line_len().is_some_and(|len| len < values.byte_offset()) => Some(Layout::Spread),
             Err(error) if error.is_eof() && !text.ended && text.rest.len() <= self.limits.row_size => None,
             // No bad row of a file of lines is a lone brace, and its other lines are not rows.
-            Err(_) if text.line_len().is_some_and(|len| text.rest[..len].trim_ascii() == b"{") => Some(Layout::Spread),
+            Err(_) if text.line_len().is_some_and(|len| text.rest[..len].trim_ascii() == b"{") => {
+                Some(Layout::Spread)
+            }
             _ => Some(Layout::Lines),
         }
     }
@@ -111,7 +118,8 @@ impl<D: LineDecoder> Reader<D> {
             Some(len) if len <= self.limits.row_size => {
                 text.hand_over(len, self.decoder.decode(&text.rest[..len]), fetch)?;
                 let line_end = text.rest.get(len) == Some(&b'\n');
-                (text.rest, text.line) = (&text.rest[len + usize::from(line_end)..], text.line + u64::from(line_end));
+                (text.rest, text.line) =
+                    (&text.rest[len + usize::from(line_end)..], text.line + u64::from(line_end));
             }
             None if text.rest.len() <= self.limits.row_size => return Ok(false),
             len => {
@@ -126,7 +134,9 @@ impl<D: LineDecoder> Reader<D> {
         let Some(len) = item_len(text.rest) else {
             return match text.rest.len() > self.limits.row_size {
                 true => Err(text.broken(FormatError::TooLarge { limit: self.limits.row_size })),
-                false if text.ended => Err(text.broken(FormatError::Structure { what: "a bracket or a quote is not closed" })),
+                false if text.ended => {
+                    Err(text.broken(FormatError::Structure { what: "a bracket or a quote is not closed" }))
+                }
                 false => Ok(false),
             };
         };
@@ -146,7 +156,8 @@ fn item_len(text: &[u8]) -> Option<usize> {
         (b']' | b'}', 1) => Some(at + 1),
         (b']' | b'}' | b',' | b'\n', 0) => Some(at.max(1)),
         _ => {
-            depth = depth + usize::from(matches!(byte, b'[' | b'{')) - usize::from(matches!(byte, b']' | b'}'));
+            depth =
+                depth + usize::from(matches!(byte, b'[' | b'{')) - usize::from(matches!(byte, b']' | b'}'));
             None
         }
     })

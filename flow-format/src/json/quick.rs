@@ -58,14 +58,22 @@ impl Quick {
 
     /// Fills `row` from the object that `text` starts with, and returns its length.
     #[inline]
-    pub(super) fn read(&mut self, text: &[u8], row: &mut Row, columns: &Columns, limits: Limits, seen: &Seen) -> Option<usize> {
+    pub(super) fn read(
+        &mut self,
+        text: &[u8],
+        row: &mut Row,
+        columns: &Columns,
+        limits: Limits,
+        seen: &Seen,
+    ) -> Option<usize> {
         self.objects += 1;
         let (values, mut rest) = (row.values_mut(), text);
         for index in 0..MAX_FIELDS {
             if !self.expected.get(index).is_some_and(|field| field.starts(rest)) {
                 if let [b'}', after @ ..] = after_spaces(rest) {
                     let len = text.len() - after.len();
-                    return (index > 0 && len <= limits.row_size && row.check_required().is_ok()).then_some(len);
+                    return (index > 0 && len <= limits.row_size && row.check_required().is_ok())
+                        .then_some(len);
                 }
                 self.learn(index, rest, columns, seen)?;
             }
@@ -79,13 +87,19 @@ impl Quick {
                 return None;
             }
             let value = &mut values[field.slot];
-            let len = if field.action == Action::Integer && let Some((number, len)) = integer(rest) {
+            let len = if field.action == Action::Integer
+                && let Some((number, len)) = integer(rest)
+            {
                 *value = Value::Int(number);
                 len
-            } else if field.action == Action::Millis && let Some((millis, len)) = integer(rest) {
+            } else if field.action == Action::Millis
+                && let Some((millis, len)) = integer(rest)
+            {
                 *value = Value::Timestamp(Timestamp::from_millis(millis));
                 len
-            } else if field.action == Action::Text && let Some(len) = ascii_string_len(rest) {
+            } else if field.action == Action::Text
+                && let Some(len) = ascii_string_len(rest)
+            {
                 *value = str::from_utf8(&rest[1..len - 1]).ok()?.into();
                 len
             } else {
@@ -102,7 +116,8 @@ impl Quick {
     #[cold]
     fn learn(&mut self, index: usize, text: &[u8], columns: &Columns, seen: &Seen) -> Option<()> {
         let quoted = after_spaces(after_spaces(text).strip_prefix(if index == 0 { b"{" } else { b"," })?);
-        let name_len = ascii_string_len(quoted).or_else(|| any_value_len(quoted, 0).filter(|_| quoted[0] == b'"'))?;
+        let name_len =
+            ascii_string_len(quoted).or_else(|| any_value_len(quoted, 0).filter(|_| quoted[0] == b'"'))?;
         let value = after_spaces(after_spaces(&quoted[name_len..]).strip_prefix(b":")?);
         let lead = Some(&text[..text.len() - value.len()]).filter(|lead| lead.len() <= MAX_LEAD)?;
         // Optional fields shift the others, so the one wanted is usually known under another index.
@@ -154,7 +169,8 @@ fn value_len(text: &[u8], limits: Limits) -> Option<usize> {
 
 #[cold]
 fn any_value_len(text: &[u8], nesting: usize) -> Option<usize> {
-    let json = serde_json::Deserializer::from_slice(text).into_iter::<&RawValue>().next()?.ok()?.get().as_bytes();
+    let json =
+        serde_json::Deserializer::from_slice(text).into_iter::<&RawValue>().next()?.ok()?.get().as_bytes();
     let on_one_line = text.starts_with(json) && memchr::memchr2(b'\n', b'\r', json).is_none();
     (on_one_line && !is_deeper_than(json, nesting)).then_some(json.len())
 }

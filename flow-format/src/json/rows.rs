@@ -75,8 +75,9 @@ impl JsonRows {
         for (slot, place) in self.columns.place(&names)?.into_iter().enumerate() {
             self.seen.note(place.map(|_| slot));
             if let Some(json) = place.map(|place| values[place].get()) {
-                row.values_mut()[slot] = convert(json, self.columns.kind(slot), self.columns.time_format(slot))
-                    .map_err(|advice| self.columns.refuse(slot, json.trim_matches('"'), advice))?;
+                row.values_mut()[slot] =
+                    convert(json, self.columns.kind(slot), self.columns.time_format(slot))
+                        .map_err(|advice| self.columns.refuse(slot, json.trim_matches('"'), advice))?;
             }
         }
         row.check_required()?;
@@ -97,8 +98,10 @@ impl Decoder for JsonRows {
     }
 
     fn warnings(&self) -> Vec<String> {
-        let unseen = |slot: &usize| self.seen.any_field.load(Relaxed) && !self.seen.columns[*slot].load(Relaxed);
-        let warn = |slot| format!("no row had the field `{}`, so that column is all null", self.columns.name(slot));
+        let unseen =
+            |slot: &usize| self.seen.any_field.load(Relaxed) && !self.seen.columns[*slot].load(Relaxed);
+        let warn =
+            |slot| format!("no row had the field `{}`, so that column is all null", self.columns.name(slot));
         (0..self.columns.schema.len()).filter(unseen).map(warn).collect()
     }
 }

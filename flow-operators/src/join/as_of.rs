@@ -1,6 +1,9 @@
 //! The as-of join. Left records wait for the watermark, so the result does not depend on which side is quicker.
 
-use flow_core::{Computation, Data, EventQueue, Fallible, KeyContext, KeyType, MapState, Record, Setup, Span, TimeDomain, Timer, TimerStream, Timestamp};
+use flow_core::{
+    Computation, Data, EventQueue, Fallible, KeyContext, KeyType, MapState, Record, Setup, Span, TimeDomain,
+    Timer, TimerStream, Timestamp,
+};
 
 use super::{JoinContext, Shared, Side, emit};
 
@@ -37,16 +40,26 @@ impl<L: Data, R: Data> AsOf<L, R> {
         Ok(replaced.into_iter().chain(ttl.map(|ttl| oldest + ttl)).min().map(|time| time + SAFELY_AFTER))
     }
 
-    pub(super) fn on_timer<K: KeyType, U: Record>(&self, shared: &Shared<L, R, U>, timer: Timer, ctx: &mut JoinContext<K, L, R, U>) -> Fallible {
+    pub(super) fn on_timer<K: KeyType, U: Record>(
+        &self,
+        shared: &Shared<L, R, U>,
+        timer: Timer,
+        ctx: &mut JoinContext<K, L, R, U>,
+    ) -> Fallible {
         let ttl = shared.join.ttl;
         while let Some(left) = self.lefts.pop(ctx, timer)? {
-            let version = self.versions.floor(ctx, &left.time)?.filter(|(time, _)| ttl.is_none_or(|ttl| left.time - **time <= ttl));
+            let version = self
+                .versions
+                .floor(ctx, &left.time)?
+                .filter(|(time, _)| ttl.is_none_or(|ttl| left.time - **time <= ttl));
             match version.and_then(|(_, right)| shared.pair(&left.value, right)) {
                 Some(result) => emit(left.time, result, ctx)?,
                 None => shared.unmatched(left.time, Some(&left.value), None, ctx)?,
             }
         }
-        while timer.stream() == self.expiry && let Some(due) = self.first_expiry(ttl, ctx)? {
+        while timer.stream() == self.expiry
+            && let Some(due) = self.first_expiry(ttl, ctx)?
+        {
             if due > timer.trigger() {
                 self.expiry.set_if_earlier(ctx, due);
                 break;

@@ -1,6 +1,9 @@
 //! The interval join. Each side is kept in time order, so a record looks only at those within its interval.
 
-use flow_core::{Computation, Context, Data, Fallible, KeyContext, KeyType, MapState, Record, Setup, Span, TimeDomain, TimerStream, Timestamp};
+use flow_core::{
+    Computation, Context, Data, Fallible, KeyContext, KeyType, MapState, Record, Setup, Span, TimeDomain,
+    TimerStream, Timestamp,
+};
 use smallvec::SmallVec;
 
 use super::{JoinContext, Shared, Side, emit};
@@ -22,14 +25,23 @@ struct Buffer<T> {
 impl<T: Data> Buffer<T> {
     /// Emits what `pair` gives for the records in `reach` of a new one, and says whether there was anything.
     #[inline]
-    fn meet<C: Computation>(&self, (lower, upper): (Span, Span), ctx: &mut Context<C>, pair: impl Fn(&T) -> Option<Fallible<C::Output>>) -> Fallible<bool> {
+    fn meet<C: Computation>(
+        &self,
+        (lower, upper): (Span, Span),
+        ctx: &mut Context<C>,
+        pair: impl Fn(&T) -> Option<Fallible<C::Output>>,
+    ) -> Fallible<bool> {
         let (time, mut results) = (ctx.time(), SmallVec::<[_; 2]>::new());
-        self.records.for_each_mut(ctx, (time + lower, 0)..=(time + upper, u32::MAX), |&(other_time, _), (other, matched)| {
-            if let Some(result) = pair(other) {
-                *matched = true;
-                results.push((time.max(other_time), result));
-            }
-        })?;
+        self.records.for_each_mut(
+            ctx,
+            (time + lower, 0)..=(time + upper, u32::MAX),
+            |&(other_time, _), (other, matched)| {
+                if let Some(result) = pair(other) {
+                    *matched = true;
+                    results.push((time.max(other_time), result));
+                }
+            },
+        )?;
         let any = !results.is_empty();
         results.into_iter().try_for_each(|(time, result)| emit(time, result, ctx)).map(|()| any)
     }
@@ -52,7 +64,12 @@ impl<T: Data> Buffer<T> {
 
     /// Drops what has expired by `now`, handing on what never met a partner.
     #[inline]
-    fn expire<C: Computation>(&self, now: Timestamp, ctx: &mut Context<C>, unmatched: impl Fn(Timestamp, &T, &mut Context<C>) -> Fallible) -> Fallible {
+    fn expire<C: Computation>(
+        &self,
+        now: Timestamp,
+        ctx: &mut Context<C>,
+        unmatched: impl Fn(Timestamp, &T, &mut Context<C>) -> Fallible,
+    ) -> Fallible {
         loop {
             let mut next = None;
             match self.records.pop_first_if(ctx, |&(time, _)| *next.insert(self.expiry_of(time)) <= now)? {
@@ -77,7 +94,12 @@ impl<L: Data, R: Data> Interval<L, R> {
     }
 
     #[inline]
-    pub(super) fn add<K: KeyType, U: Record>(&self, shared: &Shared<L, R, U>, record: Side<L, R>, ctx: &mut JoinContext<K, L, R, U>) -> Fallible {
+    pub(super) fn add<K: KeyType, U: Record>(
+        &self,
+        shared: &Shared<L, R, U>,
+        record: Side<L, R>,
+        ctx: &mut JoinContext<K, L, R, U>,
+    ) -> Fallible {
         match record {
             Side::Left(left) => {
                 let matched = self.rights.meet(self.lefts.reach, ctx, |right| shared.pair(&left, right))?;
@@ -91,7 +113,12 @@ impl<L: Data, R: Data> Interval<L, R> {
     }
 
     #[inline]
-    pub(super) fn expire<K: KeyType, U: Record>(&self, shared: &Shared<L, R, U>, now: Timestamp, ctx: &mut JoinContext<K, L, R, U>) -> Fallible {
+    pub(super) fn expire<K: KeyType, U: Record>(
+        &self,
+        shared: &Shared<L, R, U>,
+        now: Timestamp,
+        ctx: &mut JoinContext<K, L, R, U>,
+    ) -> Fallible {
         self.lefts.expire(now, ctx, |time, left, ctx| shared.unmatched(time, Some(left), None, ctx))?;
         self.rights.expire(now, ctx, |time, right, ctx| shared.unmatched(time, None, Some(right), ctx))
     }

@@ -6,7 +6,9 @@ mod interval;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use flow_core::{Computation, Context, Data, Fallible, KeyType, Output, Record, Setup, Span, Timer, Timestamp};
+use flow_core::{
+    Computation, Context, Data, Fallible, KeyType, Output, Record, Setup, Span, Timer, Timestamp,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{LONGEST, require, require_positive};
@@ -121,21 +123,31 @@ struct Shared<L, R, U> {
 }
 
 enum Strategy<L, R> {
-    Interval(interval::Interval<L, R, >),
+    Interval(interval::Interval<L, R>),
     AsOf(as_of::AsOf<L, R>),
 }
 
 impl<K: KeyType, L: Data, R: Data, U: Record> JoinOperator<K, L, R, U> {
     /// Emits what `combine` makes of each pair, and of each unmatched record of an outer join.
-    pub fn new(setup: &mut Setup<Self>, join: Join<L, R>, combine: impl Fn(Option<&L>, Option<&R>) -> Fallible<U> + Send + 'static) -> Fallible<Self> {
+    pub fn new(
+        setup: &mut Setup<Self>,
+        join: Join<L, R>,
+        combine: impl Fn(Option<&L>, Option<&R>) -> Fallible<U> + Send + 'static,
+    ) -> Fallible<Self> {
         setup.require_event_time();
         setup.drain_completely();
         let strategy = if let Some((lower, upper)) = join.between {
-            require(-LONGEST <= lower && lower <= upper && upper <= LONGEST, "`between`", "a lower bound, then an upper one, within 10,000 years")?;
+            require(
+                -LONGEST <= lower && lower <= upper && upper <= LONGEST,
+                "`between`",
+                "a lower bound, then an upper one, within 10,000 years",
+            )?;
             require(join.ttl.is_none(), "`ttl`", "left out, but for an as-of join")?;
             setup.setting("join", format_args!("between {lower} and {upper}"));
             let waits = [(join.kind.keeps_left(), upper), (join.kind.keeps_right(), -lower)];
-            setup.delay_watermark(waits.iter().filter(|(kept, _)| *kept).map(|(_, wait)| *wait).max().unwrap_or_default());
+            setup.delay_watermark(
+                waits.iter().filter(|(kept, _)| *kept).map(|(_, wait)| *wait).max().unwrap_or_default(),
+            );
             Strategy::Interval(interval::Interval::new(setup, lower, upper)?)
         } else {
             require(!join.kind.keeps_right(), "the `kind` of an as-of join", "inner or left")?;
@@ -143,7 +155,10 @@ impl<K: KeyType, L: Data, R: Data, U: Record> JoinOperator<K, L, R, U> {
             setup.setting("join", "as of");
             Strategy::AsOf(as_of::AsOf::new(setup)?)
         };
-        let late = (setup.output(&format!("late.{}", join.names[0]))?, setup.output(&format!("late.{}", join.names[1]))?);
+        let late = (
+            setup.output(&format!("late.{}", join.names[0]))?,
+            setup.output(&format!("late.{}", join.names[1]))?,
+        );
         Ok(Self { shared: Shared { join, combine: Box::new(combine) }, strategy, late, key: PhantomData })
     }
 }
@@ -159,7 +174,13 @@ impl<L: Data, R: Data, U: Record> Shared<L, R, U> {
     }
 
     #[inline]
-    fn unmatched<K: KeyType>(&self, time: Timestamp, left: Option<&L>, right: Option<&R>, ctx: &mut JoinContext<K, L, R, U>) -> Fallible {
+    fn unmatched<K: KeyType>(
+        &self,
+        time: Timestamp,
+        left: Option<&L>,
+        right: Option<&R>,
+        ctx: &mut JoinContext<K, L, R, U>,
+    ) -> Fallible {
         let is_kept = if left.is_some() { self.join.kind.keeps_left() } else { self.join.kind.keeps_right() };
         if is_kept { emit(time, (self.combine)(left, right), ctx) } else { Ok(()) }
     }
@@ -181,8 +202,12 @@ impl<K: KeyType, L: Data, R: Data, U: Record> Computation for JoinOperator<K, L,
         match (record, &mut self.strategy) {
             (Side::Left(left), _) if ctx.is_late() => self.late.0.emit(ctx, left),
             (Side::Right(right), _) if ctx.is_late() => self.late.1.emit(ctx, right),
-            (Side::Left(left), _) if has_null_key => self.shared.unmatched(ctx.time(), Some(&left), None, ctx)?,
-            (Side::Right(right), _) if has_null_key => self.shared.unmatched(ctx.time(), None, Some(&right), ctx)?,
+            (Side::Left(left), _) if has_null_key => {
+                self.shared.unmatched(ctx.time(), Some(&left), None, ctx)?
+            }
+            (Side::Right(right), _) if has_null_key => {
+                self.shared.unmatched(ctx.time(), None, Some(&right), ctx)?
+            }
             (record, Strategy::Interval(interval)) => interval.add(&self.shared, record, ctx)?,
             (record, Strategy::AsOf(as_of)) => as_of.add(record, self.shared.join.ttl, ctx)?,
         }

@@ -54,8 +54,10 @@ impl Grid {
 
     /// The windows that hold `time` and end after `after`, earliest first.
     pub(super) fn windows(self, time: Timestamp, after: Timestamp) -> impl Iterator<Item = Window> {
-        let ends = std::iter::successors(Some(self.first_end(time.max(after))), move |&end| Some(end + self.every));
-        ends.map(move |end| Window::new(end - self.size, end)).take_while(move |window| window.start <= time && window.end < Timestamp::MAX)
+        let ends =
+            std::iter::successors(Some(self.first_end(time.max(after))), move |&end| Some(end + self.every));
+        ends.map(move |end| Window::new(end - self.size, end))
+            .take_while(move |window| window.start <= time && window.end < Timestamp::MAX)
     }
 }
 
@@ -87,7 +89,10 @@ impl<T: 'static> Windows<T> {
 
     /// The windows that `assign` gives for a record and its time. A job refuses to resume under another `name`,
     /// so change that when the windows change.
-    pub fn assigned_by(name: &str, assign: impl Fn(&T, Timestamp) -> Vec<Window> + Send + Sync + 'static) -> Self {
+    pub fn assigned_by(
+        name: &str,
+        assign: impl Fn(&T, Timestamp) -> Vec<Window> + Send + Sync + 'static,
+    ) -> Self {
         Self::of(Kind::Custom(name.to_owned(), Arc::new(assign)))
     }
 
@@ -115,14 +120,20 @@ impl<T: 'static> Windows<T> {
     }
 
     pub(super) fn validate(&self) -> Result<()> {
-        require((Span::ZERO..=LONGEST).contains(&self.lateness), "`allowed_lateness`", "from zero to 10,000 years")?;
+        require(
+            (Span::ZERO..=LONGEST).contains(&self.lateness),
+            "`allowed_lateness`",
+            "from zero to 10,000 years",
+        )?;
         require(self.count != Some(0), "a window's count", "at least 1")?;
         match self.kind {
             Kind::Sliding(Grid { size, every, offset }) => {
                 require((-LONGEST..=LONGEST).contains(&offset), "`offset`", "at most 10,000 years")?;
                 require_positive(size, "a window's size").and(require_positive(every, "`every`"))
             }
-            _ if self.offset != Span::ZERO => require(false, "`offset`", "left out, but for tumbling and sliding windows"),
+            _ if self.offset != Span::ZERO => {
+                require(false, "`offset`", "left out, but for tumbling and sliding windows")
+            }
             Kind::Sessions(gap) => require_positive(gap, "a session's gap"),
             _ => Ok(()),
         }

@@ -6,11 +6,14 @@ mod sessions;
 mod trigger;
 mod triggered;
 
-use flow_core::{Aggregate, Computation, Context, Data, Fallible, KeyType, Output, Record, Setup, Span, TimeDomain, Timer, TimerStream, Timestamp};
+use flow_core::{
+    Aggregate, Computation, Context, Data, Fallible, KeyType, Output, Record, Setup, Span, TimeDomain, Timer,
+    TimerStream, Timestamp,
+};
 use serde::{Deserialize, Serialize};
 
-pub use kinds::Windows;
 use kinds::Kind;
+pub use kinds::Windows;
 pub use trigger::{Fire, Firing, Trigger, TriggerContext};
 
 /// The event times from a start up to, and not including, an end.
@@ -92,14 +95,20 @@ impl<K: KeyType, T: Data, A: Aggregate<T>, U: Record> WindowOperator<K, T, A, U>
         setup.setting("window", &windows);
         let shared = Shared {
             aggregate,
-            finish: Box::new(move |result, emit| finish(result).map(|outputs| outputs.into_iter().for_each(emit))),
+            finish: Box::new(move |result, emit| {
+                finish(result).map(|outputs| outputs.into_iter().for_each(emit))
+            }),
             lateness: windows.lateness,
             late: setup.output("late")?,
             expiry: setup.timers("expiry", TimeDomain::EventTime)?,
         };
         let strategy = match (&windows.kind, &windows.trigger) {
-            (Kind::Sliding(grid), None) => Strategy::Panes(panes::Panes { grid: *grid, panes: setup.map("panes")? }),
-            (Kind::Sessions(gap), None) => Strategy::Sessions(sessions::Sessions { gap: *gap, by_start: setup.map("sessions")? }),
+            (Kind::Sliding(grid), None) => {
+                Strategy::Panes(panes::Panes { grid: *grid, panes: setup.map("panes")? })
+            }
+            (Kind::Sessions(gap), None) => {
+                Strategy::Sessions(sessions::Sessions { gap: *gap, by_start: setup.map("sessions")? })
+            }
             _ => Strategy::Triggered(triggered::Triggered::new(setup, windows)?),
         };
         Ok(Self { shared, strategy })
@@ -108,10 +117,17 @@ impl<K: KeyType, T: Data, A: Aggregate<T>, U: Record> WindowOperator<K, T, A, U>
 
 impl<K: KeyType, T: Data, A: Aggregate<T>, U: Record> Shared<K, T, A, U> {
     #[inline]
-    fn fire(&self, window: Window, accumulator: A::Accumulator, ctx: &mut WindowContext<K, T, A, U>) -> Fallible {
+    fn fire(
+        &self,
+        window: Window,
+        accumulator: A::Accumulator,
+        ctx: &mut WindowContext<K, T, A, U>,
+    ) -> Fallible {
         let time = if window.end == Timestamp::MAX { ctx.time() } else { window.end - Span::TICK };
         let fired = self.aggregate.finish(accumulator).and_then(|value| {
-            (self.finish)(WindowResult { key: ctx.key()?, window, value }, &mut |output| ctx.emit_at(time, output))
+            (self.finish)(WindowResult { key: ctx.key()?, window, value }, &mut |output| {
+                ctx.emit_at(time, output)
+            })
         });
         fired.or_else(|error| ctx.reject_if_bad_row(error))
     }

@@ -51,7 +51,9 @@ impl<S: Data> Panes<S> {
             if is_new {
                 shared.expiry.set(ctx, last_end + shared.lateness);
             }
-            for window in grid.windows(time, watermark - shared.lateness).take_while(|window| window.end <= watermark) {
+            for window in
+                grid.windows(time, watermark - shared.lateness).take_while(|window| window.end <= watermark)
+            {
                 self.fire(shared, window, None, ctx)?;
             }
         }
@@ -68,7 +70,8 @@ impl<S: Data> Panes<S> {
         let (Grid { size, every, .. }, now) = (self.grid, timer.trigger());
         let (is_firing, mut spent) = (timer.stream() != shared.expiry, None);
         // A pane has expired once the first window that is still kept starts after it.
-        let first_kept = if is_firing { now - size + every } else { self.grid.first_end(now - shared.lateness) - size };
+        let first_kept =
+            if is_firing { now - size + every } else { self.grid.first_end(now - shared.lateness) - size };
         if !is_firing || shared.lateness == Span::ZERO {
             while let Some((_, pane)) = self.panes.pop_first_if(ctx, |&start| start < first_kept)? {
                 spent = if is_firing { Some(shared.merged(spent, pane)?) } else { None };
@@ -76,7 +79,9 @@ impl<S: Data> Panes<S> {
         }
         if is_firing {
             self.fire(shared, Window::new(now - size, now), spent, ctx)?;
-            if every < size && self.panes.floor(ctx, &(now - Span::TICK))?.is_some_and(|(&start, _)| start >= first_kept) {
+            if every < size
+                && self.panes.floor(ctx, &(now - Span::TICK))?.is_some_and(|(&start, _)| start >= first_kept)
+            {
                 ctx.set_timer(now + every);
             }
         }

@@ -25,8 +25,11 @@ impl<S: Data> Sessions<S> {
         let last_touched = self.last_touching(window, ctx)?;
         match last_touched {
             Some(open) if open.start <= time && watermark < open.end => {
-                let Some((end, accumulator)) = self.by_start.get_mut(ctx, &open.start)? else { return Ok(()) };
-                let added = shared.aggregate.add(accumulator, &record, time).map(|()| *end = window.end.max(*end));
+                let Some((end, accumulator)) = self.by_start.get_mut(ctx, &open.start)? else {
+                    return Ok(());
+                };
+                let added =
+                    shared.aggregate.add(accumulator, &record, time).map(|()| *end = window.end.max(*end));
                 return added.or_else(|error| ctx.reject_if_bad_row(error));
             }
             None if shared.has_expired(window.end, watermark) => {
@@ -41,7 +44,9 @@ impl<S: Data> Sessions<S> {
             return ctx.reject_if_bad_row(error);
         }
         let (mut next, mut others) = (last_touched, None);
-        while let Some(session) = next && let Some((_, earlier)) = self.by_start.remove(ctx, &session.start)? {
+        while let Some(session) = next
+            && let Some((_, earlier)) = self.by_start.remove(ctx, &session.start)?
+        {
             window = Window::new(window.start.min(session.start), window.end.max(session.end));
             others = Some(match others {
                 Some(later) => shared.merged(Some(earlier), later)?,

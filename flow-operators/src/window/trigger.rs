@@ -136,7 +136,10 @@ impl<T> Trigger<T> for Fire {
         if let Some(delay) = self.delay {
             ctx.set_timer(TimeDomain::WallClock, ctx.now + delay);
         }
-        self.when((self.at_end && ctx.window.end <= ctx.watermark) || self.count.is_some_and(|count| ctx.unfired() >= count))
+        self.when(
+            (self.at_end && ctx.window.end <= ctx.watermark)
+                || self.count.is_some_and(|count| ctx.unfired() >= count),
+        )
     }
 
     fn on_end(&self, _: &mut TriggerContext<'_>) -> Firing {

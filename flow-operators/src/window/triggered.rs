@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use flow_core::{Aggregate, Computation, Data, Fallible, KeyContext, KeyType, MapState, Record, Setup, TimeDomain, Timer, TimerStream, Timestamp};
+use flow_core::{
+    Aggregate, Computation, Data, Fallible, KeyContext, KeyType, MapState, Record, Setup, TimeDomain, Timer,
+    TimerStream, Timestamp,
+};
 use serde::{Deserialize, Serialize};
 
 use super::kinds::Kind;
@@ -35,7 +38,10 @@ impl<T: Data, S: Data> Triggered<T, S> {
             kind: windows.kind,
             trigger: windows.trigger.unwrap_or_else(|| Arc::new(Fire::at_end())),
             open: setup.map("windows")?,
-            timers: [setup.timers("trigger", TimeDomain::EventTime)?, setup.timers("trigger by clock", TimeDomain::WallClock)?],
+            timers: [
+                setup.timers("trigger", TimeDomain::EventTime)?,
+                setup.timers("trigger by clock", TimeDomain::WallClock)?,
+            ],
         })
     }
 
@@ -52,8 +58,13 @@ impl<T: Data, S: Data> Triggered<T, S> {
             Kind::Custom(_, assign) => assign(&record, time),
             Kind::Sessions(gap) => {
                 let own = Window::new(time, time + *gap);
-                merging = self.select(ctx, |session, _| session.start <= own.end && own.start <= session.end)?;
-                vec![merging.iter().fold(own, |all, one| Window::new(all.start.min(one.start), all.end.max(one.end)))]
+                merging =
+                    self.select(ctx, |session, _| session.start <= own.end && own.start <= session.end)?;
+                vec![
+                    merging
+                        .iter()
+                        .fold(own, |all, one| Window::new(all.start.min(one.start), all.end.max(one.end))),
+                ]
             }
         };
         if windows.is_empty() {
@@ -76,8 +87,13 @@ impl<T: Data, S: Data> Triggered<T, S> {
                 if let Some(records) = records {
                     open.records = Some(shared.merged(open.records, records)?);
                 }
-                let earlier = |domain: usize| open.trigger.timers[domain].into_iter().chain(trigger.timers[domain]).min();
-                let (unfired, tally) = (open.trigger.unfired + trigger.unfired, open.trigger.tally.saturating_add(trigger.tally));
+                let earlier = |domain: usize| {
+                    open.trigger.timers[domain].into_iter().chain(trigger.timers[domain]).min()
+                };
+                let (unfired, tally) = (
+                    open.trigger.unfired + trigger.unfired,
+                    open.trigger.tally.saturating_add(trigger.tally),
+                );
                 open.trigger = TriggerState { unfired, tally, timers: [earlier(0), earlier(1)] };
             }
             open.records = Some(shared.merged(open.records, own.clone())?);
@@ -116,13 +132,19 @@ impl<T: Data, S: Data> Triggered<T, S> {
             self.consult(shared, window, open, ctx, |view| self.trigger.on_end(view))?;
         }
         // A window whose end is now goes only once that has been handled.
-        for window in self.select(ctx, |window, _| shared.has_expired(window.end, now) && (is_end || window.end < now))? {
+        for window in
+            self.select(ctx, |window, _| shared.has_expired(window.end, now) && (is_end || window.end < now))?
+        {
             self.open.remove(ctx, &window)?;
         }
         Ok(())
     }
 
-    fn select(&self, ctx: &mut KeyContext, wanted: impl Fn(Window, &Open<S>) -> bool) -> Fallible<Vec<Window>> {
+    fn select(
+        &self,
+        ctx: &mut KeyContext,
+        wanted: impl Fn(Window, &Open<S>) -> bool,
+    ) -> Fallible<Vec<Window>> {
         let mut found = Vec::new();
         self.open.for_each(ctx, .., |&window, open| found.extend(wanted(window, open).then_some(window)))?;
         Ok(found)
@@ -137,7 +159,12 @@ impl<T: Data, S: Data> Triggered<T, S> {
         ctx: &mut WindowContext<K, T, A, U>,
         ask: impl FnOnce(&mut TriggerContext<'_>) -> Firing,
     ) -> Fallible {
-        let firing = ask(&mut TriggerContext { window, watermark: ctx.watermark(), now: ctx.now(), state: &mut open.trigger });
+        let firing = ask(&mut TriggerContext {
+            window,
+            watermark: ctx.watermark(),
+            now: ctx.now(),
+            state: &mut open.trigger,
+        });
         let fired = match firing {
             Firing::Wait => None,
             Firing::Fire => open.records.clone(),

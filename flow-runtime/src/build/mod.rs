@@ -64,6 +64,13 @@ impl Pipeline {
         RunningJob::start(self.into_graph()?, options)
     }
 
+    /// Reports the first mistake since the last call.
+    #[doc(hidden)]
+    pub fn check(&self) -> Result<()> {
+        let building = &mut *self.0.lock();
+        building.first_error.take().map_or_else(|| building.graph.validate(), Err)
+    }
+
     #[doc(hidden)]
     pub fn into_graph(self) -> Result<Arc<Graph>> {
         let Building { graph, first_error } = std::mem::take(&mut *self.0.lock());

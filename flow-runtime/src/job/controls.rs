@@ -12,17 +12,31 @@ use futures::channel::mpsc::{self, UnboundedReceiver, UnboundedSender};
 
 use crate::link::Barrier;
 
+/// Wakes one worker: its thread or, where a simulation steps it, a flag.
+#[derive(Default)]
+struct Doorbell {
+    thread: OnceLock<Thread>,
+    rung: AtomicBool,
+}
+
+impl Doorbell {
+    fn ring(&self) {
+        self.thread.get().map_or_else(|| self.rung.store(true, SeqCst), Thread::unpark);
+    }
+}
+
 #[doc(hidden)]
 pub struct Controls {
     /// Bounded by its use: a task reports once for each checkpoint, and they come one at a time.
     reports: UnboundedSender<Report>,
     inbox: Mutex<Option<UnboundedReceiver<Report>>>,
-    threads: Vec<Arc<OnceLock<Thread>>>,
+    threads: Vec<Arc<Doorbell>>,
     newest_barrier: AtomicU64,
     first_last_barrier: AtomicU64,
     sources_paused: AtomicBool,
     stop_requested: AtomicBool,
     shut_down: AtomicBool,
+    rows_until_stop: Option<AtomicUsize>,
     tasks: AtomicUsize,
     ended_tasks: AtomicUsize,
 }
@@ -39,6 +53,7 @@ impl Controls {
             sources_paused: AtomicBool::new(false),
             stop_requested: AtomicBool::new(false),
             shut_down: AtomicBool::new(false),
+            rows_until_stop: options.stop_after_rows.map(AtomicUsize::new),
             tasks: AtomicUsize::new(0),
             ended_tasks: AtomicUsize::new(0),
         })
@@ -113,16 +128,31 @@ impl Controls {
 
     pub(crate) fn sources_are_paused(&self) -> bool {
         self.sources_paused.load(SeqCst)
+            || self.rows_until_stop.as_ref().is_some_and(|left| left.load(SeqCst) == 0)
+    }
+
+    pub(crate) fn count_rows(&self, rows: usize) {
+        if self
+            .rows_until_stop
+            .as_ref()
+            .is_some_and(|left| left.update(SeqCst, SeqCst, |left| left.saturating_sub(rows)) <= rows)
+        {
+            self.stop();
+        }
     }
 
     /// Makes wake-ups for `worker` reach the calling thread.
     pub(crate) fn register_thread(&self, worker: usize) {
-        self.threads[worker].get_or_init(std::thread::current);
+        self.threads[worker].thread.get_or_init(std::thread::current);
+    }
+
+    pub(crate) fn take_wake_up(&self, worker: usize) -> bool {
+        self.threads[worker].rung.swap(false, SeqCst)
     }
 
     pub(crate) fn waker(&self, worker: usize) -> Waker {
         let thread = self.threads[worker].clone();
-        flow_core::engine::waker(move || thread.get().into_iter().for_each(Thread::unpark))
+        flow_core::engine::waker(move || thread.ring())
     }
 
     /// A waker that also says which of the worker's tasks is meant.
@@ -135,7 +165,7 @@ impl Controls {
     }
 
     fn wake_all(&self) {
-        self.threads.iter().filter_map(|thread| thread.get()).for_each(Thread::unpark);
+        self.threads.iter().for_each(|thread| thread.ring());
     }
 }
 

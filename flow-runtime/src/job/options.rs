@@ -26,6 +26,7 @@ pub struct RunOptions {
     pub(crate) may_drop: Vec<String>,
     pub(crate) fetch_rows: usize,
     pub(crate) always_evict: bool,
+    pub(crate) stop_after_rows: Option<usize>,
 }
 
 impl RunOptions {
@@ -51,6 +52,7 @@ impl RunOptions {
             may_drop: Vec::new(),
             fetch_rows: 1024,
             always_evict: false,
+            stop_after_rows: None,
         }
     }
 
@@ -116,6 +118,12 @@ impl RunOptions {
     #[doc(hidden)]
     pub fn stressed(self, fetch_rows: usize, always_evict: bool) -> Self {
         Self { fetch_rows, always_evict, ..self }
+    }
+
+    /// For tests: stops once sources have read so many rows. It is exact only on one thread, a row to a fetch.
+    #[doc(hidden)]
+    pub fn stop_after_rows(self, rows: usize) -> Self {
+        Self { stop_after_rows: Some(rows), ..self }
     }
 
     pub(crate) fn validate(&self) -> Result<()> {

@@ -75,6 +75,11 @@ impl Summary {
         self.of(Counted::Bad)
     }
 
+    /// What each step gave up to keep within a limit: the records of its side output named `dropped`.
+    pub fn dropped(&self) -> BTreeMap<&str, u64> {
+        self.of(Counted::Dropped)
+    }
+
     /// What sources found worth telling.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
@@ -100,6 +105,7 @@ pub(crate) enum Counted {
     Written,
     Late,
     Bad,
+    Dropped,
     /// The longest snapshot since this was last taken.
     HeldMillis,
 }

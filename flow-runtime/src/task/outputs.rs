@@ -78,7 +78,7 @@ impl<T> SideLink for (Next<T>, Take<T>) {
 struct Side {
     declared: SideOutput,
     link: Option<Box<dyn SideLink>>,
-    late: Option<Counter>,
+    counter: Option<Counter>,
 }
 
 pub(super) struct Outputs<T> {
@@ -121,9 +121,13 @@ impl<T: Record> Outputs<T> {
     ) -> Result<()> {
         for declared in declared {
             let link = ports.get(&declared.name).map(|port| (port.link)(wiring)).transpose()?;
-            let is_late = declared.name.split('.').next() == Some("late");
-            let late = is_late.then(|| wiring.run.counters.get(Counted::Late, step));
-            self.sides.push(Side { declared: declared.clone(), link, late });
+            let counted = match declared.name.split('.').next() {
+                Some("late") => Some(Counted::Late),
+                Some("dropped") => Some(Counted::Dropped),
+                _ => None,
+            };
+            let counter = counted.map(|counted| wiring.run.counters.get(counted, step));
+            self.sides.push(Side { declared: declared.clone(), link, counter });
         }
         Ok(())
     }
@@ -145,7 +149,7 @@ impl<T: Record> Outputs<T> {
     pub(super) fn push_sides(&mut self, buffers: &mut [Box<dyn Any + Send>]) -> Result<()> {
         for (side, buffer) in self.sides.iter_mut().zip(buffers) {
             let count = (side.declared.len)(&**buffer);
-            side.late.iter().for_each(|late| late.add(count));
+            side.counter.iter().for_each(|counter| counter.add(count));
             match &mut side.link {
                 Some(link) if count > 0 => link.push(&mut **buffer)?,
                 _ => (side.declared.clear)(&mut **buffer),

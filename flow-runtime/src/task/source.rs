@@ -234,6 +234,7 @@ impl<S: Source> SourceTask<S> {
         let rows = self.fetched.len() + bad_rows.len();
         if rows > 0 {
             self.read.add(rows);
+            self.controls.count_rows(rows);
             self.alignment.fetched_at(self.partitions.watermark(index));
             // A bad row has no time of its own, so it gets one that is not late.
             let time = self.outputs.sent().map(|mark| mark.watermark).filter(|&at| at != Timestamp::MIN);

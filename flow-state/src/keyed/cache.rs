@@ -151,7 +151,7 @@ impl Cache {
         let weight = u32::try_from(cells + timers + clock + key).unwrap_or(u32::MAX);
         self.total_weight = self.total_weight - weighed.weight as usize + weight as usize;
         weighed.weight = weight;
-        self.until_weighing = (weight as usize / 256).clamp(61, 4096);
+        self.until_weighing = (weight as usize / 256).clamp(61, 1 << 20);
         // A slot that has just been added tells what the next ones will weigh; an old one may have grown.
         if slot as usize + 1 == self.slots.len()
             || self.free.len() * 2 > self.slots.len()

@@ -1,0 +1,114 @@
+//! What decides whether an event fits a step.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use flow_core::{Fallible, Timestamp};
+
+use crate::nfa::Nfa;
+use crate::partial::Partial;
+
+type OnEvent<T> = Arc<dyn Fn(&T) -> Fallible<bool> + Send + Sync>;
+type OnMatch<T, S> = Arc<dyn Fn(&T, &SoFar<'_, T, S>) -> Fallible<bool> + Send + Sync>;
+
+/// A test of an event. One that fails with an error keeps the event out of all matching.
+pub struct Condition<T, S = ()>(Test<T, S>);
+
+enum Test<T, S> {
+    Event(OnEvent<T>),
+    Match(OnMatch<T, S>),
+}
+
+impl<T, S> Condition<T, S> {
+    /// Looks at the event alone. That lets a job discard events which fit no step as soon as they arrive.
+    pub fn on_event(test: impl Fn(&T) -> Fallible<bool> + Send + Sync + 'static) -> Self {
+        Self(Test::Event(Arc::new(test)))
+    }
+
+    /// Also looks at what the partial match has taken.
+    pub fn on_match(test: impl Fn(&T, &SoFar<'_, T, S>) -> Fallible<bool> + Send + Sync + 'static) -> Self {
+        Self(Test::Match(Arc::new(test)))
+    }
+
+    pub(crate) fn holds(&self, event: &T, so_far: &SoFar<'_, T, S>) -> Fallible<bool> {
+        match &self.0 {
+            Test::Event(test) => test(event),
+            Test::Match(test) => {
+                let holds = test(event, so_far)?;
+                so_far.unknown.take().map_or(Ok(holds), |name| Err(so_far.nfa.unknown_step(&name).into()))
+            }
+        }
+    }
+
+    /// Whether it is false of `event` whatever has been taken.
+    pub(crate) fn rules_out(&self, event: &T) -> bool {
+        matches!(&self.0, Test::Event(test) if matches!(test(event), Ok(false)))
+    }
+}
+
+impl<T, S> Clone for Condition<T, S> {
+    fn clone(&self) -> Self {
+        Self(match &self.0 {
+            Test::Event(test) => Test::Event(test.clone()),
+            Test::Match(test) => Test::Match(test.clone()),
+        })
+    }
+}
+
+/// What a partial match has taken before the event that is being tested. Asking for a step that the pattern
+/// does not have makes the condition fail with an error.
+pub struct SoFar<'a, T, S = ()> {
+    nfa: &'a Nfa<T, S>,
+    partial: Option<&'a Partial<T, S>>,
+    summary: &'a S,
+    time: Timestamp,
+    unknown: RefCell<Option<String>>,
+}
+
+impl<'a, T, S> SoFar<'a, T, S> {
+    pub(crate) fn new(
+        nfa: &'a Nfa<T, S>,
+        partial: Option<&'a Partial<T, S>>,
+        summary: &'a S,
+        time: Timestamp,
+    ) -> Self {
+        Self { nfa, partial, summary, time, unknown: RefCell::new(None) }
+    }
+
+    /// The last event that `step` has taken.
+    pub fn last(&self, step: &str) -> Option<&'a T> {
+        let step = self.find(step)?;
+        Some(&self.partial?.latest(step)?.event.value)
+    }
+
+    /// How many events `step` has taken.
+    pub fn count(&self, step: &str) -> u64 {
+        self.find(step).and_then(|step| self.partial?.latest(step)).map_or(0, |latest| latest.count)
+    }
+
+    /// The events that `step` has taken, in order. This walks the whole partial match; [`Self::summary`] does not.
+    pub fn events(&self, step: &str) -> Vec<&'a T> {
+        self.find(step)
+            .zip(self.partial)
+            .map(|(step, partial)| partial.trail.events_of(step))
+            .unwrap_or_default()
+    }
+
+    /// What [`Pattern::summarizing`](crate::Pattern::summarizing) has made of the events taken.
+    pub fn summary(&self) -> &'a S {
+        self.summary
+    }
+
+    /// The time of the event that is being tested.
+    pub fn time(&self) -> Timestamp {
+        self.time
+    }
+
+    fn find(&self, step: &str) -> Option<usize> {
+        let found = self.nfa.names.find(step);
+        if found.is_none() {
+            self.unknown.replace(Some(step.to_owned()));
+        }
+        found
+    }
+}

@@ -1,0 +1,175 @@
+//! A whole pattern, and its builder.
+
+use std::fmt;
+use std::sync::Arc;
+
+use flow_core::{Fallible, Span, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::nfa::Nfa;
+use crate::{Follow, PatternError, Step};
+
+/// What a match does to others that overlap it. With any but `NoSkip`, a match waits while one that started
+/// earlier may still complete.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum AfterMatch {
+    /// Nothing: every match comes out.
+    #[default]
+    NoSkip,
+    /// Discards those that start at the same event.
+    SkipToNext,
+    /// Discards those that start at or before its last event.
+    SkipPastLastEvent,
+    /// Discards those that start before the first event of this step.
+    SkipToFirst(String),
+    /// Discards those that start before the last event of this step.
+    SkipToLast(String),
+}
+
+/// What happens when there are more partial matches than the limit.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum WhenFull {
+    /// An error.
+    #[default]
+    Fail,
+    /// Those that started first are given up, as [`Outcome::Dropped`](crate::Outcome::Dropped).
+    DropOldest,
+}
+
+pub(crate) type Fold<T, S> = Box<dyn Fn(&mut S, &str, &T, Timestamp) -> Fallible + Send + Sync>;
+
+/// What holds for the pattern as a whole.
+pub(crate) struct Rules<T, S> {
+    pub(crate) within: Option<Span>,
+    pub(crate) after_match: AfterMatch,
+    pub(crate) limit: usize,
+    pub(crate) when_full: WhenFull,
+    pub(crate) fold: Option<Fold<T, S>>,
+}
+
+/// A checked pattern over events of type `T`, cheap to clone. Each partial match carries a summary `S`.
+pub struct Pattern<T, S = ()>(pub(crate) Arc<Nfa<T, S>>);
+
+impl<T> Pattern<T> {
+    /// Starts a pattern with its first step.
+    pub fn begin(step: Step<T>) -> PatternBuilder<T> {
+        PatternBuilder::empty(None).then(step)
+    }
+}
+
+impl<T, S> Pattern<T, S> {
+    /// Starts a pattern whose partial matches each keep a summary, from `S::default()`. `fold` adds each event
+    /// that a step takes, and gets the step's name. A running sum then costs the same however long the match.
+    pub fn summarizing(
+        fold: impl Fn(&mut S, &str, &T, Timestamp) -> Fallible + Send + Sync + 'static,
+    ) -> PatternBuilder<T, S> {
+        PatternBuilder::empty(Some(Box::new(fold)))
+    }
+}
+
+impl<T, S> Clone for Pattern<T, S> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+/// Writes its structure, without the conditions. This text is stored, to refuse a change under partial matches.
+impl<T, S> fmt::Display for Pattern<T, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.outline)
+    }
+}
+
+impl<T, S> fmt::Debug for Pattern<T, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Pattern({self})")
+    }
+}
+
+/// Collects the steps of a [`Pattern`].
+#[must_use]
+pub struct PatternBuilder<T, S = ()> {
+    steps: Vec<Step<T, S>>,
+    rules: Rules<T, S>,
+}
+
+impl<T, S> PatternBuilder<T, S> {
+    pub(crate) fn empty(fold: Option<Fold<T, S>>) -> Self {
+        let (after_match, when_full) = Default::default();
+        Self {
+            steps: Vec::new(),
+            rules: Rules { within: None, after_match, limit: 100_000, when_full, fold },
+        }
+    }
+
+    /// Adds a step as it is.
+    pub fn then(mut self, step: Step<T, S>) -> Self {
+        self.steps.push(step);
+        self
+    }
+
+    /// Adds a step with [`Follow::Next`].
+    pub fn next(self, step: Step<T, S>) -> Self {
+        self.then(step.follow(Follow::Next))
+    }
+
+    /// Adds a step with [`Follow::FollowedBy`].
+    pub fn followed_by(self, step: Step<T, S>) -> Self {
+        self.then(step.follow(Follow::FollowedBy))
+    }
+
+    /// Adds a step with [`Follow::FollowedByAny`].
+    pub fn followed_by_any(self, step: Step<T, S>) -> Self {
+        self.then(step.follow(Follow::FollowedByAny))
+    }
+
+    /// Adds a step with [`Follow::NotNext`].
+    pub fn not_next(self, step: Step<T, S>) -> Self {
+        self.then(step.follow(Follow::NotNext))
+    }
+
+    /// Adds a step with [`Follow::NotFollowedBy`].
+    pub fn not_followed_by(self, step: Step<T, S>) -> Self {
+        self.then(step.follow(Follow::NotFollowedBy))
+    }
+
+    /// A match's last event comes less than `span` after its first.
+    pub fn within(mut self, span: Span) -> Self {
+        self.rules.within = Some(span);
+        self
+    }
+
+    /// What a match does to others that overlap it.
+    pub fn after_match(mut self, after_match: AfterMatch) -> Self {
+        self.rules.after_match = after_match;
+        self
+    }
+
+    /// How many partial and waiting matches one key may have: 100,000 unless set.
+    pub fn max_partial_matches(mut self, limit: usize) -> Self {
+        self.rules.limit = limit;
+        self
+    }
+
+    /// What happens past that limit.
+    pub fn when_full(mut self, when_full: WhenFull) -> Self {
+        self.rules.when_full = when_full;
+        self
+    }
+
+    /// Checks the pattern.
+    pub fn build(self) -> Result<Pattern<T, S>, PatternError> {
+        crate::validate::validate(&self.steps)?;
+        if self.rules.within.is_some_and(|within| within <= Span::ZERO) {
+            return Err(PatternError::Whole { fault: "must have a `within` of more than zero" });
+        }
+        if self.rules.limit == 0 {
+            return Err(PatternError::Whole { fault: "must be allowed at least one partial match" });
+        }
+        Nfa::compile(self.steps, self.rules).map(|nfa| Pattern(Arc::new(nfa)))
+    }
+}

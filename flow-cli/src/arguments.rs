@@ -1,0 +1,117 @@
+//! The command line.
+
+use std::num::NonZero;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use flow_core::Span;
+use flow_spec::Size;
+
+/// Exactly-once stream processing from a pipeline document.
+#[derive(Parser)]
+#[command(
+    name = "flow",
+    version,
+    after_help = "Exit status: 0 done or stopped cleanly, 1 failed while running, 2 wrong document or arguments."
+)]
+pub(crate) struct Arguments {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    /// Also log each checkpoint
+    #[arg(short, long, global = true)]
+    pub(crate) verbose: bool,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Run a document. The same command resumes after a crash or a stop
+    Run(Run),
+    /// Check a document and print each stream's schema, without touching any source
+    Check {
+        /// A pipeline document (.yaml, .json or .yson), or a YTsaurus Flow spec
+        document: PathBuf,
+    },
+    /// Run test cases: a document, given rows, expected rows
+    Test(Test),
+    /// Copy a job's newest checkpoint to a place where it stays until you delete it
+    Savepoint {
+        /// The job's checkpoints: a folder or s3://BUCKET/PREFIX
+        checkpoints: String,
+        /// An empty folder or S3 prefix
+        to: String,
+    },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum State {
+    Rocksdb,
+    Memory,
+}
+
+#[derive(Args)]
+pub(crate) struct Run {
+    /// A pipeline document (.yaml, .json or .yson)
+    pub(crate) document: PathBuf,
+    /// Worker threads; may differ from run to run [default: one for each core]
+    #[arg(long, value_name = "N")]
+    pub(crate) workers: Option<NonZero<u16>>,
+    /// Where state goes that is not in the cache
+    #[arg(long, value_enum, default_value_t = State::Rocksdb)]
+    pub(crate) state: State,
+    /// Where the scratch folder for RocksDB goes [default: the system's temporary folder]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) state_dir: Option<PathBuf>,
+    /// One budget for state caches, RocksDB, timers and queues
+    #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = memory)]
+    pub(crate) memory: Size,
+    /// A folder or s3://BUCKET/PREFIX [default: .flow/NAME beside the document]
+    #[arg(long, value_name = "URL")]
+    pub(crate) checkpoints: Option<String>,
+    /// How often to take a checkpoint and commit output
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = positive)]
+    pub(crate) checkpoint_every: Span,
+    /// When to give up on a checkpoint and try another
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = positive)]
+    pub(crate) checkpoint_time_limit: Span,
+    /// How many of the newest checkpoints to keep
+    #[arg(long, value_name = "N", default_value = "2")]
+    pub(crate) keep_checkpoints: NonZero<usize>,
+    /// Start over in place of resuming; refuses to mix with a sink folder's earlier output
+    #[arg(long)]
+    pub(crate) fresh: bool,
+    /// Start from a savepoint, and after that resume as usual
+    #[arg(long, value_name = "URL")]
+    pub(crate) from_savepoint: Option<String>,
+    /// Lose what is stored for a step, or for one of its states, if it has changed or is gone
+    #[arg(long, value_name = "STEP[/STATE]")]
+    pub(crate) drop_state: Vec<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct Test {
+    /// Files of cases (.yaml, .json, .jsonl or .yson)
+    #[arg(required = true)]
+    pub(crate) files: Vec<PathBuf>,
+    /// Run only the cases whose name has this in it
+    #[arg(long, value_name = "TEXT")]
+    pub(crate) only: Option<String>,
+    /// Simulated workers
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=32))]
+    pub(crate) workers: u8,
+    /// Simulated crashes in each case, at most
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub(crate) crashes: u16,
+    /// Decides the order of work and the moments of crashes
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub(crate) seed: u64,
+}
+
+fn positive(text: &str) -> flow_core::Fallible<Span> {
+    Some(text.parse()?).filter(|span| *span > Span::ZERO).ok_or_else(|| "it must be more than zero".into())
+}
+
+fn memory(text: &str) -> flow_core::Fallible<Size> {
+    Some(text.parse::<Size>()?)
+        .filter(|size| size.bytes() >= 1 << 20)
+        .ok_or_else(|| "give at least 1MiB, with a unit, as in 256MiB".into())
+}

@@ -1,0 +1,91 @@
+//! `flow run`.
+
+use flow_core::{Error, ErrorKind, Result};
+use flow_runtime::{Ending, Location, MemoryBudget, RunOptions, StateBackend, Summary};
+use flow_spec::{Document, Registry};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use crate::arguments::{Run, State};
+use crate::console::{counted, tell};
+
+pub(crate) fn run(arguments: &Run, registry: &Registry) -> Result<()> {
+    // Listening starts first, so that a signal during start-up is a stop too.
+    let mut signals =
+        Signals::new([SIGINT, SIGTERM]).map_err(|error| Error::new(ErrorKind::Unavailable, error))?;
+    let document = Document::load(&arguments.document)?;
+    let (pipeline, name) = (document.compile(registry)?, document.name()?);
+    let checkpoints = match &arguments.checkpoints {
+        Some(url) => Location::parse(url)?,
+        None => Location::folder(arguments.document.with_file_name(".flow").join(&name)),
+    };
+    let job = pipeline.start(options(arguments, checkpoints.clone())?)?;
+    let stopper = job.stopper();
+    std::thread::spawn(move || {
+        let mut signals = signals.forever();
+        signals.next();
+        tell("stopping at a last checkpoint; a second signal ends the job at once, which also loses nothing");
+        stopper.stop();
+        signals
+            .next()
+            .into_iter()
+            .for_each(|signal| drop(signal_hook::low_level::emulate_default_handler(signal)));
+    });
+    report(&name, &checkpoints, &job.wait()?);
+    Ok(())
+}
+
+fn options(arguments: &Run, checkpoints: Location) -> Result<RunOptions> {
+    let options = RunOptions::new(checkpoints)
+        .state(match arguments.state {
+            State::Rocksdb => StateBackend::RocksDb,
+            State::Memory => StateBackend::Memory,
+        })
+        .memory(MemoryBudget::new(arguments.memory.bytes()))
+        .checkpoint_every(arguments.checkpoint_every)
+        .checkpoint_time_limit(arguments.checkpoint_time_limit)
+        .keep_checkpoints(arguments.keep_checkpoints.get())
+        .fresh(arguments.fresh);
+    let options =
+        arguments.workers.map(|workers| workers.get().into()).into_iter().fold(options, RunOptions::workers);
+    let options = arguments.state_dir.iter().fold(options, RunOptions::state_dir);
+    let options = arguments.drop_state.iter().fold(options, RunOptions::may_drop_state);
+    Ok(arguments
+        .from_savepoint
+        .as_deref()
+        .map(Location::parse)
+        .transpose()?
+        .into_iter()
+        .fold(options, RunOptions::start_from))
+}
+
+fn report(name: &str, checkpoints: &Location, summary: &Summary) {
+    match summary.ending() {
+        Ending::AlreadyFinished => {
+            return tell(format_args!(
+                "`{name}` has already finished (its checkpoints are in {checkpoints}), so nothing was written; to run it again, move its output away and add --fresh"
+            ));
+        }
+        Ending::Stopped => tell(format_args!("`{name}` has stopped; the same command resumes it")),
+        _ => tell(format_args!("`{name}` has finished")),
+    }
+    summary
+        .read()
+        .into_iter()
+        .for_each(|(source, rows)| tell(format_args!("  read {} from `{source}`", counted(rows, "row"))));
+    summary
+        .written()
+        .into_iter()
+        .for_each(|(sink, rows)| tell(format_args!("  wrote {} to `{sink}`", counted(rows, "row"))));
+    let mishaps = [
+        (summary.late(), "late row", "late"),
+        (summary.bad(), "bad row", "errors"),
+        (summary.dropped(), "dropped record", "dropped"),
+    ];
+    for (counts, noun, stream) in mishaps {
+        for (step, count) in counts.into_iter().filter(|(_, count)| *count > 0) {
+            tell(format_args!("  {} in `{step}`, sent to `{step}.{stream}`", counted(count, noun)));
+        }
+    }
+    summary.warnings().iter().for_each(|warning| tell(format_args!("  warning: {warning}")));
+}

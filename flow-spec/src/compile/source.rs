@@ -1,0 +1,93 @@
+//! A source and its event time.
+
+use flow_core::{Fallible, Row, Schema, Span, Timestamp, Type, Value};
+use flow_runtime::{OutOfOrder, SourceStream};
+use serde::Deserialize;
+
+use super::{Compiler, schema};
+use crate::Connection;
+use crate::error::{Checked, Fault};
+use crate::tree::Cursor;
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Unit {
+    S,
+    Ms,
+    Us,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("it has no event time, as `{column}` is null or missing")]
+struct NoTime {
+    column: &'static str,
+}
+
+impl<'a> Compiler<'a, '_> {
+    pub(super) fn source(&mut self, name: &'a str, source: Cursor<'a>) -> Checked<()> {
+        let (kind, options) =
+            self.connector(source, &["schema", "time", "max_rate"], self.registry.sources.keys())?;
+        let columns = source.require("schema")?;
+        let (schema, time_formats) = schema::with_formats(columns)?;
+        let connection = Connection { time_formats, ..self.connection(name, kind, options, schema) };
+        connection.json().map_err(|error| columns.fault(error))?;
+        let mut stream = self.connect(kind, &connection).map_err(|error| options.fault(error))?;
+        if let Some(time) = source.get("time") {
+            stream = with_time(stream, schema, time)?;
+            self.check(time)?;
+        }
+        if let Some(rate) = source.get("max_rate") {
+            stream = stream.max_rate(rate.read()?);
+            self.check(rate)?;
+        }
+        self.streams.add_errors(name, vec![stream.errors()], &stream);
+        self.streams.add(name, schema, move || (*stream).clone());
+        Ok(())
+    }
+
+    fn connect(&mut self, kind: &str, connection: &Connection<'_>) -> Fallible<SourceStream<Row>> {
+        let stand_in = self.stand_ins.as_mut().map(|stand_ins| stand_ins.source(&self.pipeline, connection));
+        match (stand_in.transpose()?.flatten(), self.registry.sources.get(kind)) {
+            (Some(stream), _) => Ok(stream),
+            (None, Some(make)) => make(&self.pipeline, connection),
+            (None, None) => Err(Fault::unknown("connector", kind, self.registry.sources.keys()).into()),
+        }
+    }
+}
+
+fn with_time(stream: SourceStream<Row>, schema: Schema, time: Cursor<'_>) -> Checked<SourceStream<Row>> {
+    let named =
+        time.allow(&["column", "unit", "out_of_order", "idle_after", "max_ahead"])?.require("column")?;
+    let index = schema.require(&named.text()?).map_err(|error| named.fault(error))?;
+    let column = &schema.columns()[index];
+    match column.kind() {
+        Type::Timestamp => {
+            time.forbid(&["unit"], "is for a column of integers; make the column int64, or remove it")?
+        }
+        Type::Int64 | Type::UInt64 => {}
+        other => {
+            return Err(named.fault(Fault::expected(
+                "a column of timestamps or integers",
+                format_args!("one of type {other}"),
+            )));
+        }
+    }
+    let unit = time.optional("unit")?.unwrap_or(Unit::Ms);
+    let time_of = move |row: &Row| {
+        let count = match row.values()[index] {
+            Value::Timestamp(time) => return Ok(time),
+            Value::Int(count) => count,
+            Value::UInt(count) => count.try_into().unwrap_or(i64::MAX),
+            _ => return Err(NoTime { column: column.name() }.into()),
+        };
+        Ok(match unit {
+            Unit::S => Timestamp::from_seconds(count),
+            Unit::Ms => Timestamp::from_millis(count),
+            Unit::Us => Timestamp::from_millis(count.div_euclid(1000)),
+        })
+    };
+    let stream = stream
+        .try_event_time(time_of, OutOfOrder::by(time.optional::<Span>("out_of_order")?.unwrap_or_default()));
+    let stream = time.optional("idle_after")?.into_iter().fold(stream, SourceStream::idle_after);
+    Ok(time.optional("max_ahead")?.into_iter().fold(stream, SourceStream::max_ahead))
+}

@@ -1,0 +1,277 @@
+//! A document: read, within its limits, and not yet checked.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use flow_core::{Error, Result};
+use flow_runtime::Pipeline;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value as Json, json};
+
+use crate::compile::{self, Hollow, StandIns};
+use crate::error::{Checked, Fault, Place};
+use crate::tree::{self, Content, Cursor, MAX_NESTING, Node, Scalar, Variables};
+use crate::{Outline, Registry, Size, ytsaurus};
+
+/// The most that is read before the document's own limit is known.
+const MAX_TEXT: Size = Size(256 << 20);
+
+/// How a document is spelled.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Syntax {
+    /// YAML 1.2.
+    Yaml,
+    /// JSON.
+    Json,
+    /// YSON text.
+    Yson,
+}
+
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Limits {
+    pub(crate) row_size: Size,
+    pub(crate) nesting: usize,
+    pub(crate) partial_matches: usize,
+    document_size: Size,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            row_size: Size(16 << 20),
+            nesting: 128,
+            partial_matches: 100_000,
+            document_size: Size(4 << 20),
+        }
+    }
+}
+
+/// A pipeline document, or a YTsaurus Flow spec. Errors about one have a [`DocumentError`](crate::DocumentError)
+/// as their cause.
+#[derive(Clone)]
+pub struct Document {
+    root: Node,
+    file: Option<String>,
+    variables: Variables,
+    pub(crate) base: PathBuf,
+}
+
+impl Document {
+    /// Reads a file, as JSON or YSON if its extension says so and as YAML otherwise. Relative paths in it start
+    /// at its folder.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let (path, file) = (path.as_ref(), path.as_ref().display().to_string());
+        let syntax = match path.extension().map(|extension| extension.to_ascii_lowercase()) {
+            Some(extension) if extension == "json" => Syntax::Json,
+            Some(extension) if extension == "yson" => Syntax::Yson,
+            _ => Syntax::Yaml,
+        };
+        let root = std::fs::File::open(path)
+            .map_err(unreadable)
+            .and_then(read_text)
+            .and_then(|text| parse(&text, syntax));
+        Ok(Self::new(root, Some(file))?.relative_to(path.parent().unwrap_or(Path::new(""))))
+    }
+
+    /// Reads text.
+    pub fn parse(text: &str, syntax: Syntax) -> Result<Self> {
+        Self::new(parse(text, syntax), None)
+    }
+
+    /// Reads text to its end.
+    pub fn from_reader(reader: impl Read, syntax: Syntax) -> Result<Self> {
+        Self::new(read_text(reader).and_then(|text| parse(&text, syntax)), None)
+    }
+
+    /// Takes a tree that is parsed already.
+    pub fn from_json(tree: &Json) -> Result<Self> {
+        Self::new(Ok(tree::from_value(tree)), None)
+    }
+
+    fn new(root: Checked<Node>, file: Option<String>) -> Result<Self> {
+        let root = root.map_err(|error| error.in_file(file.as_deref()))?;
+        let document = Self { root, file, variables: Variables::new(), base: PathBuf::new() };
+        document.checked(document.limits()).map(|_| document)
+    }
+
+    /// Makes relative paths start at `folder`.
+    #[must_use]
+    pub fn relative_to(self, folder: impl Into<PathBuf>) -> Self {
+        Self { base: folder.into(), ..self }
+    }
+
+    /// Gives `${name}` a value, in place of the environment's.
+    #[must_use]
+    pub fn variable(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.variables.insert(name.into(), value.into());
+        self
+    }
+
+    /// The job's name: the document's `name`, or else that of its file.
+    pub fn name(&self) -> Result<String> {
+        let stem = || Some(Path::new(self.file.as_ref()?).file_stem()?.to_string_lossy().into_owned());
+        let name = self
+            .checked(self.cursor().optional::<String>("name"))?
+            .or_else(stem)
+            .unwrap_or_else(|| "pipeline".to_owned());
+        // It names the folder of the checkpoints.
+        if name.trim_matches('.').is_empty() || name.contains(['/', '\\']) || name.contains(char::is_control)
+        {
+            return self.checked(Err(self
+                .cursor()
+                .get("name")
+                .unwrap_or(self.cursor())
+                .expected("a name without slashes")));
+        }
+        Ok(name)
+    }
+
+    /// Checks it and builds its pipeline. No source or sink is touched until that runs.
+    pub fn compile(&self, registry: &Registry) -> Result<Pipeline> {
+        self.build(registry, None).map(|(pipeline, _)| pipeline)
+    }
+
+    /// Checks it and lists its streams and computations. The options of sources and sinks are not looked at, so
+    /// the registry needs only functions.
+    pub fn outline(&self, registry: &Registry) -> Result<Outline> {
+        match self.is_ytsaurus_spec() {
+            true => self.checked(ytsaurus::outline(Cursor { node: &self.root, variables: None }, registry)),
+            false => self.build(registry, Some(&mut Hollow)).map(|(_, outline)| outline),
+        }
+    }
+
+    /// Whether it is a YTsaurus Flow spec, which has an outline but cannot be run.
+    pub fn is_ytsaurus_spec(&self) -> bool {
+        self.cursor().get("spec").is_some()
+    }
+
+    /// The tree, with variables as they are written. What JSON cannot hold comes as `{"$double": "nan"}`,
+    /// `{"$bytes": HEX}` and `{"$attributes": ..., "$value": ...}`.
+    pub fn to_json(&self) -> Json {
+        to_json(&self.root)
+    }
+
+    #[doc(hidden)]
+    pub fn compile_with(&self, registry: &Registry, stand_ins: &mut dyn StandIns) -> Result<Pipeline> {
+        self.build(registry, Some(stand_ins)).map(|(pipeline, _)| pipeline)
+    }
+
+    /// Reads one line of a file of JSON lines.
+    #[doc(hidden)]
+    pub fn parse_line(text: &str, file: &str, line: usize) -> Result<Self> {
+        Self::new(parse(&format!("{}{text}", "\n".repeat(line - 1)), Syntax::Json), Some(file.to_owned()))
+    }
+
+    /// The document that is under `key`.
+    #[doc(hidden)]
+    pub fn part(&self, key: &str) -> Option<Self> {
+        self.cursor().get(key).map(|part| Self { root: part.node.clone(), ..self.clone() })
+    }
+
+    /// The documents of a list, or else this one.
+    #[doc(hidden)]
+    pub fn items(&self) -> Vec<Self> {
+        self.cursor()
+            .items()
+            .into_iter()
+            .map(|item| Self { root: item.node.clone(), ..self.clone() })
+            .collect()
+    }
+
+    /// Reads the tree with serde, variables as they are written.
+    #[doc(hidden)]
+    pub fn read<T: DeserializeOwned>(&self) -> Result<T> {
+        self.checked(Cursor { node: &self.root, variables: None }.read())
+    }
+
+    fn build(
+        &self,
+        registry: &Registry,
+        stand_ins: Option<&mut dyn StandIns>,
+    ) -> Result<(Pipeline, Outline)> {
+        let (name, limits) = (self.name()?, self.checked(self.limits())?);
+        // Parsing SQL recurses with large frames, more than a caller's thread may have room for.
+        let thread = std::thread::Builder::new().stack_size(256 << 20);
+        std::thread::scope(|scope| {
+            let compiling =
+                thread.spawn_scoped(scope, || compile::compile(self, &name, limits, registry, stand_ins));
+            let compiling =
+                compiling.map_err(|error| Error::new(flow_core::ErrorKind::Unavailable, error))?;
+            self.checked(compiling.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        })
+    }
+
+    pub(crate) fn cursor(&self) -> Cursor<'_> {
+        Cursor { node: &self.root, variables: Some(&self.variables) }
+    }
+
+    fn checked<T>(&self, outcome: Checked<T>) -> Result<T> {
+        outcome.map_err(|error| error.in_file(self.file.as_deref()))
+    }
+
+    fn limits(&self) -> Checked<Limits> {
+        let root = self.cursor();
+        let limits: Limits = root.optional("limits")?.unwrap_or_default();
+        if !(8..=MAX_NESTING).contains(&limits.nesting) {
+            return Err(root
+                .require("limits")?
+                .require("nesting")?
+                .expected(format_args!("a number from 8 to {MAX_NESTING}")));
+        }
+        if self.root.depth > limits.nesting {
+            return Err(root.fault(Fault::TooDeep { what: "document", limit: limits.nesting }));
+        }
+        if self.root.size > limits.document_size.0 {
+            return Err(root.fault(Fault::TooLarge { limit: limits.document_size }));
+        }
+        Ok(limits)
+    }
+}
+
+fn unreadable(source: std::io::Error) -> crate::DocumentError {
+    Place::default().fault(Fault::Read { source })
+}
+
+fn parse(text: &str, syntax: Syntax) -> Checked<Node> {
+    let limit = if text.contains("document_size") { MAX_TEXT } else { Limits::default().document_size };
+    if text.len() > limit.0 {
+        return Err(Place::default().fault(Fault::TooLarge { limit }));
+    }
+    Node::parse(text.trim_start_matches('\u{feff}'), syntax)
+}
+
+fn read_text(reader: impl Read) -> Checked<String> {
+    let mut bytes = Vec::new();
+    reader.take(MAX_TEXT.0 as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+    let utf16 = |unit: fn([u8; 2]) -> u16| {
+        String::from_utf16(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
+    };
+    let text = match bytes[..] {
+        [0xff, 0xfe, ..] => utf16(u16::from_le_bytes),
+        [0xfe, 0xff, ..] => utf16(u16::from_be_bytes),
+        _ => String::from_utf8(bytes).ok(),
+    };
+    text.ok_or_else(|| Place::default().fault(Fault::expected("text in UTF-8 or UTF-16", "another encoding")))
+}
+
+fn to_json(node: &Node) -> Json {
+    match &*node.content {
+        Content::Null => Json::Null,
+        Content::Scalar(Scalar::Number, text)
+            if text.parse::<f64>().is_ok_and(|number| !number.is_finite()) =>
+        {
+            json!({ "$double": text.trim_start_matches('+') })
+        }
+        Content::Scalar(..) => Cursor { node, variables: None }.read().unwrap_or_default(),
+        Content::Bytes(bytes) => {
+            json!({ "$bytes": bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>() })
+        }
+        Content::List(items) => items.iter().map(to_json).collect(),
+        Content::Map(entries) => {
+            entries.iter().map(|entry| (entry.key.clone(), to_json(&entry.value))).collect()
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! Pipeline documents: YAML, JSON or YSON text with SQL expressions, compiled to the same pipeline that the typed
+//! builder makes. `docs/documents.md` lists the keys.
+//!
+//! This crate knows no connector. Sources, sinks and Rust functions come from a [`Registry`].
+//!
+//! ```
+//! use flow_spec::{Document, Registry, Syntax};
+//!
+//! let text = "
+//! sources:
+//!   payments: { file: { path: payments.jsonl }, schema: { card: string, cents: int64 } }
+//! computations:
+//!   large: { from: payments, where: cents > 5000, select: [card, cents / 100.0 AS euros] }
+//! ";
+//! let outline = Document::parse(text, Syntax::Yaml)?.outline(&Registry::new())?;
+//! assert_eq!(outline.schema_of("large").unwrap().to_string(), "{ card: string, euros: double }");
+//! # Ok::<(), flow_core::Error>(())
+//! ```
+
+mod compile;
+mod connection;
+mod document;
+mod error;
+#[doc(hidden)]
+mod function;
+mod outline;
+mod registry;
+mod size;
+mod sql;
+mod tree;
+mod ytsaurus;
+
+pub use connection::Connection;
+pub use document::{Document, Syntax};
+pub use error::DocumentError;
+pub use outline::{ComputationOutline, Outline};
+pub use registry::Registry;
+pub use size::{Size, SizeError};
+
+/// What the harnesses need. It may change in any release.
+#[doc(hidden)]
+pub mod engine {
+    pub use crate::compile::StandIns;
+    pub use crate::function::{Emitted, Function, Instance, RowMaker};
+}

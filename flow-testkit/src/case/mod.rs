@@ -1,0 +1,187 @@
+//! Test cases as data: a document, given rows, and expected rows.
+
+mod stand_ins;
+
+use std::collections::BTreeMap;
+use std::path::{Component, Path, PathBuf};
+
+use flow_core::{Error, ErrorKind, Fallible, Result};
+use flow_spec::{Document, Registry};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value as Json;
+
+use crate::diff::diff_unordered;
+use crate::{PipelineHarness, Scratch};
+
+#[derive(Debug, thiserror::Error)]
+enum CaseError {
+    #[error("cannot read {}: {source}", path.display())]
+    Read { path: PathBuf, source: std::io::Error },
+    #[error("{file}: case `{name}` needs either `expect` or `fails`")]
+    NothingExpected { file: String, name: String },
+    #[error("the input `{name}` must be a path inside the case's folder")]
+    Outside { name: String },
+    #[error("`{stream}`: {difference}")]
+    Differs { stream: String, difference: String },
+    #[error("the job should have failed, and did not")]
+    DidNotFail,
+    #[error("the job should have failed with {wanted}, and failed with status {status}: {error}")]
+    FailedOtherwise { wanted: String, status: u8, error: Error },
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Parts {
+    name: Option<String>,
+    #[serde(rename = "pipeline")]
+    _pipeline: IgnoredAny,
+    #[serde(default)]
+    variables: BTreeMap<String, String>,
+    #[serde(default)]
+    given: BTreeMap<String, Vec<Json>>,
+    /// The content of files, for the real file connector.
+    inputs: Option<BTreeMap<String, Json>>,
+    #[serde(default)]
+    expect: BTreeMap<String, Vec<Json>>,
+    fails: Option<Failure>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Failure {
+    status: Option<u8>,
+    #[serde(default)]
+    mentions: Vec<String>,
+}
+
+/// One case of `flow test`. `docs/testing.md` gives the format.
+#[derive(Clone)]
+pub struct Case {
+    name: String,
+    parts: Parts,
+    tree: Document,
+    folder: PathBuf,
+}
+
+impl Case {
+    /// The cases of a YAML, JSON or YSON file: one, or a list. A `.jsonl` file has one a line.
+    pub fn load(path: impl AsRef<Path>) -> Result<Vec<Self>> {
+        let path = path.as_ref();
+        let (folder, file) = (path.parent().unwrap_or(Path::new("")), path.display().to_string());
+        let trees = if path.extension().is_some_and(|extension| extension == "jsonl") {
+            let text = std::fs::read_to_string(path)
+                .map_err(|source| Error::invalid(CaseError::Read { path: path.to_owned(), source }))?;
+            let lines = text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty());
+            lines.map(|(index, line)| Document::parse_line(line, &file, index + 1)).collect::<Result<_>>()?
+        } else {
+            Document::load(path)?.items()
+        };
+        let case = |(index, tree): (usize, Document)| {
+            let parts: Parts = tree.read()?;
+            let name = parts.name.clone().unwrap_or_else(|| format!("case {}", index + 1));
+            if parts.expect.is_empty() == parts.fails.is_none() {
+                return Err(Error::invalid(CaseError::NothingExpected { file: file.clone(), name }));
+            }
+            Ok(Self { name, parts, tree: tree.relative_to(folder), folder: folder.to_owned() })
+        };
+        trees.into_iter().enumerate().map(case).collect()
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Runs it in `harness`. The error says how the outcome differs from the expected one.
+    pub fn run(&self, registry: &Registry, harness: &PipelineHarness) -> Fallible {
+        let mut document = self.document()?;
+        let files = self.parts.inputs.as_ref().map(|inputs| self.lay_out(inputs)).transpose()?;
+        if let Some(files) = &files {
+            document = document.relative_to(files.path(""));
+        }
+        let mut stand_ins = stand_ins::ForCase::new(&self.parts, &document)?;
+        let outcome =
+            document.compile_with(registry, &mut stand_ins).and_then(|pipeline| harness.run(pipeline));
+        match (outcome, &self.parts.fails) {
+            (Ok(_), None) => self.compare(&stand_ins),
+            (Ok(_), Some(_)) => Err(CaseError::DidNotFail.into()),
+            (Err(error), None) => Err(error.into()),
+            (Err(error), Some(failure)) => failure.check(error),
+        }
+    }
+
+    fn document(&self) -> Result<Document> {
+        let inline = self.tree.part("pipeline").unwrap_or_else(|| self.tree.clone());
+        let document =
+            inline.read::<String>().map_or(Ok(inline), |path| Document::load(self.folder.join(path)))?;
+        Ok(self
+            .parts
+            .variables
+            .iter()
+            .fold(document, |document, (name, value)| document.variable(name, value)))
+    }
+
+    fn lay_out(&self, inputs: &BTreeMap<String, Json>) -> Fallible<Scratch> {
+        let files = Scratch::new()?;
+        for (name, content) in inputs {
+            if !Path::new(name).components().all(|part| matches!(part, Component::Normal(_))) {
+                return Err(CaseError::Outside { name: name.clone() }.into());
+            }
+            match (content, content["copy"].as_str().map(|path| self.folder.join(path))) {
+                (_, Some(path)) => files
+                    .write(name, std::fs::read(&path).map_err(|source| CaseError::Read { path, source })?),
+                (Json::String(text), _) => files.write(name, text),
+                (rows, _) => files.write(
+                    name,
+                    rows.as_array()
+                        .map_or(std::slice::from_ref(rows), Vec::as_slice)
+                        .iter()
+                        .map(|row| format!("{row}\n"))
+                        .collect::<String>(),
+                ),
+            }?;
+        }
+        Ok(files)
+    }
+
+    fn compare(&self, stand_ins: &stand_ins::ForCase<'_>) -> Fallible {
+        let lines = |rows: &[Json]| rows.iter().map(|row| canonical(row).to_string()).collect();
+        for (stream, expected) in &self.parts.expect {
+            if let Some(difference) = diff_unordered(lines(expected), lines(&stand_ins.rows_of(stream)?)) {
+                return Err(CaseError::Differs { stream: stream.clone(), difference }.into());
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Failure {
+    fn check(&self, error: Error) -> Fallible {
+        let (status, message) = (if error.kind() == ErrorKind::Invalid { 2 } else { 1 }, error.to_string());
+        let wanted = match (self.status, self.mentions.iter().find(|text| !message.contains(*text))) {
+            (Some(wanted), _) if wanted != status => format!("status {wanted}"),
+            (_, Some(missing)) => format!("{missing:?} in its message"),
+            _ => return Ok(()),
+        };
+        Err(CaseError::FailedOtherwise { wanted, status, error }.into())
+    }
+}
+
+/// Doubles count to nine digits, and a whole one equals the integer.
+fn canonical(json: &Json) -> Json {
+    match json {
+        Json::Number(number) if number.is_f64() => {
+            let rounded: f64 =
+                format!("{:.8e}", number.as_f64().unwrap_or_default()).parse().unwrap_or_default();
+            if rounded.fract() == 0.0 && rounded.abs() < 9e18 {
+                (rounded as i64).into()
+            } else {
+                rounded.into()
+            }
+        }
+        Json::Array(items) => items.iter().map(canonical).collect(),
+        Json::Object(fields) => fields.iter().map(|(name, value)| (name.clone(), canonical(value))).collect(),
+        other => other.clone(),
+    }
+}

@@ -1,0 +1,41 @@
+//! Tests computations and pipelines through the code that runs them in production, with no thread, server or real
+//! clock. `docs/testing.md` is the tutorial.
+//!
+//! | to test | use |
+//! |---|---|
+//! | one call of a computation, as a function of given state | [`ComputationHarness`] |
+//! | a computation over time, with timers and snapshots | [`OperatorHarness`] |
+//! | a whole pipeline, with workers and crashes | [`PipelineHarness`], [`TestSource`], [`TestSink`] |
+//! | a document, given rows and expected rows | [`Case`] |
+//!
+//! All of them collect into a [`TestOutput`].
+
+mod case;
+mod clock;
+mod computation;
+mod diff;
+mod error;
+mod operator;
+mod output;
+mod pipeline;
+mod process;
+mod random;
+mod s3;
+mod scratch;
+pub mod simulation;
+mod sink;
+mod source;
+
+pub use case::Case;
+pub use clock::TestClock;
+pub use computation::{ComputationHarness, EmittedMessage, HarnessBuilder, Request, Response, StateView};
+pub use diff::assert_mentions;
+pub use operator::{OperatorBuilder, OperatorHarness, OperatorSnapshot, PendingTimer};
+pub use output::TestOutput;
+pub use pipeline::{PipelineHarness, Runs};
+pub use process::{Finished, Process, wait_until};
+pub use random::{Random, for_seeds};
+pub use s3::S3Server;
+pub use scratch::Scratch;
+pub use sink::TestSink;
+pub use source::TestSource;

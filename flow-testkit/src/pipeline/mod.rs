@@ -1,0 +1,199 @@
+//! A whole pipeline on one thread, with every choice made from a seed.
+
+mod process;
+mod storage;
+mod world;
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use flow_core::{ErrorKind, Result, Span};
+use flow_runtime::{Ending, Location, MemoryBudget, Pipeline, RunOptions, StateBackend, Summary};
+
+use crate::error::HarnessError;
+use process::Process;
+use world::World;
+
+/// Far more than any test's job needs, and few enough that one which hangs is reported soon.
+const MAX_STEPS: u64 = 20_000_000;
+
+/// Runs a pipeline with the real workers, coordinator and sinks, on one thread and a virtual clock. The seed decides
+/// the order of all work, the size of batches, when checkpoints are taken, and when faults strike.
+///
+/// ```
+/// use flow_runtime::Pipeline;
+/// use flow_testkit::{PipelineHarness, TestSink, TestSource};
+///
+/// let (flow, doubled) = (Pipeline::new("doubling"), TestSink::new());
+/// flow.source("numbers", TestSource::partitioned([0..50, 50..100])).map(|n| n * 2).sink("out", doubled.clone());
+/// PipelineHarness::new(7).workers(1..=3).crashes(5).run(flow)?;
+/// doubled.output().assert_unordered((0..100).map(|n| n * 2));
+/// # Ok::<(), flow_core::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct PipelineHarness {
+    seed: u64,
+    workers: RangeInclusive<usize>,
+    crashes: usize,
+    pauses: usize,
+    storage_failures: f64,
+    state: StateBackend,
+    checkpoints: Option<Location>,
+    stop_after_rows: Option<usize>,
+    restarts_after_stop: bool,
+    options: Arc<dyn Fn(RunOptions) -> RunOptions + Send + Sync>,
+}
+
+/// How a [`PipelineHarness`] got a job to its end.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Runs {
+    /// That of the run which ended the job.
+    pub summary: Summary,
+    /// How often the job was started.
+    pub starts: usize,
+}
+
+impl PipelineHarness {
+    /// One worker, state in memory, and no faults.
+    pub fn new(seed: u64) -> Self {
+        Self {
+            seed,
+            workers: 1..=1,
+            crashes: 0,
+            pauses: 0,
+            storage_failures: 0.0,
+            state: StateBackend::Memory,
+            checkpoints: None,
+            stop_after_rows: None,
+            restarts_after_stop: false,
+            options: Arc::new(|options| options),
+        }
+    }
+
+    /// How many workers there are. Each start picks anew, so a range also tests rescaling.
+    pub fn workers(self, workers: RangeInclusive<usize>) -> Self {
+        Self { workers, ..self }
+    }
+
+    /// Kills the job up to so many times, at any point, and starts it again.
+    pub fn crashes(self, crashes: usize) -> Self {
+        Self { crashes, ..self }
+    }
+
+    /// Up to so many times, pauses the job, starts a second one on its checkpoints, and later wakes the first.
+    pub fn old_owners(self, pauses: usize) -> Self {
+        Self { pauses, ..self }
+    }
+
+    /// Makes calls to the checkpoints' storage fail with this probability, half of them after taking effect.
+    pub fn storage_failures(self, probability: f64) -> Self {
+        Self { storage_failures: probability, ..self }
+    }
+
+    /// Where state goes. RocksDB needs this crate's `rocksdb` feature.
+    pub fn state(self, state: StateBackend) -> Self {
+        Self { state, ..self }
+    }
+
+    /// Keeps checkpoints in a [`Location::in_memory`] of the test's, for another pipeline to resume from.
+    pub fn checkpoints(self, location: &Location) -> Self {
+        Self { checkpoints: Some(location.clone()), ..self }
+    }
+
+    /// Stops the job, as SIGTERM would, once its sources have read so many rows.
+    pub fn stop_after_rows(self, rows: usize) -> Self {
+        Self { stop_after_rows: Some(rows), ..self }
+    }
+
+    /// Takes a checkpoint and restores from it between every two rows.
+    pub fn restore_after_every_row(self) -> Self {
+        Self { restarts_after_stop: true, ..self.stop_after_rows(1) }
+    }
+
+    /// Changes the options of each start.
+    pub fn options(self, change: impl Fn(RunOptions) -> RunOptions + Send + Sync + 'static) -> Self {
+        Self { options: Arc::new(change), ..self }
+    }
+
+    /// Runs the job to its end, or to an error that no fault explains.
+    pub fn run(&self, pipeline: Pipeline) -> Result<Runs> {
+        let (graph, world) = (pipeline.into_graph()?, World::new(self.seed));
+        let storage = self.checkpoints.clone().unwrap_or_else(Location::in_memory).open()?;
+        let location = Location::from_storage(Arc::new(storage::Unreliable::new(
+            storage,
+            world.clone(),
+            self.storage_failures,
+        )));
+        let (mut processes, mut ended, mut starts) = (Vec::<Process>::new(), None, 0);
+        let (mut crashes, mut pauses, mut next_fault) = (self.crashes, self.pauses, 0);
+        for step in 0..MAX_STEPS {
+            if ended.is_none() && processes.iter().all(|process| process.is_paused(step)) {
+                processes.iter_mut().for_each(|process| process.has_rival = true);
+                processes.push(Process::start(
+                    &graph,
+                    self.run_options(&world, &location),
+                    &world,
+                    !processes.is_empty(),
+                ));
+                (starts, next_fault) = (starts + 1, step + world.duration_in_steps());
+            }
+            if step >= next_fault && ended.is_none() && crashes + pauses > 0 {
+                let victim = world.random(|random| random.size(0..=processes.len() - 1));
+                if world.random(|random| random.size(1..=crashes + pauses)) <= crashes {
+                    processes.remove(victim);
+                    crashes -= 1;
+                } else {
+                    processes[victim].paused_until = step + 4 * world.duration_in_steps();
+                    pauses -= 1;
+                }
+                next_fault = step + world.duration_in_steps();
+                continue;
+            }
+            match world
+                .step(&mut processes, step)
+                .map(|(index, outcome)| (processes.remove(index).has_rival, outcome))
+            {
+                Some((_, Ok(summary))) if summary.ending() == Ending::Stopped && self.restarts_after_stop => {
+                }
+                Some((_, Ok(summary))) => ended = ended.or(Some(summary)),
+                Some((false, Err(error)))
+                    if error.kind() != ErrorKind::Unavailable || !self.expects_outages() =>
+                {
+                    return Err(error);
+                }
+                // With a rival, even the files that it is restoring may be cleaned away under it.
+                Some((_, Err(_))) | None => {}
+            }
+            if let Some(summary) = ended.take_if(|_| processes.is_empty()) {
+                return Ok(Runs { summary, starts });
+            }
+        }
+        Err(HarnessError::Endless { seed: self.seed, steps: MAX_STEPS }.into())
+    }
+
+    fn expects_outages(&self) -> bool {
+        self.crashes + self.pauses > 0 || self.storage_failures > 0.0
+    }
+
+    fn run_options(&self, world: &World, location: &Location) -> RunOptions {
+        let options = world.random(|random| {
+            let options = RunOptions::new(location.clone())
+                .state(self.state)
+                .key_groups(32)
+                .workers(random.size(self.workers.clone()));
+            let (evicts, rows) =
+                (random.chance(0.3), self.stop_after_rows.map_or_else(|| random.pick(&[1, 2, 5, 20]), |_| 1));
+            let options =
+                options.stressed(rows, evicts).memory(MemoryBudget::new(if evicts { 4096 } else { 1 << 26 }));
+            let time_limit =
+                if self.expects_outages() && random.chance(0.3) { Span::millis(100) } else { Span::hours(1) };
+            let options = options
+                .checkpoint_every(Span::millis(random.pick(&[2, 10, 50])))
+                .checkpoint_time_limit(time_limit);
+            options.keep_checkpoints(random.size(1..=2))
+        });
+        (self.options)(self.stop_after_rows.into_iter().fold(options, RunOptions::stop_after_rows))
+    }
+}

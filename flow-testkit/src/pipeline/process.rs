@@ -1,0 +1,175 @@
+//! One simulated process: the job's future, its workers, and its blocking work. Dropping it is a crash.
+
+use std::collections::BTreeMap;
+use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, Waker};
+
+use flow_checkpoint::engine::Executor;
+use flow_core::{Clock, Result, Timestamp};
+use flow_runtime::engine::{Controls, Graph, Host, Worker, run_job};
+use flow_runtime::{RunOptions, Summary};
+use futures::future::BoxFuture;
+
+use super::world::{Work, World, lock};
+
+#[derive(Clone, Copy)]
+pub(super) enum Part {
+    Job,
+    Blocking(usize),
+    Worker(usize),
+}
+
+pub(super) struct Process {
+    job: Pin<Box<dyn Future<Output = Result<Summary>>>>,
+    woken: Arc<AtomicBool>,
+    machine: Arc<Machine>,
+    /// Each with when it next has something to do.
+    workers: Vec<(Worker, Timestamp)>,
+    pub(super) paused_until: u64,
+    /// Whether another process of the job has been alive beside it.
+    pub(super) has_rival: bool,
+}
+
+struct Machine {
+    world: World,
+    blocking: Mutex<Vec<Work>>,
+    started: Mutex<Vec<Worker>>,
+    alarms: Alarms,
+}
+
+/// By time, and then by age.
+type Alarms = Arc<Mutex<BTreeMap<(Timestamp, u64), Waker>>>;
+
+struct Sleep {
+    id: (Timestamp, u64),
+    alarms: Alarms,
+}
+
+impl Sleep {
+    fn set_alarm(&self, waker: Waker) {
+        lock(&self.alarms).insert(self.id, waker);
+    }
+}
+
+impl Drop for Sleep {
+    fn drop(&mut self) {
+        lock(&self.alarms).remove(&self.id);
+    }
+}
+
+impl Machine {
+    fn next_alarm(&self) -> Timestamp {
+        lock(&self.alarms).first_key_value().map_or(Timestamp::MAX, |((time, _), _)| *time)
+    }
+}
+
+impl Process {
+    pub(super) fn start(graph: &Arc<Graph>, options: RunOptions, world: &World, has_rival: bool) -> Self {
+        let machine = Arc::new(Machine {
+            world: world.clone(),
+            blocking: Mutex::default(),
+            started: Mutex::default(),
+            alarms: Arc::default(),
+        });
+        let controls = Controls::new(&options);
+        let job = Box::pin(run_job(graph.clone(), options, machine.clone(), controls));
+        Self {
+            job,
+            woken: Arc::new(AtomicBool::new(true)),
+            machine,
+            workers: Vec::new(),
+            paused_until: 0,
+            has_rival,
+        }
+    }
+
+    pub(super) fn is_paused(&self, step: u64) -> bool {
+        step < self.paused_until
+    }
+
+    pub(super) fn ready(&self, now: Timestamp) -> impl Iterator<Item = Part> {
+        let job = (self.woken.load(SeqCst) || self.machine.next_alarm() <= now).then_some(Part::Job);
+        let workers =
+            (0..self.workers.len()).filter(move |&index| self.workers[index].1 <= now).map(Part::Worker);
+        job.into_iter().chain((0..lock(&self.machine.blocking).len()).map(Part::Blocking)).chain(workers)
+    }
+
+    pub(super) fn next_time(&self) -> Timestamp {
+        self.workers.iter().map(|(_, due)| *due).fold(self.machine.next_alarm(), Timestamp::min)
+    }
+
+    pub(super) fn advance(&mut self, part: Part, now: Timestamp) -> Option<Result<Summary>> {
+        match part {
+            Part::Job => {
+                lock(&self.machine.alarms)
+                    .extract_if(..=(now, u64::MAX), |_, _| true)
+                    .for_each(|(_, waker)| waker.wake());
+                self.woken.store(false, SeqCst);
+                let woken = self.woken.clone();
+                let waker = flow_core::engine::waker(move || woken.store(true, SeqCst));
+                if let Poll::Ready(outcome) = self.job.as_mut().poll(&mut Context::from_waker(&waker)) {
+                    return Some(outcome);
+                }
+                self.workers.extend(lock(&self.machine.started).drain(..).map(|worker| (worker, now)));
+            }
+            Part::Blocking(index) => {
+                let work = lock(&self.machine.blocking).remove(index);
+                work();
+            }
+            Part::Worker(index) => {
+                self.workers[index].1 = self.workers[index].0.step(now).unwrap_or(Timestamp::MAX)
+            }
+        }
+        self.workers.iter_mut().filter(|(worker, _)| worker.take_wake_up()).for_each(|(_, due)| *due = now);
+        None
+    }
+}
+
+/// Queued work refers to the machine that holds it.
+impl Drop for Process {
+    fn drop(&mut self) {
+        let queued = (
+            std::mem::take(&mut *lock(&self.machine.blocking)),
+            std::mem::take(&mut *lock(&self.machine.started)),
+        );
+        drop(queued);
+    }
+}
+
+impl Clock for Machine {
+    fn now(&self) -> Timestamp {
+        self.world.clock.now()
+    }
+}
+
+impl Executor for Machine {
+    fn sleep_until(&self, time: Timestamp) -> BoxFuture<'static, ()> {
+        static SLEEPS: AtomicU64 = AtomicU64::new(0);
+        let sleep = Sleep { id: (time, SLEEPS.fetch_add(1, SeqCst)), alarms: self.alarms.clone() };
+        let clock = self.world.clock.clone();
+        Box::pin(std::future::poll_fn(move |cx| {
+            if clock.now() >= time {
+                return Poll::Ready(());
+            }
+            sleep.set_alarm(cx.waker().clone());
+            Poll::Pending
+        }))
+    }
+
+    fn spawn_blocking(&self, work: Work) {
+        lock(&self.blocking).push(work);
+    }
+}
+
+impl Host for Machine {
+    fn random(&self) -> u64 {
+        self.world.random(crate::Random::seed)
+    }
+
+    fn start(&self, worker: Worker) -> Result<()> {
+        lock(&self.started).push(worker);
+        Ok(())
+    }
+}

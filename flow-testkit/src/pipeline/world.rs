@@ -1,0 +1,86 @@
+//! What outlives a simulated process: the clock, the seed, and requests on their way to storage.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use flow_core::{Clock, Result, Span, Timestamp};
+use flow_runtime::Summary;
+
+use super::process::Process;
+use crate::{Random, TestClock};
+
+/// Recent enough that `max_ahead` treats test data as it would in production, and fixed so that a seed replays.
+const START: Timestamp = Timestamp::from_seconds(4_000_000_000);
+
+pub(super) type Work = Box<dyn FnOnce() + Send>;
+
+#[derive(Clone)]
+pub(super) struct World {
+    pub(super) clock: TestClock,
+    random: Arc<Mutex<Random>>,
+    /// A request still lands after its sender has died or given up on it.
+    requests: Arc<Mutex<Vec<Work>>>,
+}
+
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl World {
+    pub(super) fn new(seed: u64) -> Self {
+        Self {
+            clock: TestClock::at(START),
+            random: Arc::new(Mutex::new(Random::new(seed))),
+            requests: Arc::default(),
+        }
+    }
+
+    pub(super) fn random<T>(&self, choose: impl FnOnce(&mut Random) -> T) -> T {
+        choose(&mut lock(&self.random))
+    }
+
+    /// Short ones hit the start of a run, and long ones its middle and its end.
+    pub(super) fn duration_in_steps(&self) -> u64 {
+        self.random(|random| {
+            let longest = random.pick(&[30, 150, 600]);
+            random.size(1..=longest) as u64
+        })
+    }
+
+    pub(super) fn send(&self, request: Work) {
+        lock(&self.requests).push(request);
+    }
+
+    /// Does one thing that is ready, or else lets time pass. Returns the outcome of a process that has ended.
+    pub(super) fn step(&self, processes: &mut [Process], step: u64) -> Option<(usize, Result<Summary>)> {
+        let now = self.clock.now();
+        let awake = || processes.iter().enumerate().filter(|(_, process)| !process.is_paused(step));
+        let ready: Vec<_> =
+            awake().flat_map(|(index, process)| process.ready(now).map(move |part| (index, part))).collect();
+        let requests = lock(&self.requests).len();
+        if ready.is_empty() && requests == 0 {
+            self.clock.advance(
+                awake()
+                    .map(|(_, process)| process.next_time() - now)
+                    .min()
+                    .unwrap_or(Span::TICK)
+                    .min(Span::seconds(1)),
+            );
+            return None;
+        }
+        // Now and then time leaps, as when a machine stalls, which is what lets time limits and clean-ups happen.
+        self.clock.advance(Span::millis(
+            self.random(|random| if random.chance(0.002) { 1000 } else { random.chance(0.2).into() }),
+        ));
+        match self.random(|random| random.size(0..=ready.len() + requests - 1)) {
+            chosen if chosen < requests => {
+                let request = lock(&self.requests).remove(chosen);
+                request();
+                None
+            }
+            chosen => {
+                let (index, part) = ready[chosen - requests];
+                processes[index].advance(part, now).map(|outcome| (index, outcome))
+            }
+        }
+    }
+}

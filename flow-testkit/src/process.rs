@@ -1,0 +1,119 @@
+//! Real processes, for tests that kill, pause and stop them.
+
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::process::{Child, Command};
+use std::time::Duration;
+
+use flow_core::Fallible;
+use rustix::process::{Pid, Signal, kill_process};
+
+/// Only a test that is failing anyway waits this long.
+const PATIENCE: Duration = Duration::from_secs(120);
+const PAUSE: Duration = Duration::from_millis(5);
+
+/// Waits until `condition` holds, and fails after two minutes.
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> Fallible<bool>) -> Fallible {
+    for _ in 0..PATIENCE.as_millis() / PAUSE.as_millis() {
+        if condition()? {
+            return Ok(());
+        }
+        std::thread::sleep(PAUSE);
+    }
+    Err(format!("gave up waiting until {what}").into())
+}
+
+/// A child process whose output is collected. Dropping it kills it.
+#[derive(Debug)]
+pub struct Process {
+    child: Child,
+    output: [File; 2],
+}
+
+/// What a [`Process`] left.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Finished {
+    /// Its exit status; none if a signal ended it.
+    pub status: Option<i32>,
+    /// Its standard output.
+    pub stdout: String,
+    /// Its standard error.
+    pub stderr: String,
+}
+
+impl Finished {
+    /// Asserts the exit status, and that standard error has all of `mentions` in it.
+    #[track_caller]
+    pub fn assert(&self, status: i32, mentions: &[&str]) -> &Self {
+        assert_eq!(self.status, Some(status), "standard error:\n{}", self.stderr);
+        crate::assert_mentions(&self.stderr, mentions);
+        self
+    }
+}
+
+impl Process {
+    /// Starts `command`.
+    pub fn start(command: &mut Command) -> io::Result<Self> {
+        let output = [tempfile::tempfile()?, tempfile::tempfile()?];
+        Ok(Self {
+            child: command.stdout(output[0].try_clone()?).stderr(output[1].try_clone()?).spawn()?,
+            output,
+        })
+    }
+
+    /// Runs `command` to its end.
+    pub fn run(command: &mut Command) -> Fallible<Finished> {
+        Self::start(command)?.wait()
+    }
+
+    /// Whether it has not ended yet.
+    pub fn is_running(&mut self) -> io::Result<bool> {
+        self.child.try_wait().map(|status| status.is_none())
+    }
+
+    /// Sends SIGKILL, and waits.
+    pub fn kill(mut self) -> Fallible<Finished> {
+        self.child.kill()?;
+        self.wait()
+    }
+
+    /// Sends SIGTERM, and waits.
+    pub fn terminate(mut self) -> Fallible<Finished> {
+        self.signal(Signal::TERM)?;
+        self.wait()
+    }
+
+    /// Freezes it with SIGSTOP.
+    pub fn pause(&mut self) -> io::Result<()> {
+        self.signal(Signal::STOP)
+    }
+
+    /// Lets it go on with SIGCONT.
+    pub fn resume(&mut self) -> io::Result<()> {
+        self.signal(Signal::CONT)
+    }
+
+    /// Waits for its end.
+    pub fn wait(mut self) -> Fallible<Finished> {
+        wait_until("the process has ended", || Ok(!self.is_running()?))?;
+        let [stdout, stderr] = self.output.each_mut().map(|file| {
+            let mut bytes = Vec::new();
+            file.rewind()
+                .and_then(|()| file.read_to_end(&mut bytes))
+                .map(|_| String::from_utf8_lossy(&bytes).into_owned())
+        });
+        Ok(Finished { status: self.child.wait()?.code(), stdout: stdout?, stderr: stderr? })
+    }
+
+    /// Once a child has been waited for, its id may be another's.
+    fn signal(&mut self, signal: Signal) -> io::Result<()> {
+        if self.is_running()? { Ok(kill_process(Pid::from_child(&self.child), signal)?) } else { Ok(()) }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+    }
+}
