@@ -1,2 +1,54 @@
-//! Set-up and chores.
-fn main() {}
+//! Set-up and chores: `cargo xtask TASK`. Every task first installs what it needs.
+
+mod ci;
+mod command;
+mod setup;
+
+use std::process::ExitCode;
+
+use command::{Failure, cargo};
+use setup::Needs;
+
+const USAGE: &str = "\
+usage: cargo xtask TASK
+
+  demo              find fraud in generated payments, with a crash on the way
+  build             build target/release/flow
+  ci                rustfmt, clippy, the docs and all tests
+  simulate [SEEDS]  run the crash simulation for more seeds than the tests do (default 10000)
+  measure [WHAT]    measure memory, checkpoints or flat costs (default all three)
+  setup             only install what the others need, so that plain cargo commands are quick too";
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    match run(&arguments.iter().map(String::as_str).collect::<Vec<_>>()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => {
+            eprintln!("xtask: {failure}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(arguments: &[&str]) -> Result<(), Failure> {
+    let example = |profile: &str, name: &str, arguments: &[&str]| {
+        setup::setup(Needs::Build)?;
+        cargo(&[&["run", "--profile", profile, "--package", "flow-examples", "--bin", name, "--"], arguments].concat())
+    };
+    match arguments {
+        ["demo"] => example("dev", "demo", &[]),
+        ["build"] => setup::setup(Needs::Build).and_then(|()| cargo(&["build", "--release", "--locked", "--package", "flow-cli"])),
+        ["ci"] => setup::setup(Needs::Tests).and_then(|()| ci::ci()),
+        ["simulate", seeds @ ..] => cargo(&[&["run", "--release", "--package", "flow-testkit", "--example", "simulate", "--"], seeds].concat()),
+        ["measure", what @ ..] => {
+            setup::setup(Needs::Build)?;
+            cargo(&[&["bench", "--package", "flow-cli", "--bench", "measure", "--"], what].concat())
+        }
+        ["setup"] => setup::setup(Needs::Tests),
+        [] | ["help" | "--help" | "-h"] => {
+            println!("{USAGE}");
+            Ok(())
+        }
+        _ => Err(Failure::Usage { usage: USAGE }),
+    }
+}
