@@ -8,7 +8,7 @@
 //! use flow_core::{Span, Timestamp};
 //!
 //! let card_testing = Pattern::begin(Step::new("probe").when(|cents: &i64| *cents < 100).times(2))
-//!     .next(Step::new("cashout").when(|cents| *cents > 50_000))
+//!     .next(Step::new("cashout").when(|cents: &i64| *cents > 50_000))
 //!     .within(Span::minutes(10))
 //!     .build()?;
 //!

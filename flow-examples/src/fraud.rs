@@ -51,23 +51,36 @@ pub struct Alert {
 
 /// Three tiny payments that try a stolen card out, and then a large one.
 pub fn card_testing() -> Result<Pattern<CardEvent>, PatternError> {
-    Pattern::begin(Step::new("probe").when(|event: &CardEvent| event.is_payment() && event.cents < 100).times(3))
-        .followed_by(Step::new("cashout").when(|event| event.is_payment() && event.cents > 50_000))
-        .within(Span::minutes(10))
-        .after_match(AfterMatch::SkipPastLastEvent)
-        .build()
+    Pattern::begin(
+        Step::new("probe").when(|event: &CardEvent| event.is_payment() && event.cents < 100).times(3),
+    )
+    .followed_by(Step::new("cashout").when(|event: &CardEvent| event.is_payment() && event.cents > 50_000))
+    .within(Span::minutes(10))
+    .after_match(AfterMatch::SkipPastLastEvent)
+    .build()
 }
 
 /// Two payments in different countries within half an hour.
 pub fn impossible_travel() -> Result<Pattern<CardEvent>, PatternError> {
-    let abroad = Step::new("there").when(CardEvent::is_payment).when_with(|event, so_far| so_far.last("here").is_some_and(|here| here.country != event.country));
-    Pattern::begin(Step::new("here").when(CardEvent::is_payment)).followed_by(abroad).within(Span::minutes(30)).after_match(AfterMatch::SkipPastLastEvent).build()
+    let abroad = Step::new("there").when(CardEvent::is_payment).when_with(|event, so_far| {
+        so_far.last("here").is_some_and(|here: &CardEvent| here.country != event.country)
+    });
+    Pattern::begin(Step::new("here").when(CardEvent::is_payment))
+        .followed_by(abroad)
+        .within(Span::minutes(30))
+        .after_match(AfterMatch::SkipPastLastEvent)
+        .build()
 }
 
 /// An order, and for an hour no payment of its amount.
 pub fn never_paid() -> Result<Pattern<CardEvent>, PatternError> {
-    let settles = Step::new("paid").when(CardEvent::is_payment).when_with(|event, so_far| so_far.last("placed").is_some_and(|order| order.cents == event.cents));
-    Pattern::begin(Step::new("placed").when(|event: &CardEvent| event.kind == Kind::Order)).not_followed_by(settles).within(Span::hours(1)).build()
+    let settles = Step::new("paid")
+        .when(CardEvent::is_payment)
+        .when_with(|event, so_far| so_far.last("placed").is_some_and(|order| order.cents == event.cents));
+    Pattern::begin(Step::new("placed").when(|event: &CardEvent| event.kind == Kind::Order))
+        .not_followed_by(settles)
+        .within(Span::hours(1))
+        .build()
 }
 
 /// The alerts of all three rules. `events` must have event time.
@@ -80,5 +93,7 @@ pub fn alerts(events: &Stream<CardEvent>) -> Result<Stream<Alert>, PatternError>
             events: found.iter().map(|(_, _, event)| event.id).collect(),
         })
     };
-    Ok(rule("card_testing", card_testing()?).union(&rule("impossible_travel", impossible_travel()?)).union(&rule("never_paid", never_paid()?)))
+    Ok(rule("card_testing", card_testing()?)
+        .union(&rule("impossible_travel", impossible_travel()?))
+        .union(&rule("never_paid", never_paid()?)))
 }

@@ -92,7 +92,14 @@ impl Computation for WaitClick {
         let Some(join) = self.joins.take(ctx)? else { return Ok(()) };
         if let (Some(hit_payload), Some(show_time)) = (join.get("hit_payload")?, join.get("show_time")?) {
             let ((hit_id, hit_time), click_time): (_, Option<u64>) = (ctx.key()?, join.get("click_time")?);
-            ctx.emit(JoinedAction { hit_id, hit_time, is_click: click_time.is_some(), show_time, click_time, hit_payload });
+            ctx.emit(JoinedAction {
+                hit_id,
+                hit_time,
+                is_click: click_time.is_some(),
+                show_time,
+                click_time,
+                hit_payload,
+            });
         }
         Ok(())
     }

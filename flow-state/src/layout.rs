@@ -124,7 +124,7 @@ fn take_field<'a>(rest: &mut &'a [u8]) -> Result<Field<'a>, StateError> {
 }
 
 fn take<const N: usize>(rest: &mut &[u8]) -> Result<[u8; N], StateError> {
-    let (taken, left) = rest.split_first_chunk().ok_or(DAMAGED)?;
+    let Some((taken, left)) = rest.split_first_chunk() else { return Err(DAMAGED) };
     *rest = left;
     Ok(*taken)
 }

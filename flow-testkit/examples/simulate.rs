@@ -13,7 +13,9 @@ fn main() -> Fallible {
             match check_seed(seed) {
                 Ok(count) => starts.fetch_add(count, Relaxed),
                 Err(fault) => {
-                    eprintln!("seed {seed} fails: {fault}\nreplay it with: FLOW_SEED={seed} cargo test -p flow-testkit simulation");
+                    eprintln!(
+                        "seed {seed} fails: {fault}\nreplay it with: FLOW_SEED={seed} cargo test -p flow-testkit simulation"
+                    );
                     std::process::exit(1);
                 }
             };

@@ -30,6 +30,7 @@ pub use case::Case;
 pub use clock::TestClock;
 pub use computation::{ComputationHarness, EmittedMessage, HarnessBuilder, Request, Response, StateView};
 pub use diff::assert_mentions;
+pub use flow_spec::{Document, Registry, Syntax};
 pub use operator::{OperatorBuilder, OperatorHarness, OperatorSnapshot, PendingTimer};
 pub use output::TestOutput;
 pub use pipeline::{PipelineHarness, Runs};

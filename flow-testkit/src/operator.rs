@@ -45,6 +45,17 @@ pub struct OperatorSnapshot {
     _resources: Resources,
 }
 
+impl OperatorSnapshot {
+    /// The size of its keyed state and timers, as a checkpoint would hold them.
+    pub fn bytes(&self) -> u64 {
+        let size = |content: &FileContent| match content {
+            FileContent::Bytes(bytes) => bytes.len() as u64,
+            FileContent::Path(path, _) => path.metadata().map_or(0, |file| file.len()),
+        };
+        self.files.files.iter().map(|file| size(&file.content)).sum()
+    }
+}
+
 /// The options of an [`OperatorHarness`].
 #[must_use]
 pub struct OperatorBuilder<C: Computation> {

@@ -1,7 +1,8 @@
 //! Real processes, for tests that kill, pause and stop them.
 
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io;
+use std::os::unix::fs::FileExt;
 use std::process::{Child, Command};
 use std::time::Duration;
 
@@ -67,6 +68,16 @@ impl Process {
         Self::start(command)?.wait()
     }
 
+    /// Its process id.
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// What it has written to standard error so far.
+    pub fn stderr(&self) -> io::Result<String> {
+        text_of(&self.output[1])
+    }
+
     /// Whether it has not ended yet.
     pub fn is_running(&mut self) -> io::Result<bool> {
         self.child.try_wait().map(|status| status.is_none())
@@ -97,12 +108,7 @@ impl Process {
     /// Waits for its end.
     pub fn wait(mut self) -> Fallible<Finished> {
         wait_until("the process has ended", || Ok(!self.is_running()?))?;
-        let [stdout, stderr] = self.output.each_mut().map(|file| {
-            let mut bytes = Vec::new();
-            file.rewind()
-                .and_then(|()| file.read_to_end(&mut bytes))
-                .map(|_| String::from_utf8_lossy(&bytes).into_owned())
-        });
+        let [stdout, stderr] = self.output.each_ref().map(text_of);
         Ok(Finished { status: self.child.wait()?.code(), stdout: stdout?, stderr: stderr? })
     }
 
@@ -110,6 +116,12 @@ impl Process {
     fn signal(&mut self, signal: Signal) -> io::Result<()> {
         if self.is_running()? { Ok(kill_process(Pid::from_child(&self.child), signal)?) } else { Ok(()) }
     }
+}
+
+/// Leaves the file's offset, which the child shares, alone.
+fn text_of(file: &File) -> io::Result<String> {
+    let mut bytes = vec![0; file.metadata()?.len() as usize];
+    file.read_exact_at(&mut bytes, 0).map(|()| String::from_utf8_lossy(&bytes).into_owned())
 }
 
 impl Drop for Process {

@@ -13,18 +13,44 @@ const ISOLATED: [(&str, &[&str], &[&str]); 5] = [
 
 pub(crate) fn ci() -> Result<(), Failure> {
     cargo(&["fmt", "--all", "--check"])?;
-    cargo(&["clippy", "--locked", "--workspace", "--all-targets", "--all-features", "--", "--deny", "warnings"])?;
+    cargo(&[
+        "clippy",
+        "--locked",
+        "--workspace",
+        "--all-targets",
+        "--all-features",
+        "--",
+        "--deny",
+        "warnings",
+    ])?;
     // A workspace build turns on every feature that any crate wants, which would hide a crate that needs one.
-    cargo(&["clippy", "--locked", "--no-default-features", "--package", "flow-testkit", "--package", "flow-cep", "--", "--deny", "warnings"])?;
+    cargo(&[
+        "clippy",
+        "--locked",
+        "--no-default-features",
+        "--package",
+        "flow-testkit",
+        "--package",
+        "flow-cep",
+        "--",
+        "--deny",
+        "warnings",
+    ])?;
     check_isolation()?;
-    run(cargo_command(&["doc", "--locked", "--workspace", "--no-deps", "--lib"]).env("RUSTDOCFLAGS", "--deny warnings"))?;
+    run(cargo_command(&["doc", "--locked", "--workspace", "--no-deps", "--lib"])
+        .env("RUSTDOCFLAGS", "--deny warnings"))?;
     cargo(&["test", "--locked", "--workspace", "--no-fail-fast"])
 }
 
 fn check_isolation() -> Result<(), Failure> {
     for (package, options, unwanted) in ISOLATED {
-        let tree = output(cargo_command(&["tree", "--locked", "--prefix", "none", "--package", package]).args(options))?;
-        if let Some(dependency) = unwanted.iter().find(|&&unwanted| tree.lines().any(|line| line.split(' ').next() == Some(unwanted))) {
+        let tree = output(
+            cargo_command(&["tree", "--locked", "--prefix", "none", "--package", package]).args(options),
+        )?;
+        if let Some(dependency) = unwanted
+            .iter()
+            .find(|&&unwanted| tree.lines().any(|line| line.split(' ').next() == Some(unwanted)))
+        {
             return Err(Failure::NotIsolated { package, dependency });
         }
     }

@@ -19,7 +19,9 @@ pub(crate) enum Failure {
 
 pub(crate) fn workspace() -> PathBuf {
     // Read when run, not when built: a target folder may be shared between clones.
-    let xtask = PathBuf::from(std::env::var_os("CARGO_MANIFEST_DIR").unwrap_or_else(|| env!("CARGO_MANIFEST_DIR").into()));
+    let xtask = PathBuf::from(
+        std::env::var_os("CARGO_MANIFEST_DIR").unwrap_or_else(|| env!("CARGO_MANIFEST_DIR").into()),
+    );
     xtask.parent().unwrap_or(Path::new(".")).to_owned()
 }
 
@@ -37,7 +39,11 @@ pub(crate) fn command(program: &str, arguments: &[&str]) -> Command {
 }
 
 fn failed(command: &Command, reason: impl ToString) -> Failure {
-    let words: Vec<_> = [command.get_program()].into_iter().chain(command.get_args()).map(|word| word.to_string_lossy()).collect();
+    let words: Vec<_> = [command.get_program()]
+        .into_iter()
+        .chain(command.get_args())
+        .map(|word| word.to_string_lossy())
+        .collect();
     Failure::Command { command: words.join(" "), reason: reason.to_string() }
 }
 

@@ -33,13 +33,20 @@ fn main() -> ExitCode {
 fn run(arguments: &[&str]) -> Result<(), Failure> {
     let example = |profile: &str, name: &str, arguments: &[&str]| {
         setup::setup(Needs::Build)?;
-        cargo(&[&["run", "--profile", profile, "--package", "flow-examples", "--bin", name, "--"], arguments].concat())
+        cargo(
+            &[&["run", "--profile", profile, "--package", "flow-examples", "--bin", name, "--"], arguments]
+                .concat(),
+        )
     };
     match arguments {
         ["demo"] => example("dev", "demo", &[]),
-        ["build"] => setup::setup(Needs::Build).and_then(|()| cargo(&["build", "--release", "--locked", "--package", "flow-cli"])),
+        ["build"] => setup::setup(Needs::Build)
+            .and_then(|()| cargo(&["build", "--release", "--locked", "--package", "flow-cli"])),
         ["ci"] => setup::setup(Needs::Tests).and_then(|()| ci::ci()),
-        ["simulate", seeds @ ..] => cargo(&[&["run", "--release", "--package", "flow-testkit", "--example", "simulate", "--"], seeds].concat()),
+        ["simulate", seeds @ ..] => cargo(
+            &[&["run", "--release", "--package", "flow-testkit", "--example", "simulate", "--"], seeds]
+                .concat(),
+        ),
         ["measure", what @ ..] => {
             setup::setup(Needs::Build)?;
             cargo(&[&["bench", "--package", "flow-cli", "--bench", "measure", "--"], what].concat())

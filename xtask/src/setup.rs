@@ -18,7 +18,9 @@ pub(crate) enum Needs {
 /// Outside the clone, so that all clones share it.
 pub(crate) fn cache() -> PathBuf {
     let from = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let caches = from("XDG_CACHE_HOME").or_else(|| Some(from("HOME")?.join(".cache"))).unwrap_or_else(std::env::temp_dir);
+    let caches = from("XDG_CACHE_HOME")
+        .or_else(|| Some(from("HOME")?.join(".cache")))
+        .unwrap_or_else(std::env::temp_dir);
     from("FLOW_CACHE").unwrap_or_else(|| caches.join("flow"))
 }
 
@@ -26,35 +28,66 @@ pub(crate) fn setup(needs: Needs) -> Result<(), Failure> {
     install_libclang()?;
     let (rocksdb, minio) = (cache().join(format!("rocksdb-{ROCKSDB}")), cache().join("minio"));
     let (mut variables, mut flags) = (String::new(), String::new());
-    if from_conda_forge(&format!("rocksdb={ROCKSDB}"), &rocksdb, &format!("lib/librocksdb.{}", std::env::consts::DLL_EXTENSION)) {
+    if from_conda_forge(
+        &format!("rocksdb={ROCKSDB}"),
+        &rocksdb,
+        &format!("lib/librocksdb.{}", std::env::consts::DLL_EXTENSION),
+    ) {
         let libraries = rocksdb.join("lib").display().to_string();
         variables += &format!("ROCKSDB_LIB_DIR = {libraries:?}\n");
-        flags = format!("\n[build]\nrustflags = [\"-C\", {:?}]\n", format!("link-arg=-Wl,-rpath,{libraries}"));
+        flags =
+            format!("\n[build]\nrustflags = [\"-C\", {:?}]\n", format!("link-arg=-Wl,-rpath,{libraries}"));
     } else {
-        eprintln!("xtask: no prebuilt RocksDB, so cargo will compile it, once for each profile. With micromamba or conda on the PATH, that long build is skipped.");
+        eprintln!(
+            "xtask: no prebuilt RocksDB, so cargo will compile it, once for each profile. With micromamba or conda on the PATH, that long build is skipped."
+        );
     }
-    if minio.join("bin/minio").exists() || (needs == Needs::Tests && from_conda_forge("minio-server", &minio, "bin/minio")) {
+    if minio.join("bin/minio").exists()
+        || (needs == Needs::Tests && from_conda_forge("minio-server", &minio, "bin/minio"))
+    {
         variables += &format!("FLOW_MINIO = {:?}\n", minio.join("bin/minio").display().to_string());
-    } else if needs == Needs::Tests && std::env::var_os("FLOW_MINIO").is_none() && !works("minio", &["--version"]) {
-        let command = format!("micromamba create -y -p {} -c conda-forge minio-server    # or put minio on the PATH", minio.display());
+    } else if needs == Needs::Tests
+        && std::env::var_os("FLOW_MINIO").is_none()
+        && !works("minio", &["--version"])
+    {
+        let command = format!(
+            "micromamba create -y -p {} -c conda-forge minio-server    # or put minio on the PATH",
+            minio.display()
+        );
         return Err(Failure::Missing { what: "MinIO, for the tests of S3,", command });
     }
-    if needs == Needs::Tests && !(works("cargo", &["clippy", "--version"]) && works("cargo", &["fmt", "--version"])) {
+    if needs == Needs::Tests
+        && !(works("cargo", &["clippy", "--version"]) && works("cargo", &["fmt", "--version"]))
+    {
         eprintln!("xtask: installing clippy and rustfmt");
-        let missing = |_| Failure::Missing { what: "a toolchain with clippy and rustfmt", command: "rustup component add clippy rustfmt".to_owned() };
+        let missing = |_| Failure::Missing {
+            what: "a toolchain with clippy and rustfmt",
+            command: "rustup component add clippy rustfmt".to_owned(),
+        };
         run(&mut command("rustup", &["component", "add", "clippy", "rustfmt"])).map_err(missing)?;
     }
     let path = workspace().join(".cargo/local.toml");
-    std::fs::write(&path, format!("# Written by `cargo xtask`.\n[env]\n{variables}{flags}")).map_err(|source| Failure::Write { path, source })
+    std::fs::write(&path, format!("# Written by `cargo xtask`.\n[env]\n{variables}{flags}"))
+        .map_err(|source| Failure::Write { path, source })
 }
 
 /// Says whether `proof` is there in the end.
 fn from_conda_forge(package: &str, prefix: &Path, proof: &str) -> bool {
     if !prefix.join(proof).exists()
-        && let Some(tool) = ["micromamba", "mamba", "conda"].into_iter().find(|tool| works(tool, &["--version"]))
+        && let Some(tool) =
+            ["micromamba", "mamba", "conda"].into_iter().find(|tool| works(tool, &["--version"]))
     {
         eprintln!("xtask: installing {package} from conda-forge into {}", prefix.display());
-        let arguments = ["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", package, "--prefix"];
+        let arguments = [
+            "create",
+            "--yes",
+            "--quiet",
+            "--override-channels",
+            "--channel",
+            "conda-forge",
+            package,
+            "--prefix",
+        ];
         if let Err(failure) = run(command(tool, &arguments).arg(prefix)) {
             eprintln!("xtask: {failure}");
         }
@@ -74,7 +107,10 @@ fn install_libclang() -> Result<(), Failure> {
         ("apk", "apk add clang-dev"),
     ];
     let Some((_, install)) = managers.into_iter().find(|(manager, _)| works(manager, &["--version"])) else {
-        return Err(Failure::Missing { what: "libclang", command: "export LIBCLANG_PATH=FOLDER    # where your system's libclang is".to_owned() });
+        return Err(Failure::Missing {
+            what: "libclang",
+            command: "export LIBCLANG_PATH=FOLDER    # where your system's libclang is".to_owned(),
+        });
     };
     let is_root = output(&mut command("id", &["-u"])).is_ok_and(|id| id.trim() == "0");
     if !is_root {
@@ -85,10 +121,20 @@ fn install_libclang() -> Result<(), Failure> {
 }
 
 fn has_libclang() -> bool {
-    let children = |folder: &Path| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect::<Vec<_>>();
-    let is_named = |path: &Path, start: &str| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(start));
-    let of_llvm = children(Path::new("/usr/lib")).into_iter().filter(|folder| is_named(folder, "llvm")).map(|folder| folder.join("lib"));
-    let mut folders = ["/usr/lib", "/usr/lib64", "/usr/local/lib"].map(PathBuf::from).into_iter().chain(of_llvm);
+    let children = |folder: &Path| {
+        folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect::<Vec<_>>()
+    };
+    let is_named = |path: &Path, start: &str| {
+        path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(start))
+    };
+    let of_llvm = children(Path::new("/usr/lib"))
+        .into_iter()
+        .filter(|folder| is_named(folder, "llvm"))
+        .map(|folder| folder.join("lib"));
+    let mut folders =
+        ["/usr/lib", "/usr/lib64", "/usr/local/lib"].map(PathBuf::from).into_iter().chain(of_llvm);
     // The unversioned name comes with the development package, and so with clang's own headers.
-    cfg!(target_os = "macos") || std::env::var_os("LIBCLANG_PATH").is_some() || folders.any(|folder| folder.join("libclang.so").exists())
+    cfg!(target_os = "macos")
+        || std::env::var_os("LIBCLANG_PATH").is_some()
+        || folders.any(|folder| folder.join("libclang.so").exists())
 }

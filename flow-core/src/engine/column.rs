@@ -54,6 +54,7 @@ pub trait Column: Send {
     fn cell_size(&self) -> usize;
     fn get(&self, slot: u32) -> Option<&dyn Any>;
     fn get_mut(&mut self, slot: u32) -> &mut dyn Any;
+    fn prefetch(&self, slots: &[u32]);
     fn is_empty(&self, slot: u32) -> bool;
     fn clear(&mut self, slot: u32);
     /// Readies an empty cell for another key.
@@ -96,6 +97,10 @@ impl<S: Cell> Column for Cells<S> {
 
     fn get_mut(&mut self, slot: u32) -> &mut dyn Any {
         self.cell(slot)
+    }
+
+    fn prefetch(&self, slots: &[u32]) {
+        slots.iter().filter_map(|&slot| self.0.get(slot)).for_each(super::prefetch);
     }
 
     fn is_empty(&self, slot: u32) -> bool {

@@ -7,6 +7,7 @@ mod column;
 mod declarations;
 mod driver;
 mod dynamic;
+mod prefetch;
 mod row_reader;
 pub mod shape;
 mod slab;
@@ -23,6 +24,7 @@ pub use declarations::{
 };
 pub use driver::{Driver, Factory, Outputs, Placement};
 pub use dynamic::{DynamicInput, Payload, RecordType, Untyped};
+pub use prefetch::prefetch;
 pub(crate) use row_reader::RowReader;
 pub use slab::Slab;
 pub use snapshot::{FileContent, Folder, PendingSnapshot, Snapshot, SnapshotFile};

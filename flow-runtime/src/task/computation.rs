@@ -173,7 +173,10 @@ impl<C: Computation> ComputationTask<C> {
         }
         match self.gate.next(self.driver.is_ready() && !self.outputs.frozen) {
             None => return Ok(None),
-            Some(Arrival::Rows { input, rows, count }) => {
+            Some(Arrival::Rows { input, rows, count, untouched }) => {
+                if untouched {
+                    self.state.prefetch(rows.iter().map(|row| &row.key));
+                }
                 // While keys are heavy, small batches let the cache notice in time that it is full.
                 let offered = count.min(at_most).min(self.state.rows_between_tidying());
                 let mut left = offered;

@@ -35,6 +35,8 @@ pub(super) enum Arrival<'a, T> {
         input: usize,
         rows: &'a mut VecDeque<Keyed<T>>,
         count: usize,
+        /// Whether none of `rows` has been taken yet.
+        untouched: bool,
     },
     Mark,
     Barrier(Barrier),
@@ -132,6 +134,6 @@ impl<T: Record> Gate<T> {
         let Packet { rows, marks, .. } = channel.packet.as_mut()?;
         let count =
             marks.front().map_or(rows.len(), |(before, _)| before - (channel.packet_len - rows.len()));
-        Some(Arrival::Rows { input: channel.input, rows, count })
+        Some(Arrival::Rows { input: channel.input, untouched: rows.len() == channel.packet_len, rows, count })
     }
 }

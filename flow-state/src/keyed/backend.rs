@@ -121,7 +121,7 @@ impl KeyedState {
             }
             return Ok(self.selected.filter(|&slot| matches!(armed(self, slot), Some(Armed::Cold(_)))));
         }
-        let slot = self.cache.wake_ups[domain as usize].pop();
+        let slot = self.cache.pop_wake_up(domain);
         self.selected = slot.filter(|&slot| armed(self, slot) == Some(Armed::Hot(time)));
         if let Some(slot) = self.selected {
             self.lookup.key.clone_from(&self.cache.slots[slot].key);

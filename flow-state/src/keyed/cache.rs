@@ -1,10 +1,14 @@
 //! The keys that are in memory, and their slots.
 
-use flow_core::engine::{Column, Slab};
+use flow_core::engine::{Column, Slab, prefetch};
 use flow_core::{Key, TimeDomain};
 use hashbrown::HashTable;
 
 use crate::timers::{Armed, DOMAINS, HotWakeUps, KeyTimers};
+
+/// With fewer slots than this, prefetching only costs.
+const FITS_PROCESSOR_CACHE: usize = 2048;
+const WAKE_UPS_AHEAD: usize = 64;
 
 /// One key. Its states are the cells at the same index in each column.
 pub(super) struct Slot {
@@ -55,6 +59,7 @@ pub(super) struct Cache {
     /// What a slot is taken to weigh until it is weighed: a moving average of those that were.
     usual_weight: u32,
     until_weighing: usize,
+    until_prefetch: usize,
 }
 
 #[inline]
@@ -74,6 +79,7 @@ impl Cache {
             total_weight: 0,
             usual_weight: 0,
             until_weighing: 0,
+            until_prefetch: 0,
         }
     }
 
@@ -83,6 +89,41 @@ impl Cache {
         let found =
             self.table.find(spread(hash), |&(other, slot)| other == hash && self.slots[slot].key == *key);
         found.map(|&(_, slot)| slot)
+    }
+
+    /// Goes by the hash alone, so that no look-up waits for another.
+    pub(super) fn prefetch_keys<'a>(&self, keys: impl Iterator<Item = &'a Key>) {
+        if self.slots.len() > FITS_PROCESSOR_CACHE {
+            let hashes = keys.map(|key| key.stable_hash() as u32);
+            let found = hashes.filter_map(|hash| self.table.find(spread(hash), |entry| entry.0 == hash));
+            self.prefetch(&found.map(|entry| entry.1).collect::<Vec<_>>());
+        }
+    }
+
+    #[inline]
+    pub(super) fn prefetch(&self, slots: &[u32]) {
+        slots.iter().for_each(|&slot| prefetch(&self.slots[slot]));
+        self.columns.iter().for_each(|column| column.prefetch(slots));
+    }
+
+    /// Takes the earliest wake-up, and gets those after it ready.
+    #[inline]
+    pub(super) fn pop_wake_up(&mut self, domain: TimeDomain) -> Option<u32> {
+        self.until_prefetch = self.until_prefetch.checked_sub(1).unwrap_or_else(|| {
+            if self.slots.len() > FITS_PROCESSOR_CACHE {
+                let slots: Vec<u32> = self.wake_ups[domain as usize].iter().take(WAKE_UPS_AHEAD).collect();
+                self.prefetch(&slots);
+                // Firing often frees the slot, which looks its key up again.
+                let hashes = slots.iter().map(|&slot| self.slots[slot].key.stable_hash() as u32);
+                std::hint::black_box(
+                    hashes
+                        .filter(|&hash| self.table.find(spread(hash), |entry| entry.0 == hash).is_some())
+                        .count(),
+                );
+            }
+            WAKE_UPS_AHEAD - 1
+        });
+        self.wake_ups[domain as usize].pop()
     }
 
     #[inline]

@@ -109,6 +109,11 @@ impl KeyedState {
         self.lookup.store.as_mut().map_or(Ok(()), |store| store.tidy(false))
     }
 
+    /// Gets the state of `keys` ready, which are about to be selected.
+    pub fn prefetch<'a>(&self, keys: impl Iterator<Item = &'a Key>) {
+        self.cache.prefetch_keys(keys);
+    }
+
     /// How many rows may be handled before the next `tidy`, going by what a new key weighs.
     pub fn rows_between_tidying(&self) -> usize {
         (self.share.even_share() / 16 / self.cache.usual_weight().max(1)).max(16)

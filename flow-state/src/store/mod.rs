@@ -2,6 +2,8 @@
 
 mod memory;
 #[cfg(feature = "rocksdb")]
+mod read_ahead;
+#[cfg(feature = "rocksdb")]
 mod rocks;
 #[cfg(feature = "rocksdb")]
 mod rocks_options;

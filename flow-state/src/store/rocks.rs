@@ -13,6 +13,7 @@ use flow_core::Result;
 use rocksdb::checkpoint::Checkpoint;
 use rocksdb::{DB, IngestExternalFileOptions, Options, ReadOptions, SstFileWriter};
 
+use super::read_ahead::ReadAhead;
 use super::{ROCKSDB_FORMAT, Run, Store, Visit, rocks_options};
 use crate::error::StateError;
 use crate::resources::Resources;
@@ -29,6 +30,7 @@ pub(super) struct RocksStore {
     unwritten: VecDeque<(Arc<Run>, Receiver<Result<()>>)>,
     writer: Option<(SyncSender<Order>, JoinHandle<()>)>,
     reading: ReadOptions,
+    ahead: ReadAhead,
 }
 
 struct Shared {
@@ -86,6 +88,7 @@ impl RocksStore {
             unwritten: VecDeque::new(),
             writer: Some((orders, thread)),
             reading: ReadOptions::default(),
+            ahead: ReadAhead::default(),
         })
     }
 
@@ -103,8 +106,22 @@ impl RocksStore {
                 Err(_) => reply.recv().map_err(|_| self.shared.failure("its writer stopped"))??,
             }
             self.unwritten.pop_front();
+            self.ahead.forget();
         }
         Ok(())
+    }
+
+    fn read_ahead(&mut self, from: &[u8]) -> Result<()> {
+        let mut entries = self.shared.db.raw_iterator();
+        entries.seek(from);
+        self.ahead.scan(from, |take| {
+            let found = entries.item().map(|(key, value)| take(key, value)).is_some();
+            if found {
+                entries.next();
+            }
+            found
+        });
+        Ok(entries.status().map_err(|error| self.shared.failure(error))?)
     }
 }
 
@@ -112,6 +129,11 @@ impl Store for RocksStore {
     fn get(&mut self, key: &[u8], value: &mut Vec<u8>) -> Result<bool> {
         if let Some(newest) = self.unwritten.iter().rev().find_map(|(run, _)| run.get(key)) {
             newest.clone_into(value);
+        } else if let Some(scanned) = self.ahead.get(key) {
+            scanned.clone_into(value);
+        } else if self.ahead.is_worth_scanning(key) {
+            self.read_ahead(key)?;
+            self.ahead.get(key).unwrap_or_default().clone_into(value);
         } else {
             let stored =
                 self.shared.db.get_pinned_opt(key, &self.reading).map_err(|e| self.shared.failure(e))?;

@@ -34,6 +34,10 @@ impl HotWakeUps {
         slot
     }
 
+    pub(crate) fn iter(&self) -> impl Iterator<Item = u32> {
+        self.slots.values().flatten().copied()
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.len
     }

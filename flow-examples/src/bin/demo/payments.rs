@@ -15,7 +15,10 @@ pub(crate) fn generate() -> (Vec<CardEvent>, Vec<Alert>) {
         let customer = random.size(0..=1999);
         let (home, cents) = (COUNTRIES[customer % COUNTRIES.len()], random.size(100..=20_000) as u64);
         let (rule, story) = match random.size(0..=999) {
-            0 => (Some("card_testing"), vec![(Payment, 1, home), (Payment, 50, home), (Payment, 99, home), (Payment, 90_000, home)]),
+            0 => (
+                Some("card_testing"),
+                vec![(Payment, 1, home), (Payment, 50, home), (Payment, 99, home), (Payment, 90_000, home)],
+            ),
             1 => (Some("impossible_travel"), vec![(Payment, cents, home), (Payment, cents, "NZ")]),
             2 => (Some("never_paid"), vec![(Order, cents, home)]),
             3..100 => (None, vec![(Order, cents, home), (Payment, cents, home)]),
@@ -25,9 +28,20 @@ pub(crate) fn generate() -> (Vec<CardEvent>, Vec<Alert>) {
         let first = events.len() as u64;
         for (index, (kind, cents, country)) in story.into_iter().enumerate() {
             let at = START + Span::seconds(second + 40 * index as i64);
-            events.push(CardEvent { id: events.len() as u64, kind, card: card.clone(), cents, country: country.to_owned(), at });
+            events.push(CardEvent {
+                id: events.len() as u64,
+                kind,
+                card: card.clone(),
+                cents,
+                country: country.to_owned(),
+                at,
+            });
         }
-        planted.extend(rule.map(|rule| Alert { rule: rule.to_owned(), card, events: (first..events.len() as u64).collect() }));
+        planted.extend(rule.map(|rule| Alert {
+            rule: rule.to_owned(),
+            card,
+            events: (first..events.len() as u64).collect(),
+        }));
     }
     events.sort_by_cached_key(|event| event.at + Span::millis(random.number(0..=5000)));
     (events, planted)

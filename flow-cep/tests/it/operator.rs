@@ -1,0 +1,74 @@
+//! The keyed computation.
+
+use flow_cep::{AfterMatch, Match, Pattern, PatternBuilder, PatternOperator, Step};
+use flow_core::{Fallible, Span, TimeDomain, Timestamp};
+use flow_testkit::{OperatorHarness, assert_mentions};
+
+use crate::{Event, spelled, step};
+
+fn harness(
+    pattern: PatternBuilder<Event>,
+    domain: TimeDomain,
+) -> Fallible<OperatorHarness<PatternOperator<String, Event>>> {
+    let pattern = pattern.build()?;
+    Ok(OperatorHarness::new(move |setup| PatternOperator::new(setup, pattern.clone(), domain))?)
+}
+
+#[test]
+fn deadlines_pass_by_either_clock_with_no_further_event() -> Fallible {
+    for domain in [TimeDomain::EventTime, TimeDomain::WallClock] {
+        let mut keyed = harness(
+            Pattern::begin(step('a').times(2)).not_followed_by(step('b')).within(Span::millis(10)),
+            domain,
+        )?;
+        (0..2).try_for_each(|place| keyed.push("k".into(), 0, ('a', place)))?;
+        for (time, matches, timeouts) in
+            [(9, vec![], vec![]), (10, vec!["a0 a1".to_owned()], vec!["a1".to_owned()])]
+        {
+            if domain == TimeDomain::EventTime {
+                keyed.advance_watermark(time)
+            } else {
+                keyed.advance_clock(time)
+            }?;
+            keyed.output().map(spelled).assert_values(matches);
+            keyed.output().side::<Match<Event>>("timeouts").map(spelled).assert_values(timeouts);
+        }
+        assert_eq!(keyed.keys()?, []);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_queued_match_holds_the_watermark() -> Fallible {
+    let again = Step::new("again")
+        .when_with(|event: &Event, so_far| so_far.last("first").is_some_and(|first| first.0 == event.0));
+    let mut keyed = harness(
+        Pattern::begin(Step::new("first"))
+            .then(again)
+            .within(Span::millis(100))
+            .after_match(AfterMatch::SkipPastLastEvent),
+        TimeDomain::EventTime,
+    )?;
+    "abb"
+        .chars()
+        .enumerate()
+        .try_for_each(|(place, letter)| keyed.push("k".into(), place as i64, (letter, place)))?;
+    [50, 100].into_iter().try_for_each(|time| keyed.advance_watermark(time))?;
+    keyed.push("k".into(), 99, ('z', 3))?;
+    keyed.output().map(spelled).assert_timed([(2, "first1 again2".to_owned())]);
+    keyed.output().side::<Event>("late").assert_values([('z', 3)]);
+    assert_eq!(keyed.output().watermarks(), [2, 100].map(Timestamp::from_millis));
+    Ok(())
+}
+
+#[test]
+fn the_limit_names_the_key_and_the_pattern() -> Fallible {
+    let mut keyed =
+        harness(Pattern::begin(step('a')).then(step('b')).max_partial_matches(1), TimeDomain::EventTime)?;
+    (0..2).try_for_each(|place| keyed.push("hot card".into(), 0, ('a', place)))?;
+    assert_mentions(
+        keyed.advance_watermark(1).unwrap_err(),
+        &["hot card", "`a, b`", "limits.partial_matches"],
+    );
+    Ok(())
+}

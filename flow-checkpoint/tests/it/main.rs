@@ -1,0 +1,5 @@
+//! The coordinator's decisions, the chain of manifests, and the batching sink.
+
+mod batching;
+mod chain;
+mod coordinator;

@@ -1,0 +1,8 @@
+//! The `flow` binary, and the conformance cases.
+
+mod commands;
+mod conformance;
+mod crashes;
+mod job;
+mod samples;
+mod upgrades;

@@ -1,0 +1,33 @@
+//! Checkpoints that earlier builds wrote must resume. `tests/samples/README.md` says how one is added.
+
+use flow_core::Fallible;
+use flow_testkit::{Process, Scratch};
+
+use crate::job::flow;
+
+const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples");
+
+fn copy_of(names: &[&str]) -> Fallible<Scratch> {
+    let folder = Scratch::new()?;
+    names.iter().try_for_each(|name| folder.copy_in(format!("{SAMPLES}/{name}"), ""))?;
+    Ok(folder)
+}
+
+#[test]
+fn every_stored_sample_resumes_to_the_output_of_a_clean_run() -> Fallible {
+    let clean = copy_of(&["job"])?;
+    Process::run(&mut flow(&clean, "run job.yaml"))?.assert(0, &[]);
+    let expected = clean.committed("out")?.values();
+    for (sample, options) in [
+        ("1-rocksdb", "--workers 2"),
+        ("1-rocksdb", "--workers 3 --state memory"),
+        ("1-memory", "--workers 1"),
+        ("1-memory", "--workers 2 --state memory"),
+    ] {
+        let resumed = copy_of(&["job", sample])?;
+        Process::run(&mut flow(&resumed, &format!("run job.yaml --checkpoints checkpoints {options}")))?
+            .assert(0, &["resuming"]);
+        resumed.committed("out")?.assert_unordered(expected.clone());
+    }
+    Ok(())
+}

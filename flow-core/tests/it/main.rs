@@ -1,0 +1,5 @@
+//! The vocabulary, and the computation model as a user's code meets it.
+
+mod computations;
+mod state;
+mod vocabulary;

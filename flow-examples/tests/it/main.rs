@@ -1,0 +1,10 @@
+//! The examples' tests. Those of wait-click are the tutorial of the harness.
+
+mod fraud;
+mod real_jobs;
+mod wait_click;
+mod wait_click_protobuf;
+
+fn pipeline(file: &str) -> String {
+    format!("{}/pipelines/{file}", env!("CARGO_MANIFEST_DIR"))
+}

@@ -1,0 +1,6 @@
+//! Documents: their spellings, their faults, and their expressions.
+
+mod expressions;
+mod faults;
+mod spellings;
+mod ytsaurus;
