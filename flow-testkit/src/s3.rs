@@ -85,7 +85,7 @@ impl S3Server {
 
     fn is_ready(&self) -> std::io::Result<bool> {
         let (mut stream, mut status) = (TcpStream::connect(self.address)?, [0; 12]);
-        stream.write_all(b"GET /minio/health/cluster HTTP/1.0\r\n\r\n")?;
+        stream.write_all(b"GET /minio/health/cluster HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n")?;
         stream.read_exact(&mut status).map(|()| status.ends_with(b"200"))
     }
 }

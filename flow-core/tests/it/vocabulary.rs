@@ -88,6 +88,6 @@ fn equal_values_make_one_key_whatever_their_rust_type() -> Fallible {
 fn a_keys_bytes_and_group_are_fixed() -> Fallible {
     let key = Key::of(&("4000", 7))?;
     assert_eq!(key.as_bytes(), b"\x92\xa44000\x07");
-    assert_eq!((key.stable_hash(), key.group(1024)), (0, 0));
+    assert_eq!((key.stable_hash(), key.group(1024)), (12_541_911_512_821_606_366, 840));
     Ok(())
 }

@@ -41,6 +41,9 @@ pub(super) fn parse<T>(
     }
     join_list_types(&mut tokens);
     keep_needed_keywords(&mut tokens);
+    if depth(&tokens) > nesting {
+        return Err(Fault::TooDeep { what: "expression", limit: nesting }.into());
+    }
     let mut parser =
         Parser::new(&GenericDialect).with_recursion_limit(2 * nesting + 8).with_tokens_with_locations(tokens);
     match read(&mut parser).and_then(|tree| parser.expect_token(&Token::EOF).map(|_| tree)) {
@@ -52,6 +55,19 @@ pub(super) fn parse<T>(
             Err(syntax(reason.replace("Expected: EOF", "expected its end")).into())
         }
     }
+}
+
+/// At its own limit inside a `NOT` or a `CASE`, `sqlparser` reads that word as a name and reports something else.
+fn depth(tokens: &[TokenWithSpan]) -> usize {
+    let (mut open, mut nots) = (0_usize, 0);
+    let depths = tokens.iter().map(|token| {
+        let keyword = if let Token::Word(word) = &token.token { word.keyword } else { Keyword::NoKeyword };
+        open += usize::from(token.token == Token::LParen || keyword == Keyword::CASE);
+        open = open.saturating_sub((token.token == Token::RParen || keyword == Keyword::END).into());
+        nots = if keyword == Keyword::NOT { nots + 1 } else { 0 };
+        open + nots
+    });
+    depths.max().unwrap_or(0)
 }
 
 /// Makes one word of `list<T>` after `AS`.

@@ -32,6 +32,12 @@ pub(super) fn parse(text: &str) -> Checked<Node> {
         (Vec::<Open>::new(), HashMap::<usize, Node>::new(), None, 0);
     for event in Parser::new_from_str(text) {
         let (event, span) = event.map_err(|error| {
+            // The scanner looks ahead, and so meets its own limit before the events reach ours.
+            if error.info().contains("recursion limit")
+                && let Err(too_deep) = check_depth(usize::MAX, place_of(error.marker()))
+            {
+                return too_deep;
+            }
             let line = text.lines().nth(error.marker().line().saturating_sub(1)).unwrap_or_default();
             let advice = if line.contains(['*', '$', '"', '\'']) {
                 "; put quotes around a whole value that has *, ${ or a quote in it"
