@@ -96,7 +96,7 @@ impl<K: KeyType, T: Data + Sync, S: Data + Default> PatternOperator<K, T, S> {
         let by_event_time = self.by_event_time();
         let matching = &mut Matching { nfa: &self.pattern.0, outcomes: &mut self.outcomes };
         match now {
-            Timestamp::MAX => run.finish(ctx.time_not_late(), matching),
+            Timestamp::MAX => run.finish(ctx.last_watermark(), matching),
             _ => run.advance(now, matching),
         }
         let current = ctx.time();

@@ -23,7 +23,9 @@ pub struct Savepoint {
 
 /// Copies a job's newest checkpoint to the empty place `to`. It is safe beside the running job.
 pub async fn save(checkpoints: &Location, to: &Location) -> Result<Savepoint> {
-    let (from, target) = (checkpoints.open()?, to.open()?);
+    let from = checkpoints.open()?;
+    newest_checkpoint(&*from).await?;
+    let target = to.open()?;
     let occupied = || CheckpointError::Occupied { location: to.to_string() }.into();
     if chain::newest_number(&*target).await?.is_some() {
         return Err(occupied());

@@ -1,6 +1,7 @@
 //! The connectors that documents can name, and their options.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use flow_connector_file::{FileSink, FileSource, StdoutSink};
 use flow_core::{Fallible, Row, Span};
@@ -10,6 +11,8 @@ use serde::Deserialize;
 
 #[derive(Debug, thiserror::Error)]
 enum OptionError {
+    #[error("another source reads standard input already; let both steps read that source")]
+    StdinTwice,
     #[error("`{option}` is for CSV, and the `format` here is jsonl")]
     OnlyForCsv { option: &'static str },
     #[error("`{option}` must be {wanted}")]
@@ -27,7 +30,11 @@ enum Format {
 
 /// The built-in sources and sinks: `file`, and `stdout`.
 pub fn connectors() -> Registry {
-    Registry::new().source("file", file_source).sink("file", file_sink).sink("stdout", stdout_sink)
+    let reader_of_stdin = OnceLock::new();
+    Registry::new()
+        .source("file", move |connection| file_source(connection, &reader_of_stdin))
+        .sink("file", file_sink)
+        .sink("stdout", stdout_sink)
 }
 
 #[derive(Deserialize)]
@@ -43,8 +50,13 @@ struct SourceOptions {
     nulls: Option<Vec<Option<String>>>,
 }
 
-fn file_source(connection: &Connection<'_>) -> Fallible<FileSource<Row>> {
+fn file_source(connection: &Connection<'_>, reader_of_stdin: &OnceLock<String>) -> Fallible<FileSource<Row>> {
     let options: SourceOptions = connection.options()?;
+    if options.path.as_os_str() == "-"
+        && reader_of_stdin.get_or_init(|| connection.name().to_owned()) != connection.name()
+    {
+        return Err(connection.refuse("path", OptionError::StdinTwice));
+    }
     let (path, csv) = (checked_path(connection, &options.path)?, csv_rows(connection, &options)?);
     let source = match options.format {
         Some(Format::Jsonl) => {

@@ -63,7 +63,7 @@ fn report(name: &str, checkpoints: &Location, summary: &Summary) {
     match summary.ending() {
         Ending::AlreadyFinished => {
             return tell(format_args!(
-                "`{name}` has already finished (its checkpoints are in {checkpoints}), so nothing was written; to run it again, move its output away and add --fresh"
+                "`{name}` has already finished (its checkpoints are in {checkpoints}), so nothing was read or written, whatever has changed since; to run it again, move its output away and add --fresh"
             ));
         }
         Ending::Stopped => tell(format_args!("`{name}` has stopped; the same command resumes it")),

@@ -22,6 +22,14 @@ pub(crate) enum FileError {
         "{file} {change} since it was read; put it back as it was, give new rows a new file, or start over with `--fresh`"
     )]
     Changed { file: String, change: &'static str },
+    #[error(
+        "{file} is the same file as {first}, and would be read twice; rename or link files only into or out of the source's `path`, and write unfinished ones under a name that starts with `.`"
+    )]
+    SecondName { file: String, first: String },
+    #[error(
+        "the source's `path` now has {file} and not {stored}, which the checkpoint knows; if they are one file it would be read twice, so spell the path as before, or move {stored} away"
+    )]
+    Respelled { stored: String, file: String },
     #[error("cannot write {file}: {source}; make room or mend the rights, then run again to resume")]
     Write { file: String, source: std::io::Error },
     #[error(
@@ -60,10 +68,13 @@ impl From<FileError> for Error {
     fn from(error: FileError) -> Self {
         use FileError::*;
         let kind = match error {
-            Read { .. } | NoMatch { .. } | Name { .. } | Malformed { .. } | Changed { .. } => {
-                ErrorKind::Input
-            }
-            Pattern { .. } | UnknownEncoding { .. } | Used { .. } => ErrorKind::Invalid,
+            SecondName { .. }
+            | Read { .. }
+            | NoMatch { .. }
+            | Name { .. }
+            | Malformed { .. }
+            | Changed { .. } => ErrorKind::Input,
+            Respelled { .. } | Pattern { .. } | UnknownEncoding { .. } | Used { .. } => ErrorKind::Invalid,
             Write { .. } => ErrorKind::Unavailable,
             Lost { .. } | Ahead { .. } | Unreadable { .. } => ErrorKind::Damaged,
         };

@@ -66,9 +66,17 @@ impl BadRow {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("{row} (to set such rows aside instead, read this step's `errors` stream)")]
+#[error("{row}{} (to set such rows aside instead, read this step's `errors` stream)", excerpt(&row.raw))]
 struct UnreadBadRow {
     row: BadRow,
+}
+
+fn excerpt(raw: &str) -> String {
+    match raw.chars().count() {
+        0 => String::new(),
+        1..=200 => format!("; the row is {raw}"),
+        _ => format!("; the row starts {raw:.200}"),
+    }
 }
 
 impl From<BadRow> for Error {

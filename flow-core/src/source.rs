@@ -29,6 +29,11 @@ pub trait Source: Send + Sync + 'static {
         usize::MAX
     }
 
+    /// Called at every start before `partitions`, with the names and positions that the checkpoint has, if any.
+    fn resuming(&self, _positions: &[(&str, &[u8])]) -> Fallible {
+        Ok(())
+    }
+
     /// Called at a restart for a listed partition that had ended. Refuse here if it has changed since.
     fn check_finished(&self, _partition: &str, _position: &[u8]) -> Fallible {
         Ok(())
@@ -94,6 +99,8 @@ pub enum Progress {
     CaughtUp,
     /// The partition has ended for good.
     Finished,
+    /// It has ended and is gone. If its name is listed again, that is a new partition.
+    Removed,
 }
 
 /// Where a record came from. It is asked only about a bad one.

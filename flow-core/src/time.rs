@@ -22,7 +22,7 @@ pub enum TimeError {
     },
     /// Not a number and a unit.
     #[error(
-        "{text:?} is not a duration: write whole milliseconds as a number and ms, s, m, h or d, as in 30s"
+        "{text:?} is not a duration: give a number and a unit (ms, s, m, h or d), as in 30s, that come to whole milliseconds"
     )]
     Span {
         /// What was read.

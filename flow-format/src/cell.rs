@@ -114,6 +114,7 @@ pub(crate) fn scalar(text: &str, kind: &Type, time_format: Option<&str>) -> Resu
     }
 }
 
+const YEAR_100: Timestamp = Timestamp::from_seconds(-59_011_459_200);
 const PLAIN_NUMBER: Advice = "; write a plain number, with no unit and no separator of thousands";
 
 /// Reads `12`, `12.0` or `1.2e1` exactly, which a detour through a double would not.
@@ -140,7 +141,12 @@ fn integer(text: &str) -> Result<i128, Advice> {
 
 fn timestamp(text: &str, format: Option<&str>) -> Result<Timestamp, Advice> {
     if let Some(format) = format {
-        return formatted_time(text, format).or(Err(", which does not fit the column's `format`"));
+        return match formatted_time(text, format) {
+            Ok(time) if time < YEAR_100 && !text.contains("000") => {
+                Err(", whose year is too short for `%Y`; use `%y` for two digits")
+            }
+            read => read.or(Err(", which does not fit the column's `format`")),
+        };
     }
     if let Ok(time) = text.parse() {
         return Ok(time);

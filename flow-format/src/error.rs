@@ -6,6 +6,12 @@ use flow_core::{Error, ErrorKind, Type};
 pub(crate) enum FormatError {
     #[error("not valid JSON: {reason} at character {column}")]
     Json { reason: String, column: usize },
+    #[error("not valid JSON, nor the start of an object; if the file is CSV, set `format: csv`")]
+    NoJsonAtAll,
+    #[error(
+        "a cell has text after its closing quote; a quote inside a cell must be doubled, and the cell quoted"
+    )]
+    StrayQuote,
     #[error("a row must be a JSON object, such as {{\"id\": 1}}")]
     NotAnObject,
     #[error("{reason} at character {column}")]
@@ -24,7 +30,7 @@ pub(crate) enum FormatError {
     Structure { what: &'static str },
     #[error("the row has {found} cells and the header {expected}; check its quotes, or set `separator`")]
     CellCount { found: usize, expected: usize },
-    #[error("the header has no column `{column}`; of its names, {hint}")]
+    #[error("the header has no column `{column}`; of its other names, {hint}")]
     MissingColumn { column: String, hint: String },
     #[error(
         "no header with the columns {columns} is among the first {lines} lines; check `separator` and `encoding`"

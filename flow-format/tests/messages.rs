@@ -136,3 +136,11 @@ fn csv_is_exact_unless_it_is_for_a_spreadsheet() -> Fallible {
     assert_eq!(encoded(&mut CsvEncoder::new().for_spreadsheet(true), &row)?, "'=1+1,\"x;\"\"y\"\"\",,-5");
     Ok(())
 }
+
+#[test]
+fn a_year_of_two_digits_is_not_read_as_the_first_century() -> Fallible {
+    let mut reader = JsonRows::new(schema()?).time_format("at", "%d/%m/%Y")?;
+    assert_eq!(reader.decode(br#"{"at":"01/02/2026"}"#)?.get::<Timestamp>("at")?, "2026-02-01".parse()?);
+    assert_mentions(reader.decode(br#"{"at":"01/02/26"}"#).unwrap_err(), &["`%y`"]);
+    Ok(())
+}

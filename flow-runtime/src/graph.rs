@@ -56,6 +56,7 @@ pub(crate) trait SourceStep: Send + Sync {
     fn has_event_time(&self) -> bool;
     fn is_bounded(&self) -> bool;
     fn partitions(&self) -> Fallible<Vec<String>>;
+    fn resuming(&self, positions: &[(&str, &[u8])]) -> Fallible;
     fn check_finished(&self, partition: &str, position: &[u8]) -> Fallible;
     fn checkpointed(&self, positions: &[(&str, &[u8])]);
     fn warnings(&self) -> Vec<String>;

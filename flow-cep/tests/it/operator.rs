@@ -72,3 +72,34 @@ fn the_limit_names_the_key_and_the_pattern() -> Fallible {
     );
     Ok(())
 }
+
+#[test]
+fn a_match_that_the_end_completes_has_a_time_that_other_keys_do_not_change() -> Fallible {
+    let greedy = Step::new("b").at_least(1).greedy().when_with(|event: &Event, so_far| {
+        event.0 == 'b' && so_far.last("a").is_some_and(|a| a.1 == event.1)
+    });
+    let mut keyed = harness(
+        Pattern::begin(step('a'))
+            .then(greedy.until(|event| event.0 == 'c'))
+            .after_match(AfterMatch::SkipToNext),
+        TimeDomain::EventTime,
+    )?;
+    // The second start of `held` waits behind its first, and holds the output watermark at 5.
+    for (key, time, event) in [
+        ("held", 1, ('a', 1)),
+        ("held", 2, ('a', 2)),
+        ("held", 3, ('b', 2)),
+        ("held", 5, ('c', 0)),
+        ("open", 10, ('a', 0)),
+        ("open", 11, ('b', 0)),
+    ] {
+        keyed.push(key.into(), time, event)?;
+    }
+    keyed.advance_watermark(50)?;
+    keyed.end_input()?;
+    keyed
+        .output()
+        .map(|found| (found.time().millis(), spelled(found)))
+        .assert_unordered([(5, "a2 b2".to_owned()), (50, "a0 b0".to_owned())]);
+    Ok(())
+}

@@ -62,6 +62,8 @@ fn standard_input_goes_to_standard_output_and_to_csv() -> Fallible {
         "{\"text\":\"=1+1\",\"typo\":null}\n"
     );
     folder.committed("out")?.assert_values(["text,typo", "'=1+1,"].map(str::to_owned));
+    folder.write("twice.yaml", "sources: { a: &a { file: { path: '-' }, schema: { n: int64 } }, b: *a }")?;
+    Process::run(&mut flow(&folder, "check twice.yaml"))?.assert(2, &["source `b`", "standard input"]);
     Ok(())
 }
 

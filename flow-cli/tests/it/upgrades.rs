@@ -25,7 +25,9 @@ fn a_change_under_state_is_refused_with_both_sides_and_a_new_step_is_not() -> Fa
     }
     job.folder.write(
         "job.yaml",
-        DOCUMENT.replace("computations:", "computations:\n  new: { from: events, dedupe: { within: 1s } }"),
+        DOCUMENT
+            .replace("sum(id)", "SUM( id )")
+            .replace("computations:", "computations:\n  new: { from: events, dedupe: { within: 1s } }"),
     )?;
     Process::run(&mut job.command(""))?.assert(0, &["resuming"]);
     job.assert_output_is_whole()

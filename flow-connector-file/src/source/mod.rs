@@ -2,11 +2,12 @@
 
 mod input;
 mod listing;
+mod names;
 mod partition;
 mod position;
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use encoding_rs::Encoding;
 use flow_core::{Fallible, Partition, Record, Result, Source, SourceContext};
@@ -14,7 +15,9 @@ use flow_format::{Json, TextFormat};
 use serde::de::DeserializeOwned;
 
 use crate::error::FileError;
+use names::Names;
 use partition::FilePartition;
+use position::Position;
 
 /// Leaves most of the usual limit of 256 descriptors to state, sinks and other sources.
 const MAX_OPEN: usize = 48;
@@ -32,6 +35,7 @@ pub struct FileSource<T> {
     by_extension: Vec<(String, Arc<dyn TextFormat<Record = T>>)>,
     encoding: Option<&'static Encoding>,
     follow: bool,
+    names: Mutex<Names>,
 }
 
 impl FileSource<()> {
@@ -51,6 +55,7 @@ impl<T: Record> FileSource<T> {
             by_extension: Vec::new(),
             encoding: None,
             follow: false,
+            names: Mutex::default(),
         }
     }
 
@@ -95,7 +100,22 @@ impl<T: Record> Source for FileSource<T> {
     type Record = T;
 
     fn partitions(&self) -> Fallible<Vec<String>> {
-        listing::list(&self.base, &self.path, self.follow)
+        let listed = listing::list(&self.base, &self.path, self.follow)?;
+        self.names
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .update(&self.base, &listed)
+            .map_err(FileError::boxed)?;
+        Ok(listed)
+    }
+
+    fn resuming(&self, positions: &[(&str, &[u8])]) -> Fallible {
+        let files = positions
+            .iter()
+            .map(|(name, position)| Ok(((*name).to_owned(), Position::from_bytes(position)?.file)));
+        *self.names.lock().unwrap_or_else(PoisonError::into_inner) =
+            Names::stored(files.collect::<Result<_, _>>().map_err(FileError::boxed)?);
+        Ok(())
     }
 
     fn open(&self, context: &SourceContext<'_>) -> Fallible<Box<dyn Partition<T>>> {

@@ -1,7 +1,7 @@
 //! Reads one file.
 
 use std::io::Seek;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 use std::task::Waker;
 
@@ -11,6 +11,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::FileSource;
 use super::input::{Filled, Input, STDIN};
+use super::names::{FileId, file_id};
 use super::position::{Position, SAMPLE};
 use crate::error::FileError;
 
@@ -32,6 +33,9 @@ pub(super) struct FilePartition<T> {
     head: Vec<u8>,
     filled: Filled,
     size_when_read: Option<u64>,
+    file: Option<FileId>,
+    /// The last bytes of a followed file when it had nothing new, and their offset, to notice it being rewritten.
+    end: Option<(u64, Vec<u8>)>,
     /// Where to go on from, until the text has been read that far and found unchanged.
     resuming: Option<Position>,
 }
@@ -41,15 +45,19 @@ impl<T: Record> FilePartition<T> {
         let resuming = context.position().map(Position::from_bytes).transpose().map_err(FileError::boxed)?;
         let path = (context.partition() != STDIN).then(|| source.base.join(context.partition()));
         let name = if path.is_some() { context.partition() } else { "standard input" }.to_owned();
-        let was_read = resuming.as_ref().is_some_and(|position| position.size_when_read.is_some());
+        // A followed folder's listing may be out of date.
+        let may_be_gone =
+            resuming.as_ref().map_or(source.follow, |position| position.size_when_read.is_some());
         let input = match Input::open(path.as_deref(), source.encoding, source.follow, context.waker()) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound && was_read => None,
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound && may_be_gone => None,
             opened => Some(opened.map_err(FileError::reading(&name))?),
         };
         Ok(Self {
             reader: source
                 .format_of(&name)
                 .reader(resuming.as_ref().map(|position| position.format.as_str()))?,
+            file: path.as_ref().and_then(|path| file_id(&path.metadata().ok()?)),
+            end: None,
             name,
             path,
             input,
@@ -97,6 +105,9 @@ impl<T: Record> FilePartition<T> {
         let filled =
             self.input.as_mut().map_or(Ok(Filled::End), |input| input.fill(&mut self.buffer, wanted));
         self.filled = filled.map_err(FileError::reading(&self.name))?;
+        if self.filled == Filled::More {
+            self.end = None;
+        }
         if self.buffer_offset == 0 && self.head.len() < SAMPLE {
             self.head = self.buffer[..self.buffer.len().min(SAMPLE)].to_vec();
         }
@@ -111,6 +122,7 @@ impl<T: Record> FilePartition<T> {
             head: xxh3_64(&self.head[..self.head.len().min(offset as usize)]),
             tail: xxh3_64(&self.buffer[self.taken.saturating_sub(SAMPLE)..self.taken]),
             size_when_read: self.size_when_read,
+            file: self.file,
             format: self.reader.memory(),
         }
     }
@@ -153,6 +165,11 @@ impl<T: Record> FilePartition<T> {
             .and_then(|read| Ok((read, file.metadata()?)))
             .map_err(FileError::reading(&self.name))?;
         self.size_when_read = (self.taken == self.buffer.len() && read == open.len()).then_some(read);
+        if self.end.is_none() {
+            let mut end = vec![0; read.min(SAMPLE as u64) as usize];
+            let offset = read - end.len() as u64;
+            self.end = file.read_exact_at(&mut end, offset).ok().map(|()| (offset, end));
+        }
         match path.metadata() {
             _ if open.len() > read => Ok(Progress::More),
             Ok(now) if now.ino() != open.ino() => Err(self.changed("was replaced")),
@@ -164,13 +181,31 @@ impl<T: Record> FilePartition<T> {
             _ => Ok(Progress::CaughtUp),
         }
     }
+
+    fn check_not_rewritten(&self) -> Fallible {
+        let Some((file, (offset, end))) =
+            self.input.as_ref().and_then(Input::plain_file).zip(self.end.as_ref())
+        else {
+            return Ok(());
+        };
+        let mut now = vec![0; end.len()];
+        match file.read_exact_at(&mut now, *offset) {
+            Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => {
+                Err(self.changed("has shrunk"))
+            }
+            Err(error) => Err(FileError::reading(&self.name)(error)),
+            Ok(()) if now == *end => Ok(()),
+            Ok(()) => Err(self.changed("was replaced")),
+        }
+    }
 }
 
 impl<T: Record> Partition<T> for FilePartition<T> {
     fn poll(&mut self, fetch: &mut Fetch<'_, T>) -> Fallible<Progress> {
         if self.resuming.is_some() && self.input.is_none() {
-            return Ok(Progress::Finished);
+            return Ok(Progress::Removed);
         }
+        self.check_not_rewritten()?;
         self.size_when_read = None;
         for round in 0..READS_PER_POLL {
             if self.resuming.is_some() {
@@ -200,7 +235,7 @@ impl<T: Record> Partition<T> for FilePartition<T> {
                         .and_then(Input::plain_file)
                         .and_then(|mut file| file.stream_position().ok());
                     self.size_when_read = read.or_else(|| Some(self.path.as_ref()?.metadata().ok()?.len()));
-                    return Ok(Progress::Finished);
+                    return Ok(if self.input.is_some() { Progress::Finished } else { Progress::Removed });
                 }
             }
         }

@@ -18,6 +18,8 @@ pub(super) struct Position {
     pub(super) tail: u64,
     /// The file's own size, if all of it had been read.
     pub(super) size_when_read: Option<u64>,
+    /// To notice that the file has been renamed.
+    pub(super) file: Option<super::names::FileId>,
     /// What the format had learned, such as the header.
     pub(super) format: String,
 }

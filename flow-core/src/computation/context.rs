@@ -77,6 +77,7 @@ pub(crate) struct Frame {
     pub(crate) time: Timestamp,
     pub(crate) now: Timestamp,
     pub(crate) watermark: Timestamp,
+    pub(crate) last_watermark: Timestamp,
     pub(crate) output_watermark: Timestamp,
     pub(crate) hold: Timestamp,
     pub(crate) inputs: Vec<(String, Timestamp)>,
@@ -126,10 +127,9 @@ impl KeyContext<'_> {
         self.frame.time < self.frame.watermark
     }
 
-    /// The earliest event time that is not late downstream: the step's output watermark or, until it has one, the
-    /// start of time.
-    pub fn time_not_late(&self) -> Timestamp {
-        self.frame.output_watermark
+    /// The watermark or, once input has ended, the last one before that. Output at this time is not late.
+    pub fn last_watermark(&self) -> Timestamp {
+        self.frame.last_watermark
     }
 
     /// The input stream that the current message came on; none for a timer or for feedback.

@@ -74,6 +74,7 @@ impl<C: Computation> Driver<C> {
             time: Timestamp::MIN,
             now: Timestamp::default(),
             watermark: Timestamp::MIN,
+            last_watermark: Timestamp::MIN,
             output_watermark: Timestamp::MIN,
             hold: Timestamp::MAX,
             inputs: placement.inputs.into_iter().map(|name| (name, Timestamp::MIN)).collect(),
@@ -116,6 +117,9 @@ impl<C: Computation> Driver<C> {
     /// Raises the overall watermark. Fire timers before handling more messages.
     pub fn raise_watermark(&mut self, watermark: Timestamp) {
         self.frame.watermark = self.frame.watermark.max(watermark);
+        if self.frame.watermark < Timestamp::MAX {
+            self.frame.last_watermark = self.frame.watermark;
+        }
     }
 
     pub fn raise_input_watermark(&mut self, input: usize, watermark: Timestamp) {

@@ -38,7 +38,10 @@ impl Header {
         let missing = |slot| match self.names.iter().any(|name| name.contains(char::REPLACEMENT_CHARACTER)) {
             true => FormatError::NotUtf8,
             false => FormatError::MissingColumn {
-                hint: did_you_mean(&columns.name(slot), &self.names),
+                hint: did_you_mean(
+                    &columns.name(slot),
+                    self.names.iter().filter(|name| columns.find(name).is_none()),
+                ),
                 column: columns.name(slot),
             },
         };

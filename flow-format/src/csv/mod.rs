@@ -38,6 +38,7 @@ pub struct CsvRows {
     separator: Option<u8>,
     decimal: Option<char>,
     nulls: Vec<String>,
+    doubt: std::sync::Arc<numbers::Doubt>,
 }
 
 impl CsvRows {
@@ -49,6 +50,7 @@ impl CsvRows {
             separator: None,
             decimal: None,
             nulls: Vec::new(),
+            doubt: Default::default(),
         }
     }
 
@@ -91,6 +93,6 @@ impl TextFormat for CsvRows {
     }
 
     fn file_warnings(&self) -> Vec<String> {
-        Vec::new()
+        self.doubt.warning().into_iter().collect()
     }
 }

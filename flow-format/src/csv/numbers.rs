@@ -1,6 +1,8 @@
 //! Decimal commas and separators of thousands.
 
 use std::borrow::Cow;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::cell::Advice;
 
@@ -39,6 +41,35 @@ pub(super) fn with_found_mark<'a>(
         return Err(", but earlier numbers had the other of `.` and `,`; say which is the `decimal` mark");
     }
     Ok(if mark == ',' { text.replace(',', ".").into() } else { text.into() })
+}
+
+/// Whether a source has had only numbers whose mark could as well separate thousands.
+#[derive(Default)]
+pub(super) struct Doubt {
+    example: OnceLock<String>,
+    settled: AtomicBool,
+}
+
+impl Doubt {
+    #[inline]
+    pub(super) fn note(&self, number: &str, separator: u8) {
+        if separator != b','
+            && !self.settled.load(Relaxed)
+            && let Some((before, after)) = number.split_once(['.', ','])
+        {
+            match is_first_group(before) && after.len() == 3 {
+                true => drop(self.example.get_or_init(|| number.to_owned())),
+                false => self.settled.store(true, Relaxed),
+            }
+        }
+    }
+
+    pub(super) fn warning(&self) -> Option<String> {
+        let example = self.example.get().filter(|_| !self.settled.load(Relaxed))?;
+        Some(format!(
+            "numbers such as {example} were read as having a fraction; if that mark separates thousands, set `decimal` to the other one"
+        ))
+    }
 }
 
 fn is_first_group(text: &str) -> bool {

@@ -1,5 +1,7 @@
 //! Reads the rows of a CSV file.
 
+use std::borrow::Cow;
+
 use flow_core::{Fallible, Fetch, Row, Type, Value};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -32,6 +34,8 @@ struct Body {
     header: Header,
     splitter: Splitter,
     places: Vec<usize>,
+    /// Whether a space follows each separator, as in `a, b`.
+    padded: bool,
 }
 
 impl Reader {
@@ -45,7 +49,10 @@ impl Reader {
     fn start_body(&mut self, header: Header) -> Result<(), FormatError> {
         let (splitter, places) = (Splitter::new(header.separator), header.places(&self.format.columns)?);
         self.memory.header = Some(header.clone());
-        self.body = Some(Body { header, splitter, places });
+        let padded = header.names.len() > 1
+            && !header.names[0].starts_with(' ')
+            && header.names[1..].iter().all(|name| name.starts_with(' '));
+        self.body = Some(Body { header, splitter, places, padded });
         Ok(())
     }
 
@@ -112,6 +119,8 @@ impl TextReader<Row> for Reader {
             };
             if len > self.format.limits.row_size {
                 text.reject_too_large(len, self.format.limits.row_size, fetch)?;
+            } else if body.splitter.has_stray_quote(&text.rest[..len]) {
+                text.hand_over(len, Err(FormatError::StrayQuote.into()), fetch)?;
             } else if !body.splitter.cells().all(|cell| cell.trim_ascii().is_empty()) && !body.is_at_header()
             {
                 text.hand_over(len, body.row(&self.format, &mut self.memory.decimal), fetch)?;
@@ -124,6 +133,14 @@ impl TextReader<Row> for Reader {
     fn memory(&self) -> String {
         serde_json::to_string(&self.memory).unwrap_or_default()
     }
+}
+
+/// After a space, the parser has not taken a quote for one.
+fn unpadded(cell: &str) -> Cow<'_, str> {
+    let Some(bare) = cell.strip_prefix(' ') else { return cell.into() };
+    bare.strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'))
+        .map_or(bare.into(), |inside| inside.replace("\"\"", "\"").into())
 }
 
 impl Body {
@@ -150,6 +167,8 @@ impl Body {
             .filter(|(_, (_, place))| **place < found)
         {
             let text = str::from_utf8(self.splitter.cell(place)).or(Err(FormatError::NotUtf8))?;
+            let text = if self.padded && place > 0 { unpadded(text) } else { text.into() };
+            let text = &*text;
             *value = self
                 .value(text, slot, format, decimal)
                 .map_err(|advice| format.columns.refuse(slot, text, advice))?;
@@ -178,6 +197,9 @@ impl Body {
                         numbers::with_found_mark(bare, *kind != Type::Double, self.header.separator, decimal)?
                     }
                 };
+                if format.decimal.is_none() && *kind == Type::Double {
+                    format.doubt.note(bare, self.header.separator);
+                }
                 scalar(&plain, kind, None)
             }
             Type::Json | Type::List(_) => json::convert(

@@ -7,6 +7,7 @@ pub(super) struct Splitter {
     bytes: Vec<u8>,
     ends: Vec<usize>,
     cells: usize,
+    separator: u8,
 }
 
 impl Splitter {
@@ -16,6 +17,7 @@ impl Splitter {
             bytes: vec![0; 1024],
             ends: vec![0; 32],
             cells: 0,
+            separator,
         }
     }
 
@@ -41,6 +43,26 @@ impl Splitter {
                 ReadRecordResult::InputEmpty => {}
             }
         }
+    }
+
+    /// Whether a quoted cell of `record` goes on after its closing quote. The parser lets that pass, though it
+    /// means that a stray quote may have swallowed other rows.
+    pub(super) fn has_stray_quote(&self, record: &[u8]) -> bool {
+        let mut quotes = memchr::memchr_iter(b'"', record);
+        while quotes.any(|at| at == 0 || record[at - 1] == self.separator) {
+            while let Some(at) = quotes.next() {
+                match record[at + 1..]
+                    .iter()
+                    .position(|&byte| byte != b' ')
+                    .map(|gap| (gap, record[at + 1 + gap]))
+                {
+                    Some((0, b'"')) => drop(quotes.next()),
+                    Some((_, next)) if next != self.separator => return true,
+                    _ => break,
+                }
+            }
+        }
+        false
     }
 
     pub(super) fn len(&self) -> usize {

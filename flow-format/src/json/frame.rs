@@ -83,6 +83,20 @@ impl<D: LineDecoder> Reader<D> {
         }
         let (layout, len) = match (self.layout, text.rest[0]) {
             _ if text.rest.len() < before => (self.layout, 0),
+            // A line such as `[INFO] started` is a bad row, not the start of an array.
+            (Unknown, b'[')
+                if let Some(next) = text.rest[1..].trim_ascii_start().first()
+                    && !b"{]".contains(next) =>
+            {
+                (Lines, 0)
+            }
+            (Unknown, b'[')
+                if text.rest[1..].trim_ascii().is_empty()
+                    && !text.ended
+                    && text.rest.len() <= self.limits.row_size =>
+            {
+                return Ok(false);
+            }
             (Unknown | AfterArray, b'[') | (ArrayAfterItem, b',') => (ArrayBeforeItem, 1),
             (ArrayBeforeItem | ArrayAfterItem, b']') => (AfterArray, 1),
             (ArrayAfterItem, _) => return broken(text, "a `,` or a `]` is missing"),

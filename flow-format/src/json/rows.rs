@@ -67,7 +67,7 @@ impl JsonRows {
     fn decode_carefully(&self, message: &[u8]) -> Fallible<Row> {
         let text = checked_text(message, self.limits)?;
         if !text.trim_start().starts_with('{') {
-            serde_json::from_str::<&RawValue>(text).map_err(FormatError::from)?;
+            serde_json::from_str::<&RawValue>(text).or(Err(FormatError::NoJsonAtAll))?;
             return Err(FormatError::NotAnObject.into());
         }
         let Fields(names, values) = serde_json::from_str(text).map_err(FormatError::from)?;

@@ -129,7 +129,13 @@ impl<T: 'static> Windows<T> {
         match self.kind {
             Kind::Sliding(Grid { size, every, offset }) => {
                 require((-LONGEST..=LONGEST).contains(&offset), "`offset`", "at most 10,000 years")?;
-                require_positive(size, "a window's size").and(require_positive(every, "`every`"))
+                require_positive(size, "a window's size").and(require_positive(every, "`every`"))?;
+                // A single record makes a result of each window that it is in.
+                require(
+                    size.as_millis() / every.as_millis() <= 1_000_000,
+                    "`every`",
+                    "at least a millionth of the window's size",
+                )
             }
             _ if self.offset != Span::ZERO => {
                 require(false, "`offset`", "left out, but for tumbling and sliding windows")

@@ -1,10 +1,11 @@
 //! Windows of any kind under any trigger, each kept by itself.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use flow_core::{
-    Aggregate, Computation, Data, Fallible, KeyContext, KeyType, MapState, Record, Setup, TimeDomain, Timer,
-    TimerStream, Timestamp,
+    Aggregate, Computation, Data, Fallible, KeyContext, KeyType, MapState, Record, Setup, Span, TimeDomain,
+    Timer, TimerStream, Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
@@ -58,8 +59,9 @@ impl<T: Data, S: Data> Triggered<T, S> {
             Kind::Custom(_, assign) => assign(&record, time),
             Kind::Sessions(gap) => {
                 let own = Window::new(time, time + *gap);
-                merging =
-                    self.select(ctx, |session, _| session.start <= own.end && own.start <= session.end)?;
+                let starts = self.last_start_by(own.start, ctx)?..=own.end;
+                merging = self
+                    .select(ctx, starts, |session, _| session.start <= own.end && own.start <= session.end)?;
                 vec![
                     merging
                         .iter()
@@ -115,7 +117,9 @@ impl<T: Data, S: Data> Triggered<T, S> {
         let (now, domain) = (timer.trigger(), timer.stream().domain());
         if self.timers.contains(&timer.stream()) {
             let at_end = ctx.watermark() == Timestamp::MAX;
-            for window in self.select(ctx, |_, open| open.trigger.timers[domain as usize] == Some(now))? {
+            for window in self.select(ctx, Timestamp::MIN..=Timestamp::MAX, |_, open| {
+                open.trigger.timers[domain as usize] == Some(now)
+            })? {
                 let Some(mut open) = self.open.remove(ctx, &window)? else { continue };
                 open.trigger.timers[domain as usize] = None;
                 self.consult(shared, window, open, ctx, |view| {
@@ -127,26 +131,39 @@ impl<T: Data, S: Data> Triggered<T, S> {
             return Ok(());
         }
         let is_end = timer.stream() != shared.expiry;
-        for window in self.select(ctx, |window, _| is_end && window.end == now)? {
+        let (ending, shortest) = match self.kind {
+            Kind::Sliding(grid) => (now - grid.size, grid.size),
+            Kind::Sessions(gap) => (self.last_start_by(now, ctx)?, gap),
+            Kind::Global | Kind::Custom(..) => (Timestamp::MIN, Span::ZERO),
+        };
+        for window in self.select(ctx, ending..=now - shortest, |window, _| is_end && window.end == now)? {
             let Some(open) = self.open.remove(ctx, &window)? else { continue };
             self.consult(shared, window, open, ctx, |view| self.trigger.on_end(view))?;
         }
         // A window whose end is now goes only once that has been handled.
-        for window in
-            self.select(ctx, |window, _| shared.has_expired(window.end, now) && (is_end || window.end < now))?
-        {
+        for window in self.select(ctx, Timestamp::MIN..=now - shared.lateness - shortest, |window, _| {
+            shared.has_expired(window.end, now) && (is_end || window.end < now)
+        })? {
             self.open.remove(ctx, &window)?;
         }
         Ok(())
     }
 
+    /// The start of the last window that starts at or before `time`.
+    fn last_start_by(&self, time: Timestamp, ctx: &mut KeyContext) -> Fallible<Timestamp> {
+        Ok(self.open.floor(ctx, &Window::new(time, Timestamp::MAX))?.map_or(time, |(window, _)| window.start))
+    }
+
     fn select(
         &self,
         ctx: &mut KeyContext,
+        starts: RangeInclusive<Timestamp>,
         wanted: impl Fn(Window, &Open<S>) -> bool,
     ) -> Fallible<Vec<Window>> {
         let mut found = Vec::new();
-        self.open.for_each(ctx, .., |&window, open| found.extend(wanted(window, open).then_some(window)))?;
+        let range = Window::new(*starts.start(), Timestamp::MIN)..=Window::new(*starts.end(), Timestamp::MAX);
+        self.open
+            .for_each(ctx, range, |&window, open| found.extend(wanted(window, open).then_some(window)))?;
         Ok(found)
     }
 

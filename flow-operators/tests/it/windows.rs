@@ -148,5 +148,6 @@ fn impossible_windows_are_refused() {
     let refusal = |windows| OperatorHarness::new(collecting(windows)).err().unwrap();
     assert_mentions(refusal(Windows::tumbling(Span::ZERO)), &["size", "more than zero"]);
     assert_mentions(refusal(Windows::sessions(Span::TICK).offset(Span::TICK)), &["`offset`"]);
+    assert_mentions(refusal(Windows::sliding(Span::days(1), Span::TICK)), &["`every`", "millionth"]);
     assert_mentions(refusal(Windows::count(0)), &["count", "at least 1"]);
 }

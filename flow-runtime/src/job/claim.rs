@@ -9,6 +9,7 @@ use flow_checkpoint::engine::{
 };
 use flow_core::{Error, ErrorKind, Result};
 
+use super::restore::Consent;
 use super::{Restored, RunOptions};
 use crate::graph::Graph;
 
@@ -98,7 +99,7 @@ impl Claimant<'_> {
             }
             .into());
         }
-        Restored::plan(&manifest, self.graph, &self.options.may_drop).map(|_| manifest)
+        Restored::plan(&manifest, self.graph, Consent::silent(&self.options.may_drop)).map(|_| manifest)
     }
 
     async fn import(&self, location: &Location, writer: Writer) -> Result<Manifest> {

@@ -12,6 +12,7 @@ use flow_state::engine::Resources;
 use futures::future::{Either, select, try_join_all};
 
 use super::claim::Claimant;
+use super::restore::Consent;
 use super::stored::Stored;
 use super::{CheckpointStats, Controls, Counted, Counters, Ending, Restored, RunOptions, Summary};
 use crate::graph::{Graph, Run, SourceStep, Wiring};
@@ -75,12 +76,15 @@ async fn claim_and_run(
     resumed_from
         .inspect(|checkpoint| tracing::info!("resuming `{}` from checkpoint {checkpoint}", graph.name));
 
-    let mut restored = Restored::plan(&manifest, graph, &options.may_drop)?;
+    let mut restored = Restored::plan(&manifest, graph, Consent::telling(&options.may_drop))?;
     let mut directories = Vec::new();
     for source in &graph.sources {
         directories
             .push(Arc::new(first_directory(source, &mut restored, options.workers, &*executor).await?));
     }
+    let has_more =
+        |source: usize| !graph.sources[source].is_bounded() || directories[source].has_unfinished();
+    restored.check_time_has_not_ended(graph, has_more, &options.may_drop)?;
     restored.download(&*storage, &*executor, &resources).await?;
     let run = Arc::new(Run {
         graph: graph.clone(),
@@ -131,17 +135,19 @@ async fn first_directory(
     workers: usize,
     executor: &dyn Executor,
 ) -> Result<Directory> {
-    let (mut listed, stored) =
-        (list_partitions(source, executor).await?, restored.take_partitions(source.name()));
-    let checker = source.clone();
+    let (checker, stored) = (source.clone(), restored.take_partitions(source.name()));
     let check_and_deal = move || {
+        let input = |error| Error::from_boxed(error, ErrorKind::Input);
+        let positions: Vec<_> =
+            stored.iter().filter_map(|one| Some((one.name.as_str(), one.position.as_deref()?))).collect();
+        let mut listed = checker.resuming(&positions).and_then(|()| checker.partitions()).map_err(input)?;
         listed.sort();
         for done in stored
             .iter()
             .filter(|partition| partition.finished && listed.binary_search(&partition.name).is_ok())
         {
             let checked = checker.check_finished(&done.name, done.position.as_deref().unwrap_or_default());
-            checked.map_err(|error| Error::from_boxed(error, ErrorKind::Input))?;
+            checked.map_err(input)?;
         }
         Ok(Directory::new(workers, stored, listed))
     };

@@ -24,6 +24,10 @@ struct Refusal {
 
 #[derive(Debug, thiserror::Error)]
 enum Change {
+    #[error(
+        "its input had ended and all its timers have fired, so the new rows of source `{name}` would be late"
+    )]
+    MoreInput { name: String },
     #[error("the checkpoint has {what} of `{name}`, and the pipeline has nothing of that kind and name")]
     Unclaimed { what: String, name: String },
     #[error("its `{setting}` is {stored} in the checkpoint and {now} in the pipeline")]
@@ -49,26 +53,39 @@ pub(crate) struct RestoredStep {
 }
 
 /// Lets a change pass if the user has agreed to lose what it affects.
-struct Consent<'a>(&'a [String]);
+pub(super) struct Consent<'a> {
+    may_drop: &'a [String],
+    tells: bool,
+}
 
-impl Consent<'_> {
+impl<'a> Consent<'a> {
+    pub(super) fn silent(may_drop: &'a [String]) -> Self {
+        Self { may_drop, tells: false }
+    }
+
+    pub(super) fn telling(may_drop: &'a [String]) -> Self {
+        Self { may_drop, tells: true }
+    }
+
     fn covers(&self, step: &str, name: &str) -> bool {
-        self.0.iter().any(|agreed| agreed == step || agreed == name)
+        self.may_drop.iter().any(|agreed| agreed == step || agreed == name)
     }
 
     fn ask(&self, step: &str, name: &str, change: Change) -> Result<()> {
         if !self.covers(step, name) {
             return Err(Error::invalid(Refusal { name: name.to_owned(), change }).in_step(step));
         }
-        tracing::warn!("dropping what is stored for `{name}`, as asked: {change}");
+        if self.tells {
+            tracing::warn!("dropping what is stored for `{name}`, as asked: {change}");
+        }
         Ok(())
     }
 }
 
 impl Restored {
     /// Refuses a checkpoint that `graph` would misread or silently lose a part of.
-    pub(crate) fn plan(manifest: &Manifest, graph: &Graph, may_drop: &[String]) -> Result<Self> {
-        let (consent, mut restored, mut steps) = (Consent(may_drop), Self::default(), BTreeMap::new());
+    pub(super) fn plan(manifest: &Manifest, graph: &Graph, consent: Consent<'_>) -> Result<Self> {
+        let (mut restored, mut steps) = (Self::default(), BTreeMap::new());
         for piece in &manifest.pieces {
             match Stored::from_piece(piece)? {
                 Stored::Source(source) => {
@@ -100,6 +117,25 @@ impl Restored {
             restored.steps.extend(kept.then(|| (name.clone(), Arc::new(step))));
         }
         Ok(restored)
+    }
+
+    /// A step whose input has ended stands at the end of time, where any further row would be late.
+    pub(super) fn check_time_has_not_ended(
+        &mut self,
+        graph: &Graph,
+        has_more: impl Fn(usize) -> bool,
+        may_drop: &[String],
+    ) -> Result<()> {
+        for step in graph.computations.iter().filter(|step| step.declared().needs_event_time) {
+            if self.steps.get(step.name()).is_some_and(|stored| stored.watermark() == Timestamp::MAX)
+                && let Some(&source) = step.sources().iter().find(|&&source| has_more(source))
+            {
+                let change = Change::MoreInput { name: graph.sources[source].name().to_owned() };
+                Consent::telling(may_drop).ask(step.name(), step.name(), change)?;
+                self.steps.remove(step.name());
+            }
+        }
+        Ok(())
     }
 
     pub(crate) async fn download(

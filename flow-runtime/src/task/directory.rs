@@ -65,6 +65,15 @@ impl Directory {
         finished.retain(|partition| listed.contains(&partition.name) || !known.remove(&partition.name));
     }
 
+    pub(super) fn forget(&self, name: &str) {
+        self.lock().known.remove(name);
+    }
+
+    /// Whether any partition has yet to be read to its end. Ask before the workers start.
+    pub(crate) fn has_unfinished(&self) -> bool {
+        self.lock().hands.iter().flatten().any(|partition| !partition.finished)
+    }
+
     fn lock(&self) -> MutexGuard<'_, Entries> {
         self.entries.lock().unwrap_or_else(PoisonError::into_inner)
     }

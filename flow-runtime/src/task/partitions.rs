@@ -1,5 +1,6 @@
 //! The partitions of one source on one worker: which to read next, and what their watermark is.
 
+use std::collections::VecDeque;
 use std::task::Waker;
 
 use flow_core::{Fallible, Partition, Progress, Source, SourceContext, Span, Timestamp};
@@ -8,7 +9,11 @@ use crate::job::StoredPartition;
 use crate::mark::Mark;
 
 pub(super) struct Partitions<T> {
+    /// Those that have never been read. They wait here so that each fetch need not look at them all.
+    untouched: VecDeque<Reading<T>>,
     reading: Vec<Reading<T>>,
+    /// The latest event time of any partition that has ended.
+    reached: i64,
     pub(super) finished: Vec<StoredPartition>,
     out_of_order: Span,
     max_open: usize,
@@ -52,23 +57,35 @@ impl<T> Reading<T> {
 
 impl<T> Partitions<T> {
     pub(super) fn new(out_of_order: Span, max_open: usize, unbounded: bool) -> Self {
-        Self { reading: Vec::new(), finished: Vec::new(), out_of_order, max_open, unbounded }
+        Self {
+            untouched: VecDeque::new(),
+            reading: Vec::new(),
+            reached: i64::MIN,
+            finished: Vec::new(),
+            out_of_order,
+            max_open,
+            unbounded,
+        }
     }
 
-    pub(super) fn add(&mut self, stored: StoredPartition, now: Timestamp) {
+    pub(super) fn add(&mut self, mut stored: StoredPartition, now: Timestamp) {
         if stored.finished {
+            self.reached = self.reached.max(stored.latest);
             return self.finished.push(stored);
         }
         let poll_at = Timestamp::MIN;
-        self.reading.push(Reading {
+        // Rows may have come while the job was down, so it is idle again only once a poll has found none.
+        let (was_idle, is_untouched) = (std::mem::take(&mut stored.idle), stored.position.is_none());
+        let reading = Reading {
             stored,
             open: None,
             poll_at,
             last_row_at: now,
-            caught_up_since: None,
+            caught_up_since: was_idle.then_some(Timestamp::MIN),
             rows: 0,
             rows_when_opened: 0,
-        });
+        };
+        if is_untouched { self.untouched.push_back(reading) } else { self.reading.push(reading) }
     }
 
     pub(super) fn watermark(&self, index: usize) -> Timestamp {
@@ -77,32 +94,35 @@ impl<T> Partitions<T> {
 
     /// The mark of all partitions, or of all but one.
     pub(super) fn mark(&self, except: Option<usize>) -> Mark {
+        if !self.untouched.is_empty() {
+            return Mark::START;
+        }
         let others = self.reading.iter().enumerate().filter(|(index, _)| Some(*index) != except);
         let marks = others
             .map(|(index, reading)| Mark { watermark: self.watermark(index), idle: reading.stored.idle });
         // What a finished partition reached still counts if all that are left go idle.
-        let reached = || {
-            self.finished
-                .iter()
-                .map(|done| Timestamp::from_millis(done.latest))
-                .max()
-                .unwrap_or(Timestamp::MIN)
-        };
         match Mark::of_all(marks) {
-            mark if self.unbounded && (mark == Mark::END || mark.idle) => {
-                mark.meet(Mark { watermark: reached() - self.out_of_order, idle: true })
-            }
+            mark if self.unbounded && (mark == Mark::END || mark.idle) => mark.meet(Mark {
+                watermark: Timestamp::from_millis(self.reached) - self.out_of_order,
+                idle: true,
+            }),
             mark => mark,
         }
     }
 
     pub(super) fn least_unread(&self) -> Timestamp {
-        let unread = self.reading.iter().filter(|reading| reading.has_unread_data());
+        let unread =
+            self.reading.iter().chain(self.untouched.front()).filter(|reading| reading.has_unread_data());
         unread.map(|reading| reading.latest() - self.out_of_order).min().unwrap_or(Timestamp::MAX)
     }
 
     pub(super) fn next_poll(&self) -> Timestamp {
-        self.reading.iter().map(|reading| reading.poll_at).min().unwrap_or(Timestamp::MAX)
+        self.reading
+            .iter()
+            .chain(self.untouched.front())
+            .map(|reading| reading.poll_at)
+            .min()
+            .unwrap_or(Timestamp::MAX)
     }
 
     pub(super) fn poll_all_by(&mut self, now: Timestamp) {
@@ -111,6 +131,9 @@ impl<T> Partitions<T> {
 
     /// The partition that is furthest behind, of those that are due and can be opened.
     pub(super) fn choose(&mut self, now: Timestamp) -> Option<usize> {
+        if self.reading.iter().all(|one| one.open.is_some() || one.stored.position.is_some()) {
+            self.reading.extend(self.untouched.pop_front());
+        }
         let furthest_behind = |reading: &[Reading<T>], open_only: bool| {
             let due = reading
                 .iter()
@@ -164,13 +187,14 @@ impl<T> Partitions<T> {
     }
 
     /// Only time spent caught up counts towards idleness, and only a poll can find that, so back pressure cannot.
+    /// Returns the name of a partition that has been removed.
     pub(super) fn polled(
         &mut self,
         index: usize,
         progress: Progress,
         idle_after: Option<Span>,
         now: Timestamp,
-    ) {
+    ) -> Option<String> {
         // The longer a partition has been quiet, and the more of them there are, the less often it is polled.
         let longest = (self.reading.len() as i64 / 4).max(25);
         let reading = &mut self.reading[index];
@@ -182,15 +206,25 @@ impl<T> Partitions<T> {
                 let since = *reading.caught_up_since.get_or_insert(now);
                 reading.stored.idle |= idle_after.is_some_and(|quiet| since + quiet <= now);
             }
-            Progress::Finished => {
+            Progress::Finished | Progress::Removed => {
                 let done = self.reading.swap_remove(index);
+                self.reached = self.reached.max(done.stored.latest);
+                if progress == Progress::Removed && self.unbounded {
+                    return Some(done.stored.name);
+                }
                 self.finished.push(StoredPartition { finished: true, ..done.current() });
             }
             _ => reading.caught_up_since = None,
         }
+        None
     }
 
     pub(super) fn to_stored(&self) -> Vec<StoredPartition> {
-        self.reading.iter().map(Reading::current).chain(self.finished.iter().cloned()).collect()
+        self.reading
+            .iter()
+            .chain(&self.untouched)
+            .map(Reading::current)
+            .chain(self.finished.iter().cloned())
+            .collect()
     }
 }

@@ -69,6 +69,10 @@ impl<S: Source> SourceStep for SourceNode<S> {
         self.source.partitions()
     }
 
+    fn resuming(&self, positions: &[(&str, &[u8])]) -> Fallible {
+        self.source.resuming(positions)
+    }
+
     fn check_finished(&self, partition: &str, position: &[u8]) -> Fallible {
         self.source.check_finished(partition, position)
     }
@@ -245,7 +249,9 @@ impl<S: Source> SourceTask<S> {
             self.partitions.saw_rows(index, rows, latest, now);
             self.outputs.mark(self.partitions.mark(None))?;
         }
-        self.partitions.polled(index, progress, self.settings.idle_after, now);
+        if let Some(removed) = self.partitions.polled(index, progress, self.settings.idle_after, now) {
+            self.directory.0.forget(&removed);
+        }
         Ok(rows)
     }
 

@@ -94,3 +94,50 @@ fn a_partition_that_runs_ahead_is_held_back() -> Fallible {
     assert!(furthest < Some(Span::millis(4000)), "a row was {furthest:?} ahead");
     Ok(())
 }
+
+fn counting(source: TestSource<i64>) -> Pipeline {
+    let flow = Pipeline::new("job");
+    timed(&flow, source, 0).idle_after(Span::millis(20)).key_by(|_| ()).window(
+        "counts",
+        Windows::tumbling(Span::millis(10)),
+        Count,
+    );
+    flow
+}
+
+#[test]
+fn rows_that_came_to_idle_partitions_while_the_job_was_down_are_not_late() -> Fallible {
+    let harness = PipelineHarness::new(0).checkpoints(&Location::in_memory());
+    // The paced partition keeps the job running until the others are idle.
+    let before = Pipeline::new("job");
+    let quiet = TestSource::partitioned([vec![0; 3], vec![], vec![], vec![]]).endless();
+    timed(&before, quiet, 0).idle_after(Span::millis(20)).max_rate(0.1).key_by(|_| ()).window(
+        "counts",
+        Windows::tumbling(Span::millis(10)),
+        Count,
+    );
+    harness.clone().stop_after_rows(3).run(before)?;
+    let grown =
+        TestSource::partitioned([0; 4].map(|_| [0, 0, 0].into_iter().chain((1..50).map(|step| step * 100))));
+    assert_eq!(
+        harness.options(|options| options.stressed(20, false)).run(counting(grown))?.summary.late()["counts"],
+        0
+    );
+    Ok(())
+}
+
+#[test]
+fn more_input_for_a_step_whose_time_has_ended_is_refused() -> Fallible {
+    let (checkpoints, saved) = (Location::in_memory(), Location::in_memory());
+    PipelineHarness::new(0).checkpoints(&checkpoints).run(counting(TestSource::new([1])))?;
+    futures::executor::block_on(flow_checkpoint::save(&checkpoints, &saved))?;
+    let run = |may_drop: &'static str| {
+        let saved = saved.clone();
+        PipelineHarness::new(0)
+            .options(move |options| options.start_from(saved.clone()).may_drop_state(may_drop))
+            .run(counting(TestSource::partitioned([[1], [500]])))
+    };
+    flow_testkit::assert_mentions(run("").unwrap_err(), &["`times`", "would be late", "--drop-state counts"]);
+    assert_eq!(run("counts")?.summary.late()["counts"], 0);
+    Ok(())
+}

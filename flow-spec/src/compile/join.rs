@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use flow_core::{Error, Fallible, Key, Row, Span, Value};
-use flow_operators::{Join, JoinOperator, Side};
+use flow_operators::{Join, JoinKind, JoinOperator, Side};
 use flow_runtime::{KeyedStream, Stream};
 use smallvec::SmallVec;
 use sqlparser::ast;
@@ -45,16 +45,24 @@ impl Compiler<'_, '_> {
         let On { keys, described, further } = inputs.on(&node.require("on")?.read()?)?;
         let select = Arc::new(step.sql.projection(step.node, &mut inputs.scope)?);
 
+        let kind: JoinKind = node.optional("kind")?.unwrap_or_default();
+        for (filter, alias, padded_by) in
+            [(&left_filter, &left_name, JoinKind::Right), (&right_filter, &right_name, JoinKind::Left)]
+        {
+            if !filter.is_empty() && [padded_by, JoinKind::Full].contains(&kind) && self.stand_ins.is_none() {
+                tracing::warn!(
+                    "in `{}`, `where` filters `{alias}` before the join, so unlike in SQL, unmatched rows still come out; to filter the result, use a later computation",
+                    step.name
+                );
+            }
+        }
         let (left, right) = (step.filter(&left.rows, left_filter), step.filter(&right.rows, right_filter));
         let keyed = step.side(&left, &keys[0], Side::Left).union(&step.side(&right, &keys[1], Side::Right));
-        let mut join = timing(node)?
-            .kind(node.optional("kind")?.unwrap_or_default())
-            .side_names(&left_name, &right_name)
-            .null_keys(move |side| {
-                let (Side::Left(row) | Side::Right(row)) = side;
-                let keys = &keys[usize::from(matches!(side, Side::Right(_)))];
-                keys.iter().any(|key| key.expr.value(&[row.values(); 2]).is_ok_and(|value| value.is_null()))
-            });
+        let mut join = timing(node)?.kind(kind).side_names(&left_name, &right_name).null_keys(move |side| {
+            let (Side::Left(row) | Side::Right(row)) = side;
+            let keys = &keys[usize::from(matches!(side, Side::Right(_)))];
+            keys.iter().any(|key| key.expr.value(&[row.values(); 2]).is_ok_and(|value| value.is_null()))
+        });
         if !further.is_empty() {
             join = join.filter(move |left: &Row, right: &Row| {
                 let raw = || format!("[{left},{right}]");

@@ -47,15 +47,19 @@ impl Compiler<'_, '_> {
             .map(|having| step.sql.condition(&having, &mut scope))
             .transpose()?;
 
-        let described: Vec<_> = scope
-            .aggregators
+        // Stored in the order of their text, so that rearranging `select` keeps the state.
+        let mut places: Vec<usize> = (0..scope.aggregators.len()).collect();
+        places.sort_by_key(|&place| &scope.aggregators[place].0.sql);
+        let stored: Vec<_> = places.iter().map(|&place| scope.aggregators[place].clone()).collect();
+        let described: Vec<_> = stored
             .iter()
             .map(|(aggregator, _)| format!("{} as {}", aggregator.sql, aggregator.result))
             .collect();
-        let (aggregates, schema) = (Aggregates(scope.aggregators.into()), select.schema);
+        let (aggregates, schema) = (Aggregates(stored.into()), select.schema);
         let key_types = key.columns().iter().map(|column| column.kind().clone()).collect();
         let finish = Arc::new(Finish {
             aggregates: aggregates.clone(),
+            places,
             key_types,
             having,
             having_reads_key: scope.reads_key,
@@ -230,6 +234,8 @@ impl Aggregate<Row> for Aggregates {
 
 struct Finish {
     aggregates: Aggregates,
+    /// Where expressions look for each aggregate.
+    places: Vec<usize>,
     key_types: Vec<Type>,
     having: Option<Formula>,
     /// If not, the keys of results that it drops are never decoded.
@@ -248,8 +254,10 @@ impl Finish {
         };
         let mut results = SmallVec::<[Value; 8]>::new();
         results.extend([window.start().into(), window.end().into()]);
-        for ((aggregator, formula), cell) in self.aggregates.0.iter().zip(cells) {
-            results.push(aggregator.finish(cell).map_err(|error| formula.failure(&error, raw()))?);
+        results.resize(BOUNDS.len() + cells.len(), Value::Null);
+        for (((aggregator, formula), cell), place) in self.aggregates.0.iter().zip(cells).zip(&self.places) {
+            results[BOUNDS.len() + place] =
+                aggregator.finish(cell).map_err(|error| formula.failure(&error, raw()))?;
         }
         if let Some(having) = &self.having {
             let key = if self.having_reads_key { key.to_values(&self.key_types)? } else { Vec::new() };

@@ -98,15 +98,9 @@ impl Binder<'_> {
             list.duplicate_treatment == Some(DuplicateTreatment::Distinct),
         );
         let (filter, nesting) = (function.filter.as_deref(), self.nesting);
-        let mut call = AggregateCall {
-            name,
-            sql: function.to_string(),
-            arguments: Vec::new(),
-            star: None,
-            distinct,
-            filter,
-            nesting,
-        };
+        let sql = name.clone() + &function.to_string()[function.name.to_string().len()..];
+        let mut call =
+            AggregateCall { name, sql, arguments: Vec::new(), star: None, distinct, filter, nesting };
         for argument in &list.args {
             let may_be_star = call.name == "count" && list.args.len() == 1 && !distinct;
             match argument {

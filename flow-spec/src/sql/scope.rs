@@ -38,6 +38,12 @@ impl Tables {
             .filter(|(_, (name, _))| table.is_none_or(|table| table == name))
             .map(|(row, (_, schema))| (row, *schema))
             .collect();
+        if let Some(name) = table.filter(|name| {
+            found.is_empty() && self.tables.iter().any(|(_, schema)| schema.index_of(name).is_some())
+        }) {
+            let rule = "is a column, not an input; to look inside JSON, write json_value(COLUMN, '$.FIELD')";
+            return Err(SqlError::Misplaced { name: name.to_owned(), rule }.into());
+        }
         if found.is_empty() {
             return Err(Fault::unknown(
                 "input",

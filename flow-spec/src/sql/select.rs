@@ -22,19 +22,20 @@ pub(crate) struct Sql<'a> {
 #[derive(Clone)]
 pub(crate) struct Formula {
     pub(crate) expr: Expr,
-    position: Arc<str>,
+    /// Its text, and its computation.
+    origin: Arc<(String, String)>,
 }
 
 impl Formula {
     pub(crate) fn with(&self, expr: Expr) -> Self {
-        Self { expr, position: self.position.clone() }
+        Self { expr, origin: self.origin.clone() }
     }
 
     /// A [`BadRow`], so that it goes to the computation's `errors`.
     #[cold]
     pub(crate) fn failure(&self, error: &EvalError, raw: impl ToString) -> BoxError {
-        let (computation, _) = self.position.split_once(": ").unwrap_or_default();
-        BadRow::new(&*self.position, format_args!("{error}, in `{computation}`"), raw.to_string()).into()
+        let (sql, computation) = &*self.origin;
+        BadRow::new(sql, format_args!("{error}, in `{computation}`"), raw.to_string()).into()
     }
 
     #[inline]
@@ -88,7 +89,7 @@ impl Sql<'_> {
     }
 
     pub(crate) fn formula(self, expr: Expr, sql: &str) -> Formula {
-        Formula { expr, position: format!("{}: {sql:.120}", self.computation).into() }
+        Formula { expr, origin: Arc::new((format!("{sql:.120}"), self.computation.to_owned())) }
     }
 
     pub(crate) fn condition(self, sql: &Located, scope: &mut dyn Scope) -> Checked<Formula> {

@@ -51,6 +51,7 @@ impl KeyedState {
         dirty.sort_unstable();
         let mut changes = RunBuilder::with_capacity(dirty.len());
         let (mut stored_key, mut record) = (Vec::new(), Vec::new());
+        let (mut records, mut overwritten) = (0, 0);
         for slot in dirty {
             self.cache.slots[slot].dirty = false;
             if !self.cache.slots[slot].in_use {
@@ -64,6 +65,8 @@ impl KeyedState {
             changes.put(&stored_key, &record);
             let was_stored = std::mem::replace(&mut flushed.stored, !record.is_empty());
             self.stored_keys = self.stored_keys + u64::from(flushed.stored) - u64::from(was_stored);
+            records += 1;
+            overwritten += usize::from(was_stored && flushed.stored);
             if record.is_empty() {
                 self.cache.remove(slot);
             }
@@ -73,10 +76,12 @@ impl KeyedState {
             (self.lookup.store, self.cold) = Default::default();
             return Ok(());
         }
-        self.store_changes(changes)
+        // Pages are not told apart, so one counts as overwritten.
+        let overwrites = 2 * (overwritten + changes.len() - records) > changes.len();
+        self.store_changes(changes, overwrites)
     }
 
-    pub(super) fn store_changes(&mut self, changes: RunBuilder) -> Result<()> {
+    pub(super) fn store_changes(&mut self, changes: RunBuilder, overwrites: bool) -> Result<()> {
         if changes.is_empty() {
             return Ok(());
         }
@@ -87,7 +92,7 @@ impl KeyedState {
                 none.insert(store::create(&self.resources, format!("{}-{}", self.lineage.0, self.lineage.1))?)
             }
         };
-        store.write(changes.finish())
+        store.write(changes.finish(), overwrites)
     }
 
     fn encode(&mut self, slot: u32, record: &mut Vec<u8>, changes: &mut RunBuilder) -> Result<()> {

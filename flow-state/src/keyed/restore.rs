@@ -116,7 +116,9 @@ impl KeyedState {
             cold.add(batch, &self.resources)?;
         }
         match &mut collected.copied {
-            Some(copied) => self.store_changes(std::mem::replace(copied, RunBuilder::with_capacity(0))),
+            Some(copied) => {
+                self.store_changes(std::mem::replace(copied, RunBuilder::with_capacity(0)), false)
+            }
             None => Ok(()),
         }
     }

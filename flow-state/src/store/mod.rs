@@ -28,8 +28,8 @@ pub(crate) trait Store: Send {
     fn get(&mut self, key: &[u8], value: &mut Vec<u8>) -> Result<bool>;
     /// Visits the entries of some key groups in order.
     fn scan(&mut self, groups: Range<u16>, visit: Visit<'_>) -> Result<()>;
-    /// Applies changes. Reads see them at once.
-    fn write(&mut self, changes: Run) -> Result<()>;
+    /// Applies changes. Reads see them at once. `overwrites` says that most replace a stored value.
+    fn write(&mut self, changes: Run, overwrites: bool) -> Result<()>;
     /// Holds exactly the writes made before this call.
     fn snapshot(&mut self) -> Result<PendingSnapshot>;
     /// Frees the memory of writes that are done, or with `wait` of all, and reports any that failed.

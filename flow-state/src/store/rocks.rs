@@ -22,7 +22,7 @@ use flow_core::engine::{FileContent, Folder, PendingSnapshot, Snapshot, Snapshot
 /// Runs that may wait to be written before the worker does.
 const MAX_UNWRITTEN: usize = 2;
 /// Each of these files may cost a read a look-up, so writing waits for compaction past this many.
-const MAX_UNCOMPACTED: u64 = 24;
+const MAX_UNCOMPACTED: u64 = 32;
 
 pub(super) struct RocksStore {
     shared: Arc<Shared>,
@@ -31,6 +31,7 @@ pub(super) struct RocksStore {
     writer: Option<(SyncSender<Order>, JoinHandle<()>)>,
     reading: ReadOptions,
     ahead: ReadAhead,
+    overwrites: bool,
 }
 
 struct Shared {
@@ -43,6 +44,7 @@ struct Shared {
 }
 
 enum Order {
+    CompactAt(i32),
     Write(Arc<Run>, Sender<Result<()>>),
     Snapshot(Sender<Result<Snapshot>>),
 }
@@ -89,6 +91,7 @@ impl RocksStore {
             writer: Some((orders, thread)),
             reading: ReadOptions::default(),
             ahead: ReadAhead::default(),
+            overwrites: true,
         })
     }
 
@@ -156,7 +159,10 @@ impl Store for RocksStore {
         Ok(entries.status().map_err(|error| self.shared.failure(error))?)
     }
 
-    fn write(&mut self, changes: Run) -> Result<()> {
+    fn write(&mut self, changes: Run, overwrites: bool) -> Result<()> {
+        if std::mem::replace(&mut self.overwrites, overwrites) != overwrites {
+            self.order(Order::CompactAt(rocks_options::runs_before_compaction(overwrites)));
+        }
         let (changes, (done, reply)) = (Arc::new(changes), mpsc::channel());
         self.order(Order::Write(changes.clone(), done));
         self.unwritten.push_back((changes, reply));
@@ -199,6 +205,11 @@ impl Shared {
         let mut failure: Option<String> = None;
         for order in orders {
             match (order, &failure) {
+                (Order::CompactAt(runs), _) => {
+                    let set =
+                        self.db.set_options(&[("level0_file_num_compaction_trigger", &runs.to_string())]);
+                    failure = failure.or(set.err().map(String::from));
+                }
                 (Order::Write(_, done), Some(message)) => drop(done.send(Err(self.failure(message).into()))),
                 (Order::Snapshot(done), Some(message)) => drop(done.send(Err(self.failure(message).into()))),
                 (Order::Write(changes, done), None) => {

@@ -7,6 +7,11 @@ use rocksdb::{
 
 use crate::MemoryBudget;
 
+/// Merging runs of new keys, or of deletions, frees little, so it waits until it can merge many at once.
+pub(super) fn runs_before_compaction(overwrites: bool) -> i32 {
+    if overwrites { 8 } else { 24 }
+}
+
 pub(super) fn options(budget: &MemoryBudget) -> Options {
     let mut table = BlockBasedOptions::default();
     table.set_block_cache(budget.block_cache());
@@ -30,7 +35,7 @@ pub(super) fn options(budget: &MemoryBudget) -> Options {
     options.set_compression_type(DBCompressionType::Lz4);
     options.set_compaction_style(DBCompactionStyle::Universal);
     options.set_universal_compaction_options(&universal);
-    options.set_level_zero_file_num_compaction_trigger(8);
+    options.set_level_zero_file_num_compaction_trigger(runs_before_compaction(true));
     options.set_target_file_size_base(128 << 20);
     options.set_write_buffer_size(1 << 20);
     options.set_max_open_files(512);

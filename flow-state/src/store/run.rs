@@ -42,6 +42,10 @@ impl RunBuilder {
         self.data.len()
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.index.len()
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.index.is_empty()
     }
