@@ -35,8 +35,8 @@ pub(crate) fn setup(needs: Needs) -> Result<(), Failure> {
     ) {
         let libraries = rocksdb.join("lib").display().to_string();
         variables += &format!("ROCKSDB_LIB_DIR = {libraries:?}\n");
-        flags =
-            format!("\n[build]\nrustflags = [\"-C\", {:?}]\n", format!("link-arg=-Wl,-rpath,{libraries}"));
+        let rpath = format!("[\"-C\", {:?}]", format!("link-arg=-Wl,-rpath,{libraries}"));
+        flags = format!("\n[build]\nrustflags = {rpath}\nrustdocflags = {rpath}\n");
     } else {
         eprintln!(
             "xtask: no prebuilt RocksDB, so cargo will compile it, once for each profile. With micromamba or conda on the PATH, that long build is skipped."
