@@ -35,6 +35,14 @@ pub async fn newest(storage: &dyn Storage) -> Result<Option<(u64, Manifest)>> {
     Err(CheckpointError::Contended { location: storage.name_of("") }.into())
 }
 
+/// Fails if the job has a newer owner than that of `claim`.
+pub async fn check_claim(storage: &dyn Storage, claim: u64) -> Result<()> {
+    match newest(storage).await?.map(|(_, manifest)| manifest.claim()).filter(|newest| *newest != claim) {
+        Some(newer) => Err(CheckpointError::Replaced { file: storage.name_of(&manifest_path(newer)) }.into()),
+        None => Ok(()),
+    }
+}
+
 pub(crate) async fn newest_number(storage: &dyn Storage) -> Result<Option<u64>> {
     Ok(numbers(storage).await?.into_iter().max())
 }

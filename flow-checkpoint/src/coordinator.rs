@@ -185,8 +185,12 @@ impl Coordinator {
     }
 
     fn acknowledge(&mut self, checkpoint: u64, task: usize, work: Vec<Work>) {
-        let place = self.pending.partition_point(|earlier| earlier.checkpoint <= checkpoint);
-        self.pending.splice(place..place, work);
+        for one in work {
+            let place = self.pending.partition_point(|earlier| {
+                (earlier.checkpoint, earlier.worker) <= (one.checkpoint, one.worker)
+            });
+            self.pending.insert(place, one);
+        }
         if let Phase::Collecting { silent, .. } = &mut self.phase
             && checkpoint == self.current
         {

@@ -40,9 +40,13 @@ impl Uploader {
     pub(crate) fn keep_only(&mut self, manifest: &Manifest) {
         let files =
             manifest.pieces.iter().flat_map(|piece| piece.files.iter().map(move |file| (piece, file)));
+        let attachments =
+            manifest.pending.iter().filter_map(|work| Some((&work.sink, work.attachment.as_ref()?)));
         self.stored = files
+            .map(|(piece, file)| (&piece.step, file))
+            .chain(attachments)
             .filter(|(_, file)| file.immutable)
-            .map(|(piece, file)| ((piece.step.clone(), file.name.clone()), file.clone()))
+            .map(|(step, file)| ((step.clone(), file.name.clone()), file.clone()))
             .collect();
     }
 
@@ -55,6 +59,7 @@ impl Uploader {
         let path = format!("{}-{}", self.prefix, self.uploads);
         let size = match &file.content {
             FileContent::Bytes(bytes) => bytes.len() as u64,
+            FileContent::Attached(attachment) => attachment.size(),
             FileContent::Path(path, _) => path.metadata().map_err(local(path))?.len(),
         };
         let (storage, executor) = (&*self.storage, &*self.executor);
@@ -87,6 +92,10 @@ fn read_part(content: &FileContent, part: u64) -> Result<Vec<u8>> {
         FileContent::Bytes(bytes) => {
             Ok(bytes.chunks(PART as usize).nth(part as usize).unwrap_or_default().to_vec())
         }
+        FileContent::Attached(attachment) => {
+            let mut bytes = vec![0; (attachment.size() - part * PART).min(PART) as usize];
+            attachment.read_at(part * PART, &mut bytes).map(|()| bytes).map_err(local(&std::env::temp_dir()))
+        }
         FileContent::Path(path, _) => {
             let read = || {
                 let mut file = File::open(path)?;
@@ -110,6 +119,14 @@ pub(crate) async fn read_checked(storage: &dyn Storage, path: String, checksum: 
         None => "is missing",
     };
     Err(CheckpointError::Damaged { file: storage.name_of(&path), fault: fault.to_owned() }.into())
+}
+
+pub(crate) async fn download_attachment(storage: &dyn Storage, file: &DataFile) -> Result<crate::Spill> {
+    let mut spill = crate::Spill::new();
+    for (path, checksum) in file.parts() {
+        spill.append(&read_checked(storage, path, checksum).await?)?;
+    }
+    Ok(spill)
 }
 
 /// Fetches and checks the files of a piece: into `folder`, or else into memory.

@@ -19,21 +19,23 @@ mod retention;
 mod savepoint;
 #[doc(hidden)]
 mod session;
+mod spill;
 mod storage;
 
 pub use batching::BatchingSink;
 pub use savepoint::{Savepoint, save};
+pub use spill::Spill;
 pub use storage::Location;
 
 /// What the runtime and the simulation need. It may change in any release.
 #[doc(hidden)]
 pub mod engine {
-    pub use crate::chain::{Chain, Writer, newest};
+    pub use crate::chain::{Chain, Writer, check_claim, newest};
     pub use crate::coordinator::{Action, Coordinator, Event, Policy};
     pub use crate::executor::{Executor, blocking};
     pub use crate::files::download;
     pub use crate::manifest::{DataFile, Manifest, Piece, Status, Work};
     pub use crate::savepoint::import_savepoint;
-    pub use crate::session::{Committer, Participants, PendingPiece, Report, Session, Settled};
+    pub use crate::session::{Attached, Committer, Participants, PendingPiece, Report, Session, Settled};
     pub use crate::storage::{MemoryStorage, Storage};
 }

@@ -67,7 +67,7 @@ pub struct Piece {
 }
 
 /// A file of a snapshot, stored in parts named `PATH.0`, `PATH.1` and so on.
-#[derive(Clone, PartialEq, Message)]
+#[derive(Clone, PartialEq, Eq, Message)]
 pub struct DataFile {
     #[prost(string, tag = "1")]
     pub name: String,
@@ -94,6 +94,11 @@ pub struct Work {
     /// To be committed only by a job that resumes from this checkpoint.
     #[prost(bool, tag = "4")]
     pub still_open: bool,
+    /// Within a checkpoint, work is committed in the order of its workers.
+    #[prost(uint32, tag = "5")]
+    pub worker: u32,
+    #[prost(message, optional, tag = "6")]
+    pub attachment: Option<DataFile>,
 }
 
 impl DataFile {
@@ -113,7 +118,10 @@ impl Manifest {
     }
 
     pub fn files(&self) -> impl Iterator<Item = &DataFile> {
-        self.pieces.iter().flat_map(|piece| &piece.files)
+        self.pieces
+            .iter()
+            .flat_map(|piece| &piece.files)
+            .chain(self.pending.iter().flat_map(|work| &work.attachment))
     }
 
     pub(crate) fn to_file(&self) -> Vec<u8> {

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use flow_core::engine::PendingSnapshot;
-use flow_core::{Error, ErrorKind, Fallible, Result, Span, Timestamp};
+use flow_core::engine::{FileContent, PendingSnapshot, SnapshotFile};
+use flow_core::{Attachment, Error, ErrorKind, Fallible, Result, Span, Timestamp};
 use futures::future::{BoxFuture, Either, select};
 use futures::lock::Mutex;
 use futures::stream::FuturesUnordered;
@@ -14,7 +14,7 @@ use crate::chain::Chain;
 use crate::coordinator::{Action, Coordinator, Event, Policy};
 use crate::error::CheckpointError;
 use crate::executor::{Executor, blocking};
-use crate::files::Uploader;
+use crate::files::{Uploader, download_attachment};
 use crate::manifest::{Manifest, Piece, Status, Work};
 use crate::retention;
 
@@ -24,7 +24,7 @@ const CLEAN_UP_EVERY: Span = Span::seconds(1);
 /// The second phase of a sink.
 pub trait Committer: Send + Sync {
     fn persist(&self, prepared: &[u8]) -> Fallible;
-    fn commit(&self, prepared: &[u8]) -> Fallible;
+    fn commit(&self, prepared: &[u8], attachment: Option<&dyn Attachment>) -> Fallible;
 }
 
 /// The running job, as the coordinator sees it.
@@ -47,9 +47,19 @@ pub struct PendingPiece {
     pub files: Option<PendingSnapshot>,
 }
 
+/// Work, and what its sink has attached to it.
+pub type Attached = (Work, Option<Arc<dyn Attachment>>);
+
+/// The attachments of pending work, by its sink, checkpoint, worker and description.
+type Attachments = BTreeMap<(String, u64, u32, Vec<u8>), Arc<dyn Attachment>>;
+
+fn id_of(work: &Work) -> (String, u64, u32, Vec<u8>) {
+    (work.sink.clone(), work.checkpoint, work.worker, work.prepared.clone())
+}
+
 /// What the job tells the coordinator.
 pub enum Report {
-    Acknowledged { checkpoint: u64, task: usize, piece: Option<PendingPiece>, work: Vec<Work> },
+    Acknowledged { checkpoint: u64, task: usize, piece: Option<PendingPiece>, work: Vec<Attached> },
     InputEnded,
     StopRequested,
     Failed(Error),
@@ -73,7 +83,7 @@ struct Writing {
 
 enum Outcome {
     Stored(Result<()>),
-    Committed(String, Result<()>),
+    Committed(Work, Result<()>),
     Tick,
 }
 
@@ -103,7 +113,11 @@ impl Session {
         let pending = writing.chain.latest().pending.clone();
         // Work of a sink that is gone was refused, or dropped on purpose, before the claim.
         for work in pending.iter().filter(|work| self.sinks.contains_key(&work.sink)) {
-            self.call_sink(work, Committer::commit).await?;
+            let attachment = match &work.attachment {
+                Some(file) => Some(Arc::new(download_attachment(&*writing.chain.storage, file).await?) as _),
+                None => None,
+            };
+            self.commit(work, attachment).await?;
         }
         if !pending.is_empty() {
             let settled = Manifest { pending: Vec::new(), ..writing.chain.latest().clone() };
@@ -127,7 +141,7 @@ impl Session {
         let mut coordinator = Coordinator::new(self.policy, tasks, self.resumed, self.executor.now());
         let mut under_way = FuturesUnordered::<BoxFuture<'_, Result<Outcome, Fatal>>>::new();
         let (mut pieces, mut collecting, mut started) = (Vec::new(), 0, self.executor.now());
-        let mut last_error = None;
+        let (mut last_error, mut attachments) = (None, Attachments::new());
         loop {
             let mut tick = self.executor.sleep_until(coordinator.next_tick());
             let next = std::future::poll_fn(|cx| match (reports.poll_next_unpin(cx), &mut under_way) {
@@ -140,7 +154,14 @@ impl Session {
             let event = match next.await {
                 Either::Left(Some(Report::Acknowledged { checkpoint, task, piece, work })) => {
                     pieces.extend(piece.filter(|_| checkpoint == collecting));
-                    Event::Acknowledged { checkpoint, task, work }
+                    attachments.extend(
+                        work.iter().filter_map(|(work, attachment)| Some((id_of(work), attachment.clone()?))),
+                    );
+                    Event::Acknowledged {
+                        checkpoint,
+                        task,
+                        work: work.into_iter().map(|(work, _)| work).collect(),
+                    }
                 }
                 Either::Left(Some(Report::InputEnded)) => Event::InputEnded,
                 Either::Left(Some(Report::StopRequested)) => Event::StopRequested,
@@ -158,8 +179,12 @@ impl Session {
                     }
                     Event::Stored { durable }
                 }
-                Either::Right(Ok(Outcome::Committed(sink, outcome))) => {
-                    Event::Committed { sink, done: tolerate(outcome, "cannot commit", &mut last_error)? }
+                Either::Right(Ok(Outcome::Committed(work, outcome))) => {
+                    let done = tolerate(outcome, "cannot commit", &mut last_error)?;
+                    if done {
+                        attachments.remove(&id_of(&work));
+                    }
+                    Event::Committed { sink: work.sink, done }
                 }
             };
             for action in coordinator.handle(event, self.executor.now()) {
@@ -180,13 +205,20 @@ impl Session {
                         let (taken_at_millis, status) = (started.millis(), status.into());
                         let outline =
                             Manifest { checkpoint, pending, status, taken_at_millis, ..Manifest::default() };
-                        under_way
-                            .push(self.store(job, outline, std::mem::take(&mut pieces), deadline).boxed());
+                        under_way.push(
+                            self.store(
+                                job,
+                                outline,
+                                attachments.clone(),
+                                std::mem::take(&mut pieces),
+                                deadline,
+                            )
+                            .boxed(),
+                        );
                     }
                     Action::Commit(work) => {
-                        let commit = self.call_sink(&work, Committer::commit);
-                        under_way
-                            .push(commit.map(|outcome| Ok(Outcome::Committed(work.sink, outcome))).boxed());
+                        let commit = self.commit(&work, attachments.get(&id_of(&work)).cloned());
+                        under_way.push(commit.map(|outcome| Ok(Outcome::Committed(work, outcome))).boxed());
                     }
                     Action::Close => {
                         under_way.push(self.close().map(|outcome| Ok(Outcome::Stored(outcome))).boxed())
@@ -206,7 +238,8 @@ impl Session {
     async fn store(
         &self,
         job: &dyn Participants,
-        outline: Manifest,
+        mut outline: Manifest,
+        attachments: Attachments,
         mut pieces: Vec<PendingPiece>,
         deadline: Timestamp,
     ) -> Result<Outcome, Fatal> {
@@ -215,7 +248,8 @@ impl Session {
         let durable = self.writing.lock().await.chain.latest().checkpoint;
         // After a failed sync or a failed write to RocksDB, nothing says what reached the disk, so these are fatal.
         let new_work = outline.pending.iter().filter(|work| work.checkpoint > durable);
-        let persisted: Vec<_> = new_work.map(|work| self.call_sink(work, Committer::persist)).collect();
+        let persisted: Vec<_> =
+            new_work.map(|work| self.call_sink(work, |sink, prepared| sink.persist(prepared))).collect();
         let mut snapshots = Vec::new();
         for PendingPiece { piece, files } in pieces {
             let snapshot = match files {
@@ -238,6 +272,19 @@ impl Session {
                     piece.files.push(uploader.upload(&piece.step, file).await?);
                 }
                 pieces.push(piece);
+            }
+            for work in &mut outline.pending {
+                if let Some(attachment) = attachments.get(&id_of(work)).cloned() {
+                    let name = format!(
+                        "{}-{}-{:x}",
+                        work.checkpoint,
+                        work.worker,
+                        xxhash_rust::xxh3::xxh3_64(&work.prepared)
+                    );
+                    let file =
+                        SnapshotFile { name, immutable: true, content: FileContent::Attached(attachment) };
+                    work.attachment = Some(uploader.upload(&work.sink, file).await?);
+                }
             }
             let Manifest { pending, status, taken_at_millis, .. } = outline;
             chain
@@ -300,10 +347,14 @@ impl Session {
         CheckpointError::TimedOut { checkpoint, limit: self.policy.time_limit }.into()
     }
 
+    fn commit(&self, work: &Work, attachment: Option<Arc<dyn Attachment>>) -> BoxFuture<'static, Result<()>> {
+        self.call_sink(work, move |sink, prepared| sink.commit(prepared, attachment.as_deref()))
+    }
+
     fn call_sink(
         &self,
         work: &Work,
-        call: fn(&(dyn Committer + 'static), &[u8]) -> Fallible,
+        call: impl FnOnce(&dyn Committer, &[u8]) -> Fallible + Send + 'static,
     ) -> BoxFuture<'static, Result<()>> {
         let (sink, prepared, name) =
             (self.sinks.get(&work.sink).cloned(), work.prepared.clone(), work.sink.clone());

@@ -26,7 +26,7 @@ pub use error::{BoxError, Error, ErrorKind, Fallible, Result, did_you_mean};
 pub use key::{Key, KeyType};
 pub use message::{BadRow, Data, Message, Proto, Record};
 pub use row::{Column, FromValue, Row, RowBuilder, RowError, Schema, Type, Value};
-pub use sink::{Prepared, Sink, SinkContext, SinkWriter};
+pub use sink::{Attachment, Claim, Prepared, Sink, SinkContext, SinkWriter};
 pub use source::{Fetch, Origin, Partition, Progress, Source, SourceContext};
 pub use state::{
     Aggregate, AggregatingState, EventQueue, ExternalState, ListState, MapState, ReducingState, StateChange,

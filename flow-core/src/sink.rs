@@ -1,6 +1,9 @@
 //! Where records go, in two phases.
 
-use crate::{Fallible, Message};
+use std::fmt;
+use std::sync::Arc;
+
+use crate::{Fallible, Message, Result};
 
 /// A destination that takes part in checkpoints.
 ///
@@ -18,6 +21,11 @@ pub trait Sink<T>: Send + Sync + 'static {
         Ok(())
     }
 
+    /// Called at each start once the job has been claimed, before any commit or writer.
+    fn open(&self, _context: &SinkContext, _claim: &Claim) -> Fallible {
+        Ok(())
+    }
+
     /// Does the slow part of making prepared work survive a crash, before its checkpoint is stored. It may be
     /// called again for the same work. A failure ends the job, which can then be resumed.
     fn persist(&self, _prepared: &[u8]) -> Fallible {
@@ -30,6 +38,11 @@ pub trait Sink<T>: Send + Sync + 'static {
     /// is tried again later, unless it is a [`crate::Error`] of a kind other than `Unavailable`.
     fn commit(&self, _prepared: &[u8]) -> Fallible {
         Ok(())
+    }
+
+    /// Takes the place of `commit` for work that has an [attachment](Prepared::attach).
+    fn commit_attached(&self, prepared: &[u8], _attachment: &dyn Attachment) -> Fallible {
+        self.commit(prepared)
     }
 
     /// Called at the start, once all that the checkpoint covers is committed: throws away what is left
@@ -56,8 +69,9 @@ pub trait SinkWriter<T>: Send {
 
 /// A description of written work, from which any process can commit it. It is stored in the checkpoint,
 /// so keep it small and start it with a version.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone)]
 pub struct Prepared {
+    attachment: Option<Arc<dyn Attachment>>,
     bytes: Vec<u8>,
     open: bool,
 }
@@ -65,13 +79,25 @@ pub struct Prepared {
 impl Prepared {
     /// Work that is complete, to be committed once the checkpoint is durable.
     pub fn new(bytes: impl Into<Vec<u8>>) -> Self {
-        Self { bytes: bytes.into(), open: false }
+        Self { bytes: bytes.into(), open: false, attachment: None }
     }
 
     /// The part so far of work that goes on. It is committed only if the job resumes from this checkpoint;
     /// the writer describes it afresh at the next.
     pub fn still_open(bytes: impl Into<Vec<u8>>) -> Self {
-        Self { bytes: bytes.into(), open: true }
+        Self { bytes: bytes.into(), open: true, attachment: None }
+    }
+
+    /// Has the checkpoint keep the work itself, for a destination that cannot hold it uncommitted. The work must be
+    /// complete, and its description unlike the others of its worker and checkpoint.
+    #[must_use]
+    pub fn attach(self, attachment: impl Attachment) -> Self {
+        Self { attachment: Some(Arc::new(attachment)), ..self }
+    }
+
+    /// What is attached.
+    pub fn attachment(&self) -> Option<&Arc<dyn Attachment>> {
+        self.attachment.as_ref()
     }
 
     /// The description.
@@ -82,6 +108,37 @@ impl Prepared {
     /// Whether it came from [`Prepared::still_open`].
     pub fn is_open(&self) -> bool {
         self.open
+    }
+}
+
+/// Bytes of any size that are stored with a checkpoint until their work is committed.
+pub trait Attachment: fmt::Debug + Send + Sync + 'static {
+    /// How many there are.
+    fn size(&self) -> u64;
+
+    /// Fills `buffer` from `offset` on.
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> std::io::Result<()>;
+}
+
+impl Attachment for Vec<u8> {
+    fn size(&self) -> u64 {
+        self.len() as u64
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> std::io::Result<()> {
+        std::io::Read::read_exact(&mut self.get(offset as usize..).unwrap_or_default(), buffer)
+    }
+}
+
+/// This process's hold on the job, for a sink that fences through its destination.
+#[derive(Clone)]
+pub struct Claim(pub(crate) Arc<dyn Fn() -> Result<()> + Send + Sync>);
+
+impl Claim {
+    /// Asks the checkpoints' storage, and fails if another process has taken the job over. It blocks, so it is not
+    /// for writers, and it cannot be used in a `PipelineHarness`.
+    pub fn check(&self) -> Result<()> {
+        self.0()
     }
 }
 

@@ -18,6 +18,12 @@ pub trait Source: Send + Sync + 'static {
     /// worker's thread.
     fn partitions(&self) -> Fallible<Vec<String>>;
 
+    /// Where a partition that was just listed for the first time starts. Give this if the start depends on when it
+    /// is asked for, as "the latest" does: it is then in every checkpoint, even before the partition is opened.
+    fn start_position(&self, _partition: &str) -> Option<Vec<u8>> {
+        None
+    }
+
     /// Opens a partition at a position that [`Partition::position`] gave, or else at its start.
     fn open(&self, context: &SourceContext<'_>) -> Fallible<Box<dyn Partition<Self::Record>>>;
 

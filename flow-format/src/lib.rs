@@ -16,6 +16,7 @@ mod cell;
 mod csv;
 mod error;
 mod json;
+mod messages;
 #[doc(hidden)]
 mod text;
 
@@ -23,6 +24,11 @@ use flow_core::{Fallible, Record};
 
 pub use csv::{CsvEncoder, CsvRows};
 pub use json::{Json, JsonEncoder, JsonRows};
+#[cfg(feature = "protobuf")]
+pub use messages::ProtoRows;
+#[cfg(feature = "json-schema")]
+pub use messages::SchemaChecked;
+pub use messages::{Protobuf, Unframed, Whole};
 pub use text::{Limits, TextFormat};
 
 /// What Flow's own crates need. It may change in any release.

@@ -56,6 +56,7 @@ pub(crate) trait SourceStep: Send + Sync {
     fn has_event_time(&self) -> bool;
     fn is_bounded(&self) -> bool;
     fn partitions(&self) -> Fallible<Vec<String>>;
+    fn start_position(&self, partition: &str) -> Option<Vec<u8>>;
     fn resuming(&self, positions: &[(&str, &[u8])]) -> Fallible;
     fn check_finished(&self, partition: &str, position: &[u8]) -> Fallible;
     fn checkpointed(&self, positions: &[(&str, &[u8])]);
@@ -72,6 +73,7 @@ pub(crate) trait ComputationStep: Send + Sync {
 }
 
 pub(crate) trait SinkStep: Committer {
+    fn open(&self, context: &SinkContext, claim: &flow_core::Claim) -> Fallible;
     fn check_unused(&self) -> Fallible;
     fn abort_uncovered(&self, context: &SinkContext) -> Fallible;
 }

@@ -37,6 +37,13 @@ impl Connection<'_> {
         Ok(self.options.read()?)
     }
 
+    /// An option that is one text, or a list of at least one.
+    pub fn texts(&self, option: &str) -> Fallible<Vec<String>> {
+        let option = self.options.require(option)?;
+        let texts = option.items().into_iter().map(Cursor::read).collect::<Result<Vec<_>, _>>()?;
+        if texts.is_empty() { Err(option.expected("at least one").into()) } else { Ok(texts) }
+    }
+
     /// An error that points at one of the options.
     pub fn refuse(&self, option: &str, fault: impl Into<BoxError>) -> BoxError {
         self.options.get(option).unwrap_or(self.options).fault(fault).into()
@@ -54,8 +61,15 @@ impl Connection<'_> {
 
     /// Reads JSON by the source's schema, its columns' formats and the document's limits.
     pub fn json(&self) -> Result<JsonRows> {
-        let rows = JsonRows::new(self.schema).limits(self.row_limits());
-        self.time_formats.iter().try_fold(rows, |rows, (column, format)| rows.time_format(column, format))
+        self.json_for(self.schema)
+    }
+
+    /// The same for some of the source's columns.
+    pub fn json_for(&self, schema: Schema) -> Result<JsonRows> {
+        let mut formats = self.time_formats.iter().filter(|(column, _)| schema.index_of(column).is_some());
+        formats.try_fold(JsonRows::new(schema).limits(self.row_limits()), |rows, (column, format)| {
+            rows.time_format(column, format)
+        })
     }
 
     /// The same for CSV.

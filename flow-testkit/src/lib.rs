@@ -15,6 +15,7 @@ mod clock;
 mod computation;
 mod diff;
 mod error;
+mod kafka;
 mod operator;
 mod output;
 mod pipeline;
@@ -31,6 +32,9 @@ pub use clock::TestClock;
 pub use computation::{ComputationHarness, EmittedMessage, HarnessBuilder, Request, Response, StateView};
 pub use diff::assert_mentions;
 pub use flow_spec::{Document, Registry, Syntax};
+pub use kafka::KafkaBroker;
+#[cfg(feature = "kafka")]
+pub use kafka::{Topic, TopicRecord};
 pub use operator::{OperatorBuilder, OperatorHarness, OperatorSnapshot, PendingTimer};
 pub use output::TestOutput;
 pub use pipeline::{PipelineHarness, Runs};

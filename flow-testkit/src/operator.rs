@@ -50,6 +50,7 @@ impl OperatorSnapshot {
     pub fn bytes(&self) -> u64 {
         let size = |content: &FileContent| match content {
             FileContent::Bytes(bytes) => bytes.len() as u64,
+            FileContent::Attached(attachment) => attachment.size(),
             FileContent::Path(path, _) => path.metadata().map_or(0, |file| file.len()),
         };
         self.files.files.iter().map(|file| size(&file.content)).sum()

@@ -2,6 +2,8 @@
 
 mod ci;
 mod command;
+mod kafka;
+mod packages;
 mod setup;
 
 use std::process::ExitCode;
@@ -15,8 +17,9 @@ usage: cargo xtask TASK
   demo              find fraud in generated payments, with a crash on the way
   build             build target/release/flow
   ci                rustfmt, clippy, the docs and all tests
+  broker [--port N] run a Kafka broker on loopback and empty storage (default 9092)
   simulate [SEEDS]  run the crash simulation for more seeds than the tests do (default 10000)
-  measure [WHAT]    measure memory, checkpoints or flat costs (default all three)
+  measure [WHAT]    measure flat, memory, checkpoints or kafka (default all)
   setup             only install what the others need, so that plain cargo commands are quick too";
 
 fn main() -> ExitCode {
@@ -48,8 +51,13 @@ fn run(arguments: &[&str]) -> Result<(), Failure> {
                 .concat(),
         ),
         ["measure", what @ ..] => {
-            setup::setup(Needs::Build)?;
+            setup::setup(Needs::Broker)?;
             cargo(&[&["bench", "--package", "flow-cli", "--bench", "measure", "--"], what].concat())
+        }
+        ["broker"] => run(&["broker", "--port", "9092"]),
+        ["broker", "--port", port] => {
+            setup::setup(Needs::Broker)?;
+            cargo(&["run", "--quiet", "--package", "flow-testkit", "--example", "broker", "--", port])
         }
         ["setup"] => setup::setup(Needs::Tests),
         [] | ["help" | "--help" | "-h"] => {

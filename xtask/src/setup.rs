@@ -2,16 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::command::{Failure, command, output, run, works, workspace};
+use crate::command::{Failure, command, run, works, workspace};
+use crate::{kafka, packages};
 
 /// The version that the `rocksdb` crate bundles. Its bindings are made from those headers.
 const ROCKSDB: &str = "11.8.1";
 
-pub(crate) const VARIABLES: [&str; 2] = ["ROCKSDB_LIB_DIR", "FLOW_MINIO"];
+pub(crate) const VARIABLES: [&str; 3] = ["FLOW_KAFKA", "ROCKSDB_LIB_DIR", "FLOW_MINIO"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Needs {
     Build,
+    Broker,
     Tests,
 }
 
@@ -25,7 +27,22 @@ pub(crate) fn cache() -> PathBuf {
 }
 
 pub(crate) fn setup(needs: Needs) -> Result<(), Failure> {
-    install_libclang()?;
+    // The bindings of RocksDB are generated with it.
+    if !has_libclang() {
+        packages::install("libclang", ["libclang-dev", "clang-devel", "clang", "clang-dev"])?;
+    }
+    if !works("make", &["--version"]) || !works("pkg-config", &["--exists", "openssl", "zlib"]) {
+        let names = [
+            "make pkg-config libssl-dev zlib1g-dev",
+            "make pkgconf openssl-devel zlib-devel",
+            "make pkgconf openssl zlib",
+            "bash make pkgconf openssl-dev zlib-dev",
+        ];
+        packages::install("what librdkafka is built with", names)?;
+    }
+    if needs != Needs::Build {
+        kafka::fetch(&cache())?;
+    }
     let (rocksdb, minio) = (cache().join(format!("rocksdb-{ROCKSDB}")), cache().join("minio"));
     let (mut variables, mut flags) = (String::new(), String::new());
     if from_conda_forge(
@@ -41,6 +58,9 @@ pub(crate) fn setup(needs: Needs) -> Result<(), Failure> {
         eprintln!(
             "xtask: no prebuilt RocksDB, so cargo will compile it, once for each profile. With micromamba or conda on the PATH, that long build is skipped."
         );
+    }
+    if kafka::jars(&cache()).exists() {
+        variables += &format!("FLOW_KAFKA = {:?}\n", kafka::jars(&cache()).display().to_string());
     }
     if minio.join("bin/minio").exists()
         || (needs == Needs::Tests && from_conda_forge("minio-server", &minio, "bin/minio"))
@@ -93,31 +113,6 @@ fn from_conda_forge(package: &str, prefix: &Path, proof: &str) -> bool {
         }
     }
     prefix.join(proof).exists()
-}
-
-/// The bindings of RocksDB are generated with it.
-fn install_libclang() -> Result<(), Failure> {
-    if has_libclang() {
-        return Ok(());
-    }
-    let managers = [
-        ("apt-get", "apt-get update && apt-get install -y --no-install-recommends libclang-dev"),
-        ("dnf", "dnf install -y clang-devel"),
-        ("pacman", "pacman -S --noconfirm clang"),
-        ("apk", "apk add clang-dev"),
-    ];
-    let Some((_, install)) = managers.into_iter().find(|(manager, _)| works(manager, &["--version"])) else {
-        return Err(Failure::Missing {
-            what: "libclang",
-            command: "export LIBCLANG_PATH=FOLDER    # where your system's libclang is".to_owned(),
-        });
-    };
-    let is_root = output(&mut command("id", &["-u"])).is_ok_and(|id| id.trim() == "0");
-    if !is_root {
-        return Err(Failure::Missing { what: "libclang", command: format!("sudo sh -c '{install}'") });
-    }
-    eprintln!("xtask: installing libclang: {install}");
-    run(command("sh", &["-c", install]).env("DEBIAN_FRONTEND", "noninteractive"))
 }
 
 fn has_libclang() -> bool {

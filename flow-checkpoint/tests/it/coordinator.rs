@@ -32,7 +32,7 @@ impl Driven {
 }
 
 fn work(checkpoint: u64) -> Work {
-    Work { sink: "out".to_owned(), checkpoint, prepared: vec![], still_open: false }
+    Work { sink: "out".to_owned(), checkpoint, ..Work::default() }
 }
 
 fn acknowledged(checkpoint: u64, task: usize, has_work: bool) -> Event {

@@ -4,5 +4,6 @@ mod commands;
 mod conformance;
 mod crashes;
 mod job;
+mod kafka;
 mod samples;
 mod upgrades;

@@ -67,6 +67,10 @@ pub fn sink_context(job_id: &str, step: &str, claim: u64, resumed_from: u64, wor
     SinkContext { job_id: job_id.to_owned(), step: step.to_owned(), claim, worker, resumed_from }
 }
 
+pub fn claim(check: impl Fn() -> crate::Result<()> + Send + Sync + 'static) -> crate::Claim {
+    crate::Claim(std::sync::Arc::new(check))
+}
+
 /// How much one poll of a partition may yield.
 #[derive(Debug, Clone, Copy)]
 pub struct FetchLimits {

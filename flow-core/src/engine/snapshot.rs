@@ -29,6 +29,7 @@ pub type Folder = Arc<dyn AsRef<Path> + Send + Sync>;
 pub enum FileContent {
     Bytes(Arc<Vec<u8>>),
     Path(PathBuf, Folder),
+    Attached(Arc<dyn crate::Attachment>),
 }
 
 /// Waits for the slow half of a snapshot, off the worker's thread.

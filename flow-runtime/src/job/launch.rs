@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use flow_checkpoint::Location;
 use flow_checkpoint::engine::{
-    Committer, Executor, Participants, Policy, Session, Settled, Status, blocking,
+    Committer, Executor, Manifest, Participants, Policy, Session, Settled, Status, Storage, blocking,
+    check_claim,
 };
 use flow_core::{Error, ErrorKind, Result, Span};
 use flow_state::engine::Resources;
@@ -68,6 +69,7 @@ async fn claim_and_run(
         graph.sinks.iter().map(|(name, sink)| (name.clone(), sink.clone() as Arc<dyn Committer>)).collect();
     let policy = Policy { interval: options.interval, time_limit: options.time_limit };
     let session = Session::new(chain, executor.clone(), sinks, policy, options.keep);
+    open_sinks(graph, &manifest, &storage, &*executor).await?;
     session.recover().await?;
     if manifest.status() == Status::Finished {
         return Ok(nothing_done);
@@ -121,6 +123,28 @@ async fn claim_and_run(
     })
 }
 
+async fn open_sinks(
+    graph: &Arc<Graph>,
+    manifest: &Manifest,
+    storage: &Arc<dyn Storage>,
+    executor: &dyn Executor,
+) -> Result<()> {
+    let (storage, number) = (storage.clone(), manifest.claim());
+    let claim = flow_core::engine::claim(move || futures::executor::block_on(check_claim(&*storage, number)));
+    let opened = graph.sinks.iter().map(|(name, sink)| {
+        let (sink, claim, context) = (
+            sink.clone(),
+            claim.clone(),
+            flow_core::engine::sink_context(&manifest.job_id, name, number, manifest.checkpoint, 0),
+        );
+        blocking(executor, move || {
+            sink.open(&context, &claim)
+                .map_err(|error| Error::from_boxed(error, ErrorKind::Unavailable).in_step(context.step()))
+        })
+    });
+    try_join_all(opened.collect::<Vec<_>>()).await.map(drop)
+}
+
 async fn list_partitions(source: &Arc<dyn SourceStep>, executor: &dyn Executor) -> Result<Vec<String>> {
     let lister = source.clone();
     let listed = blocking(executor, move || {
@@ -149,7 +173,7 @@ async fn first_directory(
             let checked = checker.check_finished(&done.name, done.position.as_deref().unwrap_or_default());
             checked.map_err(input)?;
         }
-        Ok(Directory::new(workers, stored, listed))
+        Ok(Directory::new(workers, stored, listed, &*checker))
     };
     blocking(executor, check_and_deal).await.map_err(|error| error.in_step(source.name()))
 }
@@ -162,7 +186,7 @@ async fn watch_for_partitions(run: &Run, executor: &dyn Executor) -> Result<Stat
             run.graph.sources.iter().zip(&run.directories).filter(|(source, _)| !source.is_bounded())
         {
             match list_partitions(source, executor).await {
-                Ok(listed) => directory.update(listed),
+                Ok(listed) => directory.update(listed, &**source),
                 Err(error) if error.kind() == ErrorKind::Unavailable => {
                     tracing::warn!("cannot look for new partitions: {error}")
                 }

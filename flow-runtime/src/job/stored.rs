@@ -72,8 +72,13 @@ pub(crate) struct StoredPartition {
 }
 
 impl StoredPartition {
-    pub(crate) fn unread(name: &str) -> Self {
-        Self { name: name.to_owned(), latest: i64::MIN, ..Self::default() }
+    pub(crate) fn unread(name: &str, source: &dyn crate::graph::SourceStep) -> Self {
+        Self {
+            name: name.to_owned(),
+            position: source.start_position(name),
+            latest: i64::MIN,
+            ..Self::default()
+        }
     }
 }
 

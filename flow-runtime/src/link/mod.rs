@@ -10,7 +10,7 @@ pub(crate) use port::Port;
 pub(crate) use sink::{SinkLink, SinkNode};
 pub(crate) use transform::{Emitter, Transform};
 
-use flow_checkpoint::engine::Work;
+use flow_checkpoint::engine::Attached;
 use flow_core::{Message, Result, Timestamp};
 
 use crate::mark::Mark;
@@ -27,7 +27,7 @@ pub(crate) enum Signal<'a> {
     /// The task is about to yield, at this wall-clock time: send on what has collected.
     Flush(Timestamp),
     /// Sinks add what they have prepared.
-    Barrier(Barrier, &'a mut Vec<Work>),
+    Barrier(Barrier, &'a mut Vec<Attached>),
 }
 
 pub(crate) trait Link: Send {

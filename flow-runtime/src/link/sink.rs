@@ -4,7 +4,9 @@ use std::marker::PhantomData;
 
 use flow_checkpoint::engine::{Committer, Work};
 use flow_core::engine::catch_panic;
-use flow_core::{Error, ErrorKind, Fallible, Message, Record, Result, Sink, SinkContext, SinkWriter};
+use flow_core::{
+    Attachment, Claim, Error, ErrorKind, Fallible, Message, Record, Result, Sink, SinkContext, SinkWriter,
+};
 
 use super::{Downstream, Link, Signal};
 use crate::graph::{SinkStep, Wiring};
@@ -17,12 +19,19 @@ impl<T, S: Sink<T>> Committer for SinkNode<S, T> {
         self.0.persist(prepared)
     }
 
-    fn commit(&self, prepared: &[u8]) -> Fallible {
-        self.0.commit(prepared)
+    fn commit(&self, prepared: &[u8], attachment: Option<&dyn Attachment>) -> Fallible {
+        attachment.map_or_else(
+            || self.0.commit(prepared),
+            |attachment| self.0.commit_attached(prepared, attachment),
+        )
     }
 }
 
 impl<T, S: Sink<T>> SinkStep for SinkNode<S, T> {
+    fn open(&self, context: &SinkContext, claim: &Claim) -> Fallible {
+        self.0.open(context, claim)
+    }
+
     fn check_unused(&self) -> Fallible {
         self.0.check_unused()
     }
@@ -35,6 +44,7 @@ impl<T, S: Sink<T>> SinkStep for SinkNode<S, T> {
 pub(crate) struct SinkLink<T> {
     name: String,
     writer: Box<dyn SinkWriter<T>>,
+    worker: u32,
     written: Counter,
 }
 
@@ -46,7 +56,12 @@ fn guarded<R>(name: &str, call: impl FnOnce() -> Fallible<R>) -> Result<R> {
 impl<T: Record> SinkLink<T> {
     pub(crate) fn new(name: &str, sink: &impl Sink<T>, wiring: &Wiring<'_>) -> Result<Self> {
         let writer = guarded(name, || sink.writer(&wiring.run.sink_context(name, wiring.worker)))?;
-        Ok(Self { name: name.to_owned(), writer, written: wiring.run.counters.get(Counted::Written, name) })
+        Ok(Self {
+            name: name.to_owned(),
+            writer,
+            worker: wiring.worker as u32,
+            written: wiring.run.counters.get(Counted::Written, name),
+        })
     }
 }
 
@@ -57,11 +72,16 @@ impl<T> Link for SinkLink<T> {
             Signal::Flush(now) => guarded(&self.name, || self.writer.tick(*now)),
             Signal::Barrier(barrier, work) => {
                 let prepared = guarded(&self.name, || self.writer.prepare(barrier.checkpoint, barrier.last))?;
-                work.extend(prepared.iter().map(|prepared| Work {
-                    sink: self.name.clone(),
-                    checkpoint: barrier.checkpoint,
-                    prepared: prepared.bytes().to_vec(),
-                    still_open: prepared.is_open(),
+                work.extend(prepared.iter().map(|prepared| {
+                    let work = Work {
+                        sink: self.name.clone(),
+                        checkpoint: barrier.checkpoint,
+                        prepared: prepared.bytes().to_vec(),
+                        still_open: prepared.is_open(),
+                        worker: self.worker,
+                        attachment: None,
+                    };
+                    (work, prepared.attachment().cloned())
                 }));
                 Ok(())
             }

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::pace::Pace;
+use crate::graph::SourceStep;
 use crate::job::StoredPartition;
 
 pub(crate) struct Directory {
@@ -25,9 +26,14 @@ struct Entries {
 
 impl Directory {
     /// A stored partition that is no longer listed is dealt all the same: its source knows whether that is a loss.
-    pub(crate) fn new(workers: usize, stored: Vec<StoredPartition>, listed: Vec<String>) -> Self {
+    pub(crate) fn new(
+        workers: usize,
+        stored: Vec<StoredPartition>,
+        listed: Vec<String>,
+        source: &dyn SourceStep,
+    ) -> Self {
         let mut all: BTreeMap<_, _> =
-            listed.iter().map(|name| (name.clone(), StoredPartition::unread(name))).collect();
+            listed.iter().map(|name| (name.clone(), StoredPartition::unread(name, source))).collect();
         all.extend(stored.into_iter().map(|partition| (partition.name.clone(), partition)));
         let mut entries = Entries {
             hands: vec![Vec::new(); workers],
@@ -40,10 +46,10 @@ impl Directory {
         Self { entries: Mutex::new(entries), version: AtomicU64::new(1), pace: Pace::default() }
     }
 
-    pub(crate) fn update(&self, listed: Vec<String>) {
+    pub(crate) fn update(&self, listed: Vec<String>, source: &dyn SourceStep) {
         let (mut entries, listed) = (self.lock(), listed.into_iter().collect::<BTreeSet<_>>());
         let new: Vec<_> =
-            listed.difference(&entries.known).map(|name| StoredPartition::unread(name)).collect();
+            listed.difference(&entries.known).map(|name| StoredPartition::unread(name, source)).collect();
         if listed != entries.listed || !new.is_empty() {
             new.into_iter().for_each(|partition| entries.deal(partition));
             entries.listed = listed;

@@ -69,6 +69,10 @@ impl<S: Source> SourceStep for SourceNode<S> {
         self.source.partitions()
     }
 
+    fn start_position(&self, partition: &str) -> Option<Vec<u8>> {
+        self.source.start_position(partition)
+    }
+
     fn resuming(&self, positions: &[(&str, &[u8])]) -> Fallible {
         self.source.resuming(positions)
     }

@@ -1,4 +1,4 @@
-//! The connectors that documents can name, and their options.
+//! `file` and `stdout` in documents.
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -28,8 +28,7 @@ enum Format {
     Tsv,
 }
 
-/// The built-in sources and sinks: `file`, and `stdout`.
-pub fn connectors() -> Registry {
+pub(super) fn connectors() -> Registry {
     let reader_of_stdin = OnceLock::new();
     Registry::new()
         .source("file", move |connection| file_source(connection, &reader_of_stdin))

@@ -1,0 +1,75 @@
+//! What can go wrong with Kafka. No variant holds a property's value.
+
+use flow_core::{BoxError, Error, ErrorKind};
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum KafkaFault {
+    #[error("the property `{name}` cannot be set: {reason}")]
+    Property { name: String, reason: String },
+    #[error("cannot make a Kafka client: {reason}")]
+    Client { reason: String },
+    #[error("`{name}` is not a topic's name, which has 1 to 249 letters, digits, `.`, `_` and `-`")]
+    TopicName { name: String },
+    #[error("`start: committed` needs a `group`")]
+    NoGroup,
+    #[error("cannot {action} at {brokers}: {reason}; check the address, the login and the TLS settings")]
+    Unreachable { action: &'static str, brokers: String, reason: String },
+    #[error(
+        "cannot use topic `{topic}` at {brokers}: {reason}; create it, or check its name and your rights"
+    )]
+    Topic { topic: String, brokers: String, reason: String },
+    #[error("cannot read {partition} at offset {offset}: {reason}")]
+    Read { partition: String, offset: i64, reason: String },
+    #[error(
+        "offsets {from} to {to} of {partition} were deleted before they were read; raise the topic's retention, and to go \
+         on without them rename the source and add `--drop-state` with its old name"
+    )]
+    OffsetsLost { partition: String, from: i64, to: i64 },
+    #[error(
+        "the checkpoint has read {partition} up to offset {offset}, but it ends at {end}; it was truncated or made anew"
+    )]
+    Truncated { partition: String, offset: i64, end: i64 },
+    #[error("cannot {action} for topic `{topic}`: {reason}")]
+    Transaction { action: &'static str, topic: String, reason: String },
+    #[error(
+        "topic `{topic}` does not take {record}: {reason}; raise its limit, or set `refused: skip` to lose such records"
+    )]
+    Refused { topic: String, record: String, reason: String },
+    #[error(
+        "the marker in group `{group}` is gone, so it is not known whether the output of checkpoint {checkpoint} is in the topic; \
+         look there, then set `missing_marker` to `replay` or `skip` for one run"
+    )]
+    MarkerMissing { group: String, checkpoint: u64 },
+    #[error(
+        "the marker in group `{group}` is at checkpoint {marked}, past checkpoint {resumed}, so output would be repeated; \
+         restore the newer checkpoints"
+    )]
+    MarkerAhead { group: String, marked: u64, resumed: u64 },
+    #[error("the offset in group `{group}` is not this job's marker; nothing else may commit to that group")]
+    ForeignMarker { group: String },
+    #[error(
+        "the checkpoint holds {what} that this release cannot read; use the release, and the kind of connector, that wrote it"
+    )]
+    Unreadable { what: &'static str },
+}
+
+impl KafkaFault {
+    pub(crate) fn boxed(self) -> BoxError {
+        Error::from(self).into()
+    }
+}
+
+impl From<KafkaFault> for Error {
+    fn from(fault: KafkaFault) -> Self {
+        use KafkaFault::*;
+        let kind = match fault {
+            Property { .. } | Client { .. } | TopicName { .. } | NoGroup => ErrorKind::Invalid,
+            Unreachable { .. } | Topic { .. } | Transaction { .. } => ErrorKind::Unavailable,
+            Read { .. } | OffsetsLost { .. } | Truncated { .. } | Refused { .. } => ErrorKind::Input,
+            MarkerMissing { .. } | MarkerAhead { .. } | ForeignMarker { .. } | Unreadable { .. } => {
+                ErrorKind::Damaged
+            }
+        };
+        Self::new(kind, fault)
+    }
+}

@@ -1,0 +1,19 @@
+//! Kafka topics as a source and as an exactly-once sink. `docs/kafka.md` gives the guarantees and the operator's view.
+//!
+//! ```no_run
+//! use flow_connector_kafka::{KafkaSink, KafkaSource};
+//! # let flow = flow_runtime::Pipeline::new("copy");
+//!
+//! flow.source("in", KafkaSource::json::<serde_json::Value>("localhost:9092", "payments"))
+//!     .sink("out", KafkaSink::json("localhost:9092", "copies"));
+//! ```
+
+mod cluster;
+mod error;
+mod events;
+mod sink;
+mod source;
+
+pub use cluster::Cluster;
+pub use sink::{Guarantee, KafkaSink, MissingMarker, Outgoing, Refused};
+pub use source::{Incoming, KafkaSource, Start};

@@ -1,0 +1,223 @@
+//! The second phase of exactly once. Running and replaying are one path: read the marker, and produce what it does
+//! not cover. After any failure the producer is dropped, and the next call starts there again.
+
+use flow_core::{Attachment, Claim, Fallible, SinkContext};
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerGroupMetadata};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::producer::Producer;
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::batch::{Batch, Records};
+use super::marker::Marker;
+use super::sender::Sender;
+use super::{MissingMarker, Options};
+use crate::cluster::PATIENCE;
+use crate::error::KafkaFault;
+use crate::events::Events;
+
+/// With the bound on records, this keeps a transaction far shorter than its time limit.
+const TRANSACTION_BYTES: u64 = 32 << 20;
+
+pub(super) struct Committer {
+    options: Options,
+    job: String,
+    /// Both the transactional id and the marker's group.
+    id: String,
+    resumed_from: u64,
+    claim: Claim,
+    connection: Option<Connection>,
+}
+
+struct Connection {
+    sender: Sender,
+    group: ConsumerGroupMetadata,
+    marker: Option<Marker>,
+}
+
+enum Outcome {
+    Committed,
+    /// The broker will never take one of its records.
+    Refused(KafkaError),
+}
+
+impl Committer {
+    pub(super) fn new(options: Options, context: &SinkContext, claim: Claim) -> Self {
+        let id = format!("{}{}-{}", options.id_prefix, context.job_id(), context.step());
+        Self {
+            options,
+            job: context.job_id().to_owned(),
+            id,
+            resumed_from: context.resumed_from(),
+            claim,
+            connection: None,
+        }
+    }
+
+    pub(super) fn check_marker(&mut self) -> Fallible {
+        match self.marker()? {
+            Some(marker) if marker.checkpoint > self.resumed_from => Err(KafkaFault::MarkerAhead {
+                group: self.id.clone(),
+                marked: marker.checkpoint,
+                resumed: self.resumed_from,
+            }
+            .boxed()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Call this once all that the checkpoint covers is committed. It also renews a marker that is there.
+    pub(super) fn ensure_marker(&mut self) -> Fallible {
+        self.mark(Marker::after(self.resumed_from))
+    }
+
+    pub(super) fn commit(&mut self, batch: Batch, records: &dyn Attachment) -> Fallible {
+        let (start, end) = (Marker::within(batch, 0), Marker::within(batch, records.size()));
+        let mut at_most = self.options.transaction_records;
+        loop {
+            let done = match (self.marker()?, self.options.missing_marker) {
+                (Some(marker), _) if marker >= end => return Ok(()),
+                (Some(marker), _) => marker.max(start).bytes,
+                (None, MissingMarker::Replay) => 0,
+                // No marker is written, since the next batch may be in doubt too.
+                (None, choice)
+                    if batch.checkpoint <= self.resumed_from
+                        && (records.size() == 0 || choice == MissingMarker::Skip) =>
+                {
+                    tracing::warn!(
+                        "the marker in group `{}` is gone; skipping {} bytes of output",
+                        self.id,
+                        records.size()
+                    );
+                    return Ok(());
+                }
+                (None, _) => {
+                    return Err(KafkaFault::MarkerMissing {
+                        group: self.id.clone(),
+                        checkpoint: batch.checkpoint,
+                    }
+                    .boxed());
+                }
+            };
+            let mut reading = Records::new(records, done);
+            // A refusal fails a whole request, so halving the transaction is what finds the record.
+            at_most = match self.transaction(&mut reading, at_most, |bytes| Marker::within(batch, bytes))? {
+                Outcome::Committed => (at_most * 2).min(self.options.transaction_records),
+                Outcome::Refused(_) if at_most > 1 => (at_most / 2).min(reading.count.div_ceil(2)).max(1),
+                Outcome::Refused(error) => {
+                    let mut reading = Records::new(records, done);
+                    reading
+                        .next()?
+                        .map_or(Ok(()), |record| record.refuse(&self.options, error.to_string()))?;
+                    self.mark(Marker::within(batch, reading.offset))?;
+                    1
+                }
+            };
+        }
+    }
+
+    fn mark(&mut self, marker: Marker) -> Fallible {
+        self.marker()?;
+        self.transaction(&mut Records::new(&Vec::new(), 0), 0, |_| marker).map(drop)
+    }
+
+    fn at(&self, point: &'static str) -> Fallible {
+        self.options.fail_point.as_ref().map_or(Ok(()), |fail_point| fail_point(point))
+    }
+
+    /// Connects if need be.
+    fn marker(&mut self) -> Fallible<Option<Marker>> {
+        if self.connection.is_none() {
+            self.connection = Some(self.connect()?);
+        }
+        Ok(self.connection.as_ref().and_then(|connection| connection.marker))
+    }
+
+    fn connect(&self) -> Fallible<Connection> {
+        let sender = Sender::transactional(&self.options, &self.id)?;
+        sender.check_topic()?;
+        self.claim.check()?;
+        self.at("before init")?;
+        sender
+            .producer
+            .init_transactions(PATIENCE)
+            .map_err(|error| sender.failure("start transactions", &error))?;
+        self.at("after init")?;
+        // That has fenced whoever had the id, which may be our successor. It will take the id back, and we must stop.
+        self.claim.check()?;
+
+        let fixed =
+            [("group.id", &*self.id), ("enable.auto.commit", "false"), ("isolation.level", "read_committed")];
+        let reader: BaseConsumer<Events> = self.options.cluster.client(&[], &fixed)?;
+        let mut wanted = TopicPartitionList::new();
+        wanted.add_partition(&self.options.topic, 0);
+        let offsets = reader
+            .committed_offsets(wanted, PATIENCE)
+            .map_err(|error| sender.failure("read the marker", &error))?;
+        let only = offsets
+            .find_partition(&self.options.topic, 0)
+            .ok_or("the broker did not answer for the marker")?;
+        only.error().map_err(|error| sender.failure("read the marker", &error))?;
+        let foreign = || KafkaFault::ForeignMarker { group: self.id.clone() }.boxed();
+        let marker = matches!(only.offset(), Offset::Offset(_))
+            .then(|| Marker::from_metadata(only.metadata(), &self.job).ok_or_else(foreign))
+            .transpose()?;
+        self.at("after reading the marker")?;
+        Ok(Connection {
+            group: reader.group_metadata().ok_or("the marker's reader has no group")?,
+            sender,
+            marker,
+        })
+    }
+
+    /// Produces up to `at_most` records, and the marker for the offset after them.
+    fn transaction(
+        &mut self,
+        records: &mut Records<'_>,
+        at_most: u64,
+        marker_at: impl Fn(u64) -> Marker,
+    ) -> Fallible<Outcome> {
+        let mut connection =
+            self.connection.take().ok_or("a transaction was started before the marker was read")?;
+        let (sender, limit) = (&mut connection.sender, records.offset + TRANSACTION_BYTES);
+        self.at("before a transaction")?;
+        sender.producer.begin_transaction().map_err(|error| sender.failure("begin a transaction", &error))?;
+        let mut produced = Ok(());
+        while produced.is_ok()
+            && records.count < at_most
+            && records.offset < limit
+            && let Some(record) = records.next()?
+        {
+            produced = sender.send(record);
+        }
+        match produced.and_then(|()| sender.drain()) {
+            Err(error) if is_refusal(&error) => {
+                // Readers wait for an open transaction, and this one may be the job's last.
+                drop(sender.producer.abort_transaction(PATIENCE));
+                return Ok(Outcome::Refused(error));
+            }
+            produced => produced.map_err(|error| sender.failure("produce", &error))?,
+        }
+        self.at("after producing")?;
+        let marker = marker_at(records.offset);
+        let marked = marker.to_offsets(&self.job, &self.options.topic).and_then(|offsets| {
+            sender.producer.send_offsets_to_transaction(&offsets, &connection.group, PATIENCE)
+        });
+        marked.map_err(|error| sender.failure("write the marker", &error))?;
+        self.at("before the commit")?;
+        sender
+            .producer
+            .commit_transaction(PATIENCE)
+            .map_err(|error| sender.failure("commit a transaction", &error))?;
+        self.at("after the commit")?;
+        self.connection = Some(Connection { marker: Some(marker), ..connection });
+        Ok(Outcome::Committed)
+    }
+}
+
+fn is_refusal(error: &KafkaError) -> bool {
+    use RDKafkaErrorCode::*;
+    matches!(
+        error.rdkafka_error_code(),
+        Some(MessageSizeTooLarge | MessageBatchTooLarge | InvalidRecord | InvalidTimestamp)
+    )
+}

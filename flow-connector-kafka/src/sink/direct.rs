@@ -1,0 +1,30 @@
+//! At least once: records go straight to the topic, and a checkpoint waits until they are there.
+
+use flow_core::{Fallible, Message, Prepared, SinkWriter, Timestamp};
+
+use super::outgoing::Encoding;
+use super::sender::Sender;
+
+pub(super) struct Direct<T> {
+    pub(super) encoding: Encoding<T>,
+    pub(super) sender: Sender,
+}
+
+impl<T> SinkWriter<T> for Direct<T> {
+    fn write(&mut self, messages: &mut std::vec::Drain<'_, Message<T>>) -> Fallible {
+        for message in messages {
+            if let Some(record) = self.encoding.encode(&message.value)? {
+                self.sender.send(record).map_err(|error| self.sender.failure("produce", &error))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn tick(&mut self, _: Timestamp) -> Fallible {
+        self.sender.serve_reports().map_err(|error| self.sender.failure("produce", &error))
+    }
+
+    fn prepare(&mut self, _: u64, _: bool) -> Fallible<Vec<Prepared>> {
+        self.sender.drain().map(|()| Vec::new()).map_err(|error| self.sender.failure("produce", &error))
+    }
+}

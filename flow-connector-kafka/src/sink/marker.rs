@@ -1,0 +1,55 @@
+//! How far a sink's output has got. It is the metadata of an offset in a group of the sink's own, committed in the
+//! same transaction as the records.
+
+use rdkafka::error::KafkaResult;
+use rdkafka::{Offset, TopicPartitionList};
+use serde::{Deserialize, Serialize};
+
+use super::batch::Batch;
+
+const VERSION: u8 = 1;
+
+/// All batches before this one are in the topic, and so much of this one. Batches are committed in this order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct Marker {
+    pub(super) checkpoint: u64,
+    worker: u64,
+    pub(super) bytes: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Metadata {
+    version: u8,
+    job: String,
+    #[serde(flatten)]
+    marker: Marker,
+}
+
+impl Marker {
+    pub(super) fn within(batch: Batch, bytes: u64) -> Self {
+        Self { checkpoint: batch.checkpoint, worker: batch.worker, bytes }
+    }
+
+    /// Past all the batches of `checkpoint`.
+    pub(super) fn after(checkpoint: u64) -> Self {
+        Self { checkpoint, worker: u32::MAX.into(), bytes: 0 }
+    }
+
+    pub(super) fn to_offsets(self, job: &str, topic: &str) -> KafkaResult<TopicPartitionList> {
+        let mut offsets = TopicPartitionList::new();
+        let mut only = offsets.add_partition(topic, 0);
+        only.set_offset(Offset::Offset(self.checkpoint as i64))?;
+        only.set_metadata(
+            serde_json::to_string(&Metadata { version: VERSION, job: job.to_owned(), marker: self })
+                .unwrap_or_default(),
+        );
+        Ok(offsets)
+    }
+
+    pub(super) fn from_metadata(text: &str, job: &str) -> Option<Self> {
+        serde_json::from_str::<Metadata>(text)
+            .ok()
+            .filter(|metadata| metadata.version == VERSION && metadata.job == job)
+            .map(|metadata| metadata.marker)
+    }
+}

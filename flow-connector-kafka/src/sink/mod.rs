@@ -1,0 +1,211 @@
+//! A topic as a sink.
+//!
+//! librdkafka cannot resume a transaction after a restart, and an outage may outlast one anyway. So output is
+//! written ahead into the checkpoint, and produced once that is durable. Each transaction also commits a *marker*,
+//! which says how far the output has got.
+
+mod batch;
+mod committer;
+mod direct;
+mod marker;
+mod outgoing;
+mod sender;
+mod write_ahead;
+
+use std::sync::{Arc, Mutex};
+
+use flow_core::{Attachment, Claim, Fallible, Record, Sink, SinkContext, SinkWriter};
+use flow_format::{Encoder, JsonEncoder};
+use serde::{Deserialize, Serialize};
+
+use committer::Committer;
+pub use outgoing::Outgoing;
+
+use crate::Cluster;
+use crate::events::lock;
+
+/// How often a record may reach the topic.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Guarantee {
+    /// Once, for readers of committed records, when its checkpoint is durable.
+    #[default]
+    ExactlyOnce,
+    /// At once, and again after a crash.
+    AtLeastOnce,
+}
+
+/// What to do with output of which it is not known whether it is in the topic, because the marker is gone.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum MissingMarker {
+    /// Stop, so that a person can look.
+    #[default]
+    Fail,
+    /// Produce it, which may repeat it.
+    Replay,
+    /// Leave it, which may lose it.
+    Skip,
+}
+
+/// What to do with a record that the topic will never take, such as one that is too large.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Refused {
+    /// Stop.
+    #[default]
+    Fail,
+    /// Log it, and go on without it. At least once, only a record above `message.max.bytes` can be skipped.
+    Skip,
+}
+
+type Write<T> = Box<dyn FnMut(&T, &mut Outgoing) -> Fallible + Send>;
+type FailPoint = Arc<dyn Fn(&'static str) -> Fallible + Send + Sync>;
+
+#[derive(Clone)]
+struct Options {
+    cluster: Cluster,
+    topic: String,
+    guarantee: Guarantee,
+    id_prefix: String,
+    missing_marker: MissingMarker,
+    refused: Refused,
+    transaction_records: u64,
+    fail_point: Option<FailPoint>,
+}
+
+/// Writes records to a topic, exactly once unless told otherwise. Keys go to the partitions that Kafka's Java
+/// producer would choose.
+#[must_use]
+pub struct KafkaSink<T> {
+    options: Options,
+    writer: Box<dyn Fn() -> Write<T> + Send + Sync>,
+    /// That of the current run, if it is exactly once.
+    committer: Mutex<Option<Committer>>,
+}
+
+impl<T: Record + Serialize> KafkaSink<T> {
+    /// Writes records as JSON values, without keys.
+    pub fn json(cluster: impl Into<Cluster>, topic: &str) -> Self {
+        let mut json = JsonEncoder::new();
+        Self::new(cluster, topic, move |record, out| json.encode(record, out.value()))
+    }
+}
+
+impl<T: Record> KafkaSink<T> {
+    /// Lets `write` fill in each record. Each worker gets a clone of it.
+    pub fn new(
+        cluster: impl Into<Cluster>,
+        topic: &str,
+        write: impl FnMut(&T, &mut Outgoing) -> Fallible + Clone + Send + Sync + 'static,
+    ) -> Self {
+        let (guarantee, missing_marker, refused, fail_point) = Default::default();
+        let (cluster, topic, id_prefix) = (cluster.into(), topic.to_owned(), "flow-".to_owned());
+        let options = Options {
+            cluster,
+            topic,
+            guarantee,
+            id_prefix,
+            missing_marker,
+            refused,
+            transaction_records: 200_000,
+            fail_point,
+        };
+        Self { options, writer: Box::new(move || Box::new(write.clone())), committer: Mutex::default() }
+    }
+
+    /// Also gives each record the key that `key_of` returns.
+    pub fn key<K: AsRef<[u8]>>(self, key_of: impl Fn(&T) -> K + Clone + Send + Sync + 'static) -> Self {
+        let inner = self.writer;
+        let writer = move || -> Write<T> {
+            let (mut write, key_of) = (inner(), key_of.clone());
+            Box::new(move |record, out| {
+                out.key().extend_from_slice(key_of(record).as_ref());
+                write(record, out)
+            })
+        };
+        Self { writer: Box::new(writer), ..self }
+    }
+
+    /// How often a record may reach the topic.
+    pub fn guarantee(mut self, guarantee: Guarantee) -> Self {
+        self.options.guarantee = guarantee;
+        self
+    }
+
+    /// What the transactional id and the marker's group start with, for ACLs: `flow-` unless set. Keep it for the
+    /// life of a job.
+    pub fn id_prefix(mut self, prefix: &str) -> Self {
+        self.options.id_prefix = prefix.to_owned();
+        self
+    }
+
+    /// What to do if the marker is gone.
+    pub fn missing_marker(mut self, choice: MissingMarker) -> Self {
+        self.options.missing_marker = choice;
+        self
+    }
+
+    /// What to do with a record that the topic will never take.
+    pub fn refused(mut self, choice: Refused) -> Self {
+        self.options.refused = choice;
+        self
+    }
+
+    /// For tests: makes transactions small, and calls `fail_point` at each place where a crash matters.
+    #[doc(hidden)]
+    pub fn fail_points(
+        mut self,
+        transaction_records: u64,
+        fail_point: impl Fn(&'static str) -> Fallible + Send + Sync + 'static,
+    ) -> Self {
+        self.options.transaction_records = transaction_records;
+        self.options.fail_point = Some(Arc::new(fail_point));
+        self
+    }
+}
+
+impl<T: Record> Sink<T> for KafkaSink<T> {
+    fn open(&self, context: &SinkContext, claim: &Claim) -> Fallible {
+        // Also at least once: the checkpoint may hold output from before the guarantee was changed.
+        let mut committer = Committer::new(self.options.clone(), context, claim.clone());
+        match self.options.guarantee {
+            Guarantee::ExactlyOnce => committer.check_marker()?,
+            Guarantee::AtLeastOnce => sender::Sender::direct(&self.options)?.check_topic()?,
+        }
+        *lock(&self.committer) = Some(committer);
+        Ok(())
+    }
+
+    fn abort_uncovered(&self, _: &SinkContext) -> Fallible {
+        // Taking the transactional id has aborted all that. What is left is to have a marker before any output.
+        lock(&self.committer)
+            .as_mut()
+            .filter(|_| self.options.guarantee == Guarantee::ExactlyOnce)
+            .map_or(Ok(()), Committer::ensure_marker)
+    }
+
+    fn writer(&self, context: &SinkContext) -> Fallible<Box<dyn SinkWriter<T>>> {
+        let encoding = outgoing::Encoding::new((self.writer)(), &self.options);
+        Ok(match self.options.guarantee {
+            Guarantee::ExactlyOnce => Box::new(write_ahead::WriteAhead::new(encoding, context)),
+            Guarantee::AtLeastOnce => {
+                Box::new(direct::Direct { encoding, sender: sender::Sender::direct(&self.options)? })
+            }
+        })
+    }
+
+    fn commit(&self, _: &[u8]) -> Fallible {
+        Err(crate::error::KafkaFault::Unreadable { what: "a sink's work" }.boxed())
+    }
+
+    fn commit_attached(&self, prepared: &[u8], records: &dyn Attachment) -> Fallible {
+        lock(&self.committer)
+            .as_mut()
+            .ok_or("the sink has not been opened")?
+            .commit(batch::Batch::from_bytes(prepared)?, records)
+    }
+}

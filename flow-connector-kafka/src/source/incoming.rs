@@ -1,0 +1,62 @@
+//! A record as it was read.
+
+use flow_core::{Origin, Timestamp};
+use rdkafka::Message;
+use rdkafka::message::{BorrowedMessage, Headers};
+
+/// One record of a topic.
+pub struct Incoming<'a>(pub(super) BorrowedMessage<'a>);
+
+impl Incoming<'_> {
+    /// Its value; none for a tombstone.
+    #[inline]
+    pub fn value(&self) -> Option<&[u8]> {
+        self.0.payload()
+    }
+
+    /// Its key.
+    #[inline]
+    pub fn key(&self) -> Option<&[u8]> {
+        self.0.key()
+    }
+
+    /// Its headers' names and values, in order.
+    pub fn headers(&self) -> impl Iterator<Item = (&str, Option<&[u8]>)> {
+        self.0
+            .headers()
+            .into_iter()
+            .flat_map(|headers| headers.iter())
+            .map(|header| (header.key, header.value))
+    }
+
+    /// The timestamp that its producer or the broker gave it.
+    pub fn timestamp(&self) -> Option<Timestamp> {
+        self.0.timestamp().to_millis().map(Timestamp::from_millis)
+    }
+
+    /// Its topic.
+    pub fn topic(&self) -> &str {
+        self.0.topic()
+    }
+
+    /// Its partition.
+    pub fn partition(&self) -> i32 {
+        self.0.partition()
+    }
+
+    /// Its offset.
+    #[inline]
+    pub fn offset(&self) -> i64 {
+        self.0.offset()
+    }
+}
+
+impl Origin for Incoming<'_> {
+    fn position(&self) -> String {
+        format!("topic {}, partition {}, offset {}", self.topic(), self.partition(), self.offset())
+    }
+
+    fn raw(&self) -> String {
+        String::from_utf8_lossy(self.value().unwrap_or_default()).into_owned()
+    }
+}

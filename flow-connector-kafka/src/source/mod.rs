@@ -1,0 +1,160 @@
+//! Topics as a source.
+
+mod incoming;
+mod partition;
+mod position;
+mod session;
+
+use std::sync::{Arc, Mutex};
+
+use flow_core::{Fallible, Partition, Record, Source, SourceContext, Timestamp};
+use flow_format::{Decoder, Json, Unframed};
+use serde::de::DeserializeOwned;
+
+pub use incoming::Incoming;
+use session::Session;
+
+use crate::Cluster;
+use crate::error::KafkaFault;
+use crate::events::lock;
+
+/// Where a new job starts. A partition that appears later is read from its first record.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Start {
+    /// At the first record that is kept.
+    #[default]
+    Earliest,
+    /// After the last.
+    Latest,
+    /// At the group's committed offsets or, where it has none, at the first record.
+    Committed,
+    /// At the first record with this timestamp or a later one.
+    At(Timestamp),
+}
+
+type Read<T> = Box<dyn FnMut(&Incoming<'_>) -> Fallible<T> + Send>;
+
+#[derive(Clone)]
+struct Options {
+    cluster: Cluster,
+    topics: Vec<String>,
+    group: Option<String>,
+    start: Start,
+    stops_at_end: bool,
+}
+
+/// Reads the committed records of one or more topics. Offsets are kept in checkpoints, and each partition has its
+/// own watermark.
+#[must_use]
+pub struct KafkaSource<T> {
+    options: Options,
+    reader: Box<dyn Fn() -> Read<T> + Send + Sync>,
+    warnings: Box<dyn Fn() -> Vec<String> + Send + Sync>,
+    /// That of the current run.
+    session: Mutex<Option<Arc<Session>>>,
+}
+
+impl KafkaSource<()> {
+    /// Reads JSON values as `T`. A tombstone reads as `null`, so it is `None` for an `Option` and otherwise a bad row.
+    pub fn json<T: Record + DeserializeOwned>(cluster: impl Into<Cluster>, topic: &str) -> KafkaSource<T> {
+        let mut json = Unframed::json(Json::new());
+        KafkaSource::new(cluster, topic, move |record| json.decode(record.value().unwrap_or(b"null")))
+    }
+}
+
+impl<T: Record> KafkaSource<T> {
+    /// Makes each record a `T` with `read`, of which each partition gets a clone. An error makes the record a bad
+    /// row, unless it is a [`flow_core::Error`], which fails the job.
+    pub fn new(
+        cluster: impl Into<Cluster>,
+        topic: &str,
+        read: impl FnMut(&Incoming<'_>) -> Fallible<T> + Clone + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            options: Options {
+                cluster: cluster.into(),
+                topics: vec![topic.to_owned()],
+                group: None,
+                start: Start::default(),
+                stops_at_end: false,
+            },
+            reader: Box::new(move || Box::new(read.clone())),
+            warnings: Box::new(Vec::new),
+            session: Mutex::default(),
+        }
+    }
+
+    /// Reads another topic too.
+    pub fn and_topic(mut self, topic: &str) -> Self {
+        self.options.topics.push(topic.to_owned());
+        self
+    }
+
+    /// Commits each checkpoint's offsets to this group, for lag monitors and [`Start::Committed`]. A job resumes
+    /// from its checkpoints, never from the group.
+    pub fn group(mut self, group: &str) -> Self {
+        self.options.group = Some(group.to_owned());
+        self
+    }
+
+    /// Where a new job starts.
+    pub fn start(mut self, start: Start) -> Self {
+        self.options.start = start;
+        self
+    }
+
+    /// Ends at the offsets at which the topics ended when the job was new.
+    pub fn stop_at_end(mut self) -> Self {
+        self.options.stops_at_end = true;
+        self
+    }
+
+    /// Puts what `decoder` and its clones have found into the job's summary.
+    pub fn warnings_of(self, decoder: impl Decoder) -> Self {
+        Self { warnings: Box::new(move || decoder.warnings()), ..self }
+    }
+
+    fn session(&self) -> Fallible<Arc<Session>> {
+        match &mut *lock(&self.session) {
+            Some(session) => Ok(session.clone()),
+            none => Ok(none.insert(Arc::new(Session::new(self.options.clone(), &[])?)).clone()),
+        }
+    }
+}
+
+impl<T: Record> Source for KafkaSource<T> {
+    type Record = T;
+
+    fn resuming(&self, positions: &[(&str, &[u8])]) -> Fallible {
+        if self.options.start == Start::Committed && self.options.group.is_none() {
+            return Err(KafkaFault::NoGroup.boxed());
+        }
+        *lock(&self.session) = Some(Arc::new(Session::new(self.options.clone(), positions)?));
+        Ok(())
+    }
+
+    fn partitions(&self) -> Fallible<Vec<String>> {
+        Ok(self.session()?.list()?)
+    }
+
+    fn start_position(&self, partition: &str) -> Option<Vec<u8>> {
+        Some(self.session().ok()?.start_of(partition)?.to_bytes())
+    }
+
+    fn open(&self, context: &SourceContext<'_>) -> Fallible<Box<dyn Partition<T>>> {
+        Ok(Box::new(partition::KafkaPartition::open(self.session()?, (self.reader)(), context)?))
+    }
+
+    fn is_bounded(&self) -> bool {
+        self.options.stops_at_end
+    }
+
+    fn checkpointed(&self, positions: &[(&str, &[u8])]) {
+        self.session().into_iter().for_each(|session| session.commit_for_monitors(positions));
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        (self.warnings)()
+    }
+}

@@ -1,0 +1,38 @@
+//! A partition's name, and a place in it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::KafkaFault;
+
+const VERSION: u8 = 1;
+
+/// Stored as the version's byte, then JSON.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Position {
+    pub(super) next: i64,
+    /// Where a bounded read ends.
+    pub(super) end: Option<i64>,
+}
+
+impl Position {
+    pub(super) fn to_bytes(self) -> Vec<u8> {
+        [vec![VERSION], serde_json::to_vec(&self).unwrap_or_default()].concat()
+    }
+
+    pub(super) fn from_bytes(bytes: &[u8]) -> Result<Self, KafkaFault> {
+        bytes
+            .strip_prefix(&[VERSION])
+            .and_then(|json| serde_json::from_slice(json).ok())
+            .ok_or(KafkaFault::Unreadable { what: "a position in a topic" })
+    }
+}
+
+pub(super) fn name(topic: &str, partition: i32) -> String {
+    format!("{topic}/{partition}")
+}
+
+pub(super) fn parts_of(name: &str) -> Result<(&str, i32), KafkaFault> {
+    name.rsplit_once('/')
+        .and_then(|(topic, partition)| Some((topic, partition.parse().ok()?)))
+        .ok_or(KafkaFault::Unreadable { what: "a partition's name" })
+}

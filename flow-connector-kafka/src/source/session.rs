@@ -1,0 +1,165 @@
+//! The consumer that all partitions of one run share, and where each of them starts.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use flow_core::Result;
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::{Message, Offset, TopicPartitionList};
+
+use super::position::{Position, name, parts_of};
+use super::{Options, Start};
+use crate::cluster::PATIENCE;
+use crate::error::KafkaFault;
+use crate::events::{Events, lock};
+
+/// Each partition has a queue of its own, which librdkafka stops filling at this size. That is what holds back one
+/// that is ahead.
+const USUAL: [(&str, &str); 4] = [
+    ("queued.max.messages.kbytes", "4096"),
+    ("fetch.queue.backoff.ms", "10"),
+    ("fetch.wait.max.ms", "50"),
+    ("check.crcs", "true"),
+];
+
+pub(super) struct Session {
+    pub(super) consumer: Arc<BaseConsumer<Events>>,
+    pub(super) options: Options,
+    /// Every partition that has been listed or is in the checkpoint.
+    starts: Mutex<BTreeMap<String, Position>>,
+    /// Why a record has gone astray.
+    stray: Mutex<Option<(String, i64)>>,
+}
+
+impl Session {
+    pub(super) fn new(options: Options, stored: &[(&str, &[u8])]) -> Result<Self> {
+        // librdkafka assigns partitions only with a group, though none is ever joined.
+        let group = options.group.as_deref().unwrap_or("flow-without-group");
+        let fixed = [
+            ("group.id", group),
+            ("enable.auto.commit", "false"),
+            ("auto.offset.reset", "error"),
+            ("isolation.level", "read_committed"),
+            ("enable.partition.eof", "true"),
+        ];
+        let starts = stored
+            .iter()
+            .map(|(name, position)| Ok(((*name).to_owned(), Position::from_bytes(position)?)))
+            .collect::<Result<_>>()?;
+        Ok(Self {
+            consumer: Arc::new(options.cluster.client(&USUAL, &fixed)?),
+            options,
+            starts: Mutex::new(starts),
+            stray: Mutex::default(),
+        })
+    }
+
+    /// Lets the client deliver its events. Records never come this way, and one that did would be lost.
+    pub(super) fn serve_events(&self) -> Result<()> {
+        for _ in 0..8 {
+            if let Some(Ok(record)) = self.consumer.poll(Duration::ZERO) {
+                *lock(&self.stray) = Some((name(record.topic(), record.partition()), record.offset()));
+            }
+        }
+        let reason = || "the client put a record in the wrong queue; run again".to_owned();
+        lock(&self.stray).clone().map_or(Ok(()), |(partition, offset)| {
+            Err(KafkaFault::Read { partition, offset, reason: reason() }.into())
+        })
+    }
+
+    pub(super) fn start_of(&self, partition: &str) -> Option<Position> {
+        lock(&self.starts).get(partition).copied()
+    }
+
+    pub(super) fn list(&self) -> Result<Vec<String>> {
+        let mut listed = Vec::new();
+        for topic in &self.options.topics {
+            let all = self.options.cluster.partitions_of(self.consumer.client(), topic, || {
+                (0..20).for_each(|_| drop(self.serve_events()))
+            })?;
+            let (known, new): (Vec<i32>, Vec<i32>) =
+                all.iter().partition(|&&partition| self.start_of(&name(topic, partition)).is_some());
+            // A bounded read has nothing to take from a partition that came after its end was fixed.
+            if !new.is_empty() && (known.is_empty() || !self.options.stops_at_end) {
+                self.find_starts(
+                    topic,
+                    &new,
+                    if known.is_empty() { self.options.start } else { Start::Earliest },
+                )?;
+            }
+            listed.extend(
+                all.into_iter()
+                    .map(|partition| name(topic, partition))
+                    .filter(|name| self.start_of(name).is_some()),
+            );
+        }
+        Ok(listed)
+    }
+
+    fn find_starts(&self, topic: &str, partitions: &[i32], start: Start) -> Result<()> {
+        let query = |offset: Offset| {
+            let mut list = TopicPartitionList::new();
+            partitions
+                .iter()
+                .try_for_each(|&partition| list.add_partition_offset(topic, partition, offset))?;
+            let answer = if offset == Offset::Stored {
+                self.consumer.committed_offsets(list, PATIENCE)
+            } else {
+                self.consumer.offsets_for_times(list, PATIENCE)
+            }?;
+            let offsets = answer.elements().into_iter().map(|one| {
+                one.error().map(|()| (one.partition(), one.offset().to_raw().filter(|offset| *offset >= 0)))
+            });
+            offsets.collect::<Result<BTreeMap<_, _>, _>>()
+        };
+        let query = |offset| {
+            query(offset).map_err(|error| {
+                self.options.cluster.unreachable("look up offsets", self.consumer.client(), &error)
+            })
+        };
+        let (firsts, ends) = (query(Offset::Beginning)?, query(Offset::End)?);
+        let (wanted, otherwise) = match start {
+            Start::Earliest => (firsts.clone(), &firsts),
+            Start::Latest => (ends.clone(), &ends),
+            Start::Committed => (query(Offset::Stored)?, &firsts),
+            Start::At(time) => (query(Offset::Offset(time.millis().max(0)))?, &ends),
+        };
+        let position = |partition: &i32| {
+            let of = |offsets: &BTreeMap<i32, Option<i64>>| offsets.get(partition).copied().flatten();
+            let end = of(&ends)?;
+            Some((
+                name(topic, *partition),
+                Position {
+                    next: of(&wanted).or(of(otherwise))?,
+                    end: self.options.stops_at_end.then_some(end),
+                },
+            ))
+        };
+        let unanswered = || KafkaFault::Unreachable {
+            action: "look up offsets",
+            brokers: self.options.cluster.brokers.clone(),
+            reason: "a partition has none".to_owned(),
+        };
+        lock(&self.starts)
+            .extend(partitions.iter().map(position).collect::<Option<Vec<_>>>().ok_or_else(unanswered)?);
+        Ok(())
+    }
+
+    /// Nothing depends on it, so a failure is only logged.
+    pub(super) fn commit_for_monitors(&self, positions: &[(&str, &[u8])]) {
+        let mut offsets = TopicPartitionList::new();
+        for ((topic, partition), position) in positions
+            .iter()
+            .filter_map(|(name, position)| parts_of(name).ok().zip(Position::from_bytes(position).ok()))
+        {
+            drop(offsets.add_partition_offset(topic, partition, Offset::Offset(position.next)));
+        }
+        if self.options.group.is_some()
+            && offsets.count() > 0
+            && let Err(error) = self.consumer.commit(&offsets, CommitMode::Async)
+        {
+            tracing::debug!("cannot commit offsets to the group: {error}");
+        }
+    }
+}

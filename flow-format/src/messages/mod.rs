@@ -1,0 +1,17 @@
+//! Formats of whole messages, as a topic has them.
+
+#[cfg(feature = "json-schema")]
+mod checked;
+mod framing;
+#[cfg(feature = "protobuf")]
+mod proto_rows;
+mod protobuf;
+mod whole;
+
+#[cfg(feature = "json-schema")]
+pub use checked::SchemaChecked;
+pub use framing::Unframed;
+#[cfg(feature = "protobuf")]
+pub use proto_rows::ProtoRows;
+pub use protobuf::Protobuf;
+pub use whole::Whole;

@@ -1,0 +1,48 @@
+//! Fetches Apache Kafka's jars, through Maven so that its mirror settings hold.
+
+use std::path::{Path, PathBuf};
+
+use crate::command::{Failure, command, run, works};
+use crate::packages;
+
+const VERSION: &str = "4.3.0";
+
+pub(crate) fn jars(cache: &Path) -> PathBuf {
+    cache.join(format!("kafka-{VERSION}/libs"))
+}
+
+pub(crate) fn fetch(cache: &Path) -> Result<(), Failure> {
+    if !works("javac", &["-version"]) {
+        packages::install(
+            "a JDK, version 17 or later",
+            ["default-jdk-headless", "java-latest-openjdk-devel", "jdk-openjdk", "openjdk21"],
+        )?;
+    }
+    let jars = jars(cache);
+    if jars.exists() {
+        return Ok(());
+    }
+    if !works("mvn", &["--version"]) {
+        packages::install("Maven", ["maven"; 4])?;
+    }
+    eprintln!("xtask: fetching Kafka {VERSION} into {}", jars.display());
+    let (pom, partial) = (jars.with_file_name("pom.xml"), jars.with_file_name("partial"));
+    let kafka = format!(
+        "<dependency><groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>{VERSION}</version></dependency>"
+    );
+    let project = format!(
+        "<project><modelVersion>4.0.0</modelVersion><groupId>flow</groupId><artifactId>broker</artifactId><version>1</version><dependencies>{kafka}</dependencies></project>"
+    );
+    std::fs::create_dir_all(&partial)
+        .and_then(|()| std::fs::write(&pom, project))
+        .map_err(|source| Failure::Write { path: pom.clone(), source })?;
+    let arguments = [
+        "--quiet",
+        "--batch-mode",
+        "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies",
+        "-DoutputDirectory=partial",
+        "--file",
+    ];
+    run(command("mvn", &arguments).arg(&pom))?;
+    std::fs::rename(partial, &jars).map_err(|source| Failure::Write { path: jars, source })
+}
