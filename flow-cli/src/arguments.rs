@@ -33,6 +33,10 @@ pub(crate) enum Command {
     },
     /// Run test cases: a document, given rows, expected rows
     Test(Test),
+    /// Serve an identity manager from Kafka: the Meta connector
+    #[cfg(feature = "kafka")]
+    #[command(subcommand)]
+    Meta(crate::meta::Meta),
     /// Copy a job's newest checkpoint to a place where it stays until you delete it
     Savepoint {
         /// The job's checkpoints: a folder or s3://BUCKET/PREFIX

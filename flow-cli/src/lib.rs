@@ -17,6 +17,8 @@ mod arguments;
 mod check;
 mod connectors;
 mod console;
+#[cfg(feature = "kafka")]
+mod meta;
 mod run;
 mod savepoint;
 mod test;
@@ -44,6 +46,8 @@ pub fn main(registry: Registry) -> ExitCode {
         Command::Run(run) => run::run(&run, &registry),
         Command::Check { document } => check::check(&document, &registry),
         Command::Test(test) => test::test(&test, &registry),
+        #[cfg(feature = "kafka")]
+        Command::Meta(command) => meta::meta(&command),
         Command::Savepoint { checkpoints, to } => savepoint::savepoint(&checkpoints, &to),
     };
     match outcome {

@@ -6,17 +6,14 @@ use std::time::Duration;
 
 use flow_core::Result;
 use rdkafka::ClientConfig;
-use rdkafka::client::Client;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
-use rdkafka::error::KafkaError;
+use rdkafka::consumer::BaseConsumer;
 
 use crate::error::KafkaFault;
 use crate::events::Events;
 
-/// How long one request may take before it is reported, and perhaps made again.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(15);
-
-const GUARANTEED: [&str; 16] = [
+const GUARANTEED: [&str; 17] = [
+    "allow.auto.create.topics",
     "acks",
     "auto.commit.enable",
     "auto.offset.reset",
@@ -41,12 +38,14 @@ const GUARANTEED: [&str; 16] = [
 pub struct Cluster {
     pub(crate) brokers: String,
     properties: BTreeMap<String, String>,
+    /// How long one request may take before it is reported, and perhaps made again.
+    pub(crate) patience: Duration,
 }
 
 impl Cluster {
     /// The cluster that has these brokers.
     pub fn new(brokers: impl Into<String>) -> Self {
-        Self { brokers: brokers.into(), properties: BTreeMap::new() }
+        Self { brokers: brokers.into(), properties: BTreeMap::new(), patience: Duration::from_secs(15) }
     }
 
     /// Sets a property, such as `security.protocol`. One that is unknown, or would break a guarantee, is refused.
@@ -64,11 +63,16 @@ impl Cluster {
         Err(KafkaFault::Property { name: name.to_owned(), reason }.into())
     }
 
+    #[doc(hidden)]
+    pub fn patience(self, patience: Duration) -> Self {
+        Self { patience, ..self }
+    }
+
     pub(crate) fn number(&self, property: &str) -> Option<usize> {
         self.properties.get(property)?.parse().ok()
     }
 
-    fn events(&self) -> Events {
+    pub(crate) fn events(&self) -> Events {
         let is_secret = |name: &str| {
             ["password", "secret", "key.pem", "jaas", "token", "oauthbearer.config", "passphrase"]
                 .iter()
@@ -113,42 +117,27 @@ impl Cluster {
         config.set_log_level(level).create_with_context(self.events()).map_err(refuse)
     }
 
-    /// The partitions of `topic`. `poll` lets the client deliver the events that explain a failure.
-    pub(crate) fn partitions_of(
-        &self,
-        client: &Client<Events>,
-        topic: &str,
-        poll: impl Fn(),
-    ) -> Result<Vec<i32>> {
-        if !(1..=249).contains(&topic.len())
-            || !topic.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
-        {
-            return Err(KafkaFault::TopicName { name: topic.to_owned() }.into());
-        }
-        let fetched = client.fetch_metadata(Some(topic), PATIENCE);
-        poll();
-        let metadata = fetched.map_err(|error| self.unreachable("reach Kafka", client, &error))?;
-        client.context().note_contact();
-        let refuse = |reason: String| {
-            KafkaFault::Topic { topic: topic.to_owned(), brokers: self.brokers.clone(), reason }.into()
-        };
-        match metadata.topics().first().map(|found| (found.error(), found.partitions())) {
-            Some((Some(code), _)) => Err(refuse(rdkafka::error::RDKafkaErrorCode::from(code).to_string())),
-            Some((None, partitions)) if !partitions.is_empty() => {
-                Ok(partitions.iter().map(|partition| partition.id()).collect())
-            }
-            _ => Err(refuse("it has no partitions".to_owned())),
-        }
-    }
-
-    pub(crate) fn unreachable(
-        &self,
-        action: &'static str,
-        client: &Client<Events>,
-        error: &KafkaError,
-    ) -> flow_core::Error {
-        let reason = client.context().trouble().unwrap_or_else(|| client.context().describe(error));
-        KafkaFault::Unreachable { action, brokers: self.brokers.clone(), reason }.into()
+    /// It never joins its group, and never commits or moves by itself. Each partition's queue is bounded.
+    pub(crate) fn consumer(&self, group: Option<&str>) -> Result<BaseConsumer<Events>> {
+        // A commit waits for its coordinator for as long as a session lasts.
+        let session = self.patience.as_millis().to_string();
+        let usual = [
+            ("queued.max.messages.kbytes", "4096"),
+            ("fetch.queue.backoff.ms", "10"),
+            ("fetch.wait.max.ms", "50"),
+            ("check.crcs", "true"),
+            ("session.timeout.ms", &session),
+        ];
+        let fixed = [
+            ("enable.auto.commit", "false"),
+            ("auto.offset.reset", "error"),
+            ("isolation.level", "read_committed"),
+            ("enable.partition.eof", "true"),
+        ];
+        self.client(
+            &usual,
+            &group.map(|group| ("group.id", group)).into_iter().chain(fixed).collect::<Vec<_>>(),
+        )
     }
 }
 

@@ -1,6 +1,7 @@
 //! What can go wrong with Kafka. No variant holds a property's value.
 
 use flow_core::{BoxError, Error, ErrorKind};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum KafkaFault {
@@ -12,12 +13,10 @@ pub(crate) enum KafkaFault {
     TopicName { name: String },
     #[error("`start: committed` needs a `group`")]
     NoGroup,
-    #[error("cannot {action} at {brokers}: {reason}; check the address, the login and the TLS settings")]
-    Unreachable { action: &'static str, brokers: String, reason: String },
-    #[error(
-        "cannot use topic `{topic}` at {brokers}: {reason}; create it, or check its name and your rights"
-    )]
-    Topic { topic: String, brokers: String, reason: String },
+    #[error("cannot {action} at {brokers}: {reason}; {advice}")]
+    Request { action: &'static str, brokers: String, reason: String, trouble: Trouble, advice: &'static str },
+    #[error("cannot use topic `{topic}` at {brokers}: {code}; create it, or check its name and your rights")]
+    Topic { topic: String, brokers: String, code: RDKafkaErrorCode },
     #[error("cannot read {partition} at offset {offset}: {reason}")]
     Read { partition: String, offset: i64, reason: String },
     #[error(
@@ -29,8 +28,6 @@ pub(crate) enum KafkaFault {
         "the checkpoint has read {partition} up to offset {offset}, but it ends at {end}; it was truncated or made anew"
     )]
     Truncated { partition: String, offset: i64, end: i64 },
-    #[error("cannot {action} for topic `{topic}`: {reason}")]
-    Transaction { action: &'static str, topic: String, reason: String },
     #[error(
         "topic `{topic}` does not take {record}: {reason}; raise its limit, or set `refused: skip` to lose such records"
     )]
@@ -64,7 +61,7 @@ impl From<KafkaFault> for Error {
         use KafkaFault::*;
         let kind = match fault {
             Property { .. } | Client { .. } | TopicName { .. } | NoGroup => ErrorKind::Invalid,
-            Unreachable { .. } | Topic { .. } | Transaction { .. } => ErrorKind::Unavailable,
+            Request { .. } | Topic { .. } => ErrorKind::Unavailable,
             Read { .. } | OffsetsLost { .. } | Truncated { .. } | Refused { .. } => ErrorKind::Input,
             MarkerMissing { .. } | MarkerAhead { .. } | ForeignMarker { .. } | Unreadable { .. } => {
                 ErrorKind::Damaged
@@ -72,4 +69,57 @@ impl From<KafkaFault> for Error {
         };
         Self::new(kind, fault)
     }
+}
+
+/// Why a request failed, roughly.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Trouble {
+    Configuration,
+    Connection,
+    Credentials,
+    Permission,
+    Timeout,
+    Other,
+}
+
+impl Trouble {
+    pub(crate) fn of(code: Option<RDKafkaErrorCode>) -> Self {
+        use RDKafkaErrorCode::*;
+        match code {
+            Some(UnknownTopicOrPartition | UnknownTopic | UnknownPartition | InvalidTopic) => {
+                Self::Configuration
+            }
+            Some(BrokerTransportFailure | AllBrokersDown | Resolve | SSL) => Self::Connection,
+            Some(Authentication | SaslAuthenticationFailed) => Self::Credentials,
+            Some(
+                TopicAuthorizationFailed
+                | GroupAuthorizationFailed
+                | ClusterAuthorizationFailed
+                | TransactionalIdAuthorizationFailed,
+            ) => Self::Permission,
+            Some(
+                OperationTimedOut | RequestTimedOut | MessageTimedOut | TimedOutQueue | WaitingForCoordinator,
+            ) => Self::Timeout,
+            _ => Self::Other,
+        }
+    }
+}
+
+pub fn trouble_of(error: &Error) -> Trouble {
+    match error.cause().downcast_ref() {
+        Some(KafkaFault::Request { trouble, .. }) => *trouble,
+        Some(KafkaFault::Topic { code, .. }) => Trouble::of(Some(*code)),
+        _ if error.kind() == ErrorKind::Invalid => Trouble::Configuration,
+        _ => Trouble::Other,
+    }
+}
+
+/// Whether a consumer gets over it by itself.
+pub(crate) fn is_passing(error: &KafkaError) -> bool {
+    let code = error.rdkafka_error_code();
+    matches!(Trouble::of(code), Trouble::Connection | Trouble::Timeout)
+        || matches!(
+            code,
+            Some(RDKafkaErrorCode::NotLeaderForPartition | RDKafkaErrorCode::LeaderNotAvailable)
+        )
 }

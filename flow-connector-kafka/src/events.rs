@@ -1,20 +1,25 @@
 //! What librdkafka tells a client: logs, errors and deliveries.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI32, AtomicI64, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{DeliveryResult, ProducerContext};
+use rdkafka::{ClientContext, Message};
+
+use crate::engine::Delivery;
+use crate::error::Trouble;
 
 pub(crate) struct Events {
     secrets: Vec<String>,
     /// Why the brokers are out of reach, until one has answered again.
-    trouble: Mutex<Option<String>>,
+    trouble: Mutex<Option<(Trouble, String)>>,
     reports: AtomicU64,
     failed_delivery: Mutex<Option<KafkaError>>,
+    last_partition: AtomicI32,
+    last_offset: AtomicI64,
 }
 
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -28,6 +33,8 @@ impl Events {
             trouble: Mutex::default(),
             reports: AtomicU64::new(0),
             failed_delivery: Mutex::default(),
+            last_partition: AtomicI32::new(0),
+            last_offset: AtomicI64::new(0),
         }
     }
 
@@ -43,8 +50,21 @@ impl Events {
         }
     }
 
-    pub(crate) fn trouble(&self) -> Option<String> {
-        lock(&self.trouble).clone()
+    pub(crate) fn is_out_of_reach(&self) -> bool {
+        lock(&self.trouble).is_some()
+    }
+
+    /// A request that got no answer is best explained by what became of the connection.
+    pub(crate) fn explain(&self, error: &KafkaError) -> (Trouble, String) {
+        match (Trouble::of(error.rdkafka_error_code()), lock(&self.trouble).clone()) {
+            (Trouble::Connection | Trouble::Timeout, Some(cause)) => cause,
+            (Trouble::Connection, None) => (Trouble::Timeout, "no broker has answered in time".to_owned()),
+            (trouble, _) => (trouble, self.describe(error)),
+        }
+    }
+
+    pub(crate) fn last_delivery(&self) -> Delivery {
+        Delivery { partition: self.last_partition.load(Relaxed), offset: self.last_offset.load(Relaxed) }
     }
 
     pub(crate) fn note_contact(&self) {
@@ -69,29 +89,24 @@ impl ClientContext for Events {
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        use RDKafkaErrorCode::*;
         let (reason, code) = (self.scrub(reason), error.rdkafka_error_code());
-        if !matches!(
-            code,
-            Some(
-                BrokerTransportFailure
-                    | AllBrokersDown
-                    | Resolve
-                    | Authentication
-                    | SSL
-                    | SaslAuthenticationFailed
-            )
-        ) {
+        let kind @ (Trouble::Connection | Trouble::Credentials) = Trouble::of(code) else {
             return tracing::debug!("librdkafka: {reason}");
-        }
+        };
         let mut trouble = lock(&self.trouble);
         if trouble.is_none() {
             tracing::warn!("waiting for Kafka: {reason}");
         }
         // "All brokers are down" says less than what came before it.
-        if trouble.is_none() || code != Some(AllBrokersDown) {
-            *trouble = Some(reason);
+        if trouble.is_none() || code != Some(RDKafkaErrorCode::AllBrokersDown) {
+            *trouble = Some((kind, reason));
         }
+    }
+}
+
+impl AsRef<Events> for Events {
+    fn as_ref(&self) -> &Self {
+        self
     }
 }
 
@@ -101,8 +116,12 @@ impl ProducerContext for Events {
     type DeliveryOpaque = ();
 
     fn delivery(&self, outcome: &DeliveryResult<'_>, (): ()) {
-        if let Err((error, _)) = outcome {
-            lock(&self.failed_delivery).get_or_insert_with(|| error.clone());
+        match outcome {
+            Ok(record) => {
+                self.last_partition.store(record.partition(), Relaxed);
+                self.last_offset.store(record.offset(), Relaxed);
+            }
+            Err((error, _)) => _ = lock(&self.failed_delivery).get_or_insert_with(|| error.clone()),
         }
         self.reports.fetch_add(1, Relaxed);
     }

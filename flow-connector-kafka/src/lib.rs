@@ -9,8 +9,12 @@
 //! ```
 
 mod cluster;
+#[doc(hidden)]
+pub mod engine;
+#[doc(hidden)]
 mod error;
 mod events;
+mod questions;
 mod sink;
 mod source;
 

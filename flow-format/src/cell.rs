@@ -33,11 +33,10 @@ impl Columns {
 
     pub(crate) fn set_time_format(&mut self, column: &str, format: &str) -> Result<()> {
         let slot = self.schema.require(column)?;
-        let sample = strtime::format(format, &jiff::ZonedDateTime::default());
         let reason = if *self.kind(slot) != Type::Timestamp {
             "only a timestamp has one"
-        } else if !sample.is_ok_and(|sample| formatted_time(&sample, format).is_ok()) {
-            "write a whole date with the codes of strftime, as in \"%d/%m/%Y %H:%M\""
+        } else if let Err(advice) = check_time_format(format) {
+            advice
         } else {
             self.time_formats[slot] = Some(format.to_owned());
             return Ok(());
@@ -157,7 +156,15 @@ fn timestamp(text: &str, format: Option<&str>) -> Result<Timestamp, Advice> {
     )
 }
 
-fn formatted_time(text: &str, format: &str) -> Result<Timestamp, jiff::Error> {
+/// Whether text of this format gives a whole date.
+pub fn check_time_format(format: &str) -> Result<(), &'static str> {
+    let sample = strtime::format(format, &jiff::ZonedDateTime::default());
+    let read = sample.and_then(|sample| formatted_time(&sample, format));
+    read.map(drop).or(Err("write a whole date with the codes of strftime, as in \"%d/%m/%Y %H:%M\""))
+}
+
+/// In UTC, unless the format has an offset.
+pub fn formatted_time(text: &str, format: &str) -> Result<Timestamp, jiff::Error> {
     let parsed = strtime::parse(format, text)?;
     let in_utc = |_| Offset::UTC.to_timestamp(parsed.to_datetime()?);
     let nanos = parsed.to_timestamp().or_else(in_utc)?.as_nanosecond();

@@ -36,6 +36,10 @@ pub use text::{Limits, TextFormat};
 pub mod engine {
     use flow_core::{Type, Value};
 
+    pub use crate::cell::{check_time_format, formatted_time};
+    #[cfg(feature = "json-schema")]
+    pub use crate::messages::compile_json_schema;
+    pub use crate::messages::unframed_json;
     pub use crate::text::{Text, TextReader};
 
     /// Reads text as a cell of a file would be read.

@@ -3,12 +3,13 @@
 use crate::command::{Failure, cargo, cargo_command, output, run};
 
 /// What users of one crate must not have to build: the crate, its options, and the dependencies.
-const ISOLATED: [(&str, &[&str], &[&str]); 6] = [
+const ISOLATED: [(&str, &[&str], &[&str]); 7] = [
     ("flow-core", &["--edges", "normal"], &["tokio", "rocksdb"]),
     ("flow-cep", &["--edges", "normal", "--no-default-features"], &["flow-runtime", "tokio", "rocksdb"]),
     ("flow-cep", &["--edges", "normal,dev"], &["rocksdb", "rdkafka"]),
     ("flow-testkit", &["--edges", "normal,dev"], &["rocksdb", "object_store", "rdkafka"]),
     ("flow-connector-kafka", &["--edges", "normal"], &["flow-runtime", "rocksdb"]),
+    ("flow-meta-connector", &["--edges", "normal"], &["flow-runtime", "rocksdb", "reqwest"]),
     ("flow-spec", &["--edges", "normal"], &["flow-connector-file", "rocksdb"]),
 ];
 

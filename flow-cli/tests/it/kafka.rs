@@ -68,11 +68,11 @@ impl Job {
 fn fifty_kills_lose_and_repeat_nothing_and_keep_each_keys_order() -> Fallible {
     let (job, mut random) = (Job::copy(KafkaBroker::shared()?, 200_000)?, Random::new(7));
     for kill in 0..50 {
-        let process =
+        let mut process =
             Process::start(job.command(&format!("-v --workers {}", random.size(1..=3))).env("RATE", "1000"))?;
         // Two in three wait for progress first, so that a slow machine does not kill only during start-up.
         wait_until("it has a checkpoint", || {
-            Ok(kill % 3 == 0 || process.stderr()?.contains("checkpoint stored"))
+            Ok(kill % 3 == 0 || !process.is_running()? || process.stderr()?.contains("checkpoint stored"))
         })?;
         std::thread::sleep(Duration::from_millis(random.size(0..=400) as u64));
         let killed = process.kill()?;

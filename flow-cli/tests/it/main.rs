@@ -5,5 +5,6 @@ mod conformance;
 mod crashes;
 mod job;
 mod kafka;
+mod meta;
 mod samples;
 mod upgrades;

@@ -2,7 +2,7 @@
 //! not cover. After any failure the producer is dropped, and the next call starts there again.
 
 use flow_core::{Attachment, Claim, Fallible, SinkContext};
-use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerGroupMetadata};
+use rdkafka::consumer::{Consumer, ConsumerGroupMetadata};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::Producer;
 use rdkafka::{Offset, TopicPartitionList};
@@ -11,9 +11,7 @@ use super::batch::{Batch, Records};
 use super::marker::Marker;
 use super::sender::Sender;
 use super::{MissingMarker, Options};
-use crate::cluster::PATIENCE;
-use crate::error::KafkaFault;
-use crate::events::Events;
+use crate::error::{KafkaFault, Trouble, trouble_of};
 
 /// With the bound on records, this keeps a transaction far shorter than its time limit.
 const TRANSACTION_BYTES: u64 = 32 << 20;
@@ -67,10 +65,28 @@ impl Committer {
 
     /// Call this once all that the checkpoint covers is committed. It also renews a marker that is there.
     pub(super) fn ensure_marker(&mut self) -> Fallible {
-        self.mark(Marker::after(self.resumed_from))
+        self.despite_fencing(|this| this.mark(Marker::after(this.resumed_from)))
     }
 
     pub(super) fn commit(&mut self, batch: Batch, records: &dyn Attachment) -> Fallible {
+        self.despite_fencing(|this| this.produce_rest(batch, records))
+    }
+
+    /// A stale owner that wakes can fence the rightful one. Connecting again finds out which of them this is.
+    fn despite_fencing(&mut self, attempt: impl Fn(&mut Self) -> Fallible) -> Fallible {
+        let may_be_fenced = |error: &flow_core::Error| {
+            error.kind() == flow_core::ErrorKind::Unavailable && trouble_of(error) == Trouble::Other
+        };
+        match attempt(self) {
+            Err(error) if error.downcast_ref().is_some_and(may_be_fenced) => {
+                tracing::debug!("connecting again: {error}");
+                attempt(self)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn produce_rest(&mut self, batch: Batch, records: &dyn Attachment) -> Fallible {
         let (start, end) = (Marker::within(batch, 0), Marker::within(batch, records.size()));
         let mut at_most = self.options.transaction_records;
         loop {
@@ -133,25 +149,25 @@ impl Committer {
     }
 
     fn connect(&self) -> Fallible<Connection> {
-        let sender = Sender::transactional(&self.options, &self.id)?;
+        let sender = Sender::transactional(&self.options.cluster, &self.options.topic, &self.id)?;
         sender.check_topic()?;
         self.claim.check()?;
         self.at("before init")?;
         sender
             .producer
-            .init_transactions(PATIENCE)
+            .init_transactions(self.options.cluster.patience)
             .map_err(|error| sender.failure("start transactions", &error))?;
         self.at("after init")?;
         // That has fenced whoever had the id, which may be our successor. It will take the id back, and we must stop.
         self.claim.check()?;
 
-        let fixed =
-            [("group.id", &*self.id), ("enable.auto.commit", "false"), ("isolation.level", "read_committed")];
-        let reader: BaseConsumer<Events> = self.options.cluster.client(&[], &fixed)?;
+        let reader = self.options.cluster.consumer(Some(&self.id))?;
         let mut wanted = TopicPartitionList::new();
         wanted.add_partition(&self.options.topic, 0);
-        let offsets = reader
-            .committed_offsets(wanted, PATIENCE)
+        let offsets = self
+            .options
+            .cluster
+            .until_settled(|| reader.committed_offsets(wanted.clone(), self.options.cluster.patience))
             .map_err(|error| sender.failure("read the marker", &error))?;
         let only = offsets
             .find_partition(&self.options.topic, 0)
@@ -161,6 +177,7 @@ impl Committer {
         let marker = matches!(only.offset(), Offset::Offset(_))
             .then(|| Marker::from_metadata(only.metadata(), &self.job).ok_or_else(foreign))
             .transpose()?;
+        tracing::debug!(?marker, "read the marker in group `{}`", self.id);
         self.at("after reading the marker")?;
         Ok(Connection {
             group: reader.group_metadata().ok_or("the marker's reader has no group")?,
@@ -192,7 +209,7 @@ impl Committer {
         match produced.and_then(|()| sender.drain()) {
             Err(error) if is_refusal(&error) => {
                 // Readers wait for an open transaction, and this one may be the job's last.
-                drop(sender.producer.abort_transaction(PATIENCE));
+                drop(sender.producer.abort_transaction(self.options.cluster.patience));
                 return Ok(Outcome::Refused(error));
             }
             produced => produced.map_err(|error| sender.failure("produce", &error))?,
@@ -200,13 +217,17 @@ impl Committer {
         self.at("after producing")?;
         let marker = marker_at(records.offset);
         let marked = marker.to_offsets(&self.job, &self.options.topic).and_then(|offsets| {
-            sender.producer.send_offsets_to_transaction(&offsets, &connection.group, PATIENCE)
+            sender.producer.send_offsets_to_transaction(
+                &offsets,
+                &connection.group,
+                self.options.cluster.patience,
+            )
         });
         marked.map_err(|error| sender.failure("write the marker", &error))?;
         self.at("before the commit")?;
         sender
             .producer
-            .commit_transaction(PATIENCE)
+            .commit_transaction(self.options.cluster.patience)
             .map_err(|error| sender.failure("commit a transaction", &error))?;
         self.at("after the commit")?;
         self.connection = Some(Connection { marker: Some(marker), ..connection });

@@ -21,10 +21,11 @@ impl<T> SinkWriter<T> for Direct<T> {
     }
 
     fn tick(&mut self, _: Timestamp) -> Fallible {
-        self.sender.serve_reports().map_err(|error| self.sender.failure("produce", &error))
+        Ok(self.sender.serve_reports().map_err(|error| self.sender.failure("produce", &error))?)
     }
 
     fn prepare(&mut self, _: u64, _: bool) -> Fallible<Vec<Prepared>> {
-        self.sender.drain().map(|()| Vec::new()).map_err(|error| self.sender.failure("produce", &error))
+        self.sender.drain().map_err(|error| self.sender.failure("produce", &error))?;
+        Ok(Vec::new())
     }
 }

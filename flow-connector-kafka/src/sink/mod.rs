@@ -20,6 +20,8 @@ use serde::{Deserialize, Serialize};
 
 use committer::Committer;
 pub use outgoing::Outgoing;
+pub(crate) use outgoing::{Stored, max_record_size};
+pub(crate) use sender::Sender;
 
 use crate::Cluster;
 use crate::events::lock;
@@ -174,7 +176,9 @@ impl<T: Record> Sink<T> for KafkaSink<T> {
         let mut committer = Committer::new(self.options.clone(), context, claim.clone());
         match self.options.guarantee {
             Guarantee::ExactlyOnce => committer.check_marker()?,
-            Guarantee::AtLeastOnce => sender::Sender::direct(&self.options)?.check_topic()?,
+            Guarantee::AtLeastOnce => {
+                Sender::direct(&self.options.cluster, &self.options.topic)?.check_topic()?
+            }
         }
         *lock(&self.committer) = Some(committer);
         Ok(())
@@ -192,9 +196,10 @@ impl<T: Record> Sink<T> for KafkaSink<T> {
         let encoding = outgoing::Encoding::new((self.writer)(), &self.options);
         Ok(match self.options.guarantee {
             Guarantee::ExactlyOnce => Box::new(write_ahead::WriteAhead::new(encoding, context)),
-            Guarantee::AtLeastOnce => {
-                Box::new(direct::Direct { encoding, sender: sender::Sender::direct(&self.options)? })
-            }
+            Guarantee::AtLeastOnce => Box::new(direct::Direct {
+                encoding,
+                sender: Sender::direct(&self.options.cluster, &self.options.topic)?,
+            }),
         })
     }
 

@@ -4,41 +4,46 @@ use flow_core::{Fallible, Timestamp};
 use prost::Message;
 
 use super::{Options, Refused, Write};
+use crate::Cluster;
 use crate::error::KafkaFault;
 
 /// What librdkafka adds to a record's own bytes when it checks the size, at most.
 const OVERHEAD: usize = 64;
 
+pub(crate) fn max_record_size(cluster: &Cluster) -> usize {
+    cluster.number("message.max.bytes").unwrap_or(1_000_000).saturating_sub(OVERHEAD)
+}
+
 /// The record to fill in. It starts with no key, no value, which is a tombstone, and the time of its sending.
 #[derive(Debug, Default)]
-pub struct Outgoing(pub(super) Stored);
+pub struct Outgoing(pub(crate) Stored);
 
 /// Written ahead as length-delimited protobuf.
 #[derive(Clone, PartialEq, Message)]
-pub(super) struct Stored {
+pub(crate) struct Stored {
     #[prost(bool, tag = "1")]
-    pub(super) has_key: bool,
+    pub(crate) has_key: bool,
     #[prost(bytes = "vec", tag = "2")]
-    pub(super) key: Vec<u8>,
+    pub(crate) key: Vec<u8>,
     #[prost(bool, tag = "3")]
-    pub(super) has_value: bool,
+    pub(crate) has_value: bool,
     #[prost(bytes = "vec", tag = "4")]
-    pub(super) value: Vec<u8>,
+    pub(crate) value: Vec<u8>,
     #[prost(message, repeated, tag = "5")]
-    pub(super) headers: Vec<Header>,
+    pub(crate) headers: Vec<Header>,
     /// Zero for the time of sending.
     #[prost(int64, tag = "6")]
-    pub(super) timestamp: i64,
+    pub(crate) timestamp: i64,
     #[prost(int32, optional, tag = "7")]
-    pub(super) partition: Option<i32>,
+    pub(crate) partition: Option<i32>,
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(super) struct Header {
+pub(crate) struct Header {
     #[prost(string, tag = "1")]
-    pub(super) name: String,
+    pub(crate) name: String,
     #[prost(bytes = "vec", optional, tag = "2")]
-    pub(super) value: Option<Vec<u8>>,
+    pub(crate) value: Option<Vec<u8>>,
 }
 
 impl Outgoing {
@@ -115,7 +120,7 @@ impl<T> Encoding<T> {
             write,
             record: Outgoing::default(),
             options: options.clone(),
-            max_size: options.cluster.number("message.max.bytes").unwrap_or(1_000_000),
+            max_size: max_record_size(&options.cluster),
         }
     }
 
@@ -124,11 +129,14 @@ impl<T> Encoding<T> {
     pub(super) fn encode(&mut self, value: &T) -> Fallible<Option<&Stored>> {
         self.record.0.clear();
         (self.write)(value, &mut self.record)?;
-        if self.record.0.size() + OVERHEAD > self.max_size {
+        if self.record.0.size() > self.max_size {
             return self
                 .record
                 .0
-                .refuse(&self.options, format!("the property `message.max.bytes` is {}", self.max_size))
+                .refuse(
+                    &self.options,
+                    format!("the property `message.max.bytes` is {}", self.max_size + OVERHEAD),
+                )
                 .map(|()| None);
         }
         Ok(Some(&self.record.0))

@@ -2,15 +2,14 @@
 
 use std::time::Duration;
 
-use flow_core::{BoxError, Result};
+use flow_core::{Error, Result};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 
-use super::Options;
 use super::outgoing::Stored;
-use crate::cluster::PATIENCE;
-use crate::error::KafkaFault;
+use crate::Cluster;
+use crate::engine::Delivery;
 use crate::events::Events;
 
 const USUAL: [(&str, &str); 4] = [
@@ -23,55 +22,61 @@ const USUAL: [(&str, &str); 4] = [
 /// librdkafka's own `flush` waits in whole steps of 100 ms.
 const SHORT_PAUSE: Duration = Duration::from_micros(500);
 
-pub(super) struct Sender {
+pub(crate) struct Sender {
     pub(super) producer: BaseProducer<Events>,
-    options: Options,
+    cluster: Cluster,
+    topic: String,
     sent: u64,
     /// Whether it stops waiting for a broker. A transaction can be made again, and a plain record cannot.
     gives_up: bool,
 }
 
 impl Sender {
-    pub(super) fn direct(options: &Options) -> Result<Self> {
-        let producer =
-            options.cluster.client(&USUAL, &[("enable.idempotence", "true"), ("message.timeout.ms", "0")])?;
-        Ok(Self { producer, options: options.clone(), sent: 0, gives_up: false })
+    pub(super) fn direct(cluster: &Cluster, topic: &str) -> Result<Self> {
+        let sender =
+            Self::new(cluster, topic, &[("enable.idempotence", "true"), ("message.timeout.ms", "0")])?;
+        Ok(Self { gives_up: false, ..sender })
     }
 
-    pub(super) fn transactional(options: &Options, id: &str) -> Result<Self> {
+    pub(crate) fn impatient(cluster: &Cluster, topic: &str) -> Result<Self> {
+        Self::new(cluster, topic, &[("enable.idempotence", "true"), ("linger.ms", "0")])
+    }
+
+    pub(super) fn transactional(cluster: &Cluster, topic: &str, id: &str) -> Result<Self> {
+        Self::new(cluster, topic, &[("transactional.id", id)])
+    }
+
+    fn new(cluster: &Cluster, topic: &str, fixed: &[(&str, &str)]) -> Result<Self> {
         Ok(Self {
-            producer: options.cluster.client(&USUAL, &[("transactional.id", id)])?,
-            options: options.clone(),
+            producer: cluster.client(&USUAL, fixed)?,
+            cluster: cluster.clone(),
+            topic: topic.to_owned(),
             sent: 0,
             gives_up: true,
         })
     }
 
-    pub(super) fn check_topic(&self) -> Result<()> {
-        self.options
-            .cluster
-            .partitions_of(self.producer.client(), &self.options.topic, || {
-                self.producer.poll(Duration::from_millis(5))
-            })
+    pub(crate) fn check_topic(&self) -> Result<()> {
+        self.cluster
+            .partitions_of(self.producer.client(), &self.topic, || self.producer.poll(Duration::ZERO))
             .map(drop)
     }
 
-    pub(super) fn failure(&self, action: &'static str, error: &KafkaError) -> BoxError {
-        let events = self.producer.context();
-        let reason = events.trouble().map_or_else(
-            || events.describe(error),
-            |trouble| format!("{} ({trouble})", events.describe(error)),
-        );
-        KafkaFault::Transaction { action, topic: self.options.topic.clone(), reason }.boxed()
+    pub(crate) fn failure(&self, action: &'static str, error: &KafkaError) -> Error {
+        self.cluster.failure(action, self.producer.client(), error)
     }
 
-    pub(super) fn send(&mut self, record: &Stored) -> KafkaResult<()> {
+    pub(crate) fn last_delivery(&self) -> Delivery {
+        self.producer.context().last_delivery()
+    }
+
+    pub(crate) fn send(&mut self, record: &Stored) -> KafkaResult<()> {
         loop {
             let add = |all: OwnedHeaders, header: &super::outgoing::Header| {
                 all.insert(Header { key: &header.name, value: header.value.as_deref() })
             };
             let outgoing = BaseRecord {
-                topic: &self.options.topic,
+                topic: &self.topic,
                 partition: record.partition,
                 key: record.has_key.then_some(&record.key[..]),
                 payload: record.has_value.then_some(&record.value[..]),
@@ -94,7 +99,7 @@ impl Sender {
     }
 
     /// Waits until all that was sent has been delivered.
-    pub(super) fn drain(&self) -> KafkaResult<()> {
+    pub(crate) fn drain(&self) -> KafkaResult<()> {
         while self.producer.context().reports() < self.sent {
             self.wait_for_a_report()?;
         }
@@ -116,7 +121,7 @@ impl Sender {
     fn wait_for_a_report(&self) -> KafkaResult<()> {
         let (before, mut waited) = (self.producer.context().reports(), Duration::ZERO);
         while self.serve_reports().map(|()| self.producer.context().reports() == before)? {
-            if self.gives_up && waited > PATIENCE {
+            if self.gives_up && waited > self.cluster.patience {
                 return Err(KafkaError::Flush(RDKafkaErrorCode::OperationTimedOut));
             }
             std::thread::sleep(SHORT_PAUSE);

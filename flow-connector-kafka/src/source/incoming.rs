@@ -5,7 +5,7 @@ use rdkafka::Message;
 use rdkafka::message::{BorrowedMessage, Headers};
 
 /// One record of a topic.
-pub struct Incoming<'a>(pub(super) BorrowedMessage<'a>);
+pub struct Incoming<'a>(pub(crate) BorrowedMessage<'a>);
 
 impl Incoming<'_> {
     /// Its value; none for a tombstone.

@@ -12,8 +12,7 @@ use rdkafka::{Offset, TopicPartitionList};
 use super::position::{Position, parts_of};
 use super::session::Session;
 use super::{Incoming, Read};
-use crate::cluster::PATIENCE;
-use crate::error::KafkaFault;
+use crate::error::{KafkaFault, is_passing};
 use crate::events::Events;
 
 /// Empty polls at the end of a partition before asking the client how far it has got.
@@ -76,14 +75,7 @@ impl<T> KafkaPartition<T> {
         use RDKafkaErrorCode::*;
         match error.rdkafka_error_code() {
             Some(AutoOffsetReset | OffsetOutOfRange | LogTruncation) => Err(self.out_of_range(error)),
-            Some(
-                BrokerTransportFailure
-                | AllBrokersDown
-                | OperationTimedOut
-                | RequestTimedOut
-                | NotLeaderForPartition
-                | LeaderNotAvailable,
-            ) => Ok(()),
+            _ if is_passing(error) => Ok(()),
             _ => Err(self.unreadable(error)),
         }
     }
@@ -100,7 +92,10 @@ impl<T> KafkaPartition<T> {
     fn out_of_range(&self, error: &KafkaError) -> BoxError {
         let (partition, next) = (self.name.clone(), self.position.next);
         match parts_of(&self.name).ok().and_then(|(topic, partition)| {
-            self.session.consumer.fetch_watermarks(topic, partition, PATIENCE).ok()
+            self.session
+                .consumer
+                .fetch_watermarks(topic, partition, self.session.options.cluster.patience)
+                .ok()
         }) {
             Some((first, _)) if next < first => {
                 KafkaFault::OffsetsLost { partition, from: next, to: first - 1 }.boxed()
@@ -124,7 +119,7 @@ impl<T> KafkaPartition<T> {
         {
             self.position.next = self.position.next.max(next);
         }
-        Ok(if self.session.consumer.context().trouble().is_some() {
+        Ok(if self.session.consumer.context().is_out_of_reach() {
             Progress::Waiting
         } else {
             Progress::CaughtUp

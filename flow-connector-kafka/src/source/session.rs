@@ -10,18 +10,8 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 
 use super::position::{Position, name, parts_of};
 use super::{Options, Start};
-use crate::cluster::PATIENCE;
 use crate::error::KafkaFault;
 use crate::events::{Events, lock};
-
-/// Each partition has a queue of its own, which librdkafka stops filling at this size. That is what holds back one
-/// that is ahead.
-const USUAL: [(&str, &str); 4] = [
-    ("queued.max.messages.kbytes", "4096"),
-    ("fetch.queue.backoff.ms", "10"),
-    ("fetch.wait.max.ms", "50"),
-    ("check.crcs", "true"),
-];
 
 pub(super) struct Session {
     pub(super) consumer: Arc<BaseConsumer<Events>>,
@@ -36,19 +26,12 @@ impl Session {
     pub(super) fn new(options: Options, stored: &[(&str, &[u8])]) -> Result<Self> {
         // librdkafka assigns partitions only with a group, though none is ever joined.
         let group = options.group.as_deref().unwrap_or("flow-without-group");
-        let fixed = [
-            ("group.id", group),
-            ("enable.auto.commit", "false"),
-            ("auto.offset.reset", "error"),
-            ("isolation.level", "read_committed"),
-            ("enable.partition.eof", "true"),
-        ];
         let starts = stored
             .iter()
             .map(|(name, position)| Ok(((*name).to_owned(), Position::from_bytes(position)?)))
             .collect::<Result<_>>()?;
         Ok(Self {
-            consumer: Arc::new(options.cluster.client(&USUAL, &fixed)?),
+            consumer: Arc::new(options.cluster.consumer(Some(group))?),
             options,
             starts: Mutex::new(starts),
             stray: Mutex::default(),
@@ -75,9 +58,10 @@ impl Session {
     pub(super) fn list(&self) -> Result<Vec<String>> {
         let mut listed = Vec::new();
         for topic in &self.options.topics {
-            let all = self.options.cluster.partitions_of(self.consumer.client(), topic, || {
-                (0..20).for_each(|_| drop(self.serve_events()))
-            })?;
+            let all = self
+                .options
+                .cluster
+                .partitions_of(self.consumer.client(), topic, || drop(self.serve_events()))?;
             let (known, new): (Vec<i32>, Vec<i32>) =
                 all.iter().partition(|&&partition| self.start_of(&name(topic, partition)).is_some());
             // A bounded read has nothing to take from a partition that came after its end was fixed.
@@ -98,26 +82,7 @@ impl Session {
     }
 
     fn find_starts(&self, topic: &str, partitions: &[i32], start: Start) -> Result<()> {
-        let query = |offset: Offset| {
-            let mut list = TopicPartitionList::new();
-            partitions
-                .iter()
-                .try_for_each(|&partition| list.add_partition_offset(topic, partition, offset))?;
-            let answer = if offset == Offset::Stored {
-                self.consumer.committed_offsets(list, PATIENCE)
-            } else {
-                self.consumer.offsets_for_times(list, PATIENCE)
-            }?;
-            let offsets = answer.elements().into_iter().map(|one| {
-                one.error().map(|()| (one.partition(), one.offset().to_raw().filter(|offset| *offset >= 0)))
-            });
-            offsets.collect::<Result<BTreeMap<_, _>, _>>()
-        };
-        let query = |offset| {
-            query(offset).map_err(|error| {
-                self.options.cluster.unreachable("look up offsets", self.consumer.client(), &error)
-            })
-        };
+        let query = |which| self.options.cluster.offsets(&self.consumer, topic, partitions, which);
         let (firsts, ends) = (query(Offset::Beginning)?, query(Offset::End)?);
         let (wanted, otherwise) = match start {
             Start::Earliest => (firsts.clone(), &firsts),
@@ -125,24 +90,11 @@ impl Session {
             Start::Committed => (query(Offset::Stored)?, &firsts),
             Start::At(time) => (query(Offset::Offset(time.millis().max(0)))?, &ends),
         };
-        let position = |partition: &i32| {
-            let of = |offsets: &BTreeMap<i32, Option<i64>>| offsets.get(partition).copied().flatten();
-            let end = of(&ends)?;
-            Some((
-                name(topic, *partition),
-                Position {
-                    next: of(&wanted).or(of(otherwise))?,
-                    end: self.options.stops_at_end.then_some(end),
-                },
-            ))
+        let position = |(partition, fallback): (&i32, &i64)| {
+            let (next, end) = (*wanted.get(partition).unwrap_or(fallback), ends.get(partition).copied());
+            (name(topic, *partition), Position { next, end: end.filter(|_| self.options.stops_at_end) })
         };
-        let unanswered = || KafkaFault::Unreachable {
-            action: "look up offsets",
-            brokers: self.options.cluster.brokers.clone(),
-            reason: "a partition has none".to_owned(),
-        };
-        lock(&self.starts)
-            .extend(partitions.iter().map(position).collect::<Option<Vec<_>>>().ok_or_else(unanswered)?);
+        lock(&self.starts).extend(otherwise.iter().map(position));
         Ok(())
     }
 

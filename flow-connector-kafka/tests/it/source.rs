@@ -55,9 +55,9 @@ fn each_start_position_is_honoured() -> Fallible {
     input.write(numbers(0, [10, 20, 30]).chain(numbers(1, [15])))?;
     input.commit_for("starts", 0, 2)?;
     for (start, expected) in [
+        (Start::Committed, vec![15, 30]),
         (Start::Earliest, vec![10, 15, 20, 30]),
         (Start::Latest, vec![]),
-        (Start::Committed, vec![15, 30]),
         (Start::At(Timestamp::from_millis(16)), vec![20, 30]),
     ] {
         read_all(source(&input).group("starts").start(start))?.assert_unordered(expected);

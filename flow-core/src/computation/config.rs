@@ -1,6 +1,7 @@
 //! What a computation is told from outside its code.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use crate::engine::state_name;
 use crate::{Schema, TimeDomain};
@@ -14,6 +15,7 @@ pub struct StepConfig {
     pub(crate) external_schemas: BTreeMap<String, Schema>,
     pub(crate) timer_domains: BTreeMap<String, TimeDomain>,
     pub(crate) max_iterations: u32,
+    pub(crate) base: PathBuf,
 }
 
 impl Default for StepConfig {
@@ -24,6 +26,7 @@ impl Default for StepConfig {
             external_schemas: BTreeMap::new(),
             timer_domains: BTreeMap::new(),
             max_iterations: 1000,
+            base: PathBuf::new(),
         }
     }
 }
@@ -56,6 +59,11 @@ impl StepConfig {
     pub fn timer_domain(mut self, stream: impl Into<String>, domain: TimeDomain) -> Self {
         self.timer_domains.insert(stream.into(), domain);
         self
+    }
+
+    /// Says where relative paths in parameters start.
+    pub fn relative_to(self, folder: impl Into<PathBuf>) -> Self {
+        Self { base: folder.into(), ..self }
     }
 
     /// How many rounds of feedback one message may cause before the job fails: 1,000 unless set.

@@ -178,6 +178,11 @@ impl<C: Computation> Setup<'_, C> {
         Ok(schema.ok_or_else(|| SetupError::NoSchema { what: "stream", name: stream.into() })?)
     }
 
+    /// Where a relative path in a parameter starts: for a step of a document, at its folder.
+    pub fn base(&self) -> &std::path::Path {
+        &self.config.base
+    }
+
     /// Records something that the meaning of the stored state depends on, such as a window's size. A job
     /// refuses to resume once it differs.
     pub fn setting(&mut self, name: &str, value: impl ToString) {

@@ -1,6 +1,7 @@
 //! The examples' tests. Those of wait-click are the tutorial of the harness.
 
 mod fraud;
+mod identities;
 mod real_jobs;
 mod wait_click;
 mod wait_click_protobuf;

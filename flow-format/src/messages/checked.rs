@@ -31,9 +31,21 @@ impl<D> SchemaChecked<D> {
             serde_json::from_str(schema.trim_start_matches('\u{feff}')).map_err(|error| unusable(&error))?;
         Ok(Self {
             inner,
-            validator: Arc::new(jsonschema::validator_for(&schema).map_err(|error| unusable(&error))?),
+            validator: Arc::new(compile_json_schema(&schema).map_err(|error| unusable(&error))?),
         })
     }
+}
+
+/// It checks `format` too, and fetches nothing, whatever features other crates turn on.
+pub fn compile_json_schema(schema: &serde_json::Value) -> Result<jsonschema::Validator, String> {
+    jsonschema::options().offline().should_validate_formats(true).build(schema).map_err(|error| {
+        match error.kind() {
+            jsonschema::error::ValidationErrorKind::Referencing(_) => {
+                format!("{error}; a `$ref` must point inside the schema")
+            }
+            _ => format!("at `{}`, {error}", error.instance_path()),
+        }
+    })
 }
 
 impl<D: Decoder> Decoder for SchemaChecked<D> {

@@ -38,6 +38,11 @@ impl<D> Unframed<D> {
     }
 }
 
+/// The message without its frame, if it has a whole one.
+pub fn unframed_json(message: &[u8]) -> &[u8] {
+    message.strip_prefix(&[0]).and_then(|_| Unframed::json(()).body(message)).unwrap_or(message)
+}
+
 impl<D: Decoder> Decoder for Unframed<D> {
     type Record = D::Record;
 

@@ -9,8 +9,8 @@ mod protobuf;
 mod whole;
 
 #[cfg(feature = "json-schema")]
-pub use checked::SchemaChecked;
-pub use framing::Unframed;
+pub use checked::{SchemaChecked, compile_json_schema};
+pub use framing::{Unframed, unframed_json};
 #[cfg(feature = "protobuf")]
 pub use proto_rows::ProtoRows;
 pub use protobuf::Protobuf;

@@ -1,0 +1,133 @@
+//! `flow meta`.
+
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use clap::Subcommand;
+use flow_core::{Error, ErrorKind, Fallible, Result};
+use flow_meta_connector::{
+    Configuration, ConnectorError, ConnectorErrorKind, Filter, MetaConnector, SCRIPT_LANGUAGE, SCRIPT_SCHEMA,
+    ScriptContext, SyncToken,
+};
+use flow_spec::Document;
+use serde::Serialize;
+
+use crate::console::tell;
+
+#[derive(Subcommand)]
+pub(crate) enum Meta {
+    /// Check that the topic can be reached, without reading or changing anything
+    Test {
+        /// The connector's configuration (.yaml or .json)
+        config: PathBuf,
+    },
+    /// Print the next records as objects, one JSON line each
+    Query {
+        /// The connector's configuration (.yaml or .json)
+        config: PathBuf,
+        /// Read only this partition; may be repeated
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(i32).range(0..))]
+        partition: Vec<i32>,
+    },
+    /// The same without commits: each line has an object and the token to go on from, and the last only a token
+    Sync {
+        /// The connector's configuration (.yaml or .json)
+        config: PathBuf,
+        /// Where to go on from [default: the group's offsets]
+        #[arg(long)]
+        token: Option<String>,
+    },
+    /// Run a script, and print what each command did
+    Script {
+        /// The connector's configuration (.yaml or .json)
+        config: PathBuf,
+        /// The script; - for standard input
+        script_file: PathBuf,
+        /// The script's language
+        #[arg(long, value_name = "L", default_value = SCRIPT_LANGUAGE)]
+        language: String,
+    },
+    /// Print the attributes that objects have
+    Schema {
+        /// The connector's configuration (.yaml or .json)
+        config: PathBuf,
+    },
+    /// Print KafkaExecutor.json, the JSON Schema of scripts
+    ScriptSchema,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum MetaError {
+    #[error("cannot read the script {}: {source}", path.display())]
+    Script { path: PathBuf, source: std::io::Error },
+    #[error("{}: {source}", path.display())]
+    Configuration { path: PathBuf, source: ConnectorError },
+}
+
+pub(crate) fn meta(command: &Meta) -> Result<()> {
+    let unwritable = |error| Error::from_boxed(error, ErrorKind::Unavailable);
+    match command {
+        Meta::Test { config } => connector(config)?
+            .test()
+            .map(|()| tell("ok: the topic and its partitions can be reached"))
+            .map_err(failed),
+        Meta::Query { config, partition } => {
+            let (connector, filter) =
+                (connector(config)?, Filter::or(partition.iter().copied().map(Filter::partition)));
+            let filter = Some(&filter).filter(|_| !partition.is_empty());
+            connector
+                .execute_query(connector.object_class(), filter, |object| print_json(&object).map(|()| true))
+                .map_err(failed)
+        }
+        Meta::Sync { config, token } => {
+            let print = |delta: flow_meta_connector::SyncDelta| {
+                print_json(&serde_json::json!({ "token": delta.token.to_string(), "object": delta.object }))
+            };
+            let last = connector(config)?
+                .sync(token.as_deref().map(SyncToken::from).as_ref(), |delta| print(delta).map(|()| true))
+                .map_err(failed)?;
+            print_json(&serde_json::json!({ "token": last.to_string() })).map_err(unwritable)
+        }
+        Meta::Script { config, script_file, language } => {
+            let connector = connector(config)?;
+            let text = if script_file == Path::new("-") {
+                std::io::read_to_string(std::io::stdin())
+            } else {
+                std::fs::read_to_string(script_file)
+            };
+            let text = text
+                .map_err(|source| Error::invalid(MetaError::Script { path: script_file.clone(), source }))?;
+            print_json(
+                &connector.run_script_on_resource(&ScriptContext::new(language, text)).map_err(failed)?,
+            )
+            .map_err(unwritable)
+        }
+        Meta::Schema { config } => print_json(&connector(config)?.schema()).map_err(unwritable),
+        Meta::ScriptSchema => crate::console::print(SCRIPT_SCHEMA.trim_end()),
+    }
+}
+
+fn connector(path: &Path) -> Result<MetaConnector> {
+    let configuration =
+        Document::load(path)?.read::<Configuration>()?.relative_to(path.parent().unwrap_or(Path::new("")));
+    MetaConnector::new(configuration)
+        .map_err(|source| Error::invalid(MetaError::Configuration { path: path.to_owned(), source }))
+}
+
+fn failed(error: ConnectorError) -> Error {
+    Error::new(
+        if error.kind() == ConnectorErrorKind::Configuration {
+            ErrorKind::Invalid
+        } else {
+            ErrorKind::Unavailable
+        },
+        error,
+    )
+}
+
+/// The line has left the process by the time this returns, and so before its offset is committed.
+fn print_json(value: &impl Serialize) -> Fallible {
+    let mut out = BufWriter::new(std::io::stdout().lock());
+    serde_json::to_writer(&mut out, value).map_err(std::io::Error::from)?;
+    Ok(writeln!(out).and_then(|()| out.flush())?)
+}

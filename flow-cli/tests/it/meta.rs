@@ -1,0 +1,98 @@
+//! `flow meta`.
+
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use flow_core::Fallible;
+use flow_testkit::{KafkaBroker, Process, Scratch, Topic, TopicRecord, assert_mentions};
+use serde_json::{Value as Json, json};
+
+use crate::job::flow;
+
+fn configured(topic: &Topic, more: &str) -> Fallible<Scratch> {
+    let folder = Scratch::new()?;
+    folder.write("etc/user.json", r#"{"required": ["id"]}"#)?;
+    let kafka = format!(
+        "bootstrapServers: {}\nconsumerNameOfTopic: {}\nconsumerGroupId: cli",
+        topic.brokers(),
+        topic.name()
+    );
+    folder.write(
+        "etc/meta.yaml",
+        format!("{kafka}\nmessageSchema: user.json\nuniqueAttribute: id\npollTimeoutMs: 30000\n{more}"),
+    )?;
+    Ok(folder)
+}
+
+fn lines(folder: &Scratch, arguments: &str) -> Fallible<Vec<Json>> {
+    Process::run(&mut flow(folder, arguments))?
+        .assert(0, &[])
+        .stdout
+        .lines()
+        .map(|line| Ok(serde_json::from_str(line)?))
+        .collect()
+}
+
+#[test]
+fn the_commands_print_json_and_exit_by_the_kind_of_error() -> Fallible {
+    let topic = KafkaBroker::shared()?.topic(2, &[])?;
+    topic.write(
+        [(0, r#"{"id": "a", "v": "1.10"}"#), (1, r#"{"id": "b", "v": "1.9"}"#)]
+            .map(|(partition, value)| TopicRecord::new(partition, value)),
+    )?;
+    let folder =
+        configured(&topic, "consumerPartitionOfTopic: 0-1\nversionRules: [{ field: v, min: 1.10 }]")?;
+    let run = |arguments| Process::run(&mut flow(&folder, arguments));
+    run("meta test etc/meta.yaml")?.assert(0, &["ok"]);
+    assert_eq!(
+        lines(&folder, "meta query etc/meta.yaml --partition 1")?[0]["attributes"]["meta.errorCode"],
+        json!(["VERSION"])
+    );
+    folder.write(
+        "ack.json",
+        r#"{"commands": [{"command": "SEEK", "partition": 1, "offset": 1}, {"command": "COMMIT"}]}"#,
+    )?;
+    assert_eq!(
+        lines(&folder, "meta script etc/meta.yaml ack.json")?[0][1],
+        json!({ "command": "COMMIT", "offsets": { "1": 1 } })
+    );
+    let synced = lines(&folder, "meta sync etc/meta.yaml")?;
+    assert_eq!(
+        (&synced[0]["object"]["uid"], &synced[1]),
+        (&json!("a"), &json!({ "token": format!("1:{}:0=1,1=1", topic.name()) }))
+    );
+    assert_eq!(lines(&folder, "meta schema etc/meta.yaml")?[0]["objectClass"], "__ACCOUNT__");
+    assert_mentions(run("meta script-schema")?.stdout, &["SEND_VERIFICATION_RESULT"]);
+
+    run("meta script etc/meta.yaml ack.json --language groovy")?
+        .assert(1, &["Script language not supported"]);
+    run("meta script etc/meta.yaml etc/user.json")?.assert(2, &["KafkaExecutor.json"]);
+    folder.append("etc/meta.yaml", "\nautoComit: true")?;
+    run("meta test etc/meta.yaml")?.assert(2, &["meta.yaml:9", "did you mean `autoCommit`?"]);
+    Ok(())
+}
+
+#[test]
+fn a_process_killed_at_the_third_of_five_records_gets_it_again() -> Fallible {
+    let topic = KafkaBroker::shared()?.topic(1, &[])?;
+    // The third is more than a pipe holds, so the process is stuck in its handler there.
+    topic.write((1..=5).map(|id| {
+        TopicRecord::new(
+            0,
+            json!({ "id": id, "padding": "x".repeat(if id == 3 { 500_000 } else { 0 }) }).to_string(),
+        )
+    }))?;
+    let folder = configured(&topic, "autoCommit: true")?;
+    let mut child = flow(&folder, "meta query etc/meta.yaml").stdout(Stdio::piped()).spawn()?;
+    let mut output = BufReader::new(child.stdout.take().ok_or("it has no output")?);
+    output
+        .skip_until(b'\n')
+        .and_then(|_| output.skip_until(b'\n'))
+        .and_then(|_| output.fill_buf().map(drop))?;
+    child.kill().and_then(|()| child.wait())?;
+    let uids: Vec<_> =
+        lines(&folder, "meta query etc/meta.yaml")?.iter().map(|object| object["uid"].clone()).collect();
+    assert!(uids.ends_with(&["3", "4", "5"].map(Json::from)), "{uids:?}");
+    assert_eq!(topic.committed_by("cli", 0)?, Some(5));
+    Ok(())
+}

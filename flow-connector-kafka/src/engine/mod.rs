@@ -1,0 +1,9 @@
+//! Plain clients for Flow's other crates, so that nothing else has to know librdkafka. It may change in any release.
+
+mod messenger;
+mod reader;
+
+pub use messenger::{Delivery, Messenger};
+pub use reader::{Offsets, Polled, TopicReader};
+
+pub use crate::error::{Trouble, trouble_of};

@@ -1,0 +1,122 @@
+//! What a client asks the cluster: a topic's partitions and their offsets.
+
+use std::time::Duration;
+
+use flow_core::Result;
+use rdkafka::client::Client;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
+use rdkafka::{ClientContext, Offset, TopicPartitionList};
+
+use crate::Cluster;
+use crate::engine::Offsets;
+use crate::error::{KafkaFault, Trouble};
+use crate::events::Events;
+
+const PAUSE: Duration = Duration::from_millis(50);
+
+impl Cluster {
+    /// The partitions of `topic`. `poll` lets the client deliver one of the events that explain a failure.
+    pub(crate) fn partitions_of(
+        &self,
+        client: &Client<impl ClientContext + AsRef<Events>>,
+        topic: &str,
+        poll: impl Fn(),
+    ) -> Result<Vec<i32>> {
+        if !(1..=249).contains(&topic.len())
+            || !topic.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
+        {
+            return Err(KafkaFault::TopicName { name: topic.to_owned() }.into());
+        }
+        let metadata = client.fetch_metadata(Some(topic), self.patience).map_err(|error| {
+            (0..100).for_each(|_| poll());
+            self.failure("reach Kafka", client, &error)
+        })?;
+        (**client.context()).as_ref().note_contact();
+        let refuse = |code: RDKafkaErrorCode| {
+            KafkaFault::Topic { topic: topic.to_owned(), brokers: self.brokers.clone(), code }.into()
+        };
+        match metadata.topics().first().map(|found| (found.error(), found.partitions())) {
+            Some((Some(code), _)) => Err(refuse(code.into())),
+            Some((None, partitions)) if !partitions.is_empty() => {
+                Ok(partitions.iter().map(|partition| partition.id()).collect())
+            }
+            _ => Err(refuse(RDKafkaErrorCode::UnknownTopicOrPartition)),
+        }
+    }
+
+    /// `which` is the beginning, the end, the group's, or a time. Partitions that have no such offset are left out.
+    pub(crate) fn offsets(
+        &self,
+        consumer: &BaseConsumer<Events>,
+        topic: &str,
+        partitions: &[i32],
+        which: Offset,
+    ) -> Result<Offsets> {
+        let ask = || -> KafkaResult<Offsets> {
+            let (mut list, mut offsets) = (TopicPartitionList::new(), Offsets::new());
+            partitions
+                .iter()
+                .try_for_each(|&partition| list.add_partition_offset(topic, partition, which))?;
+            let answer = match which {
+                _ if partitions.is_empty() => list,
+                Offset::Stored => {
+                    self.until_settled(|| consumer.committed_offsets(list.clone(), self.patience))?
+                }
+                _ => self.until_settled(|| consumer.offsets_for_times(list.clone(), self.patience))?,
+            };
+            for one in answer.elements() {
+                match (one.error().map(|()| one.offset())?, which) {
+                    (Offset::Offset(offset), _) => drop(offsets.insert(one.partition(), offset)),
+                    (_, Offset::Beginning | Offset::End) => {
+                        return Err(KafkaError::OffsetFetch(RDKafkaErrorCode::OffsetNotAvailable));
+                    }
+                    _ => {}
+                }
+            }
+            Ok(offsets)
+        };
+        ask().map_err(|error| self.failure("look up offsets", consumer.client(), &error))
+    }
+
+    /// Asks again while a coordinator or a leader is being found, as after a restart, or for the first group ever.
+    pub(crate) fn until_settled<T>(&self, ask: impl Fn() -> KafkaResult<T>) -> KafkaResult<T> {
+        use RDKafkaErrorCode::*;
+        let is_unsettled = |error: &KafkaError| {
+            matches!(
+                error.rdkafka_error_code(),
+                Some(
+                    NotCoordinator
+                        | CoordinatorNotAvailable
+                        | CoordinatorLoadInProgress
+                        | NotLeaderForPartition
+                        | LeaderNotAvailable
+                )
+            )
+        };
+        for _ in 0..self.patience.as_millis() / PAUSE.as_millis() {
+            match ask() {
+                Err(error) if is_unsettled(&error) => std::thread::sleep(PAUSE),
+                answer => return answer,
+            }
+        }
+        ask()
+    }
+
+    /// Where the client's events say more than `error`, it goes by those.
+    pub(crate) fn failure(
+        &self,
+        action: &'static str,
+        client: &Client<impl ClientContext + AsRef<Events>>,
+        error: &KafkaError,
+    ) -> flow_core::Error {
+        let (trouble, reason) = (**client.context()).as_ref().explain(error);
+        let advice = match trouble {
+            Trouble::Connection | Trouble::Timeout => "check the address and the TLS settings",
+            Trouble::Credentials => "check the login",
+            Trouble::Permission => "check the ACLs",
+            Trouble::Configuration | Trouble::Other => "see the broker's log",
+        };
+        KafkaFault::Request { action, brokers: self.brokers.clone(), reason, trouble, advice }.into()
+    }
+}

@@ -1,0 +1,107 @@
+//! Errors, sorted as ConnId sorts its exceptions.
+
+use flow_connector_kafka::engine::{Trouble, trouble_of};
+use flow_core::BoxError;
+
+use crate::{CommandResult, Violation};
+
+/// What to do about a [`ConnectorError`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ConnectorErrorKind {
+    /// The configuration, a script or a token is wrong, or names a topic or a partition that does not exist.
+    Configuration,
+    /// No broker could be reached.
+    ConnectionFailed,
+    /// Kafka refused a request for another reason.
+    Io,
+    /// Kafka did not answer within `requestTimeoutMs`.
+    Timeout,
+    /// The login was refused.
+    Credentials,
+    /// An ACL is missing.
+    Permission,
+    /// The connector has no such script language or object class.
+    Unsupported,
+    /// The caller's handler failed.
+    Handler,
+}
+
+/// Why an operation failed.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct ConnectorError(Box<Fault>);
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Fault {
+    #[error("`{key}` {problem}")]
+    Setting { key: &'static str, problem: String },
+    #[error("{what} does not meet {schema}: {}", Violation::list(violations))]
+    Unmet { what: String, schema: &'static str, violations: Vec<Violation> },
+    #[error("the script cannot be read: {reason}")]
+    ScriptSyntax { reason: serde_json::Error },
+    #[error("command {number} cannot be run, so none was: {problem}")]
+    Unrunnable { number: usize, problem: String },
+    #[error(
+        "partition {partition} is not among those of topic `{topic}` that the connector may read, which are {known:?}"
+    )]
+    NoPartition { topic: String, partition: i64, known: Vec<i32> },
+    #[error("{token:.80?} is not a sync token of topic `{topic}`; pass one that `sync` gave, or none")]
+    Token { token: String, topic: String },
+    #[error("Script language not supported: {language:.80?}; use {}", crate::SCRIPT_LANGUAGE)]
+    Language { language: String },
+    #[error("the connector serves the object class `{served}`, not `{wanted}`")]
+    ObjectClass { served: String, wanted: String },
+    #[error("the handler failed at {place}, which will come again: {source}")]
+    Handler { place: String, source: BoxError },
+    #[error("command {} ({command}) failed: {cause}; done before it: {}", done.len() + 1, serde_json::json!(done))]
+    Command { command: &'static str, done: Vec<CommandResult>, cause: ConnectorError },
+    #[error(transparent)]
+    Kafka(flow_core::Error),
+}
+
+impl ConnectorError {
+    /// What to do about it.
+    pub fn kind(&self) -> ConnectorErrorKind {
+        match &*self.0 {
+            Fault::Setting { .. }
+            | Fault::Unmet { .. }
+            | Fault::ScriptSyntax { .. }
+            | Fault::Unrunnable { .. }
+            | Fault::NoPartition { .. }
+            | Fault::Token { .. } => ConnectorErrorKind::Configuration,
+            Fault::Language { .. } | Fault::ObjectClass { .. } => ConnectorErrorKind::Unsupported,
+            Fault::Handler { .. } => ConnectorErrorKind::Handler,
+            Fault::Command { cause, .. } => cause.kind(),
+            Fault::Kafka(error) => match trouble_of(error) {
+                Trouble::Configuration => ConnectorErrorKind::Configuration,
+                Trouble::Connection => ConnectorErrorKind::ConnectionFailed,
+                Trouble::Credentials => ConnectorErrorKind::Credentials,
+                Trouble::Permission => ConnectorErrorKind::Permission,
+                Trouble::Timeout => ConnectorErrorKind::Timeout,
+                Trouble::Other => ConnectorErrorKind::Io,
+            },
+        }
+    }
+
+    /// For a script that failed midway, the results of the commands that had taken effect.
+    pub fn commands_done(&self) -> &[CommandResult] {
+        if let Fault::Command { done, .. } = &*self.0 { done } else { &[] }
+    }
+
+    pub(crate) fn setting(key: &'static str, problem: impl ToString) -> Self {
+        Fault::Setting { key, problem: problem.to_string() }.into()
+    }
+}
+
+impl From<Fault> for ConnectorError {
+    fn from(fault: Fault) -> Self {
+        Self(Box::new(fault))
+    }
+}
+
+impl From<flow_core::Error> for ConnectorError {
+    fn from(error: flow_core::Error) -> Self {
+        Fault::Kafka(error).into()
+    }
+}

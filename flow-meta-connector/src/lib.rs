@@ -1,0 +1,42 @@
+//! Serves an identity manager from Kafka, with the operations of the ConnId framework: test, search, sync, schema
+//! and script. `docs/meta-connector.md` is the manual.
+//!
+//! ```no_run
+//! use flow_meta_connector::{Configuration, MetaConnector, ObjectClass};
+//!
+//! let schema = serde_json::json!({ "type": "object", "required": ["id"] });
+//! let configuration = Configuration::new("localhost:9092", "identities", "idm", schema, "id").auto_commit(true);
+//! let connector = MetaConnector::new(configuration)?;
+//! connector.execute_query(&ObjectClass::account(), None, |object| {
+//!     println!("{} is valid: {}", object.uid(), object.is_valid());
+//!     Ok(true)
+//! })?;
+//! # Ok::<(), flow_meta_connector::ConnectorError>(())
+//! ```
+
+mod configuration;
+mod connector;
+mod error;
+mod filter;
+mod object;
+mod outbox;
+mod partitions;
+mod reading;
+mod schema;
+mod script;
+mod step;
+mod token;
+mod validation;
+
+pub use configuration::Configuration;
+pub use connector::MetaConnector;
+pub use error::{ConnectorError, ConnectorErrorKind};
+pub use filter::Filter;
+pub use object::{ConnectorObject, ObjectClass};
+pub use schema::{AttributeInfo, AttributeType, ObjectClassInfo};
+pub use script::{CommandResult, SCRIPT_LANGUAGE, SCRIPT_SCHEMA, ScriptContext};
+pub use step::ValidateIdentities;
+pub use token::{SyncDelta, SyncToken};
+pub use validation::{ErrorCode, Identity, Rejection, Rules, Validator, VersionRule, Violation};
+
+type Result<T, E = ConnectorError> = std::result::Result<T, E>;
