@@ -41,6 +41,10 @@ impl<T: Record> Sink<T> for BatchingSink<T> {
         let sink = Self { flush: self.flush.clone(), ..*self };
         Ok(Box::new(Batcher { sink, batch: Vec::new(), due: None }))
     }
+
+    fn for_slot(&self, _: flow_core::Slot) -> Option<Self> {
+        Some(Self { flush: self.flush.clone(), ..*self })
+    }
 }
 
 struct Batcher<T> {

@@ -36,6 +36,8 @@ pub enum Event {
         sink: String,
         done: bool,
     },
+    /// Something waits for the next checkpoint.
+    CheckpointWanted,
     InputEnded,
     StopRequested,
 }
@@ -108,6 +110,7 @@ pub struct Coordinator {
     durable: u64,
     failures: u32,
     ending: Option<Status>,
+    is_hurried: bool,
     /// Whether a last barrier has gone out. From then on the job cannot come to a different end.
     frozen: bool,
     /// In order of checkpoint. Work stays here until it is committed, whatever becomes of its checkpoint.
@@ -130,6 +133,7 @@ impl Coordinator {
             durable: resumed,
             failures: 0,
             ending: None,
+            is_hurried: false,
             frozen: false,
             pending: Vec::new(),
             sinks: BTreeMap::new(),
@@ -143,6 +147,7 @@ impl Coordinator {
             Event::Acknowledged { checkpoint, task, work } => self.acknowledge(checkpoint, task, work),
             Event::Stored { durable } => self.stored(durable, now, &mut actions),
             Event::Committed { sink, done } => self.committed(&sink, done, now, &mut actions),
+            Event::CheckpointWanted => self.is_hurried = true,
             Event::InputEnded => self.end(Status::Finished, now),
             Event::StopRequested => self.end(self.ending.unwrap_or(Status::Stopped), now),
         }
@@ -200,9 +205,9 @@ impl Coordinator {
 
     fn advance(&mut self, now: Timestamp, actions: &mut Vec<Action>) {
         if let Phase::Waiting { until } = self.phase
-            && until <= now
+            && (until <= now || (self.is_hurried && self.failures == 0))
         {
-            self.current += 1;
+            (self.current, self.is_hurried) = (self.current + 1, false);
             self.frozen = self.ending.is_some();
             let status = self.ending.unwrap_or(Status::Running);
             self.phase = Phase::Collecting { silent: self.tasks.clone(), started: now, status };

@@ -31,6 +31,10 @@ pub(crate) enum CheckpointError {
     TimedOut { checkpoint: u64, limit: Span },
     #[error("{location} holds no checkpoint")]
     Empty { location: String },
+    #[error(
+        "{location} holds a job with slots, which has no savepoints, since its slots take checkpoints at different moments"
+    )]
+    Shared { location: String },
     #[error("{location} is not empty; give a savepoint a new place")]
     Occupied { location: String },
 }
@@ -39,7 +43,7 @@ impl From<CheckpointError> for Error {
     fn from(error: CheckpointError) -> Self {
         use CheckpointError::*;
         let kind = match error {
-            Location { .. } | Empty { .. } | Occupied { .. } => ErrorKind::Invalid,
+            Location { .. } | Empty { .. } | Shared { .. } | Occupied { .. } => ErrorKind::Invalid,
             Storage { .. } | Local { .. } | Contended { .. } | TimedOut { .. } => ErrorKind::Unavailable,
             Damaged { .. } | Newer { .. } => ErrorKind::Damaged,
             Replaced { .. } => ErrorKind::Replaced,

@@ -12,6 +12,7 @@ use flow_core::{Error, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::copies::LocalCopies;
 use crate::error::CheckpointError;
 use crate::executor::{Executor, blocking};
 use crate::manifest::{DataFile, Manifest, Piece};
@@ -26,18 +27,25 @@ pub(crate) struct Uploader {
     executor: Arc<dyn Executor>,
     prefix: String,
     uploads: u64,
+    copies: Option<LocalCopies>,
     /// By step and name: the immutable files of the latest manifest, and of failed attempts since.
     stored: HashMap<(String, String), DataFile>,
     pub(crate) bytes_uploaded: u64,
 }
 
 impl Uploader {
-    pub(crate) fn new(storage: Arc<dyn Storage>, executor: Arc<dyn Executor>, prefix: String) -> Self {
-        Self { storage, executor, prefix, uploads: 0, stored: HashMap::new(), bytes_uploaded: 0 }
+    pub(crate) fn new(
+        storage: Arc<dyn Storage>,
+        executor: Arc<dyn Executor>,
+        prefix: String,
+        copies: Option<LocalCopies>,
+    ) -> Self {
+        Self { storage, executor, prefix, uploads: 0, copies, stored: HashMap::new(), bytes_uploaded: 0 }
     }
 
     /// Call this before any clean-up, which may remove all that `manifest` does not hold.
     pub(crate) fn keep_only(&mut self, manifest: &Manifest) {
+        self.copies.iter().for_each(|copies| copies.keep_only(manifest));
         let files =
             manifest.pieces.iter().flat_map(|piece| piece.files.iter().map(move |file| (piece, file)));
         let attachments =
@@ -51,6 +59,13 @@ impl Uploader {
     }
 
     pub(crate) async fn upload(&mut self, step: &str, file: SnapshotFile) -> Result<DataFile> {
+        let content = file.content.clone();
+        let stored = self.upload_if_new(step, file).await?;
+        self.copies.iter().for_each(|copies| copies.keep(&stored, &content));
+        Ok(stored)
+    }
+
+    async fn upload_if_new(&mut self, step: &str, file: SnapshotFile) -> Result<DataFile> {
         let key = (step.to_owned(), file.name.clone());
         if let Some(stored) = self.stored.get(&key) {
             return Ok(stored.clone());
@@ -87,7 +102,7 @@ impl Uploader {
     }
 }
 
-fn read_part(content: &FileContent, part: u64) -> Result<Vec<u8>> {
+pub(crate) fn read_part(content: &FileContent, part: u64) -> Result<Vec<u8>> {
     match content {
         FileContent::Bytes(bytes) => {
             Ok(bytes.chunks(PART as usize).nth(part as usize).unwrap_or_default().to_vec())
@@ -135,6 +150,7 @@ pub async fn download(
     executor: &dyn Executor,
     piece: &Piece,
     folder: Option<Folder>,
+    copies: Option<&LocalCopies>,
 ) -> Result<Snapshot> {
     let mut files = Vec::new();
     for file in &piece.files {
@@ -143,8 +159,16 @@ pub async fn download(
         let content = if let Some(folder) = &folder {
             // Only the last part of the name is used, so that a manifest cannot point outside the folder.
             let path = (**folder).as_ref().join(Path::new(&file.name).file_name().unwrap_or_default());
-            File::create(&path).map_err(local(&path))?;
-            while let Some(bytes) = parts.try_next().await? {
+            let (copies, wanted, target) = (copies.cloned(), file.clone(), path.clone());
+            let is_linked =
+                blocking(executor, move || Ok(copies.is_some_and(|copies| copies.link(&wanted, &target))))
+                    .await?;
+            if is_linked {
+                tracing::debug!(bytes = file.size, "reusing the local copy of {}", file.name);
+            } else {
+                File::create(&path).map_err(local(&path))?;
+            }
+            while !is_linked && let Some(bytes) = parts.try_next().await? {
                 let path = path.clone();
                 let append = move || {
                     OpenOptions::new()

@@ -8,6 +8,8 @@ mod batching;
 mod chain;
 #[doc(hidden)]
 mod coordinator;
+#[doc(hidden)]
+mod copies;
 mod error;
 #[doc(hidden)]
 mod executor;
@@ -32,10 +34,11 @@ pub use storage::Location;
 pub mod engine {
     pub use crate::chain::{Chain, Writer, check_claim, newest};
     pub use crate::coordinator::{Action, Coordinator, Event, Policy};
+    pub use crate::copies::LocalCopies;
     pub use crate::executor::{Executor, blocking};
     pub use crate::files::download;
-    pub use crate::manifest::{DataFile, Manifest, Piece, Status, Work};
+    pub use crate::manifest::{DataFile, Manifest, Piece, Sharing, Status, Work};
     pub use crate::savepoint::import_savepoint;
     pub use crate::session::{Attached, Committer, Participants, PendingPiece, Report, Session, Settled};
-    pub use crate::storage::{MemoryStorage, Storage};
+    pub use crate::storage::{MemoryStorage, Storage, slot_storage};
 }

@@ -37,6 +37,23 @@ pub struct Manifest {
     /// Names the savepoint that the job started from, if any.
     #[prost(string, tag = "11")]
     pub started_from: String,
+    /// Makes it the definition of a job with slots, whose checkpoints are in a folder for each.
+    #[prost(message, optional, tag = "12")]
+    pub sharing: Option<Sharing>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Sharing {
+    #[prost(uint32, tag = "1")]
+    pub slots: u32,
+    #[prost(uint32, tag = "2")]
+    pub revision: u32,
+    /// A hash of the pipeline.
+    #[prost(fixed64, tag = "3")]
+    pub fingerprint: u64,
+    /// By its id, the step that each shuffle leads to.
+    #[prost(btree_map = "fixed64, string", tag = "4")]
+    pub shuffles: std::collections::BTreeMap<u64, String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, prost::Enumeration)]

@@ -65,7 +65,11 @@ pub async fn import_savepoint(
 }
 
 async fn newest_checkpoint(storage: &dyn Storage) -> Result<(u64, Manifest)> {
-    let newest = chain::newest(storage).await?.filter(|(_, manifest)| manifest.checkpoint > 0);
+    let newest = chain::newest(storage).await?;
+    if newest.as_ref().is_some_and(|(_, manifest)| manifest.sharing.is_some()) {
+        return Err(CheckpointError::Shared { location: storage.name_of("") }.into());
+    }
+    let newest = newest.filter(|(_, manifest)| manifest.checkpoint > 0);
     Ok(newest.ok_or_else(|| CheckpointError::Empty { location: storage.name_of("") })?)
 }
 

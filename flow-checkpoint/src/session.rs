@@ -12,6 +12,7 @@ use futures::{FutureExt, Stream, StreamExt};
 
 use crate::chain::Chain;
 use crate::coordinator::{Action, Coordinator, Event, Policy};
+use crate::copies::LocalCopies;
 use crate::error::CheckpointError;
 use crate::executor::{Executor, blocking};
 use crate::files::{Uploader, download_attachment};
@@ -60,6 +61,7 @@ fn id_of(work: &Work) -> (String, u64, u32, Vec<u8>) {
 /// What the job tells the coordinator.
 pub enum Report {
     Acknowledged { checkpoint: u64, task: usize, piece: Option<PendingPiece>, work: Vec<Attached> },
+    CheckpointWanted,
     InputEnded,
     StopRequested,
     Failed(Error),
@@ -98,9 +100,10 @@ impl Session {
         sinks: BTreeMap<String, Arc<dyn Committer>>,
         policy: Policy,
         keep: usize,
+        copies: Option<LocalCopies>,
     ) -> Self {
         let mut uploader =
-            Uploader::new(chain.storage.clone(), executor.clone(), chain.writer().data_prefix());
+            Uploader::new(chain.storage.clone(), executor.clone(), chain.writer().data_prefix(), copies);
         uploader.keep_only(chain.latest());
         let resumed = chain.latest().checkpoint;
         let writing = Arc::new(Mutex::new(Writing { chain, uploader, cleaned_at: Timestamp::MIN }));
@@ -125,7 +128,7 @@ impl Session {
         }
         let (storage, claim) = (writing.chain.storage.clone(), writing.chain.latest().claim());
         blocking(&*self.executor, move || {
-            storage.sweep(claim);
+            storage.sweep("", claim);
             Ok(())
         })
         .await
@@ -163,6 +166,7 @@ impl Session {
                         work: work.into_iter().map(|(work, _)| work).collect(),
                     }
                 }
+                Either::Left(Some(Report::CheckpointWanted)) => Event::CheckpointWanted,
                 Either::Left(Some(Report::InputEnded)) => Event::InputEnded,
                 Either::Left(Some(Report::StopRequested)) => Event::StopRequested,
                 Either::Left(Some(Report::Failed(error))) | Either::Right(Err(Fatal(error))) => {

@@ -86,6 +86,12 @@ pub(crate) struct Run {
     /// Start from a savepoint, and after that resume as usual
     #[arg(long, value_name = "URL")]
     pub(crate) from_savepoint: Option<String>,
+    /// Share the job, in so many parts of one thread each, with every process that runs this command; needs Kafka
+    #[arg(long, value_name = "P", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub(crate) slots: Option<u16>,
+    /// With --slots: raise it to replace the pipeline on all processes
+    #[arg(long, value_name = "N", default_value_t = 1, requires = "slots")]
+    pub(crate) revision: u32,
     /// Lose what is stored for a step, or for one of its states, if it has changed or is gone
     #[arg(long, value_name = "STEP[/STATE]")]
     pub(crate) drop_state: Vec<String>,

@@ -19,7 +19,11 @@ pub(crate) fn run(arguments: &Run, registry: &Registry) -> Result<()> {
         Some(url) => Location::parse(url)?,
         None => Location::folder(arguments.document.with_file_name(".flow").join(&name)),
     };
-    let job = pipeline.start(options(arguments, checkpoints.clone())?)?;
+    let options = options(arguments, checkpoints.clone())?;
+    let job = pipeline.start(match arguments.slots {
+        Some(slots) => options.slots(slots).revision(arguments.revision).fingerprint(fingerprint(&document)?),
+        None => options,
+    })?;
     let stopper = job.stopper();
     std::thread::spawn(move || {
         let mut signals = signals.forever();
@@ -33,6 +37,30 @@ pub(crate) fn run(arguments: &Run, registry: &Registry) -> Result<()> {
     });
     report(&name, &checkpoints, &job.wait()?);
     Ok(())
+}
+
+/// The document without what may differ between machines, or be changed in an emergency, and so without secrets.
+fn fingerprint(document: &Document) -> Result<String> {
+    let mut tree: serde_json::Value = document.read()?;
+    let steps =
+        ["sources", "sinks"].map(|kind| tree.get_mut(kind).map(serde_json::Value::take).unwrap_or_default());
+    let steps = steps.map(|mut steps| {
+        for step in steps
+            .as_object_mut()
+            .into_iter()
+            .flat_map(|all| all.values_mut())
+            .filter_map(|step| step.as_object_mut())
+        {
+            step.remove("max_rate");
+            for options in step.values_mut().filter_map(|options| options.as_object_mut()) {
+                options.retain(|key, _| {
+                    !["brokers", "properties", "missing_marker", "refused"].contains(&key.as_str())
+                });
+            }
+        }
+        steps
+    });
+    Ok(serde_json::json!([tree["computations"], steps]).to_string())
 }
 
 fn options(arguments: &Run, checkpoints: Location) -> Result<RunOptions> {
@@ -77,6 +105,13 @@ fn report(name: &str, checkpoints: &Location, summary: &Summary) {
         .written()
         .into_iter()
         .for_each(|(sink, rows)| tell(format_args!("  wrote {} to `{sink}`", counted(rows, "row"))));
+    if summary.rebalances() > 0 {
+        tell(format_args!(
+            "  started {} in {}",
+            counted(summary.slots_started(), "slot"),
+            counted(summary.rebalances(), "rebalance")
+        ));
+    }
     let mishaps = [
         (summary.late(), "late row", "late"),
         (summary.bad(), "bad row", "errors"),

@@ -26,6 +26,10 @@ impl<T: Record + Serialize> Sink<T> for StdoutSink {
     fn writer(&self, _: &SinkContext) -> Fallible<Box<dyn SinkWriter<T>>> {
         Ok(Box::new(Printer(self.clone())))
     }
+
+    fn for_slot(&self, _: flow_core::Slot) -> Option<Self> {
+        Some(self.clone())
+    }
 }
 
 struct Printer(StdoutSink);

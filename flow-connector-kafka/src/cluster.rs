@@ -100,6 +100,8 @@ impl Cluster {
             ("allow.auto.create.topics", "false"),
             ("socket.keepalive.enable", "true"),
             ("reconnect.backoff.max.ms", "2000"),
+            // Starting over from the first addresses reconnects with no pause, and can leave a transaction stuck.
+            ("metadata.recovery.strategy", "none"),
         ];
         let own = self.properties.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         let mut config = ClientConfig::new();

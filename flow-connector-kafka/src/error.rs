@@ -42,6 +42,15 @@ pub(crate) enum KafkaFault {
          restore the newer checkpoints"
     )]
     MarkerAhead { group: String, marked: u64, resumed: u64 },
+    #[error(
+        "another job named `{job}` has the topic `{topic}`, and other checkpoints. To join it, use its `--checkpoints`; to run both, \
+         rename this one; if it is over, delete its topics"
+    )]
+    Namesake { job: String, topic: String },
+    #[error(
+        "the job's topic `{topic}` is gone, with any rows that were on their way; check `brokers` and the ACLs, or start a new job"
+    )]
+    SharedTopicGone { topic: String },
     #[error("the offset in group `{group}` is not this job's marker; nothing else may commit to that group")]
     ForeignMarker { group: String },
     #[error(
@@ -60,12 +69,16 @@ impl From<KafkaFault> for Error {
     fn from(fault: KafkaFault) -> Self {
         use KafkaFault::*;
         let kind = match fault {
-            Property { .. } | Client { .. } | TopicName { .. } | NoGroup => ErrorKind::Invalid,
+            Property { .. } | Client { .. } | TopicName { .. } | NoGroup | Namesake { .. } => {
+                ErrorKind::Invalid
+            }
             Request { .. } | Topic { .. } => ErrorKind::Unavailable,
             Read { .. } | OffsetsLost { .. } | Truncated { .. } | Refused { .. } => ErrorKind::Input,
-            MarkerMissing { .. } | MarkerAhead { .. } | ForeignMarker { .. } | Unreadable { .. } => {
-                ErrorKind::Damaged
-            }
+            SharedTopicGone { .. }
+            | MarkerMissing { .. }
+            | MarkerAhead { .. }
+            | ForeignMarker { .. }
+            | Unreadable { .. } => ErrorKind::Damaged,
         };
         Self::new(kind, fault)
     }

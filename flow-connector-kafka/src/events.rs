@@ -16,6 +16,8 @@ pub(crate) struct Events {
     secrets: Vec<String>,
     /// Why the brokers are out of reach, until one has answered again.
     trouble: Mutex<Option<(Trouble, String)>>,
+    /// Logs and errors.
+    notices: AtomicU64,
     reports: AtomicU64,
     failed_delivery: Mutex<Option<KafkaError>>,
     last_partition: AtomicI32,
@@ -31,6 +33,7 @@ impl Events {
         Self {
             secrets,
             trouble: Mutex::default(),
+            notices: AtomicU64::new(0),
             reports: AtomicU64::new(0),
             failed_delivery: Mutex::default(),
             last_partition: AtomicI32::new(0),
@@ -47,6 +50,17 @@ impl Events {
             // Its own text ends with the value.
             KafkaError::ClientConfig(_, description, ..) => self.scrub(description),
             other => self.scrub(&other.to_string()),
+        }
+    }
+
+    /// Calls `poll` for as long as it delivers anything. During an outage logs come in floods, and ahead of errors.
+    pub(crate) fn serve(&self, poll: impl Fn()) {
+        for _ in 0..100_000 {
+            let before = self.notices.load(Relaxed) + self.reports();
+            poll();
+            if self.notices.load(Relaxed) + self.reports() == before {
+                return;
+            }
         }
     }
 
@@ -85,10 +99,12 @@ impl Events {
 
 impl ClientContext for Events {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.notices.fetch_add(1, Relaxed);
         tracing::debug!("librdkafka {facility}: {}", self.scrub(message));
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
+        self.notices.fetch_add(1, Relaxed);
         let (reason, code) = (self.scrub(reason), error.rdkafka_error_code());
         let kind @ (Trouble::Connection | Trouble::Credentials) = Trouble::of(code) else {
             return tracing::debug!("librdkafka: {reason}");
@@ -101,12 +117,6 @@ impl ClientContext for Events {
         if trouble.is_none() || code != Some(RDKafkaErrorCode::AllBrokersDown) {
             *trouble = Some((kind, reason));
         }
-    }
-}
-
-impl AsRef<Events> for Events {
-    fn as_ref(&self) -> &Self {
-        self
     }
 }
 

@@ -14,6 +14,7 @@ pub mod engine;
 #[doc(hidden)]
 mod error;
 mod events;
+mod fleet;
 mod questions;
 mod sink;
 mod source;

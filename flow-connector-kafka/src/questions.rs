@@ -6,7 +6,8 @@ use flow_core::Result;
 use rdkafka::client::Client;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
-use rdkafka::{ClientContext, Offset, TopicPartitionList};
+use rdkafka::metadata::Metadata;
+use rdkafka::{Offset, TopicPartitionList};
 
 use crate::Cluster;
 use crate::engine::Offsets;
@@ -19,7 +20,7 @@ impl Cluster {
     /// The partitions of `topic`. `poll` lets the client deliver one of the events that explain a failure.
     pub(crate) fn partitions_of(
         &self,
-        client: &Client<impl ClientContext + AsRef<Events>>,
+        client: &Client<Events>,
         topic: &str,
         poll: impl Fn(),
     ) -> Result<Vec<i32>> {
@@ -28,11 +29,7 @@ impl Cluster {
         {
             return Err(KafkaFault::TopicName { name: topic.to_owned() }.into());
         }
-        let metadata = client.fetch_metadata(Some(topic), self.patience).map_err(|error| {
-            (0..100).for_each(|_| poll());
-            self.failure("reach Kafka", client, &error)
-        })?;
-        (**client.context()).as_ref().note_contact();
+        let metadata = self.metadata(client, Some(topic), poll)?;
         let refuse = |code: RDKafkaErrorCode| {
             KafkaFault::Topic { topic: topic.to_owned(), brokers: self.brokers.clone(), code }.into()
         };
@@ -43,6 +40,19 @@ impl Cluster {
             }
             _ => Err(refuse(RDKafkaErrorCode::UnknownTopicOrPartition)),
         }
+    }
+
+    pub(crate) fn topics(&self, consumer: &BaseConsumer<Events>) -> Result<Vec<String>> {
+        let metadata = self.metadata(consumer.client(), None, || drop(consumer.poll(Duration::ZERO)))?;
+        Ok(metadata.topics().iter().map(|topic| topic.name().to_owned()).collect())
+    }
+
+    fn metadata(&self, client: &Client<Events>, topic: Option<&str>, poll: impl Fn()) -> Result<Metadata> {
+        let answer = client.fetch_metadata(topic, self.patience);
+        client.context().serve(poll);
+        answer
+            .inspect(|_| client.context().note_contact())
+            .map_err(|error| self.failure("reach Kafka", client, &error))
     }
 
     /// `which` is the beginning, the end, the group's, or a time. Partitions that have no such offset are left out.
@@ -107,10 +117,10 @@ impl Cluster {
     pub(crate) fn failure(
         &self,
         action: &'static str,
-        client: &Client<impl ClientContext + AsRef<Events>>,
+        client: &Client<Events>,
         error: &KafkaError,
     ) -> flow_core::Error {
-        let (trouble, reason) = (**client.context()).as_ref().explain(error);
+        let (trouble, reason) = client.context().explain(error);
         let advice = match trouble {
             Trouble::Connection | Trouble::Timeout => "check the address and the TLS settings",
             Trouble::Credentials => "check the login",

@@ -13,6 +13,7 @@ mod key;
 mod message;
 mod row;
 mod sink;
+mod slot;
 mod source;
 mod state;
 mod time;
@@ -27,6 +28,7 @@ pub use key::{Key, KeyType};
 pub use message::{BadRow, Data, Message, Proto, Record};
 pub use row::{Column, FromValue, Row, RowBuilder, RowError, Schema, Type, Value};
 pub use sink::{Attachment, Claim, Prepared, Sink, SinkContext, SinkWriter};
+pub use slot::Slot;
 pub use source::{Fetch, Origin, Partition, Progress, Source, SourceContext};
 pub use state::{
     Aggregate, AggregatingState, EventQueue, ExternalState, ListState, MapState, ReducingState, StateChange,

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{Fallible, Message, Result};
+use crate::{Fallible, Message, Result, Slot};
 
 /// A destination that takes part in checkpoints.
 ///
@@ -49,6 +49,15 @@ pub trait Sink<T>: Send + Sync + 'static {
     /// of this job's work under a **lower** [`SinkContext::claim`]. A higher one is a successor's.
     fn abort_uncovered(&self, _context: &SinkContext) -> Fallible {
         Ok(())
+    }
+
+    /// A sink like this one for `slot`, to which the slot is a job with an id of its own. Give it only if any machine
+    /// can commit its work. Without it, a job with slots is refused.
+    fn for_slot(&self, _slot: Slot) -> Option<Self>
+    where
+        Self: Sized,
+    {
+        None
     }
 }
 

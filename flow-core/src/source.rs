@@ -2,7 +2,7 @@
 
 use std::task::Waker;
 
-use crate::{BadRow, Fallible, Message, Record, Timestamp};
+use crate::{BadRow, Fallible, Message, Record, Slot, Timestamp};
 
 /// A set of partitions, each a sequence of records that can be read again from a position.
 ///
@@ -35,8 +35,9 @@ pub trait Source: Send + Sync + 'static {
         usize::MAX
     }
 
-    /// Called at every start before `partitions`, with the names and positions that the checkpoint has, if any.
-    fn resuming(&self, _positions: &[(&str, &[u8])]) -> Fallible {
+    /// Called at every start before `partitions`, with the names and positions that the checkpoint has; with none if it
+    /// does not know this source.
+    fn resuming(&self, _positions: Option<&[(&str, &[u8])]>) -> Fallible {
         Ok(())
     }
 
@@ -51,6 +52,20 @@ pub trait Source: Send + Sync + 'static {
     /// Something to tell the user when the job ends, such as a column that no row had.
     fn warnings(&self) -> Vec<String> {
         Vec::new()
+    }
+
+    /// A source like this one that lists only the partitions of `slot`; each must belong to exactly one. Give it only
+    /// if any machine can go on from its positions. Without it, a job with slots is refused.
+    fn for_slot(&self, _slot: Slot) -> Option<Self>
+    where
+        Self: Sized,
+    {
+        None
+    }
+
+    #[doc(hidden)]
+    fn fleet(&self) -> Option<std::sync::Arc<dyn crate::engine::Fleet>> {
+        None
     }
 }
 

@@ -6,10 +6,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use flow_checkpoint::engine::Committer;
-use flow_core::engine::Declarations;
-use flow_core::{Error, Fallible, Result, SinkContext};
+use flow_core::engine::{Declarations, Fleet, Frame};
+use flow_core::{Error, Fallible, Result, Sink, SinkContext, Slot};
 
 use crate::job::{Controls, Counters, Restored};
+use crate::link::SinkNode;
+use crate::slots::{SHUFFLE, Seat, SharingError, Shuffle};
 use crate::task::{Board, Directory, Task};
 
 #[derive(Debug, thiserror::Error)]
@@ -49,6 +51,8 @@ pub struct Graph {
     pub(crate) computations: Vec<Arc<dyn ComputationStep>>,
     pub(crate) sinks: BTreeMap<String, Arc<dyn SinkStep>>,
     pub(crate) edges: usize,
+    /// The keyed ones, in order.
+    pub(crate) shuffles: Vec<Shuffle>,
 }
 
 pub(crate) trait SourceStep: Send + Sync {
@@ -57,10 +61,12 @@ pub(crate) trait SourceStep: Send + Sync {
     fn is_bounded(&self) -> bool;
     fn partitions(&self) -> Fallible<Vec<String>>;
     fn start_position(&self, partition: &str) -> Option<Vec<u8>>;
-    fn resuming(&self, positions: &[(&str, &[u8])]) -> Fallible;
+    fn resuming(&self, positions: Option<&[(&str, &[u8])]>) -> Fallible;
     fn check_finished(&self, partition: &str, position: &[u8]) -> Fallible;
     fn checkpointed(&self, positions: &[(&str, &[u8])]);
     fn warnings(&self) -> Vec<String>;
+    fn for_slot(&self, slot: Slot) -> Option<Arc<dyn SourceStep>>;
+    fn fleet(&self) -> Option<Arc<dyn Fleet>>;
     fn task(&self, index: usize, wiring: &mut Wiring<'_>) -> Result<Box<dyn Task>>;
 }
 
@@ -72,7 +78,8 @@ pub(crate) trait ComputationStep: Send + Sync {
     fn task(&self, wiring: &mut Wiring<'_>) -> Result<Box<dyn Task>>;
 }
 
-pub(crate) trait SinkStep: Committer {
+pub(crate) trait SinkStep: Committer + Any {
+    fn for_slot(&self, slot: Slot) -> Option<Arc<dyn SinkStep>>;
     fn open(&self, context: &SinkContext, claim: &flow_core::Claim) -> Fallible;
     fn check_unused(&self) -> Fallible;
     fn abort_uncovered(&self, context: &SinkContext) -> Fallible;
@@ -82,7 +89,10 @@ impl Graph {
     pub(crate) fn validate(&self) -> Result<()> {
         let sources = self.sources.iter().map(|source| source.name());
         let computations = self.computations.iter().map(|step| step.name());
-        let mut names = BTreeSet::new();
+        let mut names = BTreeSet::from([SHUFFLE]);
+        if self.sinks.contains_key(SHUFFLE) {
+            return Err(GraphError::SameName { name: SHUFFLE.to_owned() }.into());
+        }
         for name in sources.chain(computations) {
             if name.is_empty() {
                 return Err(GraphError::NoName.into());
@@ -100,6 +110,33 @@ impl Graph {
             }
         }
         if self.sources.is_empty() { Err(GraphError::NoSource.into()) } else { Ok(()) }
+    }
+
+    /// The same steps, with sources and sinks that serve one slot.
+    pub(crate) fn for_slot(&self, slot: Slot) -> Result<Self> {
+        let immobile = |kind, name: &str| Error::from(SharingError::Immobile { kind }).in_step(name);
+        let sources = self
+            .sources
+            .iter()
+            .map(|source| source.for_slot(slot).ok_or_else(|| immobile("source", source.name())));
+        let sinks = self.sinks.iter().map(|(name, sink)| {
+            Ok((name.clone(), sink.for_slot(slot).ok_or_else(|| immobile("sink", name))?))
+        });
+        Ok(Self {
+            name: self.name.clone(),
+            sources: sources.collect::<Result<_>>()?,
+            computations: self.computations.clone(),
+            sinks: sinks.collect::<Result<_>>()?,
+            edges: self.edges,
+            shuffles: self.shuffles.clone(),
+        })
+    }
+
+    pub(crate) fn with_shuffle_sink(mut self, sink: Arc<dyn Sink<Frame>>) -> Self {
+        if !self.shuffles.is_empty() {
+            self.sinks.insert(SHUFFLE.to_owned(), Arc::new(SinkNode::of_one_run(sink)));
+        }
+        self
     }
 
     /// The sources that `source` should keep pace with: those that feed a step which it feeds too, itself included.
@@ -128,13 +165,22 @@ pub(crate) struct Run {
     pub(crate) resources: flow_state::engine::Resources,
     pub(crate) directories: Vec<Arc<Directory>>,
     pub(crate) board: Arc<Board>,
-    pub(crate) counters: Counters,
+    pub(crate) counters: Arc<Counters>,
+    /// If it is the run of one slot.
+    pub(crate) seat: Option<Arc<Seat>>,
 }
 
 impl Run {
     pub(crate) fn groups_of(&self, worker: usize) -> Range<u16> {
         let first = |worker: usize| (worker * usize::from(self.key_groups)).div_ceil(self.workers) as u16;
         first(worker)..first(worker + 1)
+    }
+
+    /// A worker's place among all of the job's, and how many there are.
+    pub(crate) fn subtask(&self, worker: usize) -> (usize, usize) {
+        self.seat
+            .as_ref()
+            .map_or((worker, self.workers), |seat| (seat.slot.index().into(), seat.slot.count().into()))
     }
 
     pub(crate) fn sink_context(&self, sink: &str, worker: usize) -> SinkContext {

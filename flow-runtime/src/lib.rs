@@ -8,6 +8,7 @@ mod graph;
 mod job;
 mod link;
 mod mark;
+mod slots;
 mod task;
 #[doc(hidden)]
 mod worker;

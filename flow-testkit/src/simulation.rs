@@ -11,7 +11,8 @@ use crate::{PipelineHarness, Random, TestSink, TestSource};
 type Event = (u8, i64, u32);
 
 /// Runs a job of a stateless step, a window and a computation with map state, with three sinks. The seed gives
-/// its input, and then crashes, rescales, old owners, storage errors, lost replies and failed commits. Returns
+/// its input, and then crashes, rescales, old owners, storage errors, lost replies and failed commits; one in four
+/// also shares the job between processes that hand slots over. Returns
 /// how often the job was started, or how its committed output differs from that of a run with no fault.
 pub fn check_seed(seed: u64) -> Fallible<usize> {
     let mut random = Random::new(seed);
@@ -27,6 +28,7 @@ pub fn check_seed(seed: u64) -> Fallible<usize> {
         .workers(1..=4)
         .crashes(random.size(1..=8))
         .old_owners(random.size(0..=3));
+    let faulty = if seed % 4 == 3 { faulty.slots(random.size(1..=4) as u16) } else { faulty };
     let (starts, actual) =
         run(faulty.storage_failures(random.pick(&[0.0, 0.02, 0.1])), random.pick(&[0.0, 0.1, 0.3]))?;
     diff_unordered(expected, actual).map_or(Ok(starts), |difference| Err(difference.into()))

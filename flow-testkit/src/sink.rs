@@ -77,6 +77,10 @@ impl<T: Record> Sink<T> for TestSink<T> {
         if fails { Err("the commit failed, as the test asked".into()) } else { Ok(()) }
     }
 
+    fn for_slot(&self, _: flow_core::Slot) -> Option<Self> {
+        Some(self.clone())
+    }
+
     fn abort_uncovered(&self, context: &SinkContext) -> Fallible {
         self.lock()
             .prepared

@@ -56,6 +56,11 @@ impl<T: Record + Sync> Source for TestSource<T> {
         Ok(Box::new(Reading { records, next, ends: self.ends }))
     }
 
+    fn for_slot(&self, slot: flow_core::Slot) -> Option<Self> {
+        let own = self.partitions.iter().zip(0..).filter(|(_, number)| slot.owns(*number));
+        Some(Self { partitions: own.map(|(records, _)| records.clone()).collect(), ends: self.ends })
+    }
+
     fn is_bounded(&self) -> bool {
         self.ends
     }

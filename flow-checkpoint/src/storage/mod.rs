@@ -3,6 +3,7 @@
 mod memory;
 #[cfg(feature = "folder")]
 mod object;
+mod prefixed;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use bytes::Bytes;
 use flow_core::{Fallible, Result};
 use futures::future::BoxFuture;
 pub use memory::MemoryStorage;
+pub use prefixed::slot_storage;
 
 use crate::error::CheckpointError;
 
@@ -26,8 +28,8 @@ pub trait Storage: Send + Sync {
     /// All paths below `folder`, in no order.
     fn list<'a>(&'a self, folder: &'a str) -> BoxFuture<'a, Fallible<Vec<String>>>;
     fn delete<'a>(&'a self, path: &'a str) -> BoxFuture<'a, Fallible>;
-    /// Removes what interrupted writes under claims below `claim` have left, if `list` hides it.
-    fn sweep(&self, _claim: u64) {}
+    /// Removes what interrupted writes under claims below `claim` have left in `folder`, if `list` hides it.
+    fn sweep(&self, _folder: &str, _claim: u64) {}
 }
 
 pub(crate) fn failed<'a>(

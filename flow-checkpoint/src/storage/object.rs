@@ -100,8 +100,8 @@ impl Storage for Objects {
     }
 
     /// A killed process leaves the file that it was writing as `NAME#N`. What cannot be removed now will be later.
-    fn sweep(&self, claim: u64) {
-        let Some(root) = &self.folder else { return };
+    fn sweep(&self, folder: &str, claim: u64) {
+        let Some(root) = self.folder.as_ref().map(|root| root.join(folder)) else { return };
         let entries =
             |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
         let name = |path: &PathBuf| path.file_name().unwrap_or_default().to_string_lossy().into_owned();

@@ -7,4 +7,5 @@ mod job;
 mod kafka;
 mod meta;
 mod samples;
+mod slots;
 mod upgrades;

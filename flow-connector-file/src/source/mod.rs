@@ -109,8 +109,9 @@ impl<T: Record> Source for FileSource<T> {
         Ok(listed)
     }
 
-    fn resuming(&self, positions: &[(&str, &[u8])]) -> Fallible {
+    fn resuming(&self, positions: Option<&[(&str, &[u8])]>) -> Fallible {
         let files = positions
+            .unwrap_or_default()
             .iter()
             .map(|(name, position)| Ok(((*name).to_owned(), Position::from_bytes(position)?.file)));
         *self.names.lock().unwrap_or_else(PoisonError::into_inner) =

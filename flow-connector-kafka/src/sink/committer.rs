@@ -1,6 +1,8 @@
 //! The second phase of exactly once. Running and replaying are one path: read the marker, and produce what it does
 //! not cover. After any failure the producer is dropped, and the next call starts there again.
 
+use std::sync::Arc;
+
 use flow_core::{Attachment, Claim, Fallible, SinkContext};
 use rdkafka::consumer::{Consumer, ConsumerGroupMetadata};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
@@ -28,7 +30,7 @@ pub(super) struct Committer {
 
 struct Connection {
     sender: Sender,
-    group: ConsumerGroupMetadata,
+    group: Arc<ConsumerGroupMetadata>,
     marker: Option<Marker>,
 }
 
@@ -153,10 +155,7 @@ impl Committer {
         sender.check_topic()?;
         self.claim.check()?;
         self.at("before init")?;
-        sender
-            .producer
-            .init_transactions(self.options.cluster.patience)
-            .map_err(|error| sender.failure("start transactions", &error))?;
+        sender.transact("start transactions", |producer, limit| producer.init_transactions(limit))?;
         self.at("after init")?;
         // That has fenced whoever had the id, which may be our successor. It will take the id back, and we must stop.
         self.claim.check()?;
@@ -180,7 +179,7 @@ impl Committer {
         tracing::debug!(?marker, "read the marker in group `{}`", self.id);
         self.at("after reading the marker")?;
         Ok(Connection {
-            group: reader.group_metadata().ok_or("the marker's reader has no group")?,
+            group: Arc::new(reader.group_metadata().ok_or("the marker's reader has no group")?),
             sender,
             marker,
         })
@@ -209,26 +208,22 @@ impl Committer {
         match produced.and_then(|()| sender.drain()) {
             Err(error) if is_refusal(&error) => {
                 // Readers wait for an open transaction, and this one may be the job's last.
-                drop(sender.producer.abort_transaction(self.options.cluster.patience));
+                drop(
+                    sender
+                        .transact("abort a transaction", |producer, limit| producer.abort_transaction(limit)),
+                );
                 return Ok(Outcome::Refused(error));
             }
             produced => produced.map_err(|error| sender.failure("produce", &error))?,
         }
         self.at("after producing")?;
         let marker = marker_at(records.offset);
-        let marked = marker.to_offsets(&self.job, &self.options.topic).and_then(|offsets| {
-            sender.producer.send_offsets_to_transaction(
-                &offsets,
-                &connection.group,
-                self.options.cluster.patience,
-            )
-        });
-        marked.map_err(|error| sender.failure("write the marker", &error))?;
+        let (offsets, group) = (marker.to_offsets(&self.job, &self.options.topic)?, connection.group.clone());
+        sender.transact("write the marker", move |producer, limit| {
+            producer.send_offsets_to_transaction(&offsets, &group, limit)
+        })?;
         self.at("before the commit")?;
-        sender
-            .producer
-            .commit_transaction(self.options.cluster.patience)
-            .map_err(|error| sender.failure("commit a transaction", &error))?;
+        sender.transact("commit a transaction", |producer, limit| producer.commit_transaction(limit))?;
         self.at("after the commit")?;
         self.connection = Some(Connection { marker: Some(marker), ..connection });
         Ok(Outcome::Committed)

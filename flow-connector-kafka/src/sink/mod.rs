@@ -84,7 +84,7 @@ struct Options {
 #[must_use]
 pub struct KafkaSink<T> {
     options: Options,
-    writer: Box<dyn Fn() -> Write<T> + Send + Sync>,
+    writer: Arc<dyn Fn() -> Write<T> + Send + Sync>,
     /// That of the current run, if it is exactly once.
     committer: Mutex<Option<Committer>>,
 }
@@ -116,7 +116,7 @@ impl<T: Record> KafkaSink<T> {
             transaction_records: 200_000,
             fail_point,
         };
-        Self { options, writer: Box::new(move || Box::new(write.clone())), committer: Mutex::default() }
+        Self { options, writer: Arc::new(move || Box::new(write.clone())), committer: Mutex::default() }
     }
 
     /// Also gives each record the key that `key_of` returns.
@@ -129,7 +129,7 @@ impl<T: Record> KafkaSink<T> {
                 write(record, out)
             })
         };
-        Self { writer: Box::new(writer), ..self }
+        Self { writer: Arc::new(writer), ..self }
     }
 
     /// How often a record may reach the topic.
@@ -182,6 +182,10 @@ impl<T: Record> Sink<T> for KafkaSink<T> {
         }
         *lock(&self.committer) = Some(committer);
         Ok(())
+    }
+
+    fn for_slot(&self, _: flow_core::Slot) -> Option<Self> {
+        Some(Self { options: self.options.clone(), writer: self.writer.clone(), committer: Mutex::default() })
     }
 
     fn abort_uncovered(&self, _: &SinkContext) -> Fallible {

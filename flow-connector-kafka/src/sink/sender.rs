@@ -1,8 +1,9 @@
 //! A producer that knows what it has in flight.
 
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use flow_core::{Error, Result};
+use flow_core::{Error, Fallible, Result};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
@@ -23,7 +24,7 @@ const USUAL: [(&str, &str); 4] = [
 const SHORT_PAUSE: Duration = Duration::from_micros(500);
 
 pub(crate) struct Sender {
-    pub(super) producer: BaseProducer<Events>,
+    pub(super) producer: Arc<BaseProducer<Events>>,
     cluster: Cluster,
     topic: String,
     sent: u64,
@@ -48,7 +49,7 @@ impl Sender {
 
     fn new(cluster: &Cluster, topic: &str, fixed: &[(&str, &str)]) -> Result<Self> {
         Ok(Self {
-            producer: cluster.client(&USUAL, fixed)?,
+            producer: Arc::new(cluster.client(&USUAL, fixed)?),
             cluster: cluster.clone(),
             topic: topic.to_owned(),
             sent: 0,
@@ -64,6 +65,25 @@ impl Sender {
 
     pub(crate) fn failure(&self, action: &'static str, error: &KafkaError) -> Error {
         self.cluster.failure(action, self.producer.client(), error)
+    }
+
+    /// Makes a call of the transactional API. After a broker's restart librdkafka may never return from one, whatever
+    /// its time limit, so it gets a thread that can be left behind. The next producer fences this one.
+    pub(super) fn transact(
+        &self,
+        action: &'static str,
+        call: impl FnOnce(&BaseProducer<Events>, Duration) -> KafkaResult<()> + Send + 'static,
+    ) -> Fallible {
+        let (producer, patience, (done, answer)) =
+            (self.producer.clone(), self.cluster.patience, mpsc::sync_channel(1));
+        std::thread::Builder::new()
+            .name("flow-kafka-call".to_owned())
+            .spawn(move || done.send(call(&producer, patience)))?;
+        let answer = answer
+            .recv_timeout(patience + Duration::from_secs(1))
+            .unwrap_or(Err(KafkaError::Global(RDKafkaErrorCode::OperationTimedOut)));
+        self.producer.context().serve(|| self.producer.poll(Duration::ZERO));
+        Ok(answer.map_err(|error| self.failure(action, &error))?)
     }
 
     pub(crate) fn last_delivery(&self) -> Delivery {
@@ -107,15 +127,13 @@ impl Sender {
     }
 
     pub(super) fn serve_reports(&self) -> KafkaResult<()> {
-        let events = self.producer.context();
-        loop {
-            let before = events.reports();
-            self.producer.poll(Duration::ZERO);
-            if events.reports() == before {
-                return events.failed_delivery().map_or(Ok(()), Err);
-            }
+        let (events, before) = (self.producer.context(), self.producer.context().reports());
+        events.serve(|| self.producer.poll(Duration::ZERO));
+        events.failed_delivery().map_or(Ok(()), Err)?;
+        if events.reports() > before {
             events.note_contact();
         }
+        Ok(())
     }
 
     fn wait_for_a_report(&self) -> KafkaResult<()> {

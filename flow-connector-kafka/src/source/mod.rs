@@ -7,11 +7,13 @@ mod session;
 
 use std::sync::{Arc, Mutex};
 
-use flow_core::{Fallible, Partition, Record, Source, SourceContext, Timestamp};
+use flow_core::engine::Fleet;
+use flow_core::{Fallible, Partition, Record, Slot, Source, SourceContext, Timestamp};
 use flow_format::{Decoder, Json, Unframed};
 use serde::de::DeserializeOwned;
 
 pub use incoming::Incoming;
+use position::Position;
 use session::Session;
 
 use crate::Cluster;
@@ -42,6 +44,7 @@ struct Options {
     group: Option<String>,
     start: Start,
     stops_at_end: bool,
+    slot: Option<Slot>,
 }
 
 /// Reads the committed records of one or more topics. Offsets are kept in checkpoints, and each partition has its
@@ -49,8 +52,8 @@ struct Options {
 #[must_use]
 pub struct KafkaSource<T> {
     options: Options,
-    reader: Box<dyn Fn() -> Read<T> + Send + Sync>,
-    warnings: Box<dyn Fn() -> Vec<String> + Send + Sync>,
+    reader: Arc<dyn Fn() -> Read<T> + Send + Sync>,
+    warnings: Arc<dyn Fn() -> Vec<String> + Send + Sync>,
     /// That of the current run.
     session: Mutex<Option<Arc<Session>>>,
 }
@@ -78,9 +81,10 @@ impl<T: Record> KafkaSource<T> {
                 group: None,
                 start: Start::default(),
                 stops_at_end: false,
+                slot: None,
             },
-            reader: Box::new(move || Box::new(read.clone())),
-            warnings: Box::new(Vec::new),
+            reader: Arc::new(move || Box::new(read.clone())),
+            warnings: Arc::new(Vec::new),
             session: Mutex::default(),
         }
     }
@@ -112,13 +116,13 @@ impl<T: Record> KafkaSource<T> {
 
     /// Puts what `decoder` and its clones have found into the job's summary.
     pub fn warnings_of(self, decoder: impl Decoder) -> Self {
-        Self { warnings: Box::new(move || decoder.warnings()), ..self }
+        Self { warnings: Arc::new(move || decoder.warnings()), ..self }
     }
 
     fn session(&self) -> Fallible<Arc<Session>> {
         match &mut *lock(&self.session) {
             Some(session) => Ok(session.clone()),
-            none => Ok(none.insert(Arc::new(Session::new(self.options.clone(), &[])?)).clone()),
+            none => Ok(none.insert(Arc::new(Session::new(self.options.clone(), None)?)).clone()),
         }
     }
 }
@@ -126,7 +130,7 @@ impl<T: Record> KafkaSource<T> {
 impl<T: Record> Source for KafkaSource<T> {
     type Record = T;
 
-    fn resuming(&self, positions: &[(&str, &[u8])]) -> Fallible {
+    fn resuming(&self, positions: Option<&[(&str, &[u8])]>) -> Fallible {
         if self.options.start == Start::Committed && self.options.group.is_none() {
             return Err(KafkaFault::NoGroup.boxed());
         }
@@ -157,4 +161,36 @@ impl<T: Record> Source for KafkaSource<T> {
     fn warnings(&self) -> Vec<String> {
         (self.warnings)()
     }
+
+    fn for_slot(&self, slot: Slot) -> Option<Self> {
+        let options = Options { slot: Some(slot), ..self.options.clone() };
+        Some(Self {
+            options,
+            reader: self.reader.clone(),
+            warnings: self.warnings.clone(),
+            session: Mutex::default(),
+        })
+    }
+
+    fn fleet(&self) -> Option<Arc<dyn Fleet>> {
+        Some(Arc::new(self.options.cluster.clone()))
+    }
+}
+
+/// Reads the values of one partition that nothing but this reader's checkpoints may trim.
+pub(crate) fn log_reader(
+    cluster: &Cluster,
+    topic: &str,
+    partition: i32,
+    position: Option<&[u8]>,
+    waker: &std::task::Waker,
+) -> Fallible<Box<dyn Partition<Vec<u8>>>> {
+    let source =
+        KafkaSource::new(cluster.clone(), topic, |record| Ok(record.value().unwrap_or_default().to_vec()));
+    let (name, start) = (position::name(topic, partition), Position { next: 0, end: None }.to_bytes());
+    source.open(&SourceContext::new(&name, position.or(Some(&start)), waker))
+}
+
+pub(crate) fn offset_in(position: &[u8]) -> flow_core::Result<i64> {
+    Ok(Position::from_bytes(position)?.next)
 }

@@ -133,6 +133,10 @@ impl<T> KafkaPartition<T> {
                 return Ok(Some(Progress::More));
             }
             match self.queue.poll(Duration::ZERO).map(|polled| polled.map(Incoming)) {
+                // The client may fetch again what it has handed over, as after a change of leader.
+                Some(Ok(record)) if record.offset() < self.position.next => {
+                    tracing::debug!("{} came again at offset {}", self.name, record.offset())
+                }
                 Some(Ok(record)) if self.position.end.is_some_and(|end| record.offset() >= end) => break,
                 Some(Ok(record)) => {
                     match (self.read)(&record) {

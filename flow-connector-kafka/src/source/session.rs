@@ -18,20 +18,24 @@ pub(super) struct Session {
     pub(super) options: Options,
     /// Every partition that has been listed or is in the checkpoint.
     starts: Mutex<BTreeMap<String, Position>>,
+    has_begun: bool,
     /// Why a record has gone astray.
     stray: Mutex<Option<(String, i64)>>,
 }
 
 impl Session {
-    pub(super) fn new(options: Options, stored: &[(&str, &[u8])]) -> Result<Self> {
+    pub(super) fn new(options: Options, stored: Option<&[(&str, &[u8])]>) -> Result<Self> {
         // librdkafka assigns partitions only with a group, though none is ever joined.
         let group = options.group.as_deref().unwrap_or("flow-without-group");
         let starts = stored
+            .unwrap_or_default()
             .iter()
             .map(|(name, position)| Ok(((*name).to_owned(), Position::from_bytes(position)?)))
             .collect::<Result<_>>()?;
         Ok(Self {
             consumer: Arc::new(options.cluster.consumer(Some(group))?),
+            // A slot may have had no partition of a topic so far, which does not make the topic new.
+            has_begun: stored.is_some() && options.slot.is_some(),
             options,
             starts: Mutex::new(starts),
             stray: Mutex::default(),
@@ -40,11 +44,11 @@ impl Session {
 
     /// Lets the client deliver its events. Records never come this way, and one that did would be lost.
     pub(super) fn serve_events(&self) -> Result<()> {
-        for _ in 0..8 {
+        self.consumer.context().serve(|| {
             if let Some(Ok(record)) = self.consumer.poll(Duration::ZERO) {
                 *lock(&self.stray) = Some((name(record.topic(), record.partition()), record.offset()));
             }
-        }
+        });
         let reason = || "the client put a record in the wrong queue; run again".to_owned();
         lock(&self.stray).clone().map_or(Ok(()), |(partition, offset)| {
             Err(KafkaFault::Read { partition, offset, reason: reason() }.into())
@@ -64,16 +68,18 @@ impl Session {
                 .partitions_of(self.consumer.client(), topic, || drop(self.serve_events()))?;
             let (known, new): (Vec<i32>, Vec<i32>) =
                 all.iter().partition(|&&partition| self.start_of(&name(topic, partition)).is_some());
+            let is_first_sight = known.is_empty() && !self.has_begun;
             // A bounded read has nothing to take from a partition that came after its end was fixed.
-            if !new.is_empty() && (known.is_empty() || !self.options.stops_at_end) {
+            if !new.is_empty() && (is_first_sight || !self.options.stops_at_end) {
                 self.find_starts(
                     topic,
                     &new,
-                    if known.is_empty() { self.options.start } else { Start::Earliest },
+                    if is_first_sight { self.options.start } else { Start::Earliest },
                 )?;
             }
             listed.extend(
                 all.into_iter()
+                    .filter(|&partition| self.options.slot.is_none_or(|slot| slot.owns(partition as u64)))
                     .map(|partition| name(topic, partition))
                     .filter(|name| self.start_of(name).is_some()),
             );

@@ -4,6 +4,7 @@ mod crash_points;
 mod markers;
 mod security;
 mod sink;
+mod slots;
 mod source;
 
 use flow_connector_kafka::{KafkaSink, KafkaSource};

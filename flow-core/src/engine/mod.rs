@@ -7,6 +7,7 @@ mod column;
 mod declarations;
 mod driver;
 mod dynamic;
+mod fleet;
 mod prefetch;
 mod row_reader;
 pub mod shape;
@@ -24,6 +25,7 @@ pub use declarations::{
 };
 pub use driver::{Driver, Factory, Outputs, Placement};
 pub use dynamic::{DynamicInput, Payload, RecordType, Untyped};
+pub use fleet::{Fleet, Frame, Membership, SharedJob};
 pub use prefetch::prefetch;
 pub(crate) use row_reader::RowReader;
 pub use slab::Slab;

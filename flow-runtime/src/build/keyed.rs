@@ -8,6 +8,7 @@ use flow_core::{Computation, Data, Fallible, Key, KeyType, Record, Result, Setup
 
 use super::{StepStream, Stream};
 use crate::link::{Edge, Exchange, Routing};
+use crate::slots::{Outbound, Wire};
 
 /// One or more streams of `T`, keyed by `K`, ready for a stateful step.
 #[must_use = "a keyed stream does nothing until a step such as `process` or `window` reads it"]
@@ -28,22 +29,35 @@ pub(super) struct Input<T> {
     /// Only for its name and its sources.
     pub(super) origin: Stream<()>,
     pub(super) connect: Arc<dyn Fn(Edge) + Send + Sync>,
+    /// None if it is not keyed, and so never leaves its worker.
+    pub(super) wire: Option<Arc<Wire<T>>>,
     with_keys: Arc<dyn Fn() -> Stream<(Key, T)> + Send + Sync>,
 }
 
 impl<T: Record> Input<T> {
     pub(super) fn new<S: Record>(
         stream: &Stream<S>,
+        wire: Option<Arc<Wire<T>>>,
         split: impl Fn(S) -> Result<(Key, T)> + Send + Sync + 'static,
     ) -> Self {
         let name: Arc<str> = format!("key_by after {}", stream.name).into();
         let origin = stream.sibling(crate::link::Port::new(), stream.name.clone());
         let (stream, split) = (stream.clone(), Arc::new(split));
-        let (port, splits) = (stream.port.clone(), split.clone());
+        let (port, splits, wires) = (stream.port.clone(), split.clone(), wire.clone());
         let connect = move |edge| {
-            let (name, split) = (name.clone(), splits.clone());
+            let (name, split, wire) = (name.clone(), splits.clone(), wires.clone());
             port.add_reader(Arc::new(move |wiring| {
-                Ok(Box::new(Exchange::new(name.clone(), split.clone(), edge, wiring)))
+                Ok(match (&wiring.run.seat, &wire) {
+                    (Some(seat), Some(wire)) => Box::new(Outbound::new(
+                        name.clone(),
+                        split.clone(),
+                        wire.clone(),
+                        edge,
+                        seat,
+                        wiring,
+                    )?),
+                    _ => Box::new(Exchange::new(name.clone(), split.clone(), edge, wiring)),
+                })
             }));
         };
         let with_keys = move || {
@@ -53,7 +67,7 @@ impl<T: Record> Input<T> {
                 Ok(())
             })
         };
-        Self { origin, connect: Arc::new(connect), with_keys: Arc::new(with_keys) }
+        Self { origin, wire, connect: Arc::new(connect), with_keys: Arc::new(with_keys) }
     }
 }
 
@@ -62,13 +76,15 @@ impl<K: KeyType, T: Data> KeyedStream<K, T> {
         Self { inputs: vec![input], key: PhantomData }
     }
 
-    /// Keys a stream by keys that are encoded already, and that the caller knows to be of type `K`.
+    /// Keys a stream by keys that are encoded already, and that the caller knows to be of type `K`. `layout` names
+    /// the columns of rows that are read by index.
     #[doc(hidden)]
     pub fn from_pairs<S: Record>(
         stream: &Stream<S>,
+        layout: String,
         split: impl Fn(S) -> Result<(Key, T)> + Send + Sync + 'static,
     ) -> Self {
-        Self::new(Input::new(stream, split))
+        Self::new(Input::new(stream, Some(Wire::new(layout)), split))
     }
 
     /// Changes each record and keeps its key. This brings streams of different types to one, for [`Self::union`].
@@ -76,7 +92,11 @@ impl<K: KeyType, T: Data> KeyedStream<K, T> {
         let change = Arc::new(change);
         let mapped = |input: &Input<T>| {
             let change = change.clone();
-            Input::new(&(input.with_keys)(), move |(key, value)| Ok((key, change(value))))
+            Input::new(
+                &(input.with_keys)(),
+                input.wire.as_ref().map(|wire| Wire::new(wire.layout.clone())),
+                move |(key, value)| Ok((key, change(value))),
+            )
         };
         KeyedStream { inputs: self.inputs.iter().map(mapped).collect(), key: PhantomData }
     }

@@ -57,6 +57,7 @@ impl<T: Record> SourceStream<T> {
             port: main.clone(),
             name: name.into(),
             sources: [sources.len()].into(),
+            follows_keyed_step: false,
         };
         let (name, source) = (name.to_owned(), Arc::new(source));
         sources.push(Arc::new(SourceNode {
@@ -65,6 +66,7 @@ impl<T: Record> SourceStream<T> {
             settings: settings.clone(),
             main,
             errors: errors.clone(),
+            pace: Arc::default(),
         }));
         Self { stream, errors, settings }
     }

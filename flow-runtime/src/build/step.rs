@@ -14,6 +14,7 @@ use super::Stream;
 use super::keyed::Input;
 use crate::graph::GraphError;
 use crate::link::{Edge, Port, Routing};
+use crate::slots::Shuffle;
 use crate::task::{ComputationNode, SidePort, SidePorts};
 
 /// The main output of a named step, which also leads to its other outputs.
@@ -112,6 +113,7 @@ impl<T: Record> StepStream<T> {
             port: Port::new(),
             name: name.into(),
             sources: sources.clone(),
+            follows_keyed_step: routing == Routing::ByKey,
         };
         let step = Self {
             main,
@@ -121,13 +123,24 @@ impl<T: Record> StepStream<T> {
         };
 
         let graph = &mut builder.lock().graph;
-        let connect = |input: &Input<C::Input>| {
+        let connect = |(index, input): (usize, &Input<C::Input>)| {
             let edge = Edge { id: graph.edges, routing };
             graph.edges += 1;
             (input.connect)(edge);
+            if let Some(wire) = &input.wire {
+                let settings = declared.settings.iter().map(|(name, value)| format!("{name}={value}"));
+                let meaning = format!("{index} {}", settings.collect::<Vec<_>>().join(" "));
+                graph.shuffles.push(Shuffle::new(
+                    name,
+                    &meaning,
+                    edge,
+                    wire,
+                    input.origin.follows_keyed_step,
+                ));
+            }
             (input.origin.name.to_string(), edge)
         };
-        let inputs = inputs.iter().map(connect).collect();
+        let inputs = inputs.iter().enumerate().map(connect).collect();
         let (main, errors, sides) = (step.main.port.clone(), step.errors.clone(), step.sides.clone());
         let name = name.to_owned();
         let node = ComputationNode {

@@ -14,6 +14,7 @@ use super::{Builder, KeyedStream, StepStream};
 use crate::graph::GraphError;
 use crate::job::Counted;
 use crate::link::{Emitter, Port, Routing, SinkLink, SinkNode, Transform};
+use crate::slots::Wire;
 
 /// Records of type `T`, each with an event time. Any number of steps may read one stream.
 pub struct Stream<T> {
@@ -22,12 +23,26 @@ pub struct Stream<T> {
     /// That of the nearest named step upstream, unless renamed.
     pub(super) name: Arc<str>,
     pub(super) sources: BTreeSet<usize>,
+    /// Whether its watermark is that of a keyed step.
+    pub(super) follows_keyed_step: bool,
+}
+
+impl<T> Stream<T> {
+    /// Another stream from the same place.
+    pub(super) fn sibling<U>(&self, port: Port<U>, name: Arc<str>) -> Stream<U> {
+        Stream {
+            builder: self.builder.clone(),
+            port,
+            name,
+            sources: self.sources.clone(),
+            follows_keyed_step: self.follows_keyed_step,
+        }
+    }
 }
 
 impl<T> Clone for Stream<T> {
     fn clone(&self) -> Self {
-        let Self { builder, port, name, sources } = self;
-        Self { builder: builder.clone(), port: port.clone(), name: name.clone(), sources: sources.clone() }
+        self.sibling(self.port.clone(), self.name.clone())
     }
 }
 
@@ -101,7 +116,9 @@ impl<T: Record> Stream<T> {
     where
         T: Data,
     {
-        KeyedStream::new(Input::new(self, move |value| Ok((key_of(&value).into_key()?, value))))
+        KeyedStream::new(Input::new(self, Some(Wire::new(String::new())), move |value| {
+            Ok((key_of(&value).into_key()?, value))
+        }))
     }
 
     /// Runs a computation that has no keyed state and no timers on each worker's own records.
@@ -121,23 +138,25 @@ impl<T: Record> Stream<T> {
 
     /// Writes the stream to `sink`.
     pub fn sink(&self, name: &str, sink: impl Sink<T>) {
-        let (name, sink) = (name.to_owned(), Arc::new(SinkNode(sink, PhantomData)));
-        let replaced = self.builder.lock().graph.sinks.insert(name.clone(), sink.clone());
+        let (name, sink) = (name.to_owned(), Arc::new(SinkNode::new(sink)));
+        let replaced = self.builder.lock().graph.sinks.insert(name.clone(), sink);
         if replaced.is_some() {
             self.builder.refuse(&name, GraphError::SameName { name: name.clone() });
         }
-        self.port.add_reader(Arc::new(move |wiring| Ok(Box::new(SinkLink::new(&name, &sink.0, wiring)?))));
+        self.port.add_reader(Arc::new(move |wiring| {
+            Ok(Box::new(SinkLink::new(
+                &name,
+                wiring.worker,
+                wiring.run.counters.get(Counted::Written, &name),
+                wiring.run,
+            )?))
+        }));
     }
 
     /// Fails the building of the pipeline, for an operator that was given what it cannot work with.
     #[doc(hidden)]
     pub fn refuse(&self, step: &str, error: flow_core::Error) {
         self.builder.refuse(step, error);
-    }
-
-    /// Another stream from the same place.
-    pub(super) fn sibling<U>(&self, port: Port<U>, name: Arc<str>) -> Stream<U> {
-        Stream { builder: self.builder.clone(), port, name, sources: self.sources.clone() }
     }
 
     pub(super) fn unnamed<U: Record, F>(&self, kind: &str, apply: F) -> Stream<U>
@@ -164,7 +183,7 @@ impl<T: Record> Stream<T> {
 
     fn unkeyed_input(&self) -> Input<T> {
         let key = Key::default();
-        Input::new(self, move |value| Ok((key.clone(), value)))
+        Input::new(self, None, move |value| Ok((key.clone(), value)))
     }
 }
 

@@ -29,6 +29,8 @@ enum ClaimError {
         "the checkpoints in {location} do not descend from this savepoint; use another place, or add `--fresh` to replace them"
     )]
     OtherOrigin { location: String },
+    #[error("{location} holds a job with slots; add `--slots {slots}`, or use other `--checkpoints`")]
+    IsShared { location: String, slots: u32 },
     #[error("the job has {groups} key groups, so it cannot run on {workers} workers")]
     TooManyWorkers { groups: u32, workers: usize },
 }
@@ -57,6 +59,9 @@ impl Claimant<'_> {
     async fn contents(&self, newest: Option<Manifest>, writer: Writer) -> Result<Option<Manifest>> {
         let location = || self.storage.name_of("");
         match &newest {
+            Some(Manifest { sharing: Some(sharing), .. }) => {
+                return Err(ClaimError::IsShared { location: location(), slots: sharing.slots }.into());
+            }
             Some(newest) if newest.status() == Status::Savepoint => {
                 return Err(ClaimError::IsSavepoint { location: location() }.into());
             }
@@ -81,7 +86,10 @@ impl Claimant<'_> {
             (Some(newest), _) => self.check(newest)?,
             (None, Some(savepoint)) => new_job(self.import(savepoint, writer).await?),
             (None, None) => {
-                self.check_sinks_are_unused().await?;
+                // A slot's sinks were checked when the whole job was created, and others may have written since.
+                if self.options.slots.is_none() {
+                    check_sinks_are_unused(self.graph, self.executor).await?;
+                }
                 self.check(new_job(Manifest {
                     key_groups: self.options.key_groups.into(),
                     ..Manifest::default()
@@ -110,15 +118,15 @@ impl Claimant<'_> {
         let imported = import_savepoint(&*from, self.check(savepoint)?, &*self.storage, writer).await?;
         Ok(Manifest { started_from: location.to_string(), ..imported })
     }
+}
 
-    async fn check_sinks_are_unused(&self) -> Result<()> {
-        let graph = self.graph.clone();
-        let check_all = move || {
-            let mut sinks = graph.sinks.iter();
-            sinks.try_for_each(|(name, sink)| {
-                sink.check_unused().map_err(|e| Error::from_boxed(e, ErrorKind::Invalid).in_step(name))
-            })
-        };
-        blocking(self.executor, check_all).await
-    }
+pub(crate) async fn check_sinks_are_unused(graph: &Arc<Graph>, executor: &dyn Executor) -> Result<()> {
+    let graph = graph.clone();
+    let check_all = move || {
+        let mut sinks = graph.sinks.iter();
+        sinks.try_for_each(|(name, sink)| {
+            sink.check_unused().map_err(|e| Error::from_boxed(e, ErrorKind::Invalid).in_step(name))
+        })
+    };
+    blocking(executor, check_all).await
 }

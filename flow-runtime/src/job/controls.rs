@@ -65,6 +65,10 @@ impl Controls {
         }
     }
 
+    pub(crate) fn is_asked_to_stop(&self) -> bool {
+        self.stop_requested.load(SeqCst)
+    }
+
     pub(crate) fn take_inbox(&self) -> UnboundedReceiver<Report> {
         self.inbox
             .lock()

@@ -1,22 +1,23 @@
 //! A run from start to end, on whatever threads and clock its host provides.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use flow_checkpoint::Location;
 use flow_checkpoint::engine::{
-    Committer, Executor, Manifest, Participants, Policy, Session, Settled, Status, Storage, blocking,
-    check_claim,
+    Committer, Executor, Manifest, Policy, Session, Status, Storage, blocking, check_claim,
 };
 use flow_core::{Error, ErrorKind, Result, Span};
 use flow_state::engine::Resources;
 use futures::future::{Either, select, try_join_all};
 
 use super::claim::Claimant;
+use super::observer::Observer;
 use super::restore::Consent;
-use super::stored::Stored;
-use super::{CheckpointStats, Controls, Counted, Counters, Ending, Restored, RunOptions, Summary};
+use super::{Controls, Ending, Restored, RunOptions, Summary};
 use crate::graph::{Graph, Run, SourceStep, Wiring};
+use crate::slots::{Inbound, Seat, Trimming, run_slots};
 use crate::task::{Board, Directory};
 use crate::worker::Worker;
 
@@ -38,7 +39,22 @@ pub async fn run_job(
     host: Arc<dyn Host>,
     controls: Arc<Controls>,
 ) -> Result<Summary> {
-    let outcome = claim_and_run(&graph, &options, &host, &controls).await;
+    options.validate()?;
+    match options.slots {
+        Some(slots) => run_slots(&graph, &options, slots, &host, &controls).await,
+        None => run_once(&graph, &options, &host, &controls, None).await,
+    }
+}
+
+/// Runs a whole job or, with a `seat`, one slot of one.
+pub(crate) async fn run_once(
+    graph: &Arc<Graph>,
+    options: &RunOptions,
+    host: &Arc<dyn Host>,
+    controls: &Arc<Controls>,
+    seat: Option<&Arc<Seat>>,
+) -> Result<Summary> {
+    let outcome = claim_and_run(graph, options, host, controls, seat).await;
     controls.shut_down();
     outcome
 }
@@ -48,27 +64,23 @@ async fn claim_and_run(
     options: &RunOptions,
     host: &Arc<dyn Host>,
     controls: &Arc<Controls>,
+    seat: Option<&Arc<Seat>>,
 ) -> Result<Summary> {
-    options.validate()?;
     let executor: Arc<dyn Executor> = host.clone();
     let storage = options.checkpoints.clone().unwrap_or_else(Location::in_memory).open()?;
     let resources = Resources::new(options.state, options.memory.clone(), options.state_dir.clone())?;
     let resources = if options.always_evict { resources.always_evicting() } else { resources };
-    let nothing_done = Summary {
-        ending: Ending::AlreadyFinished,
-        resumed_from: None,
-        counts: BTreeMap::new(),
-        warnings: Vec::new(),
-        checkpoints: Vec::new(),
-    };
+    let (nothing_done, copies) =
+        (Summary::empty(Ending::AlreadyFinished), seat.and_then(|seat| seat.copies.as_ref()));
 
     let claimant = Claimant { graph, options, executor: &*executor, storage: storage.clone() };
     let Some(chain) = claimant.claim(host.random()).await? else { return Ok(nothing_done) };
     let manifest = chain.latest().clone();
+    seat.inspect(|seat| seat.claim.store(manifest.claim(), SeqCst));
     let sinks =
         graph.sinks.iter().map(|(name, sink)| (name.clone(), sink.clone() as Arc<dyn Committer>)).collect();
     let policy = Policy { interval: options.interval, time_limit: options.time_limit };
-    let session = Session::new(chain, executor.clone(), sinks, policy, options.keep);
+    let session = Session::new(chain, executor.clone(), sinks, policy, options.keep, copies.cloned());
     open_sinks(graph, &manifest, &storage, &*executor).await?;
     session.recover().await?;
     if manifest.status() == Status::Finished {
@@ -87,7 +99,7 @@ async fn claim_and_run(
     let has_more =
         |source: usize| !graph.sources[source].is_bounded() || directories[source].has_unfinished();
     restored.check_time_has_not_ended(graph, has_more, &options.may_drop)?;
-    restored.download(&*storage, &*executor, &resources).await?;
+    restored.download(&*storage, &*executor, &resources, copies).await?;
     let run = Arc::new(Run {
         graph: graph.clone(),
         controls: controls.clone(),
@@ -102,11 +114,15 @@ async fn claim_and_run(
         resources,
         directories,
         board: Arc::new(Board::new(graph.sources.len() * options.workers)),
-        counters: Counters::default(),
+        counters: seat.map(|seat| seat.counters.clone()).unwrap_or_default(),
+        seat: seat.cloned(),
     });
     open_workers(&run, restored, &*executor).await?.into_iter().try_for_each(|worker| host.start(worker))?;
+    seat.inspect(|seat| seat.any_has_run.store(true, SeqCst));
 
-    let (observer, mut inbox) = (Observer { run: &run, recent: Mutex::default() }, controls.take_inbox());
+    let trimming = seat.map(|seat| Mutex::new(Trimming::new(seat.clone(), executor.clone(), options.keep)));
+    let (observer, mut inbox) =
+        (Observer { run: &run, recent: Mutex::default(), trimming }, controls.take_inbox());
     let coordinating = std::pin::pin!(session.run(&observer, controls.tasks(), &mut inbox));
     let status = match select(coordinating, std::pin::pin!(watch_for_partitions(&run, &*executor))).await {
         Either::Left((status, _)) | Either::Right((status, _)) => status?,
@@ -162,9 +178,13 @@ async fn first_directory(
     let (checker, stored) = (source.clone(), restored.take_partitions(source.name()));
     let check_and_deal = move || {
         let input = |error| Error::from_boxed(error, ErrorKind::Input);
+        let (is_known, stored) = (stored.is_some(), stored.unwrap_or_default());
         let positions: Vec<_> =
             stored.iter().filter_map(|one| Some((one.name.as_str(), one.position.as_deref()?))).collect();
-        let mut listed = checker.resuming(&positions).and_then(|()| checker.partitions()).map_err(input)?;
+        let mut listed = checker
+            .resuming(is_known.then_some(&positions))
+            .and_then(|()| checker.partitions())
+            .map_err(input)?;
         listed.sort();
         for done in stored
             .iter()
@@ -210,6 +230,9 @@ async fn open_workers(run: &Arc<Run>, restored: Restored, executor: &dyn Executo
             for (place, source) in run.graph.sources.iter().enumerate() {
                 tasks.push(source.task(place, &mut wiring)?);
             }
+            if let Some(seat) = run.seat.as_ref().filter(|_| !run.graph.shuffles.is_empty()) {
+                tasks.push(Box::new(Inbound::new(seat, &mut wiring)?));
+            }
             for computation in &run.graph.computations {
                 tasks.push(computation.task(&mut wiring)?);
             }
@@ -223,48 +246,4 @@ async fn open_workers(run: &Arc<Run>, restored: Restored, executor: &dyn Executo
         workers.into_iter().map(|mut worker| blocking(executor, move || worker.open(now).map(|()| worker))),
     )
     .await
-}
-
-struct Observer<'a> {
-    run: &'a Run,
-    recent: Mutex<VecDeque<CheckpointStats>>,
-}
-
-impl Participants for Observer<'_> {
-    fn trigger(&self, checkpoint: u64, last: bool) {
-        self.run.controls.trigger(checkpoint, last);
-    }
-
-    fn pause_sources(&self, paused: bool) {
-        self.run.controls.pause_sources(paused);
-    }
-
-    fn settled(&self, Settled { manifest, uploaded_bytes, took }: Settled<'_>) {
-        let held = self
-            .run
-            .graph
-            .computations
-            .iter()
-            .map(|step| self.run.counters.get(Counted::HeldMillis, step.name()).take());
-        let held_workers = Span::millis(held.max().unwrap_or(0) as i64);
-        let (checkpoint, bytes) = (manifest.checkpoint, manifest.files().map(|file| file.size).sum());
-        tracing::debug!(checkpoint, bytes, uploaded_bytes, %took, %held_workers, "checkpoint stored");
-        let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
-        if recent.len() == 100 {
-            recent.pop_front();
-        }
-        recent.push_back(CheckpointStats { checkpoint, bytes, uploaded_bytes, took, held_workers });
-
-        for piece in &manifest.pieces {
-            if let Some(source) = self.run.graph.sources.iter().find(|source| source.name() == piece.step)
-                && let Ok(Stored::Source(stored)) = Stored::from_piece(piece)
-            {
-                let positions = stored
-                    .partitions
-                    .iter()
-                    .filter_map(|one| Some((one.name.as_str(), one.position.as_deref()?)));
-                source.checkpointed(&positions.collect::<Vec<_>>());
-            }
-        }
-    }
 }

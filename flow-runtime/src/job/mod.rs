@@ -3,16 +3,19 @@
 mod claim;
 mod controls;
 mod launch;
+mod observer;
 mod options;
 mod restore;
 mod stored;
 mod summary;
 mod threads;
 
+pub(crate) use claim::check_sinks_are_unused;
 pub use controls::{Controls, Stopper};
+pub(crate) use launch::run_once;
 pub use launch::{Host, run_job};
 pub use options::RunOptions;
-pub(crate) use restore::{Restored, RestoredStep};
+pub(crate) use restore::{Consent, Restored, RestoredStep};
 pub(crate) use stored::{StoredPartition, StoredSource, StoredStep};
 pub use summary::{CheckpointStats, Ending, Summary};
 pub(crate) use summary::{Counted, Counter, Counters};

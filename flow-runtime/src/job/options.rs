@@ -1,8 +1,10 @@
 //! How to run a pipeline.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use flow_checkpoint::Location;
+use flow_core::engine::Fleet;
 use flow_core::{Result, Span};
 use flow_state::{MemoryBudget, StateBackend};
 
@@ -24,6 +26,10 @@ pub struct RunOptions {
     pub(crate) fresh: bool,
     pub(crate) savepoint: Option<Location>,
     pub(crate) may_drop: Vec<String>,
+    pub(crate) slots: Option<u16>,
+    pub(crate) fleet: Option<Arc<dyn Fleet>>,
+    pub(crate) revision: u32,
+    pub(crate) fingerprint: String,
     pub(crate) fetch_rows: usize,
     pub(crate) always_evict: bool,
     pub(crate) stop_after_rows: Option<usize>,
@@ -50,6 +56,10 @@ impl RunOptions {
             fresh: false,
             savepoint: None,
             may_drop: Vec::new(),
+            slots: None,
+            fleet: None,
+            revision: 1,
+            fingerprint: String::new(),
             fetch_rows: 1024,
             always_evict: false,
             stop_after_rows: None,
@@ -114,6 +124,30 @@ impl RunOptions {
         self
     }
 
+    /// Shares the job with every process that runs it on the same checkpoints, through the cluster of its first Kafka
+    /// source. Each of the `count` slots has one thread, whatever [`Self::workers`] says, and the count can never
+    /// change. `docs/deployment.md` is the guide.
+    pub fn slots(self, count: u16) -> Self {
+        Self { slots: Some(count), ..self }
+    }
+
+    /// Makes slots go through this `flow_connector_kafka::Cluster`, in place of that of the first source.
+    pub fn slots_through(self, cluster: impl Fleet) -> Self {
+        Self { fleet: Some(Arc::new(cluster)), ..self }
+    }
+
+    /// For a job with slots: 1 unless set. A changed pipeline needs a higher one, which ends the processes that have a
+    /// lower one.
+    pub fn revision(self, revision: u32) -> Self {
+        Self { revision, ..self }
+    }
+
+    /// What tells one pipeline from another beyond its steps' names and state.
+    #[doc(hidden)]
+    pub fn fingerprint(self, fingerprint: String) -> Self {
+        Self { fingerprint, ..self }
+    }
+
     /// For tests of batch boundaries and eviction.
     #[doc(hidden)]
     pub fn stressed(self, fetch_rows: usize, always_evict: bool) -> Self {
@@ -129,6 +163,7 @@ impl RunOptions {
     pub(crate) fn validate(&self) -> Result<()> {
         let checks = [
             ("workers", "from 1 to the number of key groups", self.workers >= 1),
+            ("slots", "from 1 to 1024", self.slots.is_none_or(|count| (1..=1024).contains(&count))),
             ("key_groups", "at least 1", self.key_groups >= 1),
             ("checkpoint_every", "more than zero", self.interval > Span::ZERO),
             ("checkpoint_time_limit", "more than zero", self.time_limit > Span::ZERO),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use flow_checkpoint::engine::{Executor, Manifest, Piece, Storage, download};
+use flow_checkpoint::engine::{Executor, LocalCopies, Manifest, Piece, Storage, download};
 use flow_core::engine::codec::CodecError;
 use flow_core::engine::shape::Shape;
 use flow_core::engine::{Declarations, Folder, StateDeclaration};
@@ -12,6 +12,7 @@ use flow_state::engine::{Resources, StoredPiece, needs_folder};
 
 use super::stored::{Stored, StoredPartition, StoredState, StoredStep, WORKER_STATE};
 use crate::graph::Graph;
+use crate::slots::{SHUFFLE, StoredInbound};
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -41,6 +42,7 @@ enum Change {
 pub(crate) struct Restored {
     sources: BTreeMap<String, Vec<StoredPartition>>,
     steps: BTreeMap<String, Arc<RestoredStep>>,
+    pub(crate) inbound: StoredInbound,
 }
 
 #[derive(Clone, Default)]
@@ -53,13 +55,13 @@ pub(crate) struct RestoredStep {
 }
 
 /// Lets a change pass if the user has agreed to lose what it affects.
-pub(super) struct Consent<'a> {
+pub(crate) struct Consent<'a> {
     may_drop: &'a [String],
     tells: bool,
 }
 
 impl<'a> Consent<'a> {
-    pub(super) fn silent(may_drop: &'a [String]) -> Self {
+    pub(crate) fn silent(may_drop: &'a [String]) -> Self {
         Self { may_drop, tells: false }
     }
 
@@ -84,13 +86,14 @@ impl<'a> Consent<'a> {
 
 impl Restored {
     /// Refuses a checkpoint that `graph` would misread or silently lose a part of.
-    pub(super) fn plan(manifest: &Manifest, graph: &Graph, consent: Consent<'_>) -> Result<Self> {
+    pub(crate) fn plan(manifest: &Manifest, graph: &Graph, consent: Consent<'_>) -> Result<Self> {
         let (mut restored, mut steps) = (Self::default(), BTreeMap::new());
         for piece in &manifest.pieces {
             match Stored::from_piece(piece)? {
                 Stored::Source(source) => {
                     restored.sources.entry(piece.step.clone()).or_default().extend(source.partitions)
                 }
+                Stored::Inbound(inbound) => restored.inbound = inbound,
                 Stored::Step(step) => {
                     steps.entry(&piece.step).or_insert_with(Vec::new).push((step, piece.clone()))
                 }
@@ -104,7 +107,11 @@ impl Restored {
         {
             unclaimed("the source positions", name)?;
         }
-        for work in manifest.pending.iter().filter(|work| !graph.sinks.contains_key(&work.sink)) {
+        for work in manifest
+            .pending
+            .iter()
+            .filter(|work| work.sink != SHUFFLE && !graph.sinks.contains_key(&work.sink))
+        {
             unclaimed("uncommitted output", &work.sink)?;
         }
         for (name, stored) in steps {
@@ -143,13 +150,19 @@ impl Restored {
         storage: &dyn Storage,
         executor: &dyn Executor,
         resources: &Resources,
+        copies: Option<&LocalCopies>,
     ) -> Result<()> {
         for step in self.steps.values_mut().map(Arc::make_mut) {
             for (stored, piece) in &step.stored {
                 let folder = needs_folder(&piece.files_format).then(|| resources.new_folder()).transpose()?;
-                let snapshot =
-                    download(storage, executor, piece, folder.map(|folder| Arc::new(folder) as Folder))
-                        .await?;
+                let snapshot = download(
+                    storage,
+                    executor,
+                    piece,
+                    folder.map(|folder| Arc::new(folder) as Folder),
+                    copies,
+                )
+                .await?;
                 step.pieces.push(StoredPiece {
                     groups: stored.first_group as u16..stored.end_group as u16,
                     snapshot,
@@ -159,8 +172,8 @@ impl Restored {
         Ok(())
     }
 
-    pub(crate) fn take_partitions(&mut self, source: &str) -> Vec<StoredPartition> {
-        self.sources.remove(source).unwrap_or_default()
+    pub(crate) fn take_partitions(&mut self, source: &str) -> Option<Vec<StoredPartition>> {
+        self.sources.remove(source)
     }
 
     pub(crate) fn step(&self, name: &str) -> Option<Arc<RestoredStep>> {

@@ -9,8 +9,11 @@ use flow_core::engine::shape::Shape;
 use flow_core::{Error, ErrorKind, Result, TimeDomain};
 use prost::Message;
 
+use crate::slots::{SHUFFLE, StoredInbound};
+
 const SOURCE: &str = "source/1";
 const COMPUTATION: &str = "computation/1";
+const INBOUND: &str = "shuffles/1";
 pub(super) const WORKER_STATE: &str = "worker";
 
 #[derive(Debug, thiserror::Error)]
@@ -24,6 +27,7 @@ struct Unreadable {
 pub(super) enum Stored {
     Source(StoredSource),
     Step(StoredStep),
+    Inbound(StoredInbound),
 }
 
 impl Stored {
@@ -31,6 +35,7 @@ impl Stored {
         let stored = match piece.kind.as_str() {
             SOURCE => Message::decode(&piece.contents[..]).ok().map(Self::Source),
             COMPUTATION => Message::decode(&piece.contents[..]).ok().map(Self::Step),
+            INBOUND => Message::decode(&piece.contents[..]).ok().map(Self::Inbound),
             _ => None,
         };
         stored.ok_or_else(|| {
@@ -48,6 +53,12 @@ fn piece(step: &str, worker: usize, kind: &str, contents: &impl Message) -> Piec
 pub(crate) struct StoredSource {
     #[prost(message, repeated, tag = "1")]
     pub(crate) partitions: Vec<StoredPartition>,
+}
+
+impl StoredInbound {
+    pub(crate) fn into_piece(self) -> Piece {
+        piece(SHUFFLE, 0, INBOUND, &self)
+    }
 }
 
 impl StoredSource {
@@ -168,6 +179,19 @@ impl StoredStep {
 
     pub(crate) fn into_piece(self, step: &str, worker: usize) -> Piece {
         piece(step, worker, COMPUTATION, &self)
+    }
+
+    /// Its settings and states, as text to compare.
+    pub(crate) fn summary(&self) -> String {
+        let states = self.states.iter().map(|state| {
+            [&state.name, &state.kind, &state.version.to_string(), &state.shape].map(String::as_str).join(" ")
+        });
+        self.settings
+            .iter()
+            .map(|(name, value)| format!("{name}={value}"))
+            .chain(states)
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 
     pub(super) fn is_empty(&self) -> bool {

@@ -45,6 +45,16 @@ pub struct Summary {
 }
 
 impl Summary {
+    pub(crate) fn empty(ending: Ending) -> Self {
+        Self {
+            ending,
+            resumed_from: None,
+            counts: BTreeMap::new(),
+            warnings: Vec::new(),
+            checkpoints: Vec::new(),
+        }
+    }
+
     /// How it ended.
     pub fn ending(&self) -> Ending {
         self.ending
@@ -80,6 +90,16 @@ impl Summary {
         self.of(Counted::Dropped)
     }
 
+    /// For a job with slots, how often this process's share of them changed.
+    pub fn rebalances(&self) -> u64 {
+        self.of(Counted::Rebalances).into_values().sum()
+    }
+
+    /// For a job with slots, how often this process started one.
+    pub fn slots_started(&self) -> u64 {
+        self.of(Counted::SlotStarts).into_values().sum()
+    }
+
     /// What sources found worth telling.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
@@ -106,6 +126,8 @@ pub(crate) enum Counted {
     Late,
     Bad,
     Dropped,
+    Rebalances,
+    SlotStarts,
     /// The longest snapshot since this was last taken.
     HeldMillis,
 }

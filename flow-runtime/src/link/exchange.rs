@@ -62,7 +62,8 @@ impl Edge {
         let (run, workers) = (wiring.run, wiring.run.workers);
         let create = || {
             // What rows own on the heap is not known, so take it to be as much again.
-            let all_queues = 2 * PACKET_ROWS * size_of::<Keyed<T>>() * run.graph.edges * workers * workers;
+            let all_queues =
+                2 * PACKET_ROWS * size_of::<Keyed<T>>() * run.graph.edges * workers * run.subtask(0).1;
             let capacity = (run.resources.budget().queue_bytes() / all_queues).clamp(1, 32);
             let queues: Vec<Queue<T>> =
                 (0..workers * workers).map(|_| Arc::new(ArrayQueue::new(capacity))).collect();

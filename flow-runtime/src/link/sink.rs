@@ -1,43 +1,68 @@
 //! The end of a chain: one worker's writer of a sink.
 
-use std::marker::PhantomData;
+use std::any::Any;
+use std::sync::Arc;
 
 use flow_checkpoint::engine::{Committer, Work};
 use flow_core::engine::catch_panic;
 use flow_core::{
     Attachment, Claim, Error, ErrorKind, Fallible, Message, Record, Result, Sink, SinkContext, SinkWriter,
+    Slot,
 };
 
 use super::{Downstream, Link, Signal};
-use crate::graph::{SinkStep, Wiring};
-use crate::job::{Counted, Counter};
+use crate::graph::{Run, SinkStep};
+use crate::job::Counter;
 
-pub(crate) struct SinkNode<S, T>(pub(crate) S, pub(crate) PhantomData<fn(T)>);
+type ForSlot<T> = Box<dyn Fn(Slot) -> Option<Arc<dyn Sink<T>>> + Send + Sync>;
 
-impl<T, S: Sink<T>> Committer for SinkNode<S, T> {
+pub(crate) struct SinkNode<T> {
+    sink: Arc<dyn Sink<T>>,
+    for_slot: Option<ForSlot<T>>,
+}
+
+impl<T: Record> SinkNode<T> {
+    pub(crate) fn new(sink: impl Sink<T>) -> Self {
+        let sink = Arc::new(sink);
+        Self {
+            sink: sink.clone(),
+            for_slot: Some(Box::new(move |slot| Some(Arc::new(sink.for_slot(slot)?)))),
+        }
+    }
+
+    pub(crate) fn of_one_run(sink: Arc<dyn Sink<T>>) -> Self {
+        Self { sink, for_slot: None }
+    }
+}
+
+impl<T: Record> Committer for SinkNode<T> {
     fn persist(&self, prepared: &[u8]) -> Fallible {
-        self.0.persist(prepared)
+        self.sink.persist(prepared)
     }
 
     fn commit(&self, prepared: &[u8], attachment: Option<&dyn Attachment>) -> Fallible {
         attachment.map_or_else(
-            || self.0.commit(prepared),
-            |attachment| self.0.commit_attached(prepared, attachment),
+            || self.sink.commit(prepared),
+            |attachment| self.sink.commit_attached(prepared, attachment),
         )
     }
 }
 
-impl<T, S: Sink<T>> SinkStep for SinkNode<S, T> {
+impl<T: Record> SinkStep for SinkNode<T> {
+    fn for_slot(&self, slot: Slot) -> Option<Arc<dyn SinkStep>> {
+        Some(Arc::new(Self::of_one_run(self.for_slot.as_ref()?(slot)?)))
+    }
+
     fn open(&self, context: &SinkContext, claim: &Claim) -> Fallible {
-        self.0.open(context, claim)
+        self.sink.open(context, claim)
     }
 
     fn check_unused(&self) -> Fallible {
-        self.0.check_unused()
+        self.sink.check_unused()
     }
 
     fn abort_uncovered(&self, context: &SinkContext) -> Fallible {
-        self.0.abort_uncovered(context)
+        self.sink.abort_uncovered(context)
     }
 }
 
@@ -54,14 +79,15 @@ fn guarded<R>(name: &str, call: impl FnOnce() -> Fallible<R>) -> Result<R> {
 }
 
 impl<T: Record> SinkLink<T> {
-    pub(crate) fn new(name: &str, sink: &impl Sink<T>, wiring: &Wiring<'_>) -> Result<Self> {
-        let writer = guarded(name, || sink.writer(&wiring.run.sink_context(name, wiring.worker)))?;
-        Ok(Self {
-            name: name.to_owned(),
-            writer,
-            worker: wiring.worker as u32,
-            written: wiring.run.counters.get(Counted::Written, name),
-        })
+    /// A writer of the run's sink of this name.
+    pub(crate) fn new(name: &str, worker: usize, written: Counter, run: &Run) -> Result<Self> {
+        let Some(SinkNode::<T> { sink, .. }) =
+            run.graph.sinks.get(name).and_then(|node| (&**node as &dyn Any).downcast_ref())
+        else {
+            unreachable!("the builder gives a sink and its stream one type")
+        };
+        let writer = guarded(name, || sink.writer(&run.sink_context(name, worker)))?;
+        Ok(Self { name: name.to_owned(), writer, worker: worker as u32, written })
     }
 }
 

@@ -51,10 +51,11 @@ impl<C: Computation> ComputationStep for ComputationNode<C> {
         let mut outputs = Outputs::new(&self.name, &self.main, &self.errors, wiring)?;
         outputs.add_sides(&self.name, &self.declared.outputs, &self.sides, wiring)?;
         let woken = Arc::new(AtomicBool::new(false));
+        let (subtask, parallelism) = run.subtask(worker);
         let placement = Placement {
             name: self.name.clone(),
-            subtask: worker,
-            parallelism: run.workers,
+            subtask,
+            parallelism,
             inputs: self.inputs.iter().map(|(name, _)| name.clone()).collect(),
             errors_are_read: outputs.errors_are_read(),
             waker: run.controls.flagging_waker(worker, woken.clone()),

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::pace::Pace;
 use crate::graph::SourceStep;
 use crate::job::StoredPartition;
 
@@ -12,7 +11,6 @@ pub(crate) struct Directory {
     entries: Mutex<Entries>,
     /// Rises with each listing that differs from the last, so that tasks need not lock to find out.
     version: AtomicU64,
-    pub(super) pace: Pace,
 }
 
 #[derive(Default)]
@@ -43,7 +41,7 @@ impl Directory {
         let (finished, unfinished): (Vec<_>, Vec<_>) =
             all.into_values().partition(|partition| partition.finished);
         unfinished.into_iter().chain(finished).for_each(|partition| entries.deal(partition));
-        Self { entries: Mutex::new(entries), version: AtomicU64::new(1), pace: Pace::default() }
+        Self { entries: Mutex::new(entries), version: AtomicU64::new(1) }
     }
 
     pub(crate) fn update(&self, listed: Vec<String>, source: &dyn SourceStep) {

@@ -12,7 +12,7 @@ const LEAD: usize = 24;
 
 /// A rate limit that a source's tasks share.
 #[derive(Default)]
-pub(super) struct Pace(Mutex<Option<(Timestamp, f64)>>);
+pub(crate) struct Pace(Mutex<Option<(Timestamp, f64)>>);
 
 impl Pace {
     /// Takes leave for up to `wanted` rows, or says when there will be any.

@@ -5,11 +5,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::task::Waker;
 
 use flow_checkpoint::engine::PendingPiece;
-use flow_core::engine::{FetchLimits, fetch};
-use flow_core::{BadRow, Error, ErrorKind, Fallible, Message, Result, Source, Span, Timestamp};
+use flow_core::engine::{FetchLimits, Fleet, fetch};
+use flow_core::{BadRow, Error, ErrorKind, Fallible, Message, Result, Slot, Source, Span, Timestamp};
 
 use super::outputs::Outputs;
-use super::pace::Alignment;
+use super::pace::{Alignment, Pace};
 use super::partitions::Partitions;
 use super::{Directory, Task};
 use crate::graph::{SourceStep, Wiring};
@@ -44,6 +44,8 @@ pub(crate) struct SourceNode<S: Source> {
     pub(crate) settings: Arc<Mutex<SourceSettings<S::Record>>>,
     pub(crate) main: Port<S::Record>,
     pub(crate) errors: Port<BadRow>,
+    /// Shared by all slots of the process.
+    pub(crate) pace: Arc<Pace>,
 }
 
 impl<S: Source> SourceNode<S> {
@@ -73,7 +75,7 @@ impl<S: Source> SourceStep for SourceNode<S> {
         self.source.start_position(partition)
     }
 
-    fn resuming(&self, positions: &[(&str, &[u8])]) -> Fallible {
+    fn resuming(&self, positions: Option<&[(&str, &[u8])]>) -> Fallible {
         self.source.resuming(positions)
     }
 
@@ -87,6 +89,23 @@ impl<S: Source> SourceStep for SourceNode<S> {
 
     fn warnings(&self) -> Vec<String> {
         self.source.warnings()
+    }
+
+    fn for_slot(&self, slot: Slot) -> Option<Arc<dyn SourceStep>> {
+        let Self { name, source, settings, main, errors, pace } = self;
+        let source = Arc::new(source.for_slot(slot)?);
+        Some(Arc::new(Self {
+            name: name.clone(),
+            source,
+            settings: settings.clone(),
+            main: main.clone(),
+            errors: errors.clone(),
+            pace: pace.clone(),
+        }))
+    }
+
+    fn fleet(&self) -> Option<Arc<dyn Fleet>> {
+        self.source.fleet()
     }
 
     fn task(&self, index: usize, wiring: &mut Wiring<'_>) -> Result<Box<dyn Task>> {
@@ -107,6 +126,7 @@ impl<S: Source> SourceStep for SourceNode<S> {
             partitions: Partitions::new(settings.out_of_order, max_open, !self.source.is_bounded()),
             settings,
             directory: (run.directories[index].clone(), 0),
+            pace: self.pace.clone(),
             alignment: Alignment::new(run.board.clone(), index * run.workers + worker, peers),
             outputs: Outputs::new(&self.name, &self.main, &self.errors, wiring)?,
             controls: run.controls.clone(),
@@ -131,6 +151,7 @@ struct SourceTask<S: Source> {
     partitions: Partitions<S::Record>,
     /// With the version last looked at.
     directory: (Arc<Directory>, u64),
+    pace: Arc<Pace>,
     alignment: Alignment,
     outputs: Outputs<S::Record>,
     controls: Arc<Controls>,
@@ -198,14 +219,14 @@ impl<S: Source> SourceTask<S> {
         if !self.alignment.allows(self.partitions.watermark(index)) {
             return Ok(now + Span::TICK);
         }
-        let pace = self.settings.max_rate.map(|rate| self.directory.0.pace.take(rate, self.fetch_rows, now));
+        let pace = self.settings.max_rate.map(|rate| self.pace.take(rate, self.fetch_rows, now));
         let allowed = match pace.unwrap_or(Ok(self.fetch_rows)) {
             Ok(allowed) => allowed,
             Err(later) => return Ok(later),
         };
         let rows = self.read(index, allowed, now)?;
         if pace.is_some() {
-            self.directory.0.pace.give_back(allowed.saturating_sub(rows));
+            self.pace.give_back(allowed.saturating_sub(rows));
         }
         self.alignment.post(self.partitions.least_unread());
         self.outputs.mark(self.partitions.mark(None))?;

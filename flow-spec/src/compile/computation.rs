@@ -117,7 +117,7 @@ impl<'a> Compiler<'a, '_> {
         let mut by_key = |input: &Table| {
             let (rows, columns) =
                 (step.filter(&input.rows, condition.clone().into_iter().collect()), columns.clone());
-            KeyedStream::from_pairs(&rows, move |row: Row| {
+            KeyedStream::from_pairs(&rows, schema.to_string(), move |row: Row| {
                 Ok((Key::of_values(columns.iter().map(|&column| &row.values()[column])), row))
             })
         };

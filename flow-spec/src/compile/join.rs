@@ -161,7 +161,7 @@ impl Step<'_> {
             key.with(Expr::Call(|_| Ok(true.into()), vec![Expr::IsNull(Box::new(key.expr.clone()))]))
         };
         let (rows, keys) = (self.filter(rows, computed.map(try_key).collect()), keys.to_vec());
-        KeyedStream::from_pairs(&rows, move |row: Row| {
+        KeyedStream::from_pairs(&rows, String::new(), move |row: Row| {
             let values: Result<SmallVec<[_; 2]>, _> =
                 keys.iter().map(|key| key.expr.value(&[row.values(); 2])).collect();
             let key = Key::of_values(values.map_err(Error::invalid)?.iter().map(|value| -> &Value { value }));

@@ -81,7 +81,7 @@ impl<C: Computation<Input: Data, Output: Serialize>> Function for Factory<C> {
                 Ok(Some((key, input.read(&row).map_err(unfit)?)))
             });
             errors.push(converted.errors());
-            let one = KeyedStream::from_pairs(&converted.named(&stream), Ok);
+            let one = KeyedStream::from_pairs(&converted.named(&stream), String::new(), Ok);
             keyed =
                 Some(keyed.map_or_else(|| one.clone(), |others: KeyedStream<C::Key, _>| others.union(&one)));
         }

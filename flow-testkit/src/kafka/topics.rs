@@ -215,6 +215,11 @@ impl Topic {
         Ok(block_on(self.admin()?.delete_records(&offsets, &AdminOptions::new())).map(drop)?)
     }
 
+    /// The offset of a partition's first record that is kept.
+    pub fn first_offset(&self, partition: i32) -> Fallible<i64> {
+        Ok(self.config().create::<BaseConsumer>()?.fetch_watermarks(&self.name, partition, PATIENCE)?.0)
+    }
+
     /// The offset that a group has committed for a partition.
     pub fn committed_by(&self, group: &str, partition: i32) -> Fallible<Option<i64>> {
         let mut wanted = TopicPartitionList::new();

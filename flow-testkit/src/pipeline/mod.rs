@@ -1,5 +1,6 @@
 //! A whole pipeline on one thread, with every choice made from a seed.
 
+mod fleet;
 mod process;
 mod storage;
 mod world;
@@ -11,6 +12,7 @@ use flow_core::{ErrorKind, Result, Span};
 use flow_runtime::{Ending, Location, MemoryBudget, Pipeline, RunOptions, StateBackend, Summary};
 
 use crate::error::HarnessError;
+use fleet::SimulatedFleet;
 use process::Process;
 use world::World;
 
@@ -35,6 +37,7 @@ const MAX_STEPS: u64 = 20_000_000;
 pub struct PipelineHarness {
     seed: u64,
     workers: RangeInclusive<usize>,
+    slots: Option<u16>,
     crashes: usize,
     pauses: usize,
     storage_failures: f64,
@@ -61,6 +64,7 @@ impl PipelineHarness {
         Self {
             seed,
             workers: 1..=1,
+            slots: None,
             crashes: 0,
             pauses: 0,
             storage_failures: 0.0,
@@ -75,6 +79,11 @@ impl PipelineHarness {
     /// How many workers there are. Each start picks anew, so a range also tests rescaling.
     pub fn workers(self, workers: RangeInclusive<usize>) -> Self {
         Self { workers, ..self }
+    }
+
+    /// Runs the job with so many slots, on two processes or more that keep handing them over, with no Kafka.
+    pub fn slots(self, count: u16) -> Self {
+        Self { slots: Some(count), ..self }
     }
 
     /// Kills the job up to so many times, at any point, and starts it again.
@@ -128,12 +137,23 @@ impl PipelineHarness {
         )));
         let (mut processes, mut ended, mut starts) = (Vec::<Process>::new(), None, 0);
         let (mut crashes, mut pauses, mut next_fault) = (self.crashes, self.pauses, 0);
+        let fleet = self
+            .slots
+            .map(|slots| (slots, SimulatedFleet::new(world.clone(), slots, 6, self.storage_failures)));
+        let shared = |options: RunOptions| {
+            fleet
+                .iter()
+                .fold(options, |options, (slots, fleet)| options.slots(*slots).slots_through(fleet.clone()))
+        };
         for step in 0..MAX_STEPS {
-            if ended.is_none() && processes.iter().all(|process| process.is_paused(step)) {
+            if ended.is_none()
+                && processes.iter().filter(|process| !process.is_paused(step)).count()
+                    <= usize::from(fleet.is_some())
+            {
                 processes.iter_mut().for_each(|process| process.has_rival = true);
                 processes.push(Process::start(
                     &graph,
-                    self.run_options(&world, &location),
+                    shared(self.run_options(&world, &location)),
                     &world,
                     !processes.is_empty(),
                 ));
@@ -158,8 +178,10 @@ impl PipelineHarness {
                 Some((_, Ok(summary))) if summary.ending() == Ending::Stopped && self.restarts_after_stop => {
                 }
                 Some((_, Ok(summary))) => ended = ended.or(Some(summary)),
-                Some((false, Err(error)))
-                    if error.kind() != ErrorKind::Unavailable || !self.expects_outages() =>
+                // A process with slots has to get over its rivals by itself.
+                Some((has_rival, Err(error)))
+                    if (!has_rival || fleet.is_some())
+                        && (error.kind() != ErrorKind::Unavailable || !self.expects_outages()) =>
                 {
                     return Err(error);
                 }

@@ -1,0 +1,214 @@
+//! One job on several real processes, with a real broker and a real S3 server.
+
+use std::process::Command;
+
+use flow_core::Fallible;
+use flow_testkit::{
+    KafkaBroker, Process, Random, S3Server, Scratch, TestOutput, Topic, TopicRecord, wait_until,
+};
+
+use crate::job::flow;
+
+const DOCUMENT: &str = "
+name: ${NAME}
+sources:
+  events:
+    kafka: { brokers: '${BROKERS}', topic: '${IN}', stop: end, properties: { session.timeout.ms: 4000 } }
+    schema: { id: int64, user: int64, at: timestamp }
+    time: { column: at, out_of_order: 50ms }
+    max_rate: ${RATE:-1e9}
+computations:
+  counts: { from: events, key: user, window: { tumbling: 1s }, select: [window_end AS second, count(*) AS n] }
+  window:
+    from: counts
+    key: second
+    window: { tumbling: 1s }
+    select: [\"'window' AS kind\", unix_millis(second) AS a, sum(n) AS b]
+  join:
+    from: { l: events, r: events }
+    join: { left: l, right: r, on: l.user = r.user, between: [1ms, 100ms] }
+    select: [\"'join' AS kind\", l.id AS a, r.id AS b]
+  pattern:
+    from: events
+    key: user
+    pattern:
+      within: 5s
+      steps: [{ name: first, where: 'id % ${EVERY:-7} = 0' }, { name: second, where: id % 2 = 1 }]
+    select: [\"'pattern' AS kind\", first.id AS a, second.id AS b]
+sinks:
+  out: { from: [window, join, pattern], kafka: { brokers: '${BROKERS}', topic: '${OUT}' } }
+";
+
+struct Job {
+    name: &'static str,
+    folder: Scratch,
+    input: Topic,
+    output: Topic,
+}
+
+impl Job {
+    /// Its input has three partitions, so that of four slots one reads none.
+    fn new(name: &'static str, events: i64) -> Fallible<Self> {
+        let (broker, mut random) = (KafkaBroker::shared()?, Random::new(3));
+        let job = Self {
+            name,
+            folder: Scratch::new()?,
+            input: broker.topic(3, &[])?,
+            output: broker.topic(2, &[])?,
+        };
+        job.folder.write("job.yaml", DOCUMENT)?;
+        let event = |id: i64| {
+            let (user, at) = (random.number(0..=40), id * 10 - 10 * random.number(0..=4) + id % 10);
+            TopicRecord::new((id % 3) as i32, format!(r#"{{"id": {id}, "user": {user}, "at": {at}}}"#))
+        };
+        job.input.write((0..events).map(event))?;
+        Ok(job)
+    }
+
+    fn command(&self, options: &str) -> Command {
+        let mut command = flow(&self.folder, &format!("run job.yaml --checkpoint-every 300ms {options}"));
+        command.envs([
+            ("NAME", self.name),
+            ("BROKERS", self.input.brokers()),
+            ("IN", self.input.name()),
+            ("OUT", self.output.name()),
+        ]);
+        command
+    }
+
+    fn start_slowly(&self, command: &mut Command) -> Fallible<Process> {
+        let process = Process::start(command.env("RATE", "40"))?;
+        wait_for(&process, "holding").map(|()| process)
+    }
+
+    fn wait_for_more(&self) -> Fallible {
+        let windows = || {
+            Fallible::Ok(self.output.texts()?.values().iter().filter(|row| row.contains("window")).count())
+        };
+        let before = windows()?;
+        // A window closes only if every slot runs.
+        wait_until("another window has closed", || Ok(windows()? > before))
+    }
+
+    fn of_one_process(&self) -> Fallible<TestOutput<String>> {
+        let output = KafkaBroker::shared()?.topic(1, &[])?;
+        Process::run(self.command("--checkpoints alone").env("OUT", output.name()))?.assert(0, &["finished"]);
+        output.texts()
+    }
+
+    fn topics(&self) -> Fallible<Vec<String>> {
+        Ok(KafkaBroker::shared()?
+            .topics()?
+            .into_iter()
+            .filter(|topic| topic.starts_with(&format!("flow-{}-", self.name)))
+            .collect())
+    }
+}
+
+fn wait_for(process: &Process, text: &str) -> Fallible {
+    let waited =
+        wait_until(text, || Ok(process.stderr().map(|log| log.contains(text) || log.contains("error: "))?));
+    let log = process.stderr()?;
+    if waited.is_ok() && log.contains(text) { Ok(()) } else { Err(format!("no `{text}` in:\n{log}").into()) }
+}
+
+#[test]
+fn processes_that_are_killed_paused_and_added_give_the_output_of_one() -> Fallible {
+    let (job, s3) = (Job::new("moving", 12_000)?, S3Server::start()?);
+    let command = || {
+        let mut command = job.command("--slots 4 --checkpoints s3://flow/moving");
+        command.envs(s3.environment());
+        command
+    };
+    let start = || job.start_slowly(&mut command());
+    let (survivor, mut paused, killed) = (start()?, start()?, start()?);
+    job.wait_for_more()?;
+    killed.kill()?;
+    job.wait_for_more()?;
+    paused.pause()?;
+    let before = survivor.stderr()?.len();
+    wait_until("the survivor has all slots", || Ok(survivor.stderr()?[before..].contains("holding 4 of 4")))?;
+    job.wait_for_more()?;
+    paused.resume()?;
+    let added = start()?;
+    job.wait_for_more()?;
+
+    let shuffle =
+        job.topics()?.into_iter().find(|topic| topic.ends_with("shuffle")).ok_or("there is no shuffle")?;
+    let shuffle = KafkaBroker::shared()?.existing_topic(&shuffle);
+    wait_until("the shuffle is trimmed", || Ok(shuffle.first_offset(0)? > 0))?;
+    let quick = [Process::start(&mut command())?, Process::start(&mut command())?];
+    for slow in [survivor, paused, added] {
+        slow.terminate()?.assert(0, &["rebalance"]);
+    }
+    for process in quick {
+        process.wait()?.assert(0, &["finished"]);
+    }
+    job.output.texts()?.assert_unordered(job.of_one_process()?.values());
+    assert_eq!(job.topics()?, [""; 0]);
+    Process::run(&mut command())?.assert(0, &["already finished"]);
+    Ok(())
+}
+
+#[test]
+fn a_slot_that_comes_back_reuses_the_files_that_it_left() -> Fallible {
+    let job = Job::new("returning", 12_000)?;
+    let first = job.start_slowly(&mut job.command("--slots 2 -v"))?;
+    job.wait_for_more()?;
+    // It takes no checkpoint but its last, so it cannot compact the files away.
+    let mut brief = flow(&job.folder, "run job.yaml --slots 2 --checkpoint-every 1h");
+    brief.envs(job.command("").get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let second = job.start_slowly(&mut brief)?;
+    wait_for(&second, "resuming")?;
+    second.terminate()?.assert(0, &["stopped"]);
+    wait_for(&first, "reusing the local copy")
+}
+
+#[test]
+fn a_different_job_is_refused_with_the_way_forward_and_a_higher_revision_replaces_it() -> Fallible {
+    let job = Job::new("revised", 12_000)?;
+    let old = job.start_slowly(&mut job.command("--slots 2"))?;
+    job.wait_for_more()?;
+    let refuse = |options: &str, every: &str, mentions: &[&str]| {
+        Process::run(job.command(options).env("EVERY", every))?.assert(2, mentions);
+        Fallible::Ok(())
+    };
+    refuse("--slots 3", "7", &["has 2 slots", "use `--slots 2`"])?;
+    refuse("", "7", &["add `--slots 2`"])?;
+    refuse("--slots 2 --fresh", "7", &["new `--checkpoints`"])?;
+    refuse("--slots 2", "07", &["different pipeline", "`--revision 2`"])?;
+    refuse(
+        "--slots 2 --checkpoints elsewhere",
+        "7",
+        &["another job named `revised`", "use its `--checkpoints`"],
+    )?;
+    Process::run(&mut flow(&job.folder, "savepoint .flow/revised saved"))?.assert(2, &["no savepoints"]);
+    job.folder.write(
+        "job.yaml",
+        DOCUMENT.replace("key: user, window: { tumbling: 1s }", "key: user, window: { tumbling: 2s }"),
+    )?;
+    refuse("--slots 2 --revision 2", "7", &["step `counts`", "`--drop-state counts`"])?;
+    job.folder.write("job.yaml", DOCUMENT)?;
+
+    let new = job.start_slowly(job.command("--slots 2 --revision 2").env("EVERY", "07"))?;
+    old.wait()?.assert(1, &["the job is at revision 2"]);
+    refuse("--slots 2", "7", &["the job is at revision 2"])?;
+    new.terminate()?.assert(0, &["stopped"]);
+    Process::run(job.command("--slots 2 --revision 2").env("EVERY", "07"))?.assert(0, &["finished"]);
+    job.output.texts()?.assert_unordered(job.of_one_process()?.values());
+    Ok(())
+}
+
+#[test]
+fn a_source_or_a_sink_that_cannot_move_is_refused() -> Fallible {
+    let folder = Scratch::new()?;
+    let (file, kafka) = ("file: { path: x.jsonl }", "kafka: { brokers: '127.0.0.1:1', topic: t }");
+    for (source, sink, mention) in
+        [(file, kafka, "step `in`: this source"), (kafka, file, "step `out`: this sink")]
+    {
+        folder.write("job.yaml", format!("sources: {{ in: {{ {source}, schema: {{ id: int64 }} }} }}\nsinks: {{ out: {{ from: in, {sink} }} }}"))?;
+        Process::run(&mut flow(&folder, "run job.yaml --slots 2"))?
+            .assert(2, &[mention, "without `--slots`"]);
+    }
+    Ok(())
+}

@@ -1,0 +1,55 @@
+//! A typed job with slots. The command's tests have the crashes.
+
+use flow_connector_kafka::{KafkaSink, KafkaSource};
+use flow_core::{Fallible, Span, Timestamp};
+use flow_operators::{Count, KeyedOperators, Windows};
+use flow_runtime::{OutOfOrder, Pipeline, RunningJob};
+use flow_testkit::{Scratch, Topic, TopicRecord, wait_until};
+
+use crate::{options, topic};
+
+/// Counts each second's events by key, and then that second's keys.
+fn start(name: &str, source: KafkaSource<i64>, output: &Topic, folder: &Scratch) -> Fallible<RunningJob> {
+    let (flow, second) = (Pipeline::new(name), || Windows::tumbling(Span::seconds(1)));
+    let events = flow.source("in", source).event_time(|&at| Timestamp::from_millis(at), OutOfOrder::NEVER);
+    let by_key = events
+        .key_by(|at| at % 10)
+        .window("events", second(), Count)
+        .map(|count| count.window.end().millis());
+    by_key
+        .key_by(|end| *end)
+        .window("keys", second(), Count)
+        .map(|keys| (keys.key, keys.value))
+        .sink("out", KafkaSink::json(output.brokers(), output.name()));
+    Ok(flow.start(options(folder).slots(3))?)
+}
+
+fn events(times: std::ops::Range<i64>) -> impl Iterator<Item = TopicRecord> {
+    times.map(|at| TopicRecord::new((at % 2) as i32, at.to_string()))
+}
+
+#[test]
+fn a_bounded_job_ends_on_every_process() -> Fallible {
+    let (input, output, folder) = (topic(2)?, topic(1)?, Scratch::new()?);
+    input.write(events(0..2003))?;
+    let process =
+        || start("bounded", KafkaSource::json(input.brokers(), input.name()).stop_at_end(), &output, &folder);
+    let (first, second) = (process()?, process()?);
+    assert!(first.wait()?.slots_started() + second.wait()?.slots_started() >= 3);
+    output.texts()?.assert_unordered(["[1000,10]", "[2000,10]", "[3000,3]"].map(String::from));
+    Ok(())
+}
+
+#[test]
+fn watermarks_cross_two_shuffles_past_a_slot_with_no_partition_and_survive_a_stop() -> Fallible {
+    let (input, output, folder) = (topic(2)?, topic(1)?, Scratch::new()?);
+    for (times, closed) in [(0..1005, 1), (1005..2005, 2)] {
+        input.write(events(times))?;
+        let job = start("endless", KafkaSource::json(input.brokers(), input.name()), &output, &folder)?;
+        wait_until("a window has closed", || Ok(output.read()?.len() >= closed))?;
+        job.stopper().stop();
+        job.wait()?;
+    }
+    output.texts()?.assert_values(["[1000,10]", "[2000,10]"].map(String::from));
+    Ok(())
+}

@@ -1,0 +1,189 @@
+//! What all processes of a shared job must agree on. It is the newest manifest at the top of the job's location.
+
+use std::sync::Arc;
+
+use flow_checkpoint::engine::{Chain, Manifest, Sharing, Status, Storage, newest, slot_storage};
+use flow_core::engine::SharedJob;
+use flow_core::{Error, ErrorKind, Result};
+
+use crate::graph::Graph;
+use crate::job::{Consent, Host, Restored, RunOptions, StoredStep, check_sinks_are_unused};
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum SharingError {
+    #[error("a job with slots needs {what}")]
+    Needs { what: &'static str },
+    #[error(
+        "this {kind} cannot follow a slot to another machine; use Kafka for it, or run without `--slots`"
+    )]
+    Immobile { kind: &'static str },
+    #[error(
+        "{location} holds the checkpoints of a job without slots; run it as it was, or give the shared job other `--checkpoints`"
+    )]
+    NotShared { location: String },
+    #[error(
+        "{location} holds the checkpoints of job `{stored}`, not `{name}`; give each job a place of its own"
+    )]
+    OtherJob { location: String, stored: String, name: String },
+    #[error(
+        "the job has {stored} slots, and cannot change to {wanted}; use `--slots {stored}`, or start a new job with another name and other `--checkpoints`"
+    )]
+    SlotCount { stored: u32, wanted: u16 },
+    #[error(
+        "job `{name}` runs a different pipeline at revision {revision}; to replace it on all processes add `--revision {}`, and to run \
+         both give this one another name",
+        u64::from(*revision) + 1
+    )]
+    OtherPipeline { name: String, revision: u32 },
+    #[error(
+        "the job is at revision {newer} and this process at {own}; start it with the newer pipeline and `--revision {newer}`"
+    )]
+    Superseded { own: u32, newer: u32 },
+    #[error(
+        "step `{step}` is gone, or its key, settings or input columns have changed, so the rows on their way to it cannot be \
+         read. Undo the change, or lose them with `--drop-state {step}`"
+    )]
+    ShuffleChanged { step: String },
+}
+
+impl From<SharingError> for Error {
+    fn from(error: SharingError) -> Self {
+        Self::new(
+            if matches!(error, SharingError::Superseded { .. }) {
+                ErrorKind::Replaced
+            } else {
+                ErrorKind::Invalid
+            },
+            error,
+        )
+    }
+}
+
+pub(super) struct Definition<'a> {
+    pub(super) graph: &'a Arc<Graph>,
+    pub(super) options: &'a RunOptions,
+    pub(super) storage: &'a Arc<dyn Storage>,
+    pub(super) slots: u16,
+}
+
+impl Definition<'_> {
+    /// Finds the job, creates it, or moves it to a higher revision.
+    pub(super) async fn agree(&self, host: &dyn Host) -> Result<SharedJob> {
+        let job_name = || self.graph.name.clone();
+        let contents = async |stored: Option<Manifest>, token: u64| {
+            let job_id = match stored {
+                Some(stored) if !self.replaces(&stored).await? => return Ok(None),
+                Some(stored) => stored.job_id,
+                None => check_sinks_are_unused(self.graph, host).await.map(|()| format!("{token:016x}"))?,
+            };
+            Ok(Some(Manifest {
+                job_name: job_name(),
+                job_id,
+                sharing: Some(self.sharing()),
+                ..Manifest::default()
+            }))
+        };
+        Chain::claim(self.storage.clone(), host.random(), false, |stored, writer| {
+            contents(stored, writer.token)
+        })
+        .await?;
+        let id = newest(&**self.storage).await?.map(|(_, manifest)| manifest.job_id).unwrap_or_default();
+        Ok(SharedJob { name: job_name(), id, slots: self.slots })
+    }
+
+    /// Fails once the job has moved on to a higher revision.
+    pub(super) async fn check_is_current(&self) -> Result<()> {
+        let newer = newest(&**self.storage)
+            .await?
+            .and_then(|(_, manifest)| manifest.sharing)
+            .map_or(0, |sharing| sharing.revision);
+        if newer > self.options.revision {
+            Err(SharingError::Superseded { own: self.options.revision, newer }.into())
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Whether every slot's newest manifest, or the lack of one, meets `condition`.
+    pub(super) async fn all_slots(
+        &self,
+        condition: impl Fn(Option<Manifest>) -> Result<bool>,
+    ) -> Result<bool> {
+        for slot in 0..self.slots {
+            if !condition(newest(&*slot_storage(self.storage, slot)).await?.map(|(_, manifest)| manifest))? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    pub(super) async fn has_finished(&self) -> Result<bool> {
+        self.all_slots(|manifest| {
+            Ok(manifest.is_some_and(|last| last.status() == Status::Finished && last.pending.is_empty()))
+        })
+        .await
+    }
+
+    fn sharing(&self) -> Sharing {
+        let Graph { sources, computations, sinks, shuffles, .. } = &**self.graph;
+        let mut parts = vec![self.options.fingerprint.clone()];
+        parts.extend(sources.iter().map(|source| format!("source {}", source.name())));
+        parts.extend(computations.iter().map(|step| {
+            format!("step {} {}", step.name(), StoredStep::outline(step.declared(), 0..0).summary())
+        }));
+        parts.extend(sinks.keys().map(|sink| format!("sink {sink}")));
+        parts.extend(shuffles.iter().map(|shuffle| shuffle.id.to_string()));
+        parts.sort();
+        Sharing {
+            slots: self.slots.into(),
+            revision: self.options.revision,
+            fingerprint: xxhash_rust::xxh3::xxh3_64(parts.join("\n").as_bytes()),
+            shuffles: shuffles.iter().map(|shuffle| (shuffle.id, shuffle.step.clone())).collect(),
+        }
+    }
+
+    /// Whatever can be refused is refused here, while the running processes know nothing of it.
+    async fn replaces(&self, stored: &Manifest) -> Result<bool> {
+        let (own, location, name) = (self.sharing(), self.storage.name_of(""), self.graph.name.clone());
+        let refusal =
+            match &stored.sharing {
+                None => SharingError::NotShared { location },
+                Some(_) if stored.job_name != name => {
+                    SharingError::OtherJob { location, stored: stored.job_name.clone(), name }
+                }
+                Some(old) if old.slots != own.slots => {
+                    SharingError::SlotCount { stored: old.slots, wanted: self.slots }
+                }
+                Some(old) if old.revision > own.revision => {
+                    return Err(Error::invalid(SharingError::Superseded {
+                        own: own.revision,
+                        newer: old.revision,
+                    }));
+                }
+                Some(old) if old.revision == own.revision && old.fingerprint == own.fingerprint => {
+                    return Ok(false);
+                }
+                Some(old) if old.revision == own.revision => {
+                    SharingError::OtherPipeline { name, revision: old.revision }
+                }
+                Some(old) => match old.shuffles.iter().find(|(id, step)| {
+                    !own.shuffles.contains_key(id) && !self.options.may_drop.contains(step)
+                }) {
+                    Some((_, step)) => SharingError::ShuffleChanged { step: step.clone() },
+                    None => {
+                        return self
+                            .all_slots(|manifest| {
+                                Restored::plan(
+                                    &manifest.unwrap_or_default(),
+                                    self.graph,
+                                    Consent::silent(&self.options.may_drop),
+                                )
+                                .map(|_| true)
+                            })
+                            .await;
+                    }
+                },
+            };
+        Err(refusal.into())
+    }
+}

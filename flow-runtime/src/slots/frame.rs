@@ -1,0 +1,81 @@
+//! The bytes that cross a shuffle. `docs/formats.md` describes them.
+
+use flow_core::{Error, ErrorKind, Key, Timestamp};
+use prost::Message;
+use prost::encoding::{decode_varint, encode_varint};
+
+use crate::mark::Mark;
+
+const VERSION: u8 = 1;
+const ROW: u8 = b'R';
+const WATERMARK: u8 = b'W';
+const IDLE: u8 = b'I';
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "a record of the shuffle's topic is malformed or of a newer release; nothing else may write there, and all processes need one release"
+)]
+pub(super) struct Malformed;
+
+impl From<Malformed> for Error {
+    fn from(fault: Malformed) -> Self {
+        Self::new(ErrorKind::Damaged, fault)
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Header {
+    #[prost(fixed64, tag = "1")]
+    pub(super) shuffle: u64,
+    #[prost(uint32, tag = "2")]
+    pub(super) sender: u32,
+    #[prost(uint32, tag = "3")]
+    pub(super) revision: u32,
+    /// The sender's checkpoint that covers the frame. With `index`, it rises from frame to frame, so a repeat is known.
+    #[prost(uint64, tag = "4")]
+    pub(super) checkpoint: u64,
+    #[prost(uint64, tag = "5")]
+    pub(super) index: u64,
+}
+
+pub(super) enum Entry<'a> {
+    Row { time: Timestamp, key: &'a [u8], value: &'a [u8] },
+    Mark(Mark),
+}
+
+pub(super) fn whole(header: &Header, entries: &[u8]) -> Vec<u8> {
+    [&[VERSION], &header.encode_length_delimited_to_vec()[..], entries].concat()
+}
+
+pub(super) fn put_row(entries: &mut Vec<u8>, time: Timestamp, key: &Key, value: &[u8]) {
+    entries.push(ROW);
+    entries.extend_from_slice(&time.millis().to_le_bytes());
+    for bytes in [key.as_bytes(), value] {
+        encode_varint(bytes.len() as u64, entries);
+        entries.extend_from_slice(bytes);
+    }
+}
+
+pub(super) fn put_mark(entries: &mut Vec<u8>, mark: Mark) {
+    entries.push(if mark.idle { IDLE } else { WATERMARK });
+    entries.extend_from_slice(&mark.watermark.millis().to_le_bytes());
+}
+
+pub(super) fn take_header(frame: &mut &[u8]) -> Result<Header, Malformed> {
+    *frame = frame.strip_prefix(&[VERSION]).ok_or(Malformed)?;
+    Header::decode_length_delimited(frame).or(Err(Malformed))
+}
+
+pub(super) fn take_entry<'a>(entries: &mut &'a [u8]) -> Result<Entry<'a>, Malformed> {
+    let (&[tag, ref time @ ..], rest) = entries.split_first_chunk::<9>().ok_or(Malformed)?;
+    *entries = rest;
+    let time = Timestamp::from_millis(i64::from_le_bytes(*time));
+    let mut bytes = || {
+        decode_varint(entries).ok().and_then(|len| entries.split_off(..len.try_into().ok()?)).ok_or(Malformed)
+    };
+    match tag {
+        ROW => Ok(Entry::Row { time, key: bytes()?, value: bytes()? }),
+        WATERMARK | IDLE => Ok(Entry::Mark(Mark { watermark: time, idle: tag == IDLE })),
+        _ => Err(Malformed),
+    }
+}

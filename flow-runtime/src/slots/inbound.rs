@@ -1,0 +1,212 @@
+//! The receiving end of a slot's shuffles. Like a source, it reads a log, and starts barriers on their way.
+
+use std::sync::Arc;
+
+use flow_checkpoint::engine::{PendingPiece, Report};
+use flow_core::engine::{FetchLimits, fetch};
+use flow_core::{Error, ErrorKind, Partition, Progress, Result, Span, Timestamp};
+
+use super::definition::SharingError;
+use super::frame::{self, Entry, Malformed};
+use super::shuffle::Delivery;
+use super::{SHUFFLE, Seat, Shuffle};
+use crate::graph::Wiring;
+use crate::job::Controls;
+use crate::link::{Barrier, Signal};
+use crate::mark::Mark;
+use crate::task::Task;
+
+/// The log wakes the worker, so this is only a fallback.
+const POLL_EVERY: Span = Span::millis(50);
+const FETCH_BYTES: usize = 256 << 10;
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub(crate) struct StoredInbound {
+    #[prost(bytes = "vec", optional, tag = "1")]
+    pub(crate) position: Option<Vec<u8>>,
+    #[prost(message, repeated, tag = "2")]
+    shuffles: Vec<StoredShuffle>,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+struct StoredShuffle {
+    #[prost(fixed64, tag = "1")]
+    id: u64,
+    /// By slot.
+    #[prost(message, repeated, tag = "2")]
+    senders: Vec<Sender>,
+}
+
+/// What has been heard from one slot. One that is silent is waited for, however long that takes.
+#[derive(Clone, PartialEq, prost::Message)]
+struct Sender {
+    #[prost(sint64, tag = "1")]
+    watermark: i64,
+    #[prost(bool, tag = "2")]
+    idle: bool,
+    /// Those of its last frame.
+    #[prost(uint64, tag = "3")]
+    checkpoint: u64,
+    #[prost(uint64, tag = "4")]
+    index: u64,
+}
+
+pub(crate) struct Inbound {
+    log: Box<dyn Partition<Vec<u8>>>,
+    inlets: Vec<Inlet>,
+    revision: u32,
+    controls: Arc<Controls>,
+    task: usize,
+    last_barrier: Barrier,
+    has_ended: bool,
+    fetch_frames: usize,
+}
+
+struct Inlet {
+    shuffle: Shuffle,
+    senders: Vec<Sender>,
+    sent: Option<Mark>,
+    delivery: Box<dyn Delivery>,
+}
+
+impl Inbound {
+    pub(crate) fn new(seat: &Seat, wiring: &mut Wiring<'_>) -> Result<Self> {
+        let (run, stored) = (wiring.run, &wiring.restored.inbound);
+        let silent = vec![Sender { watermark: i64::MIN, ..Sender::default() }; seat.slot.count().into()];
+        let inlet = |shuffle: &Shuffle| Inlet {
+            senders: stored
+                .shuffles
+                .iter()
+                .find(|one| one.id == shuffle.id)
+                .map_or(&silent, |one| &one.senders)
+                .clone(),
+            shuffle: shuffle.clone(),
+            sent: None,
+            delivery: (shuffle.delivery)(wiring),
+        };
+        let log =
+            seat.fleet.read(&seat.job, seat.slot.index(), stored.position.as_deref(), &run.controls.waker(0));
+        Ok(Self {
+            log: log.map_err(|error| Error::from_boxed(error, ErrorKind::Unavailable))?,
+            inlets: run.graph.shuffles.iter().map(inlet).collect(),
+            revision: seat.revision,
+            controls: run.controls.clone(),
+            task: run.controls.add_task(),
+            last_barrier: Barrier { checkpoint: run.resumed_from, last: false },
+            has_ended: false,
+            fetch_frames: run.fetch_rows,
+        })
+    }
+
+    /// Passes a barrier or reads once, and says when to go on.
+    fn work(&mut self, now: Timestamp) -> Result<Timestamp> {
+        if let Some(barrier) = self.controls.barrier_after(self.last_barrier.checkpoint) {
+            return self.pass(barrier).map(|()| now);
+        }
+        if self.has_ended || self.last_barrier.last || self.controls.sources_are_paused() {
+            return Ok(Timestamp::MAX);
+        }
+        let (mut frames, limits) = (
+            Vec::new(),
+            FetchLimits { rows: self.fetch_frames, bytes: FETCH_BYTES, latest_time: Timestamp::MAX },
+        );
+        let progress = self.log.poll(&mut fetch(&mut frames, None, &|_| Ok(now), limits));
+        let progress = progress.map_err(|error| Error::from_boxed(error, ErrorKind::Input))?;
+        frames.iter().try_for_each(|frame| self.receive(&frame.value))?;
+        Ok(if progress == Progress::More { now } else { now + POLL_EVERY })
+    }
+
+    fn receive(&mut self, mut bytes: &[u8]) -> Result<()> {
+        let header = frame::take_header(&mut bytes)?;
+        if header.revision > self.revision {
+            return Err(SharingError::Superseded { own: self.revision, newer: header.revision }.into());
+        }
+        // A shuffle of an earlier revision is gone only if the user agreed to lose its rows.
+        let Some(inlet) = self.inlets.iter_mut().find(|inlet| inlet.shuffle.id == header.shuffle) else {
+            return Ok(());
+        };
+        let from = header.sender as usize;
+        let sender = inlet.senders.get_mut(from).ok_or(Malformed)?;
+        if (header.checkpoint, header.index) <= (sender.checkpoint, sender.index) {
+            return Ok(());
+        }
+        (sender.checkpoint, sender.index) = (header.checkpoint, header.index);
+        while !bytes.is_empty() {
+            match frame::take_entry(&mut bytes)? {
+                Entry::Row { time, key, value } => inlet
+                    .delivery
+                    .add(time, key, value)
+                    .map_err(|error| error.in_step(&inlet.shuffle.step))?,
+                Entry::Mark(mark) => {
+                    let sender = &mut inlet.senders[from];
+                    (sender.watermark, sender.idle) =
+                        (sender.watermark.max(mark.watermark.millis()), mark.idle);
+                    inlet.send_mark()?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn pass(&mut self, barrier: Barrier) -> Result<()> {
+        self.last_barrier = barrier;
+        self.signal(Signal::Barrier(barrier, &mut Vec::new()))?;
+        let shuffles = self
+            .inlets
+            .iter()
+            .map(|inlet| StoredShuffle { id: inlet.shuffle.id, senders: inlet.senders.clone() });
+        let piece =
+            StoredInbound { position: Some(self.log.position()), shuffles: shuffles.collect() }.into_piece();
+        let (checkpoint, piece) = (barrier.checkpoint, Some(PendingPiece { piece, files: None }));
+        self.controls.report(Report::Acknowledged { checkpoint, task: self.task, piece, work: Vec::new() });
+        Ok(())
+    }
+
+    fn signal(&mut self, mut signal: Signal<'_>) -> Result<()> {
+        self.inlets.iter_mut().try_for_each(|inlet| inlet.delivery.link()?.signal(&mut signal))
+    }
+}
+
+impl Inlet {
+    fn send_mark(&mut self) -> Result<()> {
+        let marks = || {
+            let mark = |watermark, idle| Mark { watermark, idle: idle && watermark != Timestamp::MAX };
+            self.senders.iter().map(move |sender| mark(Timestamp::from_millis(sender.watermark), sender.idle))
+        };
+        let mut mark = Mark::of_all(marks());
+        // Once one of them is busy again, an idle one has only not caught up: it may be moving to another process.
+        if self.shuffle.senders_agree && !mark.idle {
+            mark.watermark = marks().map(|mark| mark.watermark).fold(mark.watermark, Timestamp::min);
+        }
+        if self.sent.replace(mark) == Some(mark) {
+            Ok(())
+        } else {
+            self.delivery.link()?.signal(&mut Signal::Mark(mark))
+        }
+    }
+}
+
+impl Task for Inbound {
+    fn name(&self) -> &str {
+        SHUFFLE
+    }
+
+    fn open(&mut self, _: Timestamp) -> Result<()> {
+        self.inlets.iter_mut().try_for_each(Inlet::send_mark)
+    }
+
+    fn step(&mut self, now: Timestamp) -> Result<Timestamp> {
+        let has_room = self
+            .inlets
+            .iter_mut()
+            .try_fold(true, |room, inlet| inlet.delivery.link().map(|link| link.has_room() & room))?;
+        let again = if has_room { self.work(now)? } else { Timestamp::MAX };
+        self.signal(Signal::Flush(now))?;
+        if self.inlets.iter().all(|inlet| inlet.sent == Some(Mark::END))
+            && !std::mem::replace(&mut self.has_ended, true)
+        {
+            self.controls.task_ended();
+        }
+        Ok(again)
+    }
+}

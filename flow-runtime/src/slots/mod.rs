@@ -1,0 +1,48 @@
+//! One job on many processes.
+//!
+//! The job is cut into slots. Each runs every step on one worker, with a chain of manifests of its own, so to the rest
+//! of the runtime a slot is a small job. Keyed edges become *shuffles*: their rows leave through a two-phase sink, and
+//! come back in on the slot that owns their key. Nothing is sent before its checkpoint is durable, so a slot that
+//! crashes takes no other back with it.
+
+mod definition;
+mod frame;
+mod inbound;
+mod outbound;
+mod shuffle;
+mod supervisor;
+mod trimming;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use flow_checkpoint::engine::LocalCopies;
+use flow_core::Slot;
+use flow_core::engine::{Fleet, SharedJob};
+
+pub(crate) use definition::SharingError;
+pub(crate) use inbound::{Inbound, StoredInbound};
+pub(crate) use outbound::Outbound;
+pub(crate) use shuffle::{Shuffle, Wire};
+pub(crate) use supervisor::run_slots;
+pub(crate) use trimming::Trimming;
+
+use crate::job::Counters;
+
+/// The name of the sink and of the task that all shuffles of a slot share.
+pub(crate) const SHUFFLE: &str = "(shuffle)";
+
+/// What one run of a slot has that a whole job does not.
+pub(crate) struct Seat {
+    pub(crate) slot: Slot,
+    pub(crate) job: SharedJob,
+    pub(crate) fleet: Arc<dyn Fleet>,
+    pub(crate) revision: u32,
+    /// Those of the process.
+    pub(crate) counters: Arc<Counters>,
+    pub(crate) copies: Option<LocalCopies>,
+    /// Zero until it has claimed the slot.
+    pub(crate) claim: AtomicU64,
+    /// Whether any slot of the process has got as far as running.
+    pub(crate) any_has_run: Arc<AtomicBool>,
+}

@@ -1,0 +1,82 @@
+//! A keyed edge, as it crosses between slots.
+
+use std::sync::Arc;
+
+use flow_core::engine::codec::{self, CodecError};
+use flow_core::{Data, Key, Message, Record, Result, Timestamp};
+
+use crate::graph::Wiring;
+use crate::link::{Edge, Exchange, Link, Next};
+
+/// How the records of a keyed stream become bytes.
+pub(crate) struct Wire<T> {
+    /// What reading them depends on that the bytes do not check, such as the columns of rows that are read by index.
+    pub(crate) layout: String,
+    pub(super) encode: fn(&T, &mut Vec<u8>) -> Result<(), CodecError>,
+    decode: fn(&[u8]) -> Result<T, CodecError>,
+}
+
+impl<T: Data> Wire<T> {
+    pub(crate) fn new(layout: String) -> Arc<Self> {
+        Arc::new(Self { layout, encode: codec::encode, decode: codec::decode })
+    }
+}
+
+type MakeDelivery = Arc<dyn Fn(&mut Wiring<'_>) -> Box<dyn Delivery> + Send + Sync>;
+
+#[derive(Clone)]
+pub(crate) struct Shuffle {
+    /// Differs whenever rows that are on their way would be misread.
+    pub(super) id: u64,
+    pub(super) step: String,
+    pub(super) edge: usize,
+    /// Whether its senders are themselves fed by a shuffle, and so all hear the same watermarks in the end.
+    pub(super) senders_agree: bool,
+    pub(super) delivery: MakeDelivery,
+}
+
+impl Shuffle {
+    /// `meaning` tells it from the step's other inputs, and changes with the step's key.
+    pub(crate) fn new<T: Record>(
+        step: &str,
+        meaning: &str,
+        edge: Edge,
+        wire: &Wire<T>,
+        senders_agree: bool,
+    ) -> Self {
+        let decode = wire.decode;
+        let delivery = move |wiring: &mut Wiring<'_>| -> Box<dyn Delivery> {
+            let next = Exchange::new(super::SHUFFLE.into(), Arc::new(Ok), edge, wiring);
+            Box::new(Typed { decode, rows: Vec::new(), next: Box::new(next) })
+        };
+        let id = xxhash_rust::xxh3::xxh3_64(format!("{step}\n{meaning}\n{}", wire.layout).as_bytes());
+        Self { id, step: step.to_owned(), edge: edge.id, senders_agree, delivery: Arc::new(delivery) }
+    }
+}
+
+/// Decodes rows for one input of a computation.
+pub(super) trait Delivery: Send {
+    fn add(&mut self, time: Timestamp, key: &[u8], value: &[u8]) -> Result<()>;
+    /// Passes on the rows that were added, so that a signal comes after them.
+    fn link(&mut self) -> Result<&mut dyn Link>;
+}
+
+struct Typed<T> {
+    decode: fn(&[u8]) -> Result<T, CodecError>,
+    rows: Vec<Message<(Key, T)>>,
+    next: Next<(Key, T)>,
+}
+
+impl<T: Record> Delivery for Typed<T> {
+    fn add(&mut self, time: Timestamp, key: &[u8], value: &[u8]) -> Result<()> {
+        self.rows.push(Message::new(time, (Key::from_bytes(key), (self.decode)(value)?)));
+        Ok(())
+    }
+
+    fn link(&mut self) -> Result<&mut dyn Link> {
+        if !self.rows.is_empty() {
+            self.next.push(&mut self.rows)?;
+        }
+        Ok(&mut *self.next)
+    }
+}

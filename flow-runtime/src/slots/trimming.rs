@@ -1,0 +1,42 @@
+//! Deletes the part of a slot's log that no kept checkpoint would read again.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use flow_checkpoint::engine::Executor;
+use flow_core::{Span, Timestamp};
+
+use super::Seat;
+
+const AT_MOST_EVERY: Span = Span::seconds(10);
+
+pub(crate) struct Trimming {
+    seat: Arc<Seat>,
+    executor: Arc<dyn Executor>,
+    keep: usize,
+    /// Those of the kept checkpoints, oldest first.
+    positions: VecDeque<Vec<u8>>,
+    last: (Timestamp, Vec<u8>),
+}
+
+impl Trimming {
+    pub(crate) fn new(seat: Arc<Seat>, executor: Arc<dyn Executor>, keep: usize) -> Self {
+        Self { seat, executor, keep, positions: VecDeque::new(), last: (Timestamp::MIN, Vec::new()) }
+    }
+
+    /// A checkpoint that has read up to `position` is durable.
+    pub(crate) fn settled(&mut self, position: Vec<u8>) {
+        self.positions.push_back(position);
+        let (now, is_full) = (self.executor.now(), self.positions.len() >= self.keep);
+        let Some(oldest) = self.positions.pop_front_if(|_| is_full) else { return };
+        if self.last.0 + AT_MOST_EVERY <= now && self.last.1 != oldest {
+            self.last = (now, oldest.clone());
+            let seat = self.seat.clone();
+            self.executor.spawn_blocking(Box::new(move || {
+                if let Err(error) = seat.fleet.trim(&seat.job, seat.slot.index(), &oldest) {
+                    tracing::warn!("the shuffle's topic is not trimmed for now: {error}");
+                }
+            }));
+        }
+    }
+}
