@@ -181,3 +181,19 @@ pub(crate) fn number_in(path: &str) -> Option<u64> {
 pub(crate) fn data_prefix(claim: u64, token: u64) -> String {
     format!("{DATA}/{claim:020}/{token:016x}")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_sample_of_a_shared_jobs_definition_opens() -> flow_core::Fallible {
+        let sample = b"\x08\x04\x10\x01\x19\x09\0\0\0\0\0\0\0\x22\x0c\x09\x07\0\0\0\0\0\0\0\x12\x01s";
+        let shuffles = [(7, "s".to_owned())].into();
+        assert_eq!(
+            Sharing::decode(&sample[..])?,
+            Sharing { slots: 4, revision: 1, fingerprint: 9, shuffles }
+        );
+        Ok(())
+    }
+}

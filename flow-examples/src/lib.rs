@@ -25,3 +25,11 @@ struct Testing;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/rust.md")]
 struct Rust;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/kafka.md")]
+struct Kafka;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/meta-connector.md")]
+struct MetaConnector;

@@ -1,7 +1,7 @@
 //! Single messages. Whole files are tested with the file connector.
 
-use flow_core::{Column, Fallible, Row, Schema, Timestamp, Type, Value};
-use flow_format::{CsvEncoder, Decoder, Encoder, JsonEncoder, JsonRows, Limits};
+use flow_core::{Column, Fallible, Proto, Row, Schema, Timestamp, Type, Value};
+use flow_format::{CsvEncoder, Decoder, Encoder, Json, JsonEncoder, JsonRows, Limits, Protobuf, Unframed};
 use flow_testkit::{assert_mentions, for_seeds};
 
 fn schema() -> Fallible<Schema> {
@@ -20,13 +20,29 @@ fn encoded(encoder: &mut impl Encoder<Row>, row: &Row) -> Fallible<String> {
     Ok(String::from_utf8(out)?)
 }
 
-/// A trailing space is valid JSON that the quick reader leaves to the careful one.
+#[derive(Debug, Clone, Default, PartialEq, serde::Deserialize)]
+#[serde(default)]
+struct Typed {
+    id: Option<i32>,
+    name: Option<String>,
+    at: Timestamp,
+    #[serde(deserialize_with = "or_zero")]
+    score: f64,
+    extra: serde_json::Value,
+}
+
+fn or_zero<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
+    Ok(serde::Deserialize::deserialize(deserializer).unwrap_or_default())
+}
+
+/// A trailing space is valid JSON that the quick readers leave to the careful ones.
 #[test]
-fn the_quick_reader_agrees_with_the_careful_one_even_on_damaged_text() {
+fn the_quick_readers_agree_with_the_careful_ones_even_on_damaged_text() {
     const NAMES: [&str; 9] =
         ["id", "name", "at", "score", "extra", "ID", "other", "a rather long name of a field", "i\\u0064"];
-    const VALUES: [&str; 20] = [
+    const VALUES: [&str; 21] = [
         "0",
+        "-0",
         "-7",
         "12345678",
         "123456789012345678",
@@ -63,6 +79,9 @@ fn the_quick_reader_agrees_with_the_careful_one_even_on_damaged_text() {
             }
             let (quick, careful) =
                 (reader.decode(&text).ok(), reader.decode(&[&text[..], b" "].concat()).ok());
+            assert_eq!(quick, careful, "{}", String::from_utf8_lossy(&text));
+            let [quick, careful] =
+                ["", " "].map(|end| Json::<Typed>::new().decode(&[&text[..], end.as_bytes()].concat()).ok());
             assert_eq!(quick, careful, "{}", String::from_utf8_lossy(&text));
         }
         Ok(())
@@ -142,5 +161,18 @@ fn a_year_of_two_digits_is_not_read_as_the_first_century() -> Fallible {
     let mut reader = JsonRows::new(schema()?).time_format("at", "%d/%m/%Y")?;
     assert_eq!(reader.decode(br#"{"at":"01/02/2026"}"#)?.get::<Timestamp>("at")?, "2026-02-01".parse()?);
     assert_mentions(reader.decode(br#"{"at":"01/02/26"}"#).unwrap_err(), &["`%y`"]);
+    Ok(())
+}
+
+#[test]
+fn a_prost_type_is_read_with_and_without_a_registry_frame() -> Fallible {
+    let (mut format, mut plain) = (Protobuf::<String>::default(), Vec::new());
+    format.encode(&Proto("ada".to_owned()), &mut plain)?;
+    assert_eq!(plain, b"\x0a\x03ada");
+    let mut reader = Unframed::protobuf(format);
+    for frame in [&b""[..], b"\0\0\0\0\x07\0", b"\0\0\0\0\x07\x04\x02\x06"] {
+        assert_eq!(reader.decode(&[frame, &plain].concat())?.0, "ada");
+    }
+    assert_mentions(reader.decode(b"\0\0\0").unwrap_err(), &["cut short"]);
     Ok(())
 }

@@ -181,9 +181,15 @@ impl Document {
             .collect()
     }
 
-    /// Reads the tree with serde, variables as they are written.
+    /// Reads the tree with serde.
     #[doc(hidden)]
     pub fn read<T: DeserializeOwned>(&self) -> Result<T> {
+        self.checked(Cursor { node: &self.root, variables: Some(&self.variables) }.read())
+    }
+
+    /// The same, with variables left as they are written.
+    #[doc(hidden)]
+    pub fn read_verbatim<T: DeserializeOwned>(&self) -> Result<T> {
         self.checked(Cursor { node: &self.root, variables: None }.read())
     }
 

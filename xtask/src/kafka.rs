@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use crate::command::{Failure, command, run, works};
 use crate::packages;
 
-const VERSION: &str = "4.3.0";
+/// Later ones can lose the end of a transaction when they restart (KAFKA-20734), which no client can make up for.
+const VERSION: &str = "4.2.2";
 
 pub(crate) fn jars(cache: &Path) -> PathBuf {
     cache.join(format!("kafka-{VERSION}/libs"))

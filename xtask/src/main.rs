@@ -1,5 +1,6 @@
 //! Set-up and chores: `cargo xtask TASK`. Every task first installs what it needs.
 
+mod bench;
 mod ci;
 mod command;
 mod kafka;
@@ -19,7 +20,8 @@ usage: cargo xtask TASK
   ci                rustfmt, clippy, the docs and all tests
   broker [--port N] run a Kafka broker on loopback and empty storage (default 9092)
   simulate [SEEDS]  run the crash simulation for more seeds than the tests do (default 10000)
-  measure [WHAT]    measure flat, memory, checkpoints or kafka (default all)
+  bench [OPTIONS]   compare Flow with Flink and a hand-written limit; see its --help
+  measure [WHAT]    measure flat, memory, checkpoints, live, kafka, meta or slots (default all)
   setup             only install what the others need, so that plain cargo commands are quick too";
 
 fn main() -> ExitCode {
@@ -50,8 +52,9 @@ fn run(arguments: &[&str]) -> Result<(), Failure> {
             &[&["run", "--release", "--package", "flow-testkit", "--example", "simulate", "--"], seeds]
                 .concat(),
         ),
+        ["bench", options @ ..] => setup::setup(Needs::Broker).and_then(|()| bench::bench(options)),
         ["measure", what @ ..] => {
-            setup::setup(Needs::Broker)?;
+            setup::setup(Needs::Tests)?;
             cargo(&[&["bench", "--package", "flow-cli", "--bench", "measure", "--"], what].concat())
         }
         ["broker"] => run(&["broker", "--port", "9092"]),

@@ -3,9 +3,10 @@
 use flow_core::Fallible;
 
 fn report(what: &str, rows: u64, line: impl Fn(u64) -> (u64, u64), computation: &str) -> Fallible {
-    let folder = crate::input(rows, |index| format!(r#"{{"n":{},"at":{}}}"#, line(index).0, line(index).1))?;
+    let folder =
+        crate::files::input(rows, |index| format!(r#"{{"n":{},"at":{}}}"#, line(index).0, line(index).1))?;
     let best = (0..3).try_fold(f64::MAX, |best, _| {
-        crate::run(&folder, "n: int64", computation, &[]).map(|(seconds, _)| best.min(seconds))
+        crate::files::run(&folder, "n: int64", computation, "").map(|cost| best.min(cost.seconds))
     })?;
     println!("{what}, {rows} rows: {:.0} ns a row", best * 1e9 / rows as f64);
     Ok(())

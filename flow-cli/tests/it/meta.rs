@@ -19,7 +19,9 @@ fn configured(topic: &Topic, more: &str) -> Fallible<Scratch> {
     );
     folder.write(
         "etc/meta.yaml",
-        format!("{kafka}\nmessageSchema: user.json\nuniqueAttribute: id\npollTimeoutMs: 30000\n{more}"),
+        format!(
+            "{kafka}\nmessageSchema: user.json\nuniqueAttribute: id\npollTimeoutMs: ${{UNSET:-30000}}\n{more}"
+        ),
     )?;
     Ok(folder)
 }

@@ -76,3 +76,26 @@ impl<'a> Records<'a> {
         Ok(&self.buffer[self.taken..])
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_samples_of_version_1_open() -> Fallible {
+        let batch = Batch::from_bytes(b"\x01{\"checkpoint\":3,\"worker\":1}")?;
+        assert_eq!((batch.checkpoint, batch.worker), (3, 1));
+        let sample =
+            b"\x16\x08\x01\x12\x01k\x18\x01\x22\x01v\x2a\x06\x0a\x01h\x12\x01x\x30\x05\x38\x02\x00".to_vec();
+        let mut records = Records::new(&sample, 0);
+        let headers =
+            vec![crate::sink::outgoing::Header { name: "h".to_owned(), value: Some(b"x".to_vec()) }];
+        let (key, value) = (b"k".to_vec(), b"v".to_vec());
+        let full =
+            Stored { has_key: true, key, has_value: true, value, headers, timestamp: 5, partition: Some(2) };
+        assert_eq!(records.next()?, Some(&full));
+        assert_eq!(records.next()?, Some(&Stored::default()));
+        assert_eq!(records.next()?, None);
+        Ok(())
+    }
+}

@@ -53,3 +53,18 @@ impl Marker {
             .map(|metadata| metadata.marker)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_sample_of_version_1_opens_for_its_own_job_only() {
+        let sample = r#"{"version":1,"job":"8ef5","checkpoint":3,"worker":1,"bytes":272}"#;
+        assert_eq!(
+            Marker::from_metadata(sample, "8ef5"),
+            Some(Marker { checkpoint: 3, worker: 1, bytes: 272 })
+        );
+        assert_eq!(Marker::from_metadata(sample, "other"), None);
+    }
+}

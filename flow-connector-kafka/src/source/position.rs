@@ -36,3 +36,19 @@ pub(super) fn parts_of(name: &str) -> Result<(&str, i32), KafkaFault> {
         .and_then(|(topic, partition)| Some((topic, partition.parse().ok()?)))
         .ok_or(KafkaFault::Unreadable { what: "a partition's name" })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_sample_of_version_1_opens_and_a_later_version_is_refused() -> flow_core::Fallible {
+        let Position { next, end } = Position::from_bytes(b"\x01{\"next\":7,\"end\":9}")?;
+        assert_eq!((next, end), (7, Some(9)));
+        flow_testkit::assert_mentions(
+            Position::from_bytes(b"\x02{\"next\":7}").unwrap_err(),
+            &["cannot read"],
+        );
+        Ok(())
+    }
+}

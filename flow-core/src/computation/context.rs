@@ -48,6 +48,20 @@ impl<C: Computation> Context<'_, C> {
         let frame = &self.keyed.frame;
         self.outbox.feedback.push_back((Message::new(frame.time, message), frame.runtime.iteration + 1));
     }
+
+    // These repeat `KeyContext`'s because through `DerefMut` their arguments could not read the context.
+
+    /// See [`KeyContext::set_timer`].
+    #[inline]
+    pub fn set_timer(&mut self, trigger: Timestamp) {
+        self.keyed.set_timer(trigger);
+    }
+
+    /// See [`KeyContext::cancel_timer`].
+    #[inline]
+    pub fn cancel_timer(&mut self, trigger: Timestamp) {
+        self.keyed.cancel_timer(trigger);
+    }
 }
 
 impl<'a, C: Computation> Deref for Context<'a, C> {

@@ -10,10 +10,8 @@ use crate::text::{Text, TextReader};
 use crate::{Decoder, Limits};
 
 pub(super) trait LineDecoder: Decoder {
-    /// The record that `text` starts with and its length, if that is quicker than finding the line's end first.
-    fn decode_start(&mut self, _text: &[u8]) -> Option<(Self::Record, usize)> {
-        None
-    }
+    /// The record that `text` starts with and its length, if it can be had without finding the line's end first.
+    fn decode_start(&mut self, text: &[u8]) -> Option<(Self::Record, usize)>;
 }
 
 /// These names are stored in positions.

@@ -4,6 +4,8 @@ mod encode;
 mod frame;
 mod quick;
 mod rows;
+mod scan;
+mod typed;
 mod value;
 
 use std::marker::PhantomData;
@@ -55,11 +57,20 @@ impl<T: Record + DeserializeOwned> Decoder for Json<T> {
 
     #[inline]
     fn decode(&mut self, message: &[u8]) -> Fallible<T> {
-        Ok(serde_json::from_str(value::checked_text(message, self.limits)?).map_err(FormatError::from)?)
+        match typed::read(message, self.limits) {
+            Some((record, len)) if len == message.len() => Ok(record),
+            _ => Ok(serde_json::from_str(value::checked_text(message, self.limits)?)
+                .map_err(FormatError::from)?),
+        }
     }
 }
 
-impl<T: Record + DeserializeOwned> frame::LineDecoder for Json<T> {}
+impl<T: Record + DeserializeOwned> frame::LineDecoder for Json<T> {
+    #[inline]
+    fn decode_start(&mut self, text: &[u8]) -> Option<(T, usize)> {
+        typed::read(text, self.limits)
+    }
+}
 
 impl<T: Record + DeserializeOwned> TextFormat for Json<T> {
     type Record = T;

@@ -79,3 +79,26 @@ pub(super) fn take_entry<'a>(entries: &mut &'a [u8]) -> Result<Entry<'a>, Malfor
         _ => Err(Malformed),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_sample_of_version_1_opens() -> flow_core::Fallible {
+        let mut sample = &b"\x01\x11\x09\x07\0\0\0\0\0\0\0\x10\x02\x18\x01\x20\x03\x28\x04\
+            R\x05\0\0\0\0\0\0\0\x01\x2a\x02\xa1vI\x06\0\0\0\0\0\0\0"[..];
+        assert_eq!(
+            take_header(&mut sample)?,
+            Header { shuffle: 7, sender: 2, revision: 1, checkpoint: 3, index: 4 }
+        );
+        assert!(
+            matches!(take_entry(&mut sample)?, Entry::Row { time, key: b"\x2a", value: b"\xa1v" } if time.millis() == 5)
+        );
+        assert!(
+            matches!(take_entry(&mut sample)?, Entry::Mark(Mark { watermark, idle: true }) if watermark.millis() == 6)
+        );
+        assert_eq!(sample, b"");
+        Ok(())
+    }
+}

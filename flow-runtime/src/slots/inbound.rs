@@ -210,3 +210,18 @@ impl Task for Inbound {
         Ok(again)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_sample_of_version_1_opens() -> flow_core::Fallible {
+        let sample = b"\x0a\x01p\x12\x13\x09\x07\0\0\0\0\0\0\0\x12\x08\x08\x0c\x10\x01\x18\x03\x20\x04";
+        let senders = vec![Sender { watermark: 6, idle: true, checkpoint: 3, index: 4 }];
+        let stored =
+            StoredInbound { position: Some(b"p".to_vec()), shuffles: vec![StoredShuffle { id: 7, senders }] };
+        assert_eq!(<StoredInbound as prost::Message>::decode(&sample[..])?, stored);
+        Ok(())
+    }
+}

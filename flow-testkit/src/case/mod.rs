@@ -78,7 +78,7 @@ impl Case {
             Document::load(path)?.items()
         };
         let case = |(index, tree): (usize, Document)| {
-            let parts: Parts = tree.read()?;
+            let parts: Parts = tree.read_verbatim()?;
             let name = parts.name.clone().unwrap_or_else(|| format!("case {}", index + 1));
             if parts.expect.is_empty() == parts.fails.is_none() {
                 return Err(Error::invalid(CaseError::NothingExpected { file: file.clone(), name }));
@@ -113,8 +113,9 @@ impl Case {
 
     fn document(&self) -> Result<Document> {
         let inline = self.tree.part("pipeline").unwrap_or_else(|| self.tree.clone());
-        let document =
-            inline.read::<String>().map_or(Ok(inline), |path| Document::load(self.folder.join(path)))?;
+        let document = inline
+            .read_verbatim::<String>()
+            .map_or(Ok(inline), |path| Document::load(self.folder.join(path)))?;
         Ok(self
             .parts
             .variables
