@@ -46,6 +46,7 @@ impl<K: KeyType, T: Data + Sync, S: Data + Default> PatternOperator<K, T, S> {
     pub fn new(setup: &mut Setup<Self>, pattern: Pattern<T, S>, domain: TimeDomain) -> Fallible<Self> {
         if domain == TimeDomain::EventTime {
             setup.require_event_time();
+            setup.prefer_time_order();
         }
         setup.drain_completely();
         setup.setting("pattern", &pattern);
@@ -138,11 +139,19 @@ impl<K: KeyType, T: Data + Sync, S: Data + Default> Computation for PatternOpera
         }
         if self.by_event_time() {
             let time = ctx.time();
-            let tied = self.waiting.floor(ctx, &(time, u32::MAX))?.filter(|((other, _), _)| *other == time);
-            let arrival = tied.map_or(0, |((_, arrival), _)| arrival + 1);
-            self.waiting.insert(ctx, (time, arrival), event.map(Box::new))?;
-            // An event at the watermark is not late, so those of one time are complete a tick after it.
-            self.wake_ups.set_if_earlier(ctx, time + Span::TICK);
+            if ctx.is_in_time_order() && self.waiting.is_empty(ctx) {
+                if event.is_some() || self.run.get(ctx).is_some_and(Run::minds_any_event) {
+                    let mut run = self.run.take(ctx).unwrap_or_default();
+                    let held = run.earliest_queued();
+                    self.push(&mut run, time, event, ctx)?;
+                    self.settle(run, time, held, ctx);
+                }
+                return Ok(());
+            }
+            if self.waiting.push_at(ctx, time, event.map(Box::new))? {
+                // An event at the watermark is not late, so those of one time are complete a tick after it.
+                self.wake_ups.set_if_earlier(ctx, time + Span::TICK);
+            }
             return Ok(());
         }
         let mut run = self.run.take(ctx).unwrap_or_default();

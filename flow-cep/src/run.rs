@@ -79,6 +79,11 @@ impl<T, S: Clone + Default> Run<T, S> {
         self.partials.iter().map(|partial| partial.deadline(nfa)).min().unwrap_or(Timestamp::MAX)
     }
 
+    /// Whether an event that fits nothing may change it. Any event closes the ways that need the very next one.
+    pub(crate) fn minds_any_event(&self) -> bool {
+        self.partials.iter().any(|partial| partial.fresh)
+    }
+
     pub(crate) fn earliest_queued(&self) -> Option<Timestamp> {
         self.queue.iter().map(|queued| queued.time).min()
     }

@@ -37,15 +37,50 @@ impl Key {
 
     /// The key of these columns: that of `()` for none, of the value for one, of a tuple for more.
     #[inline]
-    pub fn of_values<'a>(values: impl ExactSizeIterator<Item = &'a Value>) -> Self {
+    pub fn of_values<'a>(mut values: impl ExactSizeIterator<Item = &'a Value>) -> Self {
         let mut writer = KeyWriter::default();
         match values.len() {
-            0 => writer.value(&Value::Null),
-            1 => {}
+            0 | 1 => match values.next().unwrap_or(&Value::Null) {
+                Value::Int(number @ 0..) => return Self::of_unsigned(*number as u64),
+                Value::String(text) if text.len() < INLINE => return Self::of_short_text(text),
+                other => writer.value(other),
+            },
             count => writer.array(count),
         }
         values.for_each(|value| writer.value(value));
         Self::from_bytes(&writer.0)
+    }
+
+    /// The commonest keys are built in place, since reading back a buffer's small writes stalls the processor.
+    #[inline]
+    fn of_unsigned(number: u64) -> Self {
+        let (marker, width) = match number {
+            0..0x80 => (number as u8, 0),
+            0x80..0x100 => (rmp::Marker::U8.to_u8(), 1),
+            0x100..0x1_0000 => (rmp::Marker::U16.to_u8(), 2),
+            0x1_0000..0x1_0000_0000 => (rmp::Marker::U32.to_u8(), 4),
+            _ => (rmp::Marker::U64.to_u8(), 8),
+        };
+        let big_endian = u128::from(number.swap_bytes()) >> (64 - 8 * width);
+        let mut padded = [0; INLINE];
+        padded[..16].copy_from_slice(&(big_endian << 8 | u128::from(marker)).to_le_bytes());
+        Self::inline(padded, 1 + width)
+    }
+
+    #[inline]
+    fn of_short_text(text: &str) -> Self {
+        let mut padded = [0; INLINE];
+        padded[0] = rmp::Marker::FixStr(text.len() as u8).to_u8();
+        padded[1..=text.len()].copy_from_slice(text.as_bytes());
+        Self::inline(padded, 1 + text.len())
+    }
+
+    #[inline]
+    fn inline(padded: [u8; INLINE], len: usize) -> Self {
+        Self {
+            hash: xxhash_rust::xxh3::xxh3_64(&padded[..len]),
+            bytes: Bytes::Inline { len: len as u8, padded },
+        }
     }
 
     /// The inverse of [`Key::of_values`], given the columns' types.

@@ -11,6 +11,7 @@ mod layout;
 mod resources;
 mod scratch;
 mod store;
+#[doc(hidden)]
 mod timers;
 
 pub use budget::MemoryBudget;
@@ -22,4 +23,5 @@ pub mod engine {
     pub use crate::keyed::{KeyedState, StoredPiece};
     pub use crate::resources::Resources;
     pub use crate::store::needs_folder;
+    pub use crate::timers::HotWakeUps;
 }

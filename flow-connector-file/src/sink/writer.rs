@@ -11,6 +11,7 @@ use super::part::{self, Part};
 use crate::error::FileError;
 
 const WRITE_AT: usize = 128 << 10;
+const WRITE_BACK_EVERY: u64 = 8 << 20;
 
 pub(super) struct Writer<E> {
     sink: FileSink<E>,
@@ -28,6 +29,20 @@ struct Open {
     since: Option<Timestamp>,
 }
 
+impl Open {
+    fn append(&mut self, bytes: &[u8]) -> std::io::Result<()> {
+        self.file.write_all(bytes)?;
+        let before = self.size / WRITE_BACK_EVERY;
+        self.size += bytes.len() as u64;
+        if self.size / WRITE_BACK_EVERY > before {
+            // This makes Linux start writing, so that the checkpoint's sync has little to wait for.
+            #[cfg(target_os = "linux")]
+            let _ = rustix::fs::fadvise(&self.file, 0, None, rustix::fs::Advice::DontNeed);
+        }
+        Ok(())
+    }
+}
+
 impl<E> Writer<E> {
     pub(super) fn new(sink: FileSink<E>, context: SinkContext) -> Self {
         Self { sink, context, open: None, buffer: Vec::new(), closed: Vec::new(), files: 0 }
@@ -39,8 +54,8 @@ impl<E> Writer<E> {
 
     fn flush(&mut self) -> Fallible {
         if let Some(open) = &mut self.open {
-            open.size += self.buffer.len() as u64;
-            open.file.write_all(&self.buffer).map_err(|error| FileError::writing(&self.path())(error))?;
+            let written = open.append(&self.buffer);
+            written.map_err(|error| FileError::writing(&self.path())(error))?;
             self.buffer.clear();
         }
         Ok(())

@@ -92,6 +92,7 @@ pub(crate) struct Frame {
     pub(crate) now: Timestamp,
     pub(crate) watermark: Timestamp,
     pub(crate) last_watermark: Timestamp,
+    pub(crate) in_order_before: Timestamp,
     pub(crate) output_watermark: Timestamp,
     pub(crate) hold: Timestamp,
     pub(crate) inputs: Vec<(String, Timestamp)>,
@@ -139,6 +140,13 @@ impl KeyContext<'_> {
     #[inline]
     pub fn is_late(&self) -> bool {
         self.frame.time < self.frame.watermark
+    }
+
+    /// After `Setup::prefer_time_order`: whether every message that is earlier and not late has been handed over.
+    #[doc(hidden)]
+    #[inline]
+    pub fn is_in_time_order(&self) -> bool {
+        self.frame.time < self.frame.in_order_before
     }
 
     /// The watermark or, once input has ended, the last one before that. Output at this time is not late.

@@ -205,6 +205,12 @@ impl<C: Computation> Setup<'_, C> {
         self.declared.drains_completely = true;
     }
 
+    /// Lets the runtime delay messages, and hand them over sorted: see `KeyContext::is_in_time_order`.
+    #[doc(hidden)]
+    pub fn prefer_time_order(&mut self) {
+        self.declared.prefers_time_order = true;
+    }
+
     fn side_output<T>(&mut self, new: SideOutput) -> Result<Output<T>> {
         if new.name == "errors" {
             return Err(SetupError::ErrorsOutput.into());

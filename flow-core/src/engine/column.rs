@@ -12,6 +12,8 @@ pub(crate) trait Cell: Default + Send + 'static {
     fn is_empty(&self) -> bool;
     fn clear(&mut self);
     fn heap_size(&self) -> usize;
+    /// Asks for the memory that it owns, if it knows where that is.
+    fn prefetch_contents(&self) {}
     /// Appends nothing if empty.
     fn encode(&mut self, out: &mut Vec<u8>, pages: &mut dyn PageWriter) -> Result<(), CodecError>;
     fn decode(bytes: &[u8]) -> Result<Self, CodecError>;
@@ -79,10 +81,7 @@ struct Cells<S>(Slab<S>);
 impl<S: Cell> Cells<S> {
     #[inline]
     fn cell(&mut self, slot: u32) -> &mut S {
-        while self.0.len() <= slot as usize {
-            self.0.push(S::default());
-        }
-        &mut self.0[slot]
+        self.0.get_or_default(slot)
     }
 }
 
@@ -100,7 +99,9 @@ impl<S: Cell> Column for Cells<S> {
     }
 
     fn prefetch(&self, slots: &[u32]) {
-        slots.iter().filter_map(|&slot| self.0.get(slot)).for_each(super::prefetch);
+        let cells = || slots.iter().filter_map(|&slot| self.0.get(slot));
+        cells().for_each(super::prefetch);
+        cells().for_each(S::prefetch_contents);
     }
 
     fn is_empty(&self, slot: u32) -> bool {

@@ -19,6 +19,7 @@ pub struct Declarations {
     pub needs_event_time: bool,
     pub watermark_delay: Span,
     pub drains_completely: bool,
+    pub prefers_time_order: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

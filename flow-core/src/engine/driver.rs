@@ -75,6 +75,7 @@ impl<C: Computation> Driver<C> {
             now: Timestamp::default(),
             watermark: Timestamp::MIN,
             last_watermark: Timestamp::MIN,
+            in_order_before: Timestamp::MIN,
             output_watermark: Timestamp::MIN,
             hold: Timestamp::MAX,
             inputs: placement.inputs.into_iter().map(|name| (name, Timestamp::MIN)).collect(),
@@ -120,6 +121,11 @@ impl<C: Computation> Driver<C> {
         if self.frame.watermark < Timestamp::MAX {
             self.frame.last_watermark = self.frame.watermark;
         }
+    }
+
+    /// Promises that messages before `time`, which the watermark is about to reach, come sorted.
+    pub fn set_in_order_before(&mut self, time: Timestamp) {
+        self.frame.in_order_before = time;
     }
 
     pub fn raise_input_watermark(&mut self, input: usize, watermark: Timestamp) {

@@ -3,9 +3,9 @@
 
 #[inline]
 #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-pub fn prefetch<T>(value: &T) {
+pub fn prefetch<T: ?Sized>(value: &T) {
     #[cfg(target_arch = "x86_64")]
-    for offset in (0..size_of::<T>().min(256)).step_by(64).chain(size_of::<T>().checked_sub(1)) {
+    for offset in (0..size_of_val(value).min(256)).step_by(64).chain(size_of_val(value).checked_sub(1)) {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
         let address = std::ptr::from_ref(value).cast::<i8>().wrapping_add(offset);
         // SAFETY: every x86-64 processor has SSE, and a prefetch neither reads nor faults, whatever its address.

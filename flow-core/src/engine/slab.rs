@@ -42,6 +42,18 @@ impl<T> Slab<T> {
         self.chunks.get_mut(index as usize / CHUNK)?.get_mut(index as usize % CHUNK)
     }
 
+    /// Grows to reach `index`.
+    #[inline]
+    pub fn get_or_default(&mut self, index: u32) -> &mut T
+    where
+        T: Default,
+    {
+        while self.len <= index as usize {
+            self.push(T::default());
+        }
+        &mut self[index]
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &T> {
         self.chunks.iter().flatten()
     }

@@ -3,6 +3,7 @@
 //! A few entries are stored with the rest of their key's state. More are split into pages, each stored,
 //! loaded and rewritten on its own, so that the cost of a change does not grow with the collection.
 
+use std::cmp::Ordering;
 use std::collections::VecDeque;
 use std::fmt;
 use std::marker::PhantomData;
@@ -13,7 +14,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use smallvec::SmallVec;
 
 use crate::engine::codec::{self, CodecError};
-use crate::engine::{Cell, PageReader, PageWriter, short_type_name};
+use crate::engine::{Cell, PageReader, PageWriter, prefetch, short_type_name};
 use crate::{Data, Result};
 
 const PAGE_ENTRIES: usize = 64;
@@ -99,7 +100,13 @@ impl<K: Data + Ord, V: Data> Entries<K, V> {
             }
             Self::Paged(paged) => paged.pages.partition_point(|page| page.lower <= *key).saturating_sub(1),
         };
-        let search = self.page(page, false, reader)?.binary_search_by(|(other, _)| other.cmp(key));
+        let run = self.page(page, false, reader)?;
+        // Keys are often times, and so at or after the last.
+        let search = match run.last().map(|(last, _)| last.cmp(key)) {
+            None | Some(Ordering::Less) => Err(run.len()),
+            Some(Ordering::Equal) => Ok(run.len() - 1),
+            Some(Ordering::Greater) => run.binary_search_by(|(other, _)| other.cmp(key)),
+        };
         Ok(Place { page, index: search.unwrap_or_else(|index| index), found: search.is_ok() })
     }
 
@@ -262,6 +269,15 @@ impl<K: Data + Ord, V: Data> Cell for Entries<K, V> {
                 paged.dropped.extend(pages.iter().filter(|page| page.stored).map(|page| page.id));
                 paged.len = 0;
             }
+        }
+    }
+
+    #[inline]
+    fn prefetch_contents(&self) {
+        if let Self::Inline(run) = self
+            && run.spilled()
+        {
+            prefetch(&run[..]);
         }
     }
 

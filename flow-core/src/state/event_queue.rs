@@ -21,15 +21,10 @@ impl<T: Data> EventQueue<T> {
     #[inline]
     pub fn push(&self, ctx: &mut KeyContext, value: T) -> Result<()> {
         let time = ctx.time();
-        let place = match self.waiting.floor(ctx, &(time, u32::MAX))?.map(|(place, _)| *place) {
-            Some((tied, arrival)) if tied == time => (time, arrival + 1),
-            Some(_) => (time, 0),
-            None => {
-                self.wake_for(ctx, time);
-                (time, 0)
-            }
-        };
-        self.waiting.insert(ctx, place, value).map(drop)
+        if self.waiting.push_at(ctx, time, value)? {
+            self.wake_for(ctx, time);
+        }
+        Ok(())
     }
 
     /// The next message that `timer` releases; none if it is another stream's timer.

@@ -5,7 +5,7 @@ use std::ops::{ControlFlow, RangeBounds};
 
 use super::{Entries, Handle};
 use crate::engine::PageReader;
-use crate::{Data, KeyContext, Result};
+use crate::{Data, KeyContext, Result, Timestamp};
 
 /// A sorted map for each key. A large one is read and written a few entries at a time, so it need not fit in
 /// memory; that reading is why most calls can fail.
@@ -198,5 +198,28 @@ impl<K: Data + Ord, V: Data> MapState<K, V> {
     #[inline]
     fn change<'a>(&self, ctx: &'a mut KeyContext) -> Option<Opened<'a, K, V>> {
         if self.is_empty(ctx) { None } else { Some(self.handle.write(ctx)) }
+    }
+}
+
+impl<V: Data> MapState<(Timestamp, u32), V> {
+    /// Adds `value` after all others of its `time`, and says whether it is now the first of all.
+    #[doc(hidden)]
+    #[inline]
+    pub fn push_at(&self, ctx: &mut KeyContext, time: Timestamp, value: V) -> Result<bool> {
+        let (entries, pages): Opened<(Timestamp, u32), V> = self.handle.write(ctx);
+        let mut place = entries.find(&(time, u32::MAX), pages)?;
+        let before = match (place.page, place.index) {
+            (0, 0) => None,
+            (page, 0) => entries.page(page - 1, false, pages)?.last(),
+            (page, end) => entries.page(page, false, pages)?.get(end - 1),
+        };
+        let is_first = before.is_none();
+        let arrival =
+            before.filter(|((other, _), _)| *other == time).map_or(0, |((_, arrival), _)| arrival + 1);
+        if place.page > 0 && place.index == 0 {
+            // With its real key, it may belong to the page before.
+            place = entries.find(&(time, arrival), pages)?;
+        }
+        entries.insert_at(place, (time, arrival), value, pages).map(|_| is_first)
     }
 }

@@ -50,6 +50,12 @@ impl Field {
     }
 }
 
+/// `place` is null, which the compiler cannot know, so an assignment would call the drop of any value.
+#[inline]
+fn fill(place: &mut Value, value: Value) {
+    std::mem::forget(std::mem::replace(place, value));
+}
+
 impl Quick {
     pub(super) fn new(schema: Schema) -> Self {
         Self { expected: Vec::new(), filled_in: vec![0; schema.len()], objects: 0 }
@@ -89,17 +95,17 @@ impl Quick {
             let len = if field.action == Action::Integer
                 && let Some((number, len)) = integer(rest)
             {
-                *value = Value::Int(number);
+                fill(value, Value::Int(number));
                 len
             } else if field.action == Action::Millis
                 && let Some((millis, len)) = integer(rest)
             {
-                *value = Value::Timestamp(Timestamp::from_millis(millis));
+                fill(value, Value::Timestamp(Timestamp::from_millis(millis)));
                 len
             } else if field.action == Action::Text
                 && let Some(len) = ascii_string_len(rest)
             {
-                *value = str::from_utf8(&rest[1..len - 1]).ok()?.into();
+                fill(value, str::from_utf8(&rest[1..len - 1]).ok()?.into());
                 len
             } else {
                 let json = str::from_utf8(&rest[..value_len(rest, limits)?]).ok()?;

@@ -55,10 +55,9 @@ impl<T: Data> Buffer<T> {
     #[inline]
     fn keep(&self, record: T, matched: bool, ctx: &mut KeyContext) -> Fallible {
         let time = ctx.time();
-        let tied = self.records.floor(ctx, &(time, u32::MAX))?.filter(|((other, _), _)| *other == time);
-        let arrival = tied.map_or(0, |((_, arrival), _)| arrival + 1);
-        self.records.insert(ctx, (time, arrival), (record, matched))?;
-        self.expiry.set_if_earlier(ctx, self.expiry_of(time));
+        if self.records.push_at(ctx, time, (record, matched))? {
+            self.expiry.set_if_earlier(ctx, self.expiry_of(time));
+        }
         Ok(())
     }
 

@@ -103,9 +103,11 @@ impl<K: KeyType, T: Data, A: Aggregate<T>, U: Record> WindowOperator<K, T, A, U>
             expiry: setup.timers("expiry", TimeDomain::EventTime)?,
         };
         let strategy = match (&windows.kind, &windows.trigger) {
-            (Kind::Sliding(grid), None) => {
-                Strategy::Panes(panes::Panes { grid: *grid, panes: setup.map("panes")? })
-            }
+            (Kind::Sliding(grid), None) => Strategy::Panes(panes::Panes {
+                grid: *grid,
+                panes: setup.map("panes")?,
+                firings: setup.timers("timer", TimeDomain::EventTime)?,
+            }),
             (Kind::Sessions(gap), None) => {
                 Strategy::Sessions(sessions::Sessions { gap: *gap, by_start: setup.map("sessions")? })
             }

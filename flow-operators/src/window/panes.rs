@@ -1,7 +1,7 @@
 //! Tumbling and sliding windows, kept as panes: the stretches of time in which no window starts or ends.
 //! A record is added to its one pane, and a window merges its panes when it fires.
 
-use flow_core::{Aggregate, Data, Fallible, KeyType, MapState, Record, Span, Timer, Timestamp};
+use flow_core::{Aggregate, Data, Fallible, KeyType, MapState, Record, Span, Timer, TimerStream, Timestamp};
 
 use super::kinds::Grid;
 use super::{Shared, Window, WindowContext};
@@ -10,6 +10,7 @@ pub(super) struct Panes<S> {
     pub(super) grid: Grid,
     /// By their starts.
     pub(super) panes: MapState<Timestamp, S>,
+    pub(super) firings: TimerStream,
 }
 
 impl<S: Data> Panes<S> {
@@ -43,9 +44,10 @@ impl<S: Data> Panes<S> {
             }
             return ctx.reject_if_bad_row(error);
         }
-        // Each firing sets the timer of the next, so a pane needs only its first.
+        // Each firing sets the timer of the next, so a key needs only one.
         if is_new && watermark < last_end {
-            ctx.set_timer(if watermark < first_end { first_end } else { grid.first_end(watermark) });
+            let next_end = if watermark < first_end { first_end } else { grid.first_end(watermark) };
+            self.firings.set_if_earlier(ctx, next_end);
         }
         if shared.lateness > Span::ZERO {
             if is_new {
@@ -79,10 +81,9 @@ impl<S: Data> Panes<S> {
         }
         if is_firing {
             self.fire(shared, Window::new(now - size, now), spent, ctx)?;
-            if every < size
-                && self.panes.floor(ctx, &(now - Span::TICK))?.is_some_and(|(&start, _)| start >= first_kept)
-            {
-                ctx.set_timer(now + every);
+            if let Some((&start, _)) = self.panes.ceiling(ctx, &first_kept)? {
+                let next_end = if start < now + every { now + every } else { self.grid.first_end(start) };
+                self.firings.set_if_earlier(ctx, next_end);
             }
         }
         Ok(())

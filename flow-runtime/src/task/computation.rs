@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use flow_checkpoint::engine::PendingPiece;
-use flow_core::engine::{Backend, Declarations, Driver, Factory, Placement};
+use flow_core::engine::{Backend, Declarations, Driver, Factory, Keyed, Placement};
 use flow_core::{BadRow, Computation, Error, ErrorKind, Result, StepConfig, TimeDomain, Timestamp};
 use flow_state::engine::KeyedState;
 
 use super::gate::{Arrival, Gate};
 use super::outputs::Outputs;
+use super::reorder::Reorder;
 use super::{SidePorts, Task};
 use crate::graph::{ComputationStep, Wiring};
 use crate::job::{Counted, Counter, RestoredStep, StoredStep};
@@ -61,7 +62,12 @@ impl<C: Computation> ComputationStep for ComputationNode<C> {
             waker: run.controls.flagging_waker(worker, woken.clone()),
         };
         let (groups, lineage) = (run.groups_of(worker), format!("{}-{worker}-{}", run.claim, run.job_id));
+        // What rows own on the heap is not known, so this takes a small part of the queues' share.
+        let room = run.resources.budget().queue_bytes()
+            / (8 * size_of::<Keyed<C::Input>>() * run.graph.edges * parallelism);
         Ok(Box::new(ComputationTask {
+            reorder: self.declared.prefers_time_order.then(|| Reorder::new(room)),
+            after_release: None,
             name: self.name.clone(),
             driver: Driver::new(&self.factory, &self.config, placement)?,
             state: KeyedState::new(&run.resources, &self.declared, run.key_groups, groups.clone(), &lineage),
@@ -87,6 +93,9 @@ struct ComputationTask<C: Computation> {
     driver: Driver<C>,
     state: KeyedState,
     gate: Gate<C::Input>,
+    reorder: Option<Reorder<C::Input>>,
+    /// What waits until `reorder` has released what must come before it.
+    after_release: Option<Deferred>,
     inputs: usize,
     keyed: bool,
     outputs: Outputs<C::Output>,
@@ -100,6 +109,11 @@ struct ComputationTask<C: Computation> {
     snapshots_state: bool,
     held_millis: Counter,
     clock: Arc<dyn flow_core::Clock>,
+}
+
+enum Deferred {
+    Marks,
+    Barrier(Barrier),
 }
 
 impl<C: Computation> Task for ComputationTask<C> {
@@ -172,8 +186,35 @@ impl<C: Computation> ComputationTask<C> {
             self.timers_may_be_due = true;
             return self.driver.on_wake(&mut self.state).map(|()| Some(256));
         }
-        match self.gate.next(self.driver.is_ready() && !self.outputs.frozen) {
+        if let Some(reorder) = &mut self.reorder {
+            let is_new_slice = reorder.ready.is_empty();
+            if reorder.refill() {
+                if is_new_slice {
+                    self.state.prefetch(reorder.ready.iter().map(|row| &row.key));
+                }
+                let offered = reorder.ready.len().min(at_most).min(self.state.rows_between_tidying());
+                let mut left = offered;
+                self.driver.on_messages(&mut self.state, 0, &mut reorder.ready, &mut left)?;
+                self.timers_may_be_due = true;
+                return Ok(Some(offered - left));
+            }
+        }
+        match self.after_release.take() {
+            Some(Deferred::Marks) => self.take_marks(),
+            Some(Deferred::Barrier(barrier)) => self.pass_barrier(barrier)?,
+            None => return self.take_arrival(at_most),
+        }
+        Ok(Some(0))
+    }
+
+    fn take_arrival(&mut self, at_most: usize) -> Result<Option<usize>> {
+        let (deferred, release_before) = match self.gate.next(self.driver.is_ready() && !self.outputs.frozen)
+        {
             None => return Ok(None),
+            Some(Arrival::Rows { rows, count, .. }) if let Some(reorder) = &mut self.reorder => {
+                reorder.hold(rows.drain(..count), self.driver.watermark());
+                return Ok(Some(count / 8));
+            }
             Some(Arrival::Rows { input, rows, count, untouched }) => {
                 if untouched {
                     self.state.prefetch(rows.iter().map(|row| &row.key));
@@ -185,9 +226,15 @@ impl<C: Computation> ComputationTask<C> {
                 self.timers_may_be_due = true;
                 return Ok(Some(offered - left));
             }
-            Some(Arrival::Mark) => self.take_marks(),
-            Some(Arrival::Barrier(barrier)) => self.pass_barrier(barrier)?,
-        }
+            Some(Arrival::Mark) => {
+                let watermark = self.gate.mark().watermark;
+                self.driver.set_in_order_before(watermark);
+                (Deferred::Marks, watermark)
+            }
+            Some(Arrival::Barrier(barrier)) => (Deferred::Barrier(barrier), Timestamp::MAX),
+        };
+        self.reorder.iter_mut().for_each(|reorder| reorder.release_before(release_before));
+        self.after_release = Some(deferred);
         Ok(Some(0))
     }
 

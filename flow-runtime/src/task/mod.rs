@@ -6,6 +6,7 @@ mod gate;
 mod outputs;
 mod pace;
 mod partitions;
+mod reorder;
 mod source;
 
 pub(crate) use computation::ComputationNode;

@@ -61,7 +61,10 @@ impl Compiler<'_, '_> {
         let mut join = timing(node)?.kind(kind).side_names(&left_name, &right_name).null_keys(move |side| {
             let (Side::Left(row) | Side::Right(row)) = side;
             let keys = &keys[usize::from(matches!(side, Side::Right(_)))];
-            keys.iter().any(|key| key.expr.value(&[row.values(); 2]).is_ok_and(|value| value.is_null()))
+            keys.iter().any(|key| match &key.expr {
+                Expr::Slot { index, .. } => row.values()[*index].is_null(),
+                computed => computed.value(&[row.values(); 2]).is_ok_and(|value| value.is_null()),
+            })
         });
         if !further.is_empty() {
             join = join.filter(move |left: &Row, right: &Row| {
@@ -162,6 +165,9 @@ impl Step<'_> {
         };
         let (rows, keys) = (self.filter(rows, computed.map(try_key).collect()), keys.to_vec());
         KeyedStream::from_pairs(&rows, String::new(), move |row: Row| {
+            if let [Formula { expr: Expr::Slot { index, .. }, .. }] = keys[..] {
+                return Ok((Key::of_values([&row.values()[index]].into_iter()), wrap(row)));
+            }
             let values: Result<SmallVec<[_; 2]>, _> =
                 keys.iter().map(|key| key.expr.value(&[row.values(); 2])).collect();
             let key = Key::of_values(values.map_err(Error::invalid)?.iter().map(|value| -> &Value { value }));

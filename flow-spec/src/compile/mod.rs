@@ -1,5 +1,6 @@
 //! Turns a document into a pipeline, through the same builder and operators that Rust code uses.
 
+mod accumulators;
 mod computation;
 mod function;
 mod join;

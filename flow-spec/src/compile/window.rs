@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use flow_core::{Aggregate, Fallible, Key, Row, Schema, Timestamp, Type, Value};
-use flow_operators::{WindowOperator, WindowResult, Windows};
+use flow_core::{Fallible, Key, Row, Schema, Type, Value};
+use flow_operators::{Window, WindowOperator, Windows};
+use flow_runtime::{KeyedStream, StepStream};
 use smallvec::SmallVec;
 
+use super::accumulators::{Accumulating, Aggregators, Cells, Tallies};
 use super::computation::Step;
 use super::{Compiler, Table};
 use crate::error::{Checked, Fault};
@@ -21,7 +23,7 @@ const BOUNDS: [&str; 2] = ["window_start", "window_end"];
 const RESULTS: usize = 0;
 const KEY: usize = 1;
 
-type Cells = SmallVec<[Cell; 2]>;
+type Results = SmallVec<[Value; 7]>;
 
 impl Compiler<'_, '_> {
     pub(super) fn window(&mut self, step: &mut Step<'_>, window: Cursor<'_>) -> Checked<Table> {
@@ -51,26 +53,22 @@ impl Compiler<'_, '_> {
         let mut places: Vec<usize> = (0..scope.aggregators.len()).collect();
         places.sort_by_key(|&place| &scope.aggregators[place].0.sql);
         let stored: Vec<_> = places.iter().map(|&place| scope.aggregators[place].clone()).collect();
-        let described: Vec<_> = stored
-            .iter()
-            .map(|(aggregator, _)| format!("{} as {}", aggregator.sql, aggregator.result))
-            .collect();
-        let (aggregates, schema) = (Aggregates(stored.into()), select.schema);
+        let (aggregators, schema): (Aggregators, _) = (stored.into(), select.schema);
         let key_types = key.columns().iter().map(|column| column.kind().clone()).collect();
-        let finish = Arc::new(Finish {
-            aggregates: aggregates.clone(),
+        let finish = Finish {
+            aggregators: aggregators.clone(),
             places,
+            key,
             key_types,
             having,
             having_reads_key: scope.reads_key,
             select,
-        });
-        let results = input.rows.process(step.name, move |setup| {
-            setup.setting("key", key);
-            setup.setting("aggregates", described.join(", "));
-            let finish = finish.clone();
-            WindowOperator::new(setup, windows.clone(), aggregates.clone(), move |result| finish.row(result))
-        });
+        };
+        let results = match aggregators.iter().all(|(one, _)| one.is_tally()).then_some(aggregators.len()) {
+            Some(..=2) => finish.after(Tallies::<2>(aggregators), windows, &input.rows, step.name),
+            Some(..=5) => finish.after(Tallies::<5>(aggregators), windows, &input.rows, step.name),
+            _ => finish.after(Cells(aggregators), windows, &input.rows, step.name),
+        };
         self.check(window)?;
         step.errors.push(results.errors());
         let rows = (*results).clone();
@@ -189,53 +187,11 @@ impl Scope for WindowScope<'_> {
     }
 }
 
-#[derive(Clone)]
-struct Aggregates(Arc<[(Aggregator, Formula)]>);
-
-impl Aggregate<Row> for Aggregates {
-    type Accumulator = Cells;
-    type Output = Cells;
-
-    #[inline]
-    fn create(&self) -> Cells {
-        self.0.iter().map(|_| Cell::EMPTY).collect()
-    }
-
-    #[inline]
-    fn add(&self, cells: &mut Cells, row: &Row, time: Timestamp) -> Fallible {
-        // All are evaluated before any is added, so that a row which fails leaves no trace.
-        let mut own = SmallVec::<[Cell; 4]>::new();
-        for (aggregator, formula) in &*self.0 {
-            own.push(aggregator.of_row(row.values(), time).map_err(|error| formula.failure(&error, row))?);
-        }
-        self.0
-            .iter()
-            .zip(cells)
-            .zip(&own)
-            .for_each(|(((aggregator, _), cell), own)| aggregator.merge(cell, own));
-        Ok(())
-    }
-
-    #[inline]
-    fn merge(&self, cells: &mut Cells, later: &Cells) -> Fallible {
-        self.0
-            .iter()
-            .zip(cells)
-            .zip(later)
-            .for_each(|(((aggregator, _), cell), later)| aggregator.merge(cell, later));
-        Ok(())
-    }
-
-    #[inline]
-    fn finish(&self, cells: Cells) -> Fallible<Cells> {
-        Ok(cells)
-    }
-}
-
 struct Finish {
-    aggregates: Aggregates,
+    aggregators: Aggregators,
     /// Where expressions look for each aggregate.
     places: Vec<usize>,
+    key: Schema,
     key_types: Vec<Type>,
     having: Option<Formula>,
     /// If not, the keys of results that it drops are never decoded.
@@ -244,18 +200,38 @@ struct Finish {
 }
 
 impl Finish {
+    /// The step that keeps `aggregate` for `windows`, and ends in this.
+    fn after<A: Accumulating>(
+        self,
+        aggregate: A,
+        windows: Windows<Row>,
+        rows: &KeyedStream<Key, Row>,
+        name: &str,
+    ) -> StepStream<Row> {
+        let describe = |(aggregator, _): &(Aggregator, _)| {
+            format!("{} of {} as {}", aggregator.sql, aggregator.input, aggregator.result)
+        };
+        let (described, finish) = (self.aggregators.iter().map(describe).collect::<Vec<_>>(), Arc::new(self));
+        rows.process(name, move |setup| {
+            setup.setting("key", finish.key);
+            setup.setting("aggregates", described.join(", "));
+            let (finish, own) = (finish.clone(), aggregate.clone());
+            WindowOperator::new(setup, windows.clone(), aggregate.clone(), move |result| {
+                finish.row(&result.key, result.window, own.cells(result.value))
+            })
+        })
+    }
+
     #[inline]
-    fn row(
-        &self,
-        WindowResult { key, window, value: cells, .. }: WindowResult<Key, Cells>,
-    ) -> Fallible<Option<Row>> {
+    fn row(&self, key: &Key, window: Window, cells: impl Iterator<Item = Cell>) -> Fallible<Option<Row>> {
         let raw = || {
             format!(r#"{{"key":{key},"window_start":"{}","window_end":"{}"}}"#, window.start(), window.end())
         };
-        let mut results = SmallVec::<[Value; 8]>::new();
-        results.extend([window.start().into(), window.end().into()]);
-        results.resize(BOUNDS.len() + cells.len(), Value::Null);
-        for (((aggregator, formula), cell), place) in self.aggregates.0.iter().zip(cells).zip(&self.places) {
+        let mut results =
+            Results::from_buf_and_len([const { Value::Null }; 7], 7.min(BOUNDS.len() + self.places.len()));
+        (results.len()..BOUNDS.len() + self.places.len()).for_each(|_| results.push(Value::Null));
+        (results[0], results[1]) = (window.start().into(), window.end().into());
+        for (((aggregator, formula), cell), place) in self.aggregators.iter().zip(cells).zip(&self.places) {
             results[BOUNDS.len() + place] =
                 aggregator.finish(cell).map_err(|error| formula.failure(&error, raw()))?;
         }

@@ -26,6 +26,7 @@ pub(super) enum Kind {
 #[derive(Clone)]
 pub(crate) struct Aggregator {
     pub(super) kind: Kind,
+    pub(crate) input: Type,
     pub(crate) result: Type,
     pub(super) value: Expr,
     pub(super) by: Option<Expr>,
@@ -75,17 +76,16 @@ impl Aggregator {
         self.kind == other.kind && self.sql == other.sql
     }
 
+    #[inline]
+    pub(super) fn takes(&self, row: &[Value]) -> Result<bool, EvalError> {
+        self.filter.as_ref().map_or(Ok(true), |filter| Ok(filter.truth(&[row, &[]])? == Some(true)))
+    }
+
     /// The state for one row alone, which is empty if the row is skipped.
     #[inline]
     pub(crate) fn of_row(&self, row: &[Value], time: Timestamp) -> Result<Cell, EvalError> {
         let rows = [row, &[]];
-        if self
-            .filter
-            .as_ref()
-            .map(|filter| filter.truth(&rows))
-            .transpose()?
-            .is_some_and(|truth| truth != Some(true))
-        {
+        if !self.takes(row)? {
             return Ok(Cell::EMPTY);
         }
         let value = self.value.value(&rows)?;

@@ -227,6 +227,7 @@ impl AggregateCall<'_> {
         };
         let aggregator = |(kind, result)| Aggregator {
             kind,
+            input: value.column_type(),
             result,
             value: value.expr.clone(),
             by: by.clone(),

@@ -10,6 +10,7 @@ mod numbers;
 mod parse;
 mod scope;
 mod select;
+mod tally;
 mod text;
 mod typed;
 
@@ -21,4 +22,5 @@ pub(crate) use eval::{Expr, Rows};
 pub(crate) use parse::conjuncts;
 pub(crate) use scope::{Scope, Tables};
 pub(crate) use select::{Formula, Projection, Sql};
+pub(crate) use tally::Tally;
 pub(crate) use typed::{Typed, unify};

@@ -6,7 +6,7 @@ use flow_core::engine::{Backend, PageReader, TimerEntry};
 use flow_core::{Key, Result, TimeDomain, Timestamp};
 
 use super::KeyedState;
-use crate::timers::Armed;
+use crate::timers::{Armed, KeyTimers};
 
 impl Backend for KeyedState {
     #[inline]
@@ -25,22 +25,24 @@ impl Backend for KeyedState {
     }
 
     fn peek(&self, state: usize) -> Option<&dyn Any> {
-        self.cache.columns[state].get(self.selected?)
+        self.cache.columns[state].get(self.slot_with(state)?)
     }
 
     fn read(&mut self, state: usize) -> Option<(&mut dyn Any, &mut dyn PageReader)> {
+        let slot = self.slot_with(state)?;
         self.lookup.state = self.states[state].0;
-        Some((self.cache.columns[state].get_mut(self.selected?), &mut self.lookup))
+        Some((self.cache.columns[state].get_mut(slot), &mut self.lookup))
     }
 
     fn write(&mut self, state: usize) -> (&mut dyn Any, &mut dyn PageReader) {
         let slot = self.slot_to_change();
+        self.cache.slots[slot].written.add(state);
         self.lookup.state = self.states[state].0;
         (self.cache.columns[state].get_mut(slot), &mut self.lookup)
     }
 
     fn clear(&mut self, state: usize) {
-        if let Some(slot) = self.selected {
+        if let Some(slot) = self.slot_with(state) {
             self.cache.mark_dirty(slot);
             self.cache.columns[state].clear(slot);
         }
@@ -48,7 +50,7 @@ impl Backend for KeyedState {
 
     fn set_timer(&mut self, domain: TimeDomain, timer: TimerEntry) {
         let slot = self.slot_to_change();
-        let timers = self.cache.slots[slot].timers_mut(domain);
+        let timers = self.cache.timers_mut(slot, domain);
         if let Some(same) = timers.insert(timer) {
             if same.event_time <= timer.event_time {
                 return;
@@ -58,14 +60,14 @@ impl Backend for KeyedState {
             self.holds.remove(domain, same);
         }
         self.holds.add(domain, timer);
-        if !timers.armed.covers(timer.trigger) {
+        if !timers.armed().covers(timer.trigger) {
             self.arm(domain, slot);
         }
     }
 
     fn cancel_timer(&mut self, domain: TimeDomain, stream: u32, trigger: Timestamp) {
         if let Some(slot) = self.selected
-            && let Some(timer) = self.cache.slots[slot].timers_mut(domain).remove(stream, trigger)
+            && let Some(timer) = self.cache.timers_mut(slot, domain).remove(stream, trigger)
         {
             self.holds.remove(domain, timer);
             self.cache.mark_dirty(slot);
@@ -73,14 +75,13 @@ impl Backend for KeyedState {
     }
 
     fn first_timer(&self, domain: TimeDomain, stream: u32) -> Option<Timestamp> {
-        let mut timers = self.cache.slots[self.selected?].timers(domain)?.iter();
-        timers.find(|timer| timer.stream == stream).map(|timer| timer.trigger)
+        self.cache.timers(self.selected?, domain)?.first_of(stream)
     }
 
     fn pop_timer(&mut self, domain: TimeDomain, due: Timestamp) -> Result<Option<TimerEntry>> {
         while let Some(time) = self.next_wake_up(domain).filter(|&time| time <= due) {
             let Some(slot) = self.wake(domain, time)? else { continue };
-            let timers = self.cache.slots[slot].timers_mut(domain);
+            let timers = self.cache.timers_mut(slot, domain);
             let fired = timers.first().filter(|first| first.trigger <= time);
             if let Some(timer) = fired {
                 self.cancel_timer(domain, timer.stream, timer.trigger);
@@ -102,9 +103,10 @@ impl KeyedState {
     /// Gives a slot a wake-up at its first timer, in place of whatever it had.
     #[inline]
     fn arm(&mut self, domain: TimeDomain, slot: u32) {
-        let timers = self.cache.slots[slot].timers_mut(domain);
-        timers.armed = timers.first().map_or(Armed::No, |first| Armed::Hot(first.trigger));
-        if let Armed::Hot(time) = timers.armed {
+        let timers = self.cache.timers_mut(slot, domain);
+        let armed = timers.first().map_or(Armed::No, |first| Armed::Hot(first.trigger));
+        timers.set_armed(armed);
+        if let Armed::Hot(time) = armed {
             self.cache.wake_ups[domain as usize].push(time, slot);
         }
     }
@@ -113,8 +115,7 @@ impl KeyedState {
     #[inline]
     fn wake(&mut self, domain: TimeDomain, time: Timestamp) -> Result<Option<u32>> {
         self.deselect();
-        let armed =
-            |state: &Self, slot: u32| state.cache.slots[slot].timers(domain).map(|timers| timers.armed);
+        let armed = |state: &Self, slot: u32| state.cache.timers(slot, domain).map(KeyTimers::armed);
         if self.cold[domain as usize].earliest() == Some(time) {
             if let Some(key) = self.cold[domain as usize].pop(&self.resources)? {
                 self.select(key)?;

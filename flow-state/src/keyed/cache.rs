@@ -4,53 +4,19 @@ use flow_core::engine::{Column, Slab, prefetch};
 use flow_core::{Key, TimeDomain};
 use hashbrown::HashTable;
 
+use super::slot::{Columns, Slot};
 use crate::timers::{Armed, DOMAINS, HotWakeUps, KeyTimers};
 
 /// With fewer slots than this, prefetching only costs.
 const FITS_PROCESSOR_CACHE: usize = 2048;
 const WAKE_UPS_AHEAD: usize = 64;
 
-/// One key. Its states are the cells at the same index in each column.
-pub(super) struct Slot {
-    pub(super) key: Key,
-    event_timers: KeyTimers,
-    clock_timers: Option<Box<KeyTimers>>,
-    /// An estimate of the memory that it owns.
-    weight: u32,
-    pub(super) in_use: bool,
-    /// Whether the store has a record of it.
-    pub(super) stored: bool,
-    /// Whether it is in the list of changed slots, where it stays even if it is freed.
-    pub(super) dirty: bool,
-}
-
-impl Slot {
-    #[inline]
-    pub(super) fn timers(&self, domain: TimeDomain) -> Option<&KeyTimers> {
-        match domain {
-            TimeDomain::EventTime => Some(&self.event_timers),
-            TimeDomain::WallClock => self.clock_timers.as_deref(),
-        }
-    }
-
-    #[inline]
-    pub(super) fn timers_mut(&mut self, domain: TimeDomain) -> &mut KeyTimers {
-        match domain {
-            TimeDomain::EventTime => &mut self.event_timers,
-            TimeDomain::WallClock => self.clock_timers.get_or_insert_default(),
-        }
-    }
-
-    #[inline]
-    fn has_timers(&self) -> bool {
-        DOMAINS.iter().any(|&domain| self.timers(domain).is_some_and(|timers| timers.first().is_some()))
-    }
-}
-
 pub(super) struct Cache {
     /// Part of each key's hash beside its slot, so that growing does not have to visit the slots.
     table: HashTable<(u32, u32)>,
     pub(super) slots: Slab<Slot>,
+    /// Like a column, it grows only as far as the slots that have any.
+    clock_timers: Slab<KeyTimers>,
     pub(super) columns: Vec<Box<dyn Column>>,
     pub(super) dirty: Vec<u32>,
     pub(super) wake_ups: [HotWakeUps; 2],
@@ -72,6 +38,7 @@ impl Cache {
         Self {
             table: HashTable::new(),
             slots: Slab::default(),
+            clock_timers: Slab::default(),
             columns,
             dirty: Vec::new(),
             wake_ups: Default::default(),
@@ -91,48 +58,81 @@ impl Cache {
         found.map(|&(_, slot)| slot)
     }
 
-    /// Goes by the hash alone, so that no look-up waits for another.
-    pub(super) fn prefetch_keys<'a>(&self, keys: impl Iterator<Item = &'a Key>) {
-        if self.slots.len() > FITS_PROCESSOR_CACHE {
-            let hashes = keys.map(|key| key.stable_hash() as u32);
-            let found = hashes.filter_map(|hash| self.table.find(spread(hash), |entry| entry.0 == hash));
-            self.prefetch(&found.map(|entry| entry.1).collect::<Vec<_>>());
+    #[inline]
+    pub(super) fn timers(&self, slot: u32, domain: TimeDomain) -> Option<&KeyTimers> {
+        match domain {
+            TimeDomain::EventTime => Some(&self.slots[slot].event_timers),
+            TimeDomain::WallClock => self.clock_timers.get(slot),
         }
     }
 
     #[inline]
-    pub(super) fn prefetch(&self, slots: &[u32]) {
-        slots.iter().for_each(|&slot| prefetch(&self.slots[slot]));
-        self.columns.iter().for_each(|column| column.prefetch(slots));
+    pub(super) fn timers_mut(&mut self, slot: u32, domain: TimeDomain) -> &mut KeyTimers {
+        match domain {
+            TimeDomain::EventTime => &mut self.slots[slot].event_timers,
+            TimeDomain::WallClock => self.clock_timers.get_or_default(slot),
+        }
+    }
+
+    /// Goes by the hash alone, so that no look-up waits for another.
+    #[inline]
+    fn probable_slot(&self, key: &Key) -> Option<u32> {
+        let hash = key.stable_hash() as u32;
+        self.table.find(spread(hash), |entry| entry.0 == hash).map(|entry| entry.1)
+    }
+
+    pub(super) fn prefetch_keys<'a>(&self, keys: impl ExactSizeIterator<Item = &'a Key>) {
+        if self.slots.len() > FITS_PROCESSOR_CACHE {
+            let (count, mut found) = (keys.len(), Vec::with_capacity(keys.len()));
+            found.extend(keys.filter_map(|key| self.probable_slot(key)));
+            // The other keys will take the slots that were freed last.
+            found.extend(self.free.iter().rev().take(count - found.len()));
+            self.prefetch(&found);
+        }
+    }
+
+    fn prefetch(&self, slots: &[u32]) {
+        slots.iter().for_each(|&slot| prefetch(&self.slots[slot].key));
+        let mut having = Vec::with_capacity(slots.len());
+        for (index, column) in self.columns.iter().enumerate() {
+            having.clear();
+            having.extend(slots.iter().filter(|&&slot| self.slots[slot].written.has(index)));
+            column.prefetch(&having);
+        }
     }
 
     /// Takes the earliest wake-up, and gets those after it ready.
     #[inline]
     pub(super) fn pop_wake_up(&mut self, domain: TimeDomain) -> Option<u32> {
-        self.until_prefetch = self.until_prefetch.checked_sub(1).unwrap_or_else(|| {
-            if self.slots.len() > FITS_PROCESSOR_CACHE {
-                let slots: Vec<u32> = self.wake_ups[domain as usize].iter().take(WAKE_UPS_AHEAD).collect();
-                self.prefetch(&slots);
-                // Firing often frees the slot, which looks its key up again.
-                let hashes = slots.iter().map(|&slot| self.slots[slot].key.stable_hash() as u32);
-                std::hint::black_box(
-                    hashes
-                        .filter(|&hash| self.table.find(spread(hash), |entry| entry.0 == hash).is_some())
-                        .count(),
-                );
-            }
-            WAKE_UPS_AHEAD - 1
-        });
-        self.wake_ups[domain as usize].pop()
+        let slot = self.wake_ups[domain as usize].pop();
+        self.until_prefetch =
+            self.until_prefetch.checked_sub(1).unwrap_or_else(|| self.prefetch_wake_ups(domain));
+        slot
+    }
+
+    /// Returns how many are ready.
+    fn prefetch_wake_ups(&self, domain: TimeDomain) -> usize {
+        if self.slots.len() <= FITS_PROCESSOR_CACHE {
+            return WAKE_UPS_AHEAD;
+        }
+        let slots: Vec<u32> = self.wake_ups[domain as usize].upcoming().take(WAKE_UPS_AHEAD).collect();
+        // Firing often frees the slot.
+        self.prefetch_for_removal(&slots);
+        slots.len()
+    }
+
+    fn prefetch_for_removal(&self, slots: &[u32]) {
+        self.prefetch(slots);
+        std::hint::black_box(
+            slots.iter().filter_map(|&slot| self.probable_slot(&self.slots[slot].key)).count(),
+        );
     }
 
     #[inline]
     pub(super) fn insert(&mut self, key: Key) -> u32 {
-        let hash = key.stable_hash() as u32;
-        let weight = self.usual_weight;
-        let event_timers = KeyTimers::default();
-        let new =
-            Slot { key, event_timers, clock_timers: None, weight, in_use: true, stored: false, dirty: false };
+        let (hash, weight) = (key.stable_hash() as u32, self.usual_weight);
+        let (event_timers, written) = (KeyTimers::default(), Columns::default());
+        let new = Slot { key, event_timers, weight, written, in_use: true, stored: false, dirty: false };
         let slot = if let Some(slot) = self.free.pop() {
             self.slots[slot] = Slot { dirty: self.slots[slot].dirty, ..new };
             slot
@@ -154,7 +154,21 @@ impl Cache {
 
     #[inline]
     pub(super) fn is_blank(&self, slot: u32) -> bool {
-        !self.slots[slot].has_timers() && self.columns.iter().all(|column| column.is_empty(slot))
+        let mut columns = self.columns.iter().enumerate();
+        DOMAINS.iter().all(|&domain| self.timers(slot, domain).is_none_or(|timers| timers.first().is_none()))
+            && columns.all(|(index, column)| !self.slots[slot].written.has(index) || column.is_empty(slot))
+    }
+
+    pub(super) fn is_all_blank(&self) -> bool {
+        (0..self.slots.len() as u32).rev().all(|slot| !self.slots[slot].in_use || self.is_blank(slot))
+    }
+
+    /// Frees blank slots.
+    pub(super) fn remove_all(&mut self, slots: &[u32]) {
+        for some in slots.chunks(WAKE_UPS_AHEAD) {
+            self.prefetch_for_removal(some);
+            some.iter().for_each(|&slot| self.remove(slot));
+        }
     }
 
     /// Frees a blank slot.
@@ -166,8 +180,10 @@ impl Cache {
             entry.remove();
         }
         self.total_weight -= freed.weight as usize;
-        (freed.in_use, freed.event_timers, freed.clock_timers) = (false, KeyTimers::default(), None);
-        self.columns.iter_mut().for_each(|column| column.release(slot));
+        (freed.in_use, freed.event_timers) = (false, KeyTimers::default());
+        self.clock_timers.get_mut(slot).map(std::mem::take);
+        let written = self.columns.iter_mut().enumerate().filter(|(index, _)| freed.written.has(*index));
+        written.for_each(|(_, column)| column.release(slot));
         self.free.push(slot);
     }
 
@@ -184,12 +200,11 @@ impl Cache {
     #[cold]
     fn weigh(&mut self, slot: u32) {
         let cells: usize = self.columns.iter().map(|column| column.heap_size(slot)).sum();
-        let weighed = &mut self.slots[slot];
         let timers: usize =
-            DOMAINS.iter().filter_map(|&domain| weighed.timers(domain)).map(KeyTimers::heap_size).sum();
-        let clock = weighed.clock_timers.as_ref().map_or(0, |_| size_of::<KeyTimers>());
+            DOMAINS.iter().filter_map(|&domain| self.timers(slot, domain)).map(KeyTimers::heap_size).sum();
+        let weighed = &mut self.slots[slot];
         let key = Some(weighed.key.as_bytes().len()).filter(|&len| len > 22).map_or(0, |len| len + 8);
-        let weight = u32::try_from(cells + timers + clock + key).unwrap_or(u32::MAX);
+        let weight = u32::try_from(cells + timers + key).unwrap_or(u32::MAX);
         self.total_weight = self.total_weight - weighed.weight as usize + weight as usize;
         weighed.weight = weight;
         self.until_weighing = (weight as usize / 256).clamp(61, 1 << 20);
@@ -207,6 +222,7 @@ impl Cache {
         let lists = 4 * (self.dirty.capacity() + self.free.capacity());
         let wake_ups: usize = self.wake_ups.iter().map(HotWakeUps::heap_size).sum();
         self.slots.len() * (size_of::<Slot>() + cells)
+            + self.clock_timers.len() * size_of::<KeyTimers>()
             + self.table.allocation_size()
             + self.total_weight
             + lists
@@ -226,9 +242,9 @@ impl Cache {
         for domain in DOMAINS {
             if self.wake_ups[domain as usize].len() > 4 * self.slots.len() + 1024 {
                 let mut live = HotWakeUps::default();
-                for (index, slot) in self.slots.iter().enumerate() {
-                    if let Some(Armed::Hot(time)) = slot.timers(domain).map(|timers| timers.armed) {
-                        live.push(time, index as u32);
+                for slot in 0..self.slots.len() as u32 {
+                    if let Some(Armed::Hot(time)) = self.timers(slot, domain).map(KeyTimers::armed) {
+                        live.push(time, slot);
                     }
                 }
                 self.wake_ups[domain as usize] = live;

@@ -5,6 +5,7 @@ mod cache;
 mod evicted;
 mod persist;
 mod restore;
+mod slot;
 
 use std::ops::Range;
 
@@ -110,7 +111,7 @@ impl KeyedState {
     }
 
     /// Gets the state of `keys` ready, which are about to be selected.
-    pub fn prefetch<'a>(&self, keys: impl Iterator<Item = &'a Key>) {
+    pub fn prefetch<'a>(&self, keys: impl ExactSizeIterator<Item = &'a Key>) {
         self.cache.prefetch_keys(keys);
     }
 
@@ -162,6 +163,7 @@ impl KeyedState {
     /// The inverse of `export`, for a key that has none of that state yet.
     pub fn import(&mut self, state: usize, bytes: &[u8]) -> Result<()> {
         let slot = self.slot_to_change();
+        self.cache.slots[slot].written.add(state);
         Ok(self.cache.columns[state]
             .decode(slot, bytes)
             .map_err(|source| self.codec_error(state, slot, source))?)
@@ -169,7 +171,7 @@ impl KeyedState {
 
     /// The timers of the selected key.
     pub fn timers(&self) -> Vec<(TimeDomain, TimerEntry)> {
-        let of = |domain| self.selected.and_then(|slot| self.cache.slots[slot].timers(domain));
+        let of = |domain| self.selected.and_then(|slot| self.cache.timers(slot, domain));
         DOMAINS
             .into_iter()
             .flat_map(|domain| {
@@ -188,6 +190,12 @@ impl KeyedState {
         } else {
             self.cache.sample(slot);
         }
+    }
+
+    /// The selected key's slot, unless it is known to have nothing of `state`.
+    #[inline]
+    fn slot_with(&self, state: usize) -> Option<u32> {
+        self.selected.filter(|&slot| self.cache.slots[slot].written.has(state))
     }
 
     #[inline]

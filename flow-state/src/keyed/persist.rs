@@ -1,11 +1,11 @@
 //! Moves state between the cache and the store.
 
 use flow_core::engine::PageWriter;
-use flow_core::{Key, Result};
+use flow_core::{Key, Result, TimeDomain};
 
 use super::KeyedState;
 use crate::layout::{self, Field};
-use crate::store::{self, RunBuilder};
+use crate::store::{self, Churn, RunBuilder};
 use crate::timers::{Armed, DOMAINS, WakeUpBatch};
 use flow_core::engine::{PendingSnapshot, Snapshot};
 
@@ -23,35 +23,45 @@ impl KeyedState {
     pub fn evict(&mut self) -> Result<()> {
         // One cacheful of changes may be on its way to the store, not two.
         self.lookup.store.as_mut().map_or(Ok(()), |store| store.tidy(true))?;
+        self.deselect();
+        // Before the flush, so that the two do not take their memory at once.
+        DOMAINS.into_iter().try_for_each(|domain| self.evict_wake_ups(domain))?;
         self.flush()?;
-        let mut wake_ups = [WakeUpBatch::default(), WakeUpBatch::default()];
         for slot in self.cache.slots.iter().filter(|slot| slot.in_use) {
             self.evicted.add(&slot.key, || self.share.even_share() / 4);
-            for domain in DOMAINS {
-                if let Some(timers) = slot.timers(domain)
-                    && let (Armed::Hot(_), Some(first)) = (timers.armed, timers.first())
-                {
-                    wake_ups[domain as usize].push(first.trigger, &slot.key, self.lookup.groups);
-                }
-            }
         }
         self.cache.clear();
         self.share.report(self.cached_bytes());
-        self.cold.iter_mut().zip(wake_ups).try_for_each(|(cold, batch)| Ok(cold.add(batch, &self.resources)?))
+        Ok(())
+    }
+
+    fn evict_wake_ups(&mut self, domain: TimeDomain) -> Result<()> {
+        let mut batch = WakeUpBatch::default();
+        for slot in 0..self.cache.slots.len() as u32 {
+            if let Some(timers) = self.cache.timers(slot, domain)
+                && let (Armed::Hot(_), Some(first)) = (timers.armed(), timers.first())
+            {
+                batch.push(first.trigger, &self.cache.slots[slot].key, self.lookup.groups);
+            }
+        }
+        Ok(self.cold[domain as usize].add(batch, &self.resources)?)
     }
 
     /// Writes the changed keys to the store.
     pub(super) fn flush(&mut self) -> Result<()> {
         self.deselect();
-        if self.cache.len() == 0 {
+        if self.evicted.count() == 0 && self.cache.is_all_blank() {
+            self.cache.clear();
+            self.stored_keys = 0;
+        } else if self.cache.len() == 0 {
             self.cache.clear();
         }
         let mut dirty = std::mem::take(&mut self.cache.dirty);
         // In the order of the slots, which is that of their memory.
         dirty.sort_unstable();
         let mut changes = RunBuilder::with_capacity(dirty.len());
-        let (mut stored_key, mut record) = (Vec::new(), Vec::new());
-        let (mut records, mut overwritten) = (0, 0);
+        let (mut stored_key, mut record, mut blank) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut records, mut overwritten, mut deleted) = (0, 0, 0);
         for slot in dirty {
             self.cache.slots[slot].dirty = false;
             if !self.cache.slots[slot].in_use {
@@ -68,20 +78,27 @@ impl KeyedState {
             records += 1;
             overwritten += usize::from(was_stored && flushed.stored);
             if record.is_empty() {
-                self.cache.remove(slot);
+                deleted += 1;
+                blank.push(slot);
             }
         }
+        self.cache.remove_all(&blank);
         if self.stored_keys == 0 {
             // Only deletions are left in it.
             (self.lookup.store, self.cold) = Default::default();
             return Ok(());
         }
         // Pages are not told apart, so one counts as overwritten.
-        let overwrites = 2 * (overwritten + changes.len() - records) > changes.len();
-        self.store_changes(changes, overwrites)
+        let (all, overwritten) = (changes.len(), overwritten + changes.len() - records);
+        let churn = match (all - overwritten - deleted).max(deleted) {
+            one_way if one_way > all / 10 * 9 => Churn::OneWay,
+            _ if overwritten > all / 2 => Churn::Overwrites,
+            _ => Churn::Mixed,
+        };
+        self.store_changes(changes, churn)
     }
 
-    pub(super) fn store_changes(&mut self, changes: RunBuilder, overwrites: bool) -> Result<()> {
+    pub(super) fn store_changes(&mut self, changes: RunBuilder, churn: Churn) -> Result<()> {
         if changes.is_empty() {
             return Ok(());
         }
@@ -92,16 +109,16 @@ impl KeyedState {
                 none.insert(store::create(&self.resources, format!("{}-{}", self.lineage.0, self.lineage.1))?)
             }
         };
-        store.write(changes.finish(), overwrites)
+        store.write(changes.finish(), churn)
     }
 
     fn encode(&mut self, slot: u32, record: &mut Vec<u8>, changes: &mut RunBuilder) -> Result<()> {
-        let source = &self.cache.slots[slot];
         for domain in DOMAINS {
-            let timers = source.timers(domain).into_iter().flat_map(|timers| timers.iter());
+            let timers = self.cache.timers(slot, domain).into_iter().flat_map(|timers| timers.iter());
             timers.for_each(|timer| layout::put_timer(record, domain, timer));
         }
-        for state in 0..self.states.len() {
+        let written = self.cache.slots[slot].written;
+        for state in (0..self.states.len()).filter(|&state| written.has(state)) {
             let id = self.states[state].0;
             let mut pages =
                 Pages { changes, key: &self.cache.slots[slot].key, groups: self.lookup.groups, state: id };
@@ -127,14 +144,15 @@ impl KeyedState {
         for field in layout::fields(&record) {
             match field? {
                 Field::Timer(domain, timer) => {
-                    let timers = self.cache.slots[slot].timers_mut(domain);
+                    let timers = self.cache.timers_mut(slot, domain);
                     timers.insert(timer);
-                    if !timers.armed.covers(timer.trigger) {
-                        timers.armed = Armed::Cold(timer.trigger);
+                    if !timers.armed().covers(timer.trigger) {
+                        timers.set_armed(Armed::Cold(timer.trigger));
                     }
                 }
                 Field::State { id, bytes } => {
                     if let Some(state) = self.states.iter().position(|(known, _)| *known == id) {
+                        self.cache.slots[slot].written.add(state);
                         let decoded = self.cache.columns[state].decode(slot, bytes);
                         decoded.map_err(|source| self.codec_error(state, slot, source))?;
                     }

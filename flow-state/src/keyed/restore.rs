@@ -116,9 +116,8 @@ impl KeyedState {
             cold.add(batch, &self.resources)?;
         }
         match &mut collected.copied {
-            Some(copied) => {
-                self.store_changes(std::mem::replace(copied, RunBuilder::with_capacity(0)), false)
-            }
+            Some(copied) => self
+                .store_changes(std::mem::replace(copied, RunBuilder::with_capacity(0)), store::Churn::OneWay),
             None => Ok(()),
         }
     }

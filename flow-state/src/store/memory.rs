@@ -49,7 +49,7 @@ impl Store for MemoryStore {
             .try_for_each(|(key, value)| visit(key, value))
     }
 
-    fn write(&mut self, mut changes: Run, _: bool) -> Result<()> {
+    fn write(&mut self, mut changes: Run, _: super::Churn) -> Result<()> {
         let number = self.runs.last().map_or(1, |(number, _)| number + 1);
         while let Some((_, older)) =
             self.runs.pop_if(|(_, older)| older.file().len() <= 2 * changes.file().len())

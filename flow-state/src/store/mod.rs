@@ -23,13 +23,23 @@ const ROCKSDB_FORMAT: &str = "rocksdb/1";
 
 pub(crate) type Visit<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> Result<()>;
 
+/// What a run of changes does to the keys that are stored, which tells how much compaction would free.
+#[derive(Clone, Copy)]
+pub(crate) enum Churn {
+    /// It nearly only adds keys, or nearly only deletes them, as when a large window fills and fires.
+    OneWay,
+    Mixed,
+    /// It mostly replaces values.
+    Overwrites,
+}
+
 pub(crate) trait Store: Send {
     /// Replaces `value` with what is stored under `key`, and says whether there is anything.
     fn get(&mut self, key: &[u8], value: &mut Vec<u8>) -> Result<bool>;
     /// Visits the entries of some key groups in order.
     fn scan(&mut self, groups: Range<u16>, visit: Visit<'_>) -> Result<()>;
-    /// Applies changes. Reads see them at once. `overwrites` says that most replace a stored value.
-    fn write(&mut self, changes: Run, overwrites: bool) -> Result<()>;
+    /// Applies changes. Reads see them at once.
+    fn write(&mut self, changes: Run, churn: Churn) -> Result<()>;
     /// Holds exactly the writes made before this call.
     fn snapshot(&mut self) -> Result<PendingSnapshot>;
     /// Frees the memory of writes that are done, or with `wait` of all, and reports any that failed.

@@ -14,15 +14,15 @@ use rocksdb::checkpoint::Checkpoint;
 use rocksdb::{DB, IngestExternalFileOptions, Options, ReadOptions, SstFileWriter};
 
 use super::read_ahead::ReadAhead;
-use super::{ROCKSDB_FORMAT, Run, Store, Visit, rocks_options};
+use super::{Churn, ROCKSDB_FORMAT, Run, Store, Visit, rocks_options};
 use crate::error::StateError;
 use crate::resources::Resources;
 use flow_core::engine::{FileContent, Folder, PendingSnapshot, Snapshot, SnapshotFile};
 
 /// Runs that may wait to be written before the worker does.
 const MAX_UNWRITTEN: usize = 2;
-/// Each of these files may cost a read a look-up, so writing waits for compaction past this many.
-const MAX_UNCOMPACTED: u64 = 32;
+/// Each of these files may cost a read a look-up, so writing waits for compaction once it is so many behind.
+const MAX_BEHIND: u64 = 24;
 
 pub(super) struct RocksStore {
     shared: Arc<Shared>,
@@ -31,7 +31,9 @@ pub(super) struct RocksStore {
     writer: Option<(SyncSender<Order>, JoinHandle<()>)>,
     reading: ReadOptions,
     ahead: ReadAhead,
-    overwrites: bool,
+    compact_at: i32,
+    /// Those since the last write.
+    point_reads: usize,
 }
 
 struct Shared {
@@ -91,7 +93,8 @@ impl RocksStore {
             writer: Some((orders, thread)),
             reading: ReadOptions::default(),
             ahead: ReadAhead::default(),
-            overwrites: true,
+            compact_at: 0,
+            point_reads: 0,
         })
     }
 
@@ -138,6 +141,7 @@ impl Store for RocksStore {
             self.read_ahead(key)?;
             self.ahead.get(key).unwrap_or_default().clone_into(value);
         } else {
+            self.point_reads += 1;
             let stored =
                 self.shared.db.get_pinned_opt(key, &self.reading).map_err(|e| self.shared.failure(e))?;
             stored.as_deref().unwrap_or_default().clone_into(value);
@@ -159,9 +163,11 @@ impl Store for RocksStore {
         Ok(entries.status().map_err(|error| self.shared.failure(error))?)
     }
 
-    fn write(&mut self, changes: Run, overwrites: bool) -> Result<()> {
-        if std::mem::replace(&mut self.overwrites, overwrites) != overwrites {
-            self.order(Order::CompactAt(rocks_options::runs_before_compaction(overwrites)));
+    fn write(&mut self, changes: Run, churn: Churn) -> Result<()> {
+        let is_read_often = std::mem::take(&mut self.point_reads) > changes.len() / 6;
+        let compact_at = rocks_options::runs_before_compaction(churn, is_read_often);
+        if std::mem::replace(&mut self.compact_at, compact_at) != compact_at {
+            self.order(Order::CompactAt(compact_at));
         }
         let (changes, (done, reply)) = (Arc::new(changes), mpsc::channel());
         self.order(Order::Write(changes.clone(), done));
@@ -202,18 +208,18 @@ impl Shared {
 
     /// Stops at the first failed write, since a snapshot after it would lack that write.
     fn serve(&self, orders: &Receiver<Order>) {
-        let mut failure: Option<String> = None;
+        let (mut failure, mut max_runs): (Option<String>, _) = (None, MAX_BEHIND);
         for order in orders {
             match (order, &failure) {
                 (Order::CompactAt(runs), _) => {
                     let set =
                         self.db.set_options(&[("level0_file_num_compaction_trigger", &runs.to_string())]);
-                    failure = failure.or(set.err().map(String::from));
+                    (failure, max_runs) = (failure.or(set.err().map(String::from)), runs as u64 + MAX_BEHIND);
                 }
                 (Order::Write(_, done), Some(message)) => drop(done.send(Err(self.failure(message).into()))),
                 (Order::Snapshot(done), Some(message)) => drop(done.send(Err(self.failure(message).into()))),
                 (Order::Write(changes, done), None) => {
-                    failure = self.ingest(&changes).err();
+                    failure = self.ingest(&changes, max_runs).err();
                     drop(changes);
                     drop(
                         done.send(
@@ -226,9 +232,9 @@ impl Shared {
         }
     }
 
-    fn ingest(&self, changes: &Run) -> Result<(), String> {
+    fn ingest(&self, changes: &Run, max_runs: u64) -> Result<(), String> {
         let property = |name: &str| self.db.property_int_value(name).ok().flatten().unwrap_or(0);
-        while property("rocksdb.num-files-at-level0") > MAX_UNCOMPACTED
+        while property("rocksdb.num-files-at-level0") > max_runs
             && property("rocksdb.num-running-compactions") > 0
             && !self.closing.load(Relaxed)
         {

@@ -5,11 +5,17 @@ use rocksdb::{
     UniversalCompactOptions,
 };
 
+use super::Churn;
 use crate::MemoryBudget;
 
-/// Merging runs of new keys, or of deletions, frees little, so it waits until it can merge many at once.
-pub(super) fn runs_before_compaction(overwrites: bool) -> i32 {
-    if overwrites { 8 } else { 24 }
+/// Each run may cost a read a look-up. Where reads are rare and merging frees little, it waits for many runs.
+pub(super) fn runs_before_compaction(churn: Churn, is_read_often: bool) -> i32 {
+    match churn {
+        _ if is_read_often => 4,
+        Churn::Overwrites => 8,
+        Churn::Mixed => 24,
+        Churn::OneWay => 96,
+    }
 }
 
 pub(super) fn options(budget: &MemoryBudget) -> Options {
@@ -35,7 +41,11 @@ pub(super) fn options(budget: &MemoryBudget) -> Options {
     options.set_compression_type(DBCompressionType::Lz4);
     options.set_compaction_style(DBCompactionStyle::Universal);
     options.set_universal_compaction_options(&universal);
-    options.set_level_zero_file_num_compaction_trigger(runs_before_compaction(true));
+    options.set_level_zero_file_num_compaction_trigger(runs_before_compaction(Churn::Overwrites, false));
+    // Writing waits by itself. RocksDB's own limits would be below the longest wait for compaction.
+    options.set_level_zero_slowdown_writes_trigger(1000);
+    options.set_level_zero_stop_writes_trigger(1000);
+    options.set_compaction_readahead_size(128 << 10);
     options.set_target_file_size_base(128 << 20);
     options.set_write_buffer_size(1 << 20);
     options.set_max_open_files(512);

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use flow_core::engine::prefetch;
+
 use crate::error::StateError;
 
 const HEADER: &[u8] = b"flow-run\x01";
@@ -77,6 +79,11 @@ impl Run {
         Self { data, index }
     }
 
+    #[cfg(feature = "rocksdb")]
+    pub(crate) fn len(&self) -> usize {
+        self.index.len()
+    }
+
     pub(crate) fn file(&self) -> &Arc<Vec<u8>> {
         &self.data
     }
@@ -91,7 +98,10 @@ impl Run {
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
-        self.index.iter().map(|&(_, offset)| self.entry(offset))
+        self.index.iter().enumerate().map(|(place, &(_, offset))| {
+            self.index.get(place + 8).and_then(|&(_, ahead)| self.data.get(ahead..ahead + 64)).map(prefetch);
+            self.entry(offset)
+        })
     }
 
     /// `newer` laid over this one.

@@ -12,7 +12,7 @@ mod set;
 
 pub(crate) use cold::{ColdWakeUps, WakeUpBatch};
 pub(crate) use holds::Holds;
-pub(crate) use hot::HotWakeUps;
+pub use hot::HotWakeUps;
 pub(crate) use set::{Armed, KeyTimers};
 
 use flow_core::TimeDomain;

@@ -1,0 +1,71 @@
+//! Holds messages back until the watermark is about to pass them, and then hands them on in event-time order.
+//!
+//! A computation that goes by that order queues each key's messages in its state. This is a cache in front of that:
+//! what it releases in order needs no queueing, and at a barrier or when full it releases all, to be queued as usual.
+
+use std::collections::VecDeque;
+
+use flow_core::Timestamp;
+use flow_core::engine::Keyed;
+use flow_state::engine::HotWakeUps;
+
+pub(super) struct Reorder<T> {
+    held: Vec<Option<Keyed<T>>>,
+    free: Vec<u32>,
+    by_time: HotWakeUps,
+    capacity: usize,
+    /// Everything before this is to be released before anything else happens.
+    releasing_before: Timestamp,
+    pub(super) ready: VecDeque<Keyed<T>>,
+}
+
+/// So many are made ready at once, to stay in the processor's cache.
+const SLICE: usize = 512;
+
+impl<T> Reorder<T> {
+    pub(super) fn new(capacity: usize) -> Self {
+        let (held, free, by_time, ready) = Default::default();
+        Self { held, free, by_time, capacity, releasing_before: Timestamp::MIN, ready }
+    }
+
+    /// A late message is ready at once.
+    pub(super) fn hold(&mut self, messages: impl Iterator<Item = Keyed<T>>, watermark: Timestamp) {
+        for keyed in messages {
+            let time = keyed.message.time;
+            if time < watermark || time == Timestamp::MAX {
+                self.ready.push_back(keyed);
+                continue;
+            }
+            let place = self.free.pop().unwrap_or_else(|| {
+                self.held.push(None);
+                self.held.len() as u32 - 1
+            });
+            self.held[place as usize] = Some(keyed);
+            self.by_time.push(time, place);
+        }
+        if self.by_time.len() > self.capacity {
+            self.release_before(Timestamp::MAX);
+        }
+    }
+
+    pub(super) fn release_before(&mut self, time: Timestamp) {
+        self.releasing_before = time;
+    }
+
+    /// Says whether any message is ready.
+    pub(super) fn refill(&mut self) -> bool {
+        if self.ready.is_empty() {
+            while self.ready.len() < SLICE
+                && self.by_time.earliest().is_some_and(|time| time < self.releasing_before)
+                && let Some(place) = self.by_time.pop()
+            {
+                self.ready.extend(self.held[place as usize].take());
+                self.free.push(place);
+            }
+        }
+        if self.ready.is_empty() {
+            self.releasing_before = Timestamp::MIN;
+        }
+        !self.ready.is_empty()
+    }
+}

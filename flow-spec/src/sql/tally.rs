@@ -1,0 +1,101 @@
+//! Aggregates that fit in two words: counts, and sums, least and greatest values of numbers and timestamps. Most
+//! windows have no others, and their state is then smaller and owns no memory.
+
+use flow_core::{Timestamp, Type, Value};
+use serde::{Deserialize, Serialize};
+
+use super::EvalError;
+use super::aggregate::{Aggregator, Cell, Kind};
+
+/// The halves of an `i128`, whose own alignment would pad every key's state. A double is its bits.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Tally(i64, u64);
+
+impl Tally {
+    pub(crate) const EMPTY: Self = Self(i64::MIN, 0);
+
+    #[inline]
+    fn of(number: impl Into<i128>) -> Self {
+        let number: i128 = number.into();
+        Self((number >> 64) as i64, number as u64)
+    }
+
+    #[inline]
+    fn whole(self) -> i128 {
+        i128::from(self.0) << 64 | i128::from(self.1)
+    }
+
+    #[inline]
+    fn double(self) -> f64 {
+        f64::from_bits(self.1)
+    }
+}
+
+impl Aggregator {
+    /// Stored state depends on this, so the answer for an aggregate must never change.
+    pub(crate) fn is_tally(&self) -> bool {
+        let is_number = matches!(self.input, Type::Int64 | Type::UInt64 | Type::Double | Type::Timestamp);
+        self.kind == Kind::Count || (is_number && matches!(self.kind, Kind::Sum | Kind::Min | Kind::Max))
+    }
+
+    /// As [`Self::of_row`].
+    #[inline]
+    pub(crate) fn tally_of(&self, row: &[Value]) -> Result<Tally, EvalError> {
+        if !self.takes(row)? {
+            return Ok(Tally::EMPTY);
+        }
+        Ok(match *self.value.value(&[row, &[]])? {
+            Value::Null => Tally::EMPTY,
+            _ if self.kind == Kind::Count => Tally::of(1),
+            Value::Int(number) => Tally::of(number),
+            Value::UInt(number) => Tally::of(number),
+            Value::Timestamp(time) => Tally::of(time.millis()),
+            Value::Double(number) => Tally::of(number.to_bits()),
+            _ => unreachable!("the expression's type was checked"),
+        })
+    }
+
+    /// As [`Self::merge`].
+    #[inline]
+    pub(crate) fn merged(&self, earlier: Tally, later: Tally) -> Tally {
+        let is_double = self.input == Type::Double && self.kind != Kind::Count;
+        let order = || match is_double {
+            true => Value::Double(later.double()).cmp(&Value::Double(earlier.double())),
+            false => later.whole().cmp(&earlier.whole()),
+        };
+        match self.kind {
+            _ if later == Tally::EMPTY => earlier,
+            _ if earlier == Tally::EMPTY => later,
+            Kind::Min => {
+                if order().is_lt() {
+                    later
+                } else {
+                    earlier
+                }
+            }
+            Kind::Max => {
+                if order().is_gt() {
+                    later
+                } else {
+                    earlier
+                }
+            }
+            _ if is_double => Tally::of((earlier.double() + later.double()).to_bits()),
+            _ => Tally::of(earlier.whole() + later.whole()),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn cell_of(&self, tally: Tally) -> Cell {
+        let Tally(high, low) = tally;
+        match (self.kind, &self.input) {
+            _ if tally == Tally::EMPTY => Cell::EMPTY,
+            (Kind::Count, _) => Cell::Count(low as i64),
+            (_, Type::Double) => Cell::Value(Value::Double(tally.double())),
+            (Kind::Sum, _) => Cell::Sum(high, low),
+            (_, Type::UInt64) => Cell::Value(Value::UInt(low)),
+            (_, Type::Timestamp) => Cell::Value(Timestamp::from_millis(low as i64).into()),
+            _ => Cell::Value(Value::Int(low as i64)),
+        }
+    }
+}
