@@ -83,6 +83,19 @@ fn equal_values_make_one_key_whatever_their_rust_type() -> Fallible {
     Ok(())
 }
 
+#[test]
+fn a_column_makes_the_key_of_its_value_at_every_width() -> Fallible {
+    for number in (0..63).flat_map(|bits| [(1_i64 << bits) - 1, 1 << bits, -(1 << bits)]).chain([i64::MAX]) {
+        let key = Key::of_values([Value::Int(number)].iter());
+        assert_eq!((key.stable_hash(), key), (Key::of(&number)?.stable_hash(), Key::of(&number)?));
+    }
+    for text in (0..40).map(|length| "k".repeat(length)) {
+        let key = Key::of_values([Value::from(text.as_str())].iter());
+        assert_eq!((key.stable_hash(), key), (Key::of(&text)?.stable_hash(), Key::of(&text)?));
+    }
+    Ok(())
+}
+
 /// Stored state is found by these, so they may never change.
 #[test]
 fn a_keys_bytes_and_group_are_fixed() -> Fallible {
