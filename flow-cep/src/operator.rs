@@ -118,6 +118,8 @@ impl<K: KeyType, T: Data + Sync, S: Data + Default> PatternOperator<K, T, S> {
         if run.len() > 0 {
             self.wake_ups.set_if_earlier(ctx, run.next_deadline(&self.pattern.0));
             self.run.set(ctx, run);
+        } else if self.waiting.is_empty(ctx) {
+            self.wake_ups.cancel_first(ctx);
         }
     }
 }
@@ -156,7 +158,6 @@ impl<K: KeyType, T: Data + Sync, S: Data + Default> Computation for PatternOpera
         }
         let mut run = self.run.take(ctx).unwrap_or_default();
         self.push(&mut run, ctx.now(), event, ctx)?;
-        self.wake_ups.cancel(ctx, Timestamp::MAX);
         self.settle(run, ctx.now(), None, ctx);
         Ok(())
     }

@@ -48,6 +48,10 @@ pub(crate) enum KafkaFault {
     )]
     Namesake { job: String, topic: String },
     #[error(
+        "with slots, the topic `{topic}` cannot join a source that has begun and has `stop` or `start`; give it a source of its own"
+    )]
+    TopicAdded { topic: String },
+    #[error(
         "the job's topic `{topic}` is gone, with any rows that were on their way; check `brokers` and the ACLs, or start a new job"
     )]
     SharedTopicGone { topic: String },
@@ -69,9 +73,12 @@ impl From<KafkaFault> for Error {
     fn from(fault: KafkaFault) -> Self {
         use KafkaFault::*;
         let kind = match fault {
-            Property { .. } | Client { .. } | TopicName { .. } | NoGroup | Namesake { .. } => {
-                ErrorKind::Invalid
-            }
+            Property { .. }
+            | Client { .. }
+            | TopicName { .. }
+            | NoGroup
+            | Namesake { .. }
+            | TopicAdded { .. } => ErrorKind::Invalid,
             Request { .. } | Topic { .. } => ErrorKind::Unavailable,
             Read { .. } | OffsetsLost { .. } | Truncated { .. } | Refused { .. } => ErrorKind::Input,
             SharedTopicGone { .. }

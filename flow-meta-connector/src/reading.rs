@@ -105,7 +105,8 @@ impl<'a> Reading<'a> {
                     if !self.handle(&record, next, &mut handler, &mut outbox)? {
                         break;
                     }
-                    left -= 1;
+                    // A caller can acknowledge only objects, so it could never get past a call full of tombstones.
+                    left -= u64::from(record.value().is_some());
                     (record.partition(), record.offset() + 1)
                 }
                 // The last offsets may be those of a commit marker or of an aborted transaction.

@@ -18,6 +18,9 @@ impl ValidateIdentities {
     /// Compiles the rules.
     pub fn new(setup: &mut Setup<Self>) -> Fallible<Self> {
         let rules = setup.parameter::<Rules>("rules")?.relative_to(setup.base());
+        if rules.date_field.is_some() {
+            setup.require_event_time();
+        }
         Ok(Self {
             validator: Validator::new(rules)?,
             rows: Unframed::json(JsonRows::new(setup.schema("valid")?)),

@@ -1,8 +1,9 @@
 //! The keyed computation.
 
-use flow_cep::{AfterMatch, Match, Pattern, PatternBuilder, PatternOperator, Step};
+use flow_cep::{AfterMatch, KeyedPatterns, Match, Pattern, PatternBuilder, PatternOperator, Step};
 use flow_core::{Fallible, Span, TimeDomain, Timestamp};
-use flow_testkit::{OperatorHarness, assert_mentions};
+use flow_runtime::{Location, OutOfOrder, Pipeline};
+use flow_testkit::{OperatorHarness, PipelineHarness, TestSink, TestSource, assert_mentions};
 
 use crate::{Event, spelled, step};
 
@@ -102,4 +103,31 @@ fn a_match_that_the_end_completes_has_a_time_that_other_keys_do_not_change() -> 
         .map(|found| (found.time().millis(), spelled(found)))
         .assert_unordered([(5, "a2 b2".to_owned()), (50, "a0 b0".to_owned())]);
     Ok(())
+}
+
+#[test]
+fn a_key_whose_events_come_in_order_leaves_nothing_behind_its_match() -> Fallible {
+    let (checkpoints, matches) = (Location::in_memory(), TestSink::new());
+    let run = |has_pattern: bool| {
+        let (flow, events) =
+            (Pipeline::new("job"), TestSource::new([('a', 0), ('b', 1), ('z', 2), ('z', 3)]));
+        let events = flow
+            .source("in", events)
+            .event_time(|event| Timestamp::from_millis(event.1 as i64), OutOfOrder::NEVER);
+        let harness = PipelineHarness::new(1).checkpoints(&checkpoints);
+        if !has_pattern {
+            return Ok(harness.run(flow).map(drop)?);
+        }
+        let pattern = Pattern::begin(step('a')).then(step('b')).build()?;
+        events
+            .key_by(|_| ())
+            .pattern("pattern", pattern)
+            .map(|found| spelled(&found))
+            .sink("out", matches.clone());
+        Fallible::Ok(harness.stop_after_rows(3).run(flow).map(drop)?)
+    };
+    run(true)?;
+    matches.output().assert_values(["a0 b1".to_owned()]);
+    // State that no step claims would be refused.
+    run(false)
 }

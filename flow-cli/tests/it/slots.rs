@@ -153,12 +153,13 @@ fn processes_that_are_killed_paused_and_added_give_the_output_of_one() -> Fallib
 #[test]
 fn a_slot_that_comes_back_reuses_the_files_that_it_left() -> Fallible {
     let job = Job::new("returning", 12_000)?;
+    // This step's state stops changing at once, so its files are never compacted away.
+    let settled =
+        "  settled: { from: events, where: id < 10, key: id, window: { tumbling: 1d }, select: id }\nsinks:";
+    job.folder.write("job.yaml", DOCUMENT.replace("sinks:", settled))?;
     let first = job.start_slowly(&mut job.command("--slots 2 -v"))?;
     job.wait_for_more()?;
-    // It takes no checkpoint but its last, so it cannot compact the files away.
-    let mut brief = flow(&job.folder, "run job.yaml --slots 2 --checkpoint-every 1h");
-    brief.envs(job.command("").get_envs().filter_map(|(name, value)| Some((name, value?))));
-    let second = job.start_slowly(&mut brief)?;
+    let second = job.start_slowly(&mut job.command("--slots 2"))?;
     wait_for(&second, "resuming")?;
     second.terminate()?.assert(0, &["stopped"]);
     wait_for(&first, "reusing the local copy")
@@ -188,7 +189,17 @@ fn a_different_job_is_refused_with_the_way_forward_and_a_higher_revision_replace
         DOCUMENT.replace("key: user, window: { tumbling: 1s }", "key: user, window: { tumbling: 2s }"),
     )?;
     refuse("--slots 2 --revision 2", "7", &["step `counts`", "`--drop-state counts`"])?;
+    let (added, topics) = (KafkaBroker::shared()?.topic(1, &[])?, "topic: '${IN}'");
+    for (wrong, mention) in [
+        (format!("topic: ['${{IN}}', {}]", added.name()), "give it a source of its own"),
+        (format!("topic: {}", added.name()), "no longer has that topic"),
+    ] {
+        job.folder.write("job.yaml", DOCUMENT.replace(topics, &wrong))?;
+        let refused = Process::run(&mut job.command("--slots 2 --revision 2"))?;
+        refused.assert(if mention.contains("own") { 2 } else { 1 }, &[mention]);
+    }
     job.folder.write("job.yaml", DOCUMENT)?;
+    job.wait_for_more()?;
 
     let new = job.start_slowly(job.command("--slots 2 --revision 2").env("EVERY", "07"))?;
     old.wait()?.assert(1, &["the job is at revision 2"]);

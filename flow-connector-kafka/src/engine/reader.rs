@@ -34,6 +34,7 @@ impl TopicReader {
         Ok(Self { consumer: cluster.consumer(group)?, cluster: cluster.clone(), topic: topic.to_owned() })
     }
 
+    /// Call it only before `start_at`.
     pub fn partitions(&self) -> Result<Vec<i32>> {
         self.cluster
             .partitions_of(self.consumer.client(), &self.topic, || drop(self.consumer.poll(Duration::ZERO)))
@@ -72,13 +73,17 @@ impl TopicReader {
     /// Silence from a broker that is known to be out of reach is an error.
     pub fn poll(&self, timeout: Duration) -> Result<Polled<'_>> {
         let failed = |error: &KafkaError| self.cluster.failure("read", self.consumer.client(), error);
-        match self.consumer.poll(timeout) {
-            Some(Ok(record)) => Ok(Polled::Record(Incoming(record))),
-            Some(Err(KafkaError::PartitionEOF(partition))) => Ok(Polled::End(partition)),
-            // One broker of several may be down, which does no harm.
-            Some(Err(error)) if is_passing(&error) && self.partitions().is_ok() => self.poll(timeout),
-            Some(Err(error)) => Err(failed(&error)),
-            None => Ok(Polled::Nothing),
+        // Not `partitions`, which polls, and would throw a record away.
+        let is_in_reach = || self.consumer.fetch_metadata(Some(&self.topic), self.cluster.patience).is_ok();
+        loop {
+            return match self.consumer.poll(timeout) {
+                Some(Ok(record)) => Ok(Polled::Record(Incoming(record))),
+                Some(Err(KafkaError::PartitionEOF(partition))) => Ok(Polled::End(partition)),
+                // One broker of several may be down, which does no harm.
+                Some(Err(error)) if is_passing(&error) && is_in_reach() => continue,
+                Some(Err(error)) => Err(failed(&error)),
+                None => Ok(Polled::Nothing),
+            };
         }
     }
 

@@ -45,7 +45,7 @@ impl<'a> Topics<'a> {
     pub(super) fn create(&self) -> Result<()> {
         // This kind of client explains a wrong address or login, which an admin client does not.
         let asker = self.cluster.consumer(None)?;
-        self.refuse_namesakes(self.cluster.topics(&asker)?, |_| true)?;
+        self.refuse_namesakes(self.cluster.topics(&asker)?)?;
         let names = ROLES.map(|role| name(self.job, role));
         // Nothing may expire, since only a slot knows what it has read. The replication is the brokers' default.
         let topics = names.each_ref().map(|name| {
@@ -65,14 +65,12 @@ impl<'a> Topics<'a> {
         for _ in 0..self.cluster.patience.as_millis() / PAUSE.as_millis() {
             let listed = self.cluster.topics(&asker)?;
             if names.iter().all(|name| listed.contains(name)) {
-                // Of two jobs that were created at once, the one with the lesser id stays.
-                return self
-                    .refuse_namesakes(listed, |id| id < self.job.id.as_str())
-                    .or_else(|refusal| self.delete().and(Err(refusal)));
+                // Of two jobs that were created at once, each that sees the other gives way.
+                return self.refuse_namesakes(listed).or_else(|refusal| self.delete().and(Err(refusal)));
             }
             std::thread::sleep(PAUSE);
         }
-        Ok(())
+        self.check()
     }
 
     pub(super) fn check(&self) -> Result<()> {
@@ -105,14 +103,13 @@ impl<'a> Topics<'a> {
     }
 
     /// Processes that do not share their checkpoints would each run the whole job, and repeat its output.
-    fn refuse_namesakes(&self, listed: Vec<String>, counts: impl Fn(&str) -> bool) -> Result<()> {
+    fn refuse_namesakes(&self, listed: Vec<String>) -> Result<()> {
         let is_namesake = |topic: &String| {
             let id = topic.strip_prefix(&prefix(self.job)).and_then(|rest| rest.strip_suffix("-shuffle"));
             id.is_some_and(|id| {
                 id.len() == self.job.id.len()
                     && id.bytes().all(|byte| byte.is_ascii_hexdigit())
                     && id != self.job.id
-                    && counts(id)
             })
         };
         listed

@@ -1,6 +1,7 @@
 //! The second phase of exactly once. Running and replaying are one path: read the marker, and produce what it does
 //! not cover. After any failure the producer is dropped, and the next call starts there again.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use flow_core::{Attachment, Claim, Fallible, SinkContext};
@@ -197,16 +198,22 @@ impl Committer {
         let (sender, limit) = (&mut connection.sender, records.offset + TRANSACTION_BYTES);
         self.at("before a transaction")?;
         sender.producer.begin_transaction().map_err(|error| sender.failure("begin a transaction", &error))?;
-        let mut produced = Ok(());
+        let (mut produced, mut chosen) = (Ok(()), BTreeSet::new());
         while produced.is_ok()
             && records.count < at_most
             && records.offset < limit
             && let Some(record) = records.next()?
         {
+            chosen.extend(record.partition);
             produced = sender.send(record);
         }
+        // The client's word for it is not enough, since the topic may have grown.
+        let lacks_partition = |error: &KafkaError| {
+            error.rdkafka_error_code() == Some(RDKafkaErrorCode::UnknownPartition)
+                && sender.partitions().is_ok_and(|all| chosen.iter().any(|one| !all.contains(one)))
+        };
         match produced.and_then(|()| sender.drain()) {
-            Err(error) if is_refusal(&error) => {
+            Err(error) if is_refusal(&error) || lacks_partition(&error) => {
                 // Readers wait for an open transaction, and this one may be the job's last.
                 drop(
                     sender

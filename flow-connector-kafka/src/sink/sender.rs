@@ -58,9 +58,11 @@ impl Sender {
     }
 
     pub(crate) fn check_topic(&self) -> Result<()> {
-        self.cluster
-            .partitions_of(self.producer.client(), &self.topic, || self.producer.poll(Duration::ZERO))
-            .map(drop)
+        self.partitions().map(drop)
+    }
+
+    pub(super) fn partitions(&self) -> Result<Vec<i32>> {
+        self.cluster.partitions_of(self.producer.client(), &self.topic, || self.producer.poll(Duration::ZERO))
     }
 
     pub(crate) fn failure(&self, action: &'static str, error: &KafkaError) -> Error {

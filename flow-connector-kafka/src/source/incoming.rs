@@ -1,8 +1,14 @@
 //! A record as it was read.
 
-use flow_core::{Origin, Timestamp};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use flow_core::{Fallible, Origin, Timestamp};
 use rdkafka::Message;
 use rdkafka::message::{BorrowedMessage, Headers};
+
+#[derive(Debug, thiserror::Error)]
+#[error("the name of a header is not UTF-8")]
+struct HeaderName;
 
 /// One record of a topic.
 pub struct Incoming<'a>(pub(crate) BorrowedMessage<'a>);
@@ -20,13 +26,13 @@ impl Incoming<'_> {
         self.0.key()
     }
 
-    /// Its headers' names and values, in order.
-    pub fn headers(&self) -> impl Iterator<Item = (&str, Option<&[u8]>)> {
-        self.0
-            .headers()
-            .into_iter()
-            .flat_map(|headers| headers.iter())
-            .map(|header| (header.key, header.value))
+    /// Its headers' names and values, in order. It fails if a name is not UTF-8.
+    pub fn headers(&self) -> Fallible<impl Iterator<Item = (&str, Option<&[u8]>)>> {
+        let all = self.0.headers().into_iter().flat_map(|headers| headers.iter());
+        // rdkafka panics at such a name, and has no other way to read one.
+        catch_unwind(AssertUnwindSafe(|| all.map(|header| (header.key, header.value)).collect::<Vec<_>>()))
+            .map(Vec::into_iter)
+            .map_err(|_| HeaderName.into())
     }
 
     /// The timestamp that its producer or the broker gave it.

@@ -42,19 +42,7 @@ impl<T> KafkaPartition<T> {
             .map_err(KafkaFault::boxed)?
             .or_else(|| session.start_of(&name));
         let mut position = position.ok_or_else(|| unreadable(0, "it has not been listed"))?;
-        if !session.options.topics.iter().any(|listed| listed == topic) {
-            return Err(unreadable(
-                position.next,
-                "the source no longer has that topic; rename the source, and add `--drop-state` with its old name",
-            ));
-        }
-        match (session.options.stops_at_end, position.end) {
-            (true, None) => {
-                return Err(unreadable(position.next, "the job began without `stop: end`, so it has no end"));
-            }
-            (false, _) => position.end = None,
-            _ => {}
-        }
+        position.end.take_if(|_| !session.options.stops_at_end);
         // Split off before it is assigned, or its first records would go to the shared queue.
         let mut queue = session
             .consumer
@@ -119,11 +107,7 @@ impl<T> KafkaPartition<T> {
         {
             self.position.next = self.position.next.max(next);
         }
-        Ok(if self.session.consumer.context().is_out_of_reach() {
-            Progress::Waiting
-        } else {
-            Progress::CaughtUp
-        })
+        Ok(if self.session.is_in_doubt() { Progress::Waiting } else { Progress::CaughtUp })
     }
 
     /// None once the queue is empty.

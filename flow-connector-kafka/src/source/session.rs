@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use flow_core::Result;
+use flow_core::{Clock, Result, Span, SystemClock, Timestamp};
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
@@ -13,12 +13,17 @@ use super::{Options, Start};
 use crate::error::KafkaFault;
 use crate::events::{Events, lock};
 
+/// Partitions are listed every second.
+const LONGEST_SILENCE: Span = Span::seconds(3);
+
 pub(super) struct Session {
     pub(super) consumer: Arc<BaseConsumer<Events>>,
     pub(super) options: Options,
     /// Every partition that has been listed or is in the checkpoint.
     starts: Mutex<BTreeMap<String, Position>>,
     has_begun: bool,
+    /// When the leaders of all partitions last answered.
+    heard_at: Mutex<Timestamp>,
     /// Why a record has gone astray.
     stray: Mutex<Option<(String, i64)>>,
 }
@@ -30,7 +35,7 @@ impl Session {
         let starts = stored
             .unwrap_or_default()
             .iter()
-            .map(|(name, position)| Ok(((*name).to_owned(), Position::from_bytes(position)?)))
+            .map(|(name, position)| Ok(((*name).to_owned(), resumed(&options, name, position)?)))
             .collect::<Result<_>>()?;
         Ok(Self {
             consumer: Arc::new(options.cluster.consumer(Some(group))?),
@@ -38,6 +43,7 @@ impl Session {
             has_begun: stored.is_some() && options.slot.is_some(),
             options,
             starts: Mutex::new(starts),
+            heard_at: Mutex::new(SystemClock.now()),
             stray: Mutex::default(),
         })
     }
@@ -55,20 +61,34 @@ impl Session {
         })
     }
 
+    /// Whether a partition that seems to have no more records may only be cut off from them.
+    pub(super) fn is_in_doubt(&self) -> bool {
+        self.consumer.context().is_out_of_reach()
+            || *lock(&self.heard_at) + LONGEST_SILENCE < SystemClock.now()
+    }
+
     pub(super) fn start_of(&self, partition: &str) -> Option<Position> {
         lock(&self.starts).get(partition).copied()
     }
 
     pub(super) fn list(&self) -> Result<Vec<String>> {
-        let mut listed = Vec::new();
+        let (mut listed, mut leaders_answer) = (Vec::new(), true);
         for topic in &self.options.topics {
-            let all = self
+            let mut all = self
                 .options
                 .cluster
                 .partitions_of(self.consumer.client(), topic, || drop(self.serve_events()))?;
             let (known, new): (Vec<i32>, Vec<i32>) =
                 all.iter().partition(|&&partition| self.start_of(&name(topic, partition)).is_some());
             let is_first_sight = known.is_empty() && !self.has_begun;
+            // The first slot has a partition of every topic, so it alone can tell that one is new.
+            if known.is_empty()
+                && self.has_begun
+                && self.options.slot.is_some_and(|slot| slot.owns(0))
+                && (self.options.stops_at_end || self.options.start != Start::Earliest)
+            {
+                return Err(KafkaFault::TopicAdded { topic: topic.clone() }.into());
+            }
             // A bounded read has nothing to take from a partition that came after its end was fixed.
             if !new.is_empty() && (is_first_sight || !self.options.stops_at_end) {
                 self.find_starts(
@@ -77,12 +97,16 @@ impl Session {
                     if is_first_sight { self.options.start } else { Start::Earliest },
                 )?;
             }
+            all.retain(|&partition| self.options.slot.is_none_or(|slot| slot.owns(partition as u64)));
+            leaders_answer &= self.options.cluster.offsets(&self.consumer, topic, &all, Offset::End).is_ok();
             listed.extend(
                 all.into_iter()
-                    .filter(|&partition| self.options.slot.is_none_or(|slot| slot.owns(partition as u64)))
                     .map(|partition| name(topic, partition))
                     .filter(|name| self.start_of(name).is_some()),
             );
+        }
+        if leaders_answer {
+            *lock(&self.heard_at) = SystemClock.now();
         }
         Ok(listed)
     }
@@ -120,4 +144,24 @@ impl Session {
             tracing::debug!("cannot commit offsets to the group: {error}");
         }
     }
+}
+
+/// A stored position, if the source can go on from it as it is set up now.
+fn resumed(options: &Options, partition: &str, stored: &[u8]) -> Result<Position> {
+    let ((topic, _), position) = (parts_of(partition)?, Position::from_bytes(stored)?);
+    let reason = match position.end {
+        // One that was read to its end is never opened again.
+        Some(end) if position.next >= end => return Ok(position),
+        _ if !options.topics.iter().any(|listed| listed == topic) => {
+            "the source no longer has that topic; rename the source, and add `--drop-state` with its old name"
+        }
+        None if options.stops_at_end => "the job began without `stop: end`, so it has no end",
+        _ => return Ok(position),
+    };
+    Err(KafkaFault::Read {
+        partition: partition.to_owned(),
+        offset: position.next,
+        reason: reason.to_owned(),
+    }
+    .into())
 }

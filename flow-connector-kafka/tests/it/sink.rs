@@ -107,6 +107,22 @@ fn a_record_that_is_too_large_stops_the_job_until_it_is_skipped_on_purpose() -> 
 }
 
 #[test]
+fn a_record_for_a_partition_that_the_topic_lacks_is_refused_too() -> Fallible {
+    let (out, folder) = (topic(2)?, Scratch::new()?);
+    let sink = || {
+        KafkaSink::new(out.brokers(), out.name(), |partition: &u16, record| {
+            record.partition(*partition);
+            record.value().extend(partition.to_string().bytes());
+            Ok(())
+        })
+    };
+    assert_mentions(write_all([0, 2, 1], sink(), &folder).err().ok_or("it was taken")?, &["`refused: skip`"]);
+    write_all([0, 2, 1], sink().refused(Refused::Skip), &folder)?;
+    out.texts()?.assert_unordered(["0", "1"].map(String::from));
+    Ok(())
+}
+
+#[test]
 fn a_topic_with_a_low_limit_takes_any_number_of_small_records() -> Fallible {
     let out = KafkaBroker::shared()?.topic(1, &[("max.message.bytes", "2000")])?;
     write_all(0..NUMBERS, number_sink(&out), &Scratch::new()?)?;

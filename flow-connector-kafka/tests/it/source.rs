@@ -102,7 +102,7 @@ fn several_topics_are_read_with_all_that_their_records_carry() -> Fallible {
             "{place} {time:?} {:?} {:?} {:?}",
             record.key(),
             record.value(),
-            record.headers().collect::<Vec<_>>()
+            record.headers()?.collect::<Vec<_>>()
         ))
     });
     read_all(source.and_topic(second.name()))?.assert_unordered([
@@ -163,4 +163,13 @@ fn an_empty_partition_holds_the_watermark_back_until_it_is_idle() -> Fallible {
     wait_for(1, &out)?;
     out.output().assert_values([2]);
     Ok(())
+}
+
+#[test]
+fn a_new_job_stores_its_start_without_waiting_for_the_interval() -> Fallible {
+    let (input, folder, flow) = (topic(1)?, Scratch::new()?, Pipeline::new("read"));
+    input.write(numbers(0, 1..4))?;
+    flow.source("in", source(&input).start(Start::Latest).group("latest")).sink("out", TestSink::new());
+    let _job = flow.start(options(&folder).checkpoint_every(Span::hours(1)))?;
+    wait_until("a checkpoint has the start", || Ok(input.committed_by("latest", 0)? == Some(3)))
 }

@@ -82,6 +82,14 @@ impl TimerStream {
         ctx.backend.cancel_timer(self.domain, self.id, trigger);
     }
 
+    /// Cancels the earliest of the current key's timers, if it has any.
+    #[inline]
+    pub fn cancel_first(self, ctx: &mut KeyContext) {
+        if let Some(first) = ctx.backend.first_timer(self.domain, self.id) {
+            self.cancel(ctx, first);
+        }
+    }
+
     /// Which clock it goes by.
     pub fn domain(self) -> TimeDomain {
         self.domain

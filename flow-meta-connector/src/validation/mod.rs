@@ -22,6 +22,9 @@ pub use version::VersionRule;
 
 use crate::Result;
 
+/// Every nested value gets a copy of its dotted name, so a long one could make a small record fill the memory.
+const LONGEST_NAME: usize = 1024;
+
 /// The keys of a [`Configuration`](crate::Configuration) by which records are validated. Deserialize it, or take it
 /// from there.
 #[derive(Debug, Clone, Deserialize)]
@@ -102,6 +105,10 @@ impl Validator {
                 .collect(),
         )?;
 
+        if !has_short_names(&record, LONGEST_NAME + 1) {
+            let reason = format_args!("the dotted name of a field is longer than {LONGEST_NAME} bytes");
+            return Err(Rejection::of(ErrorCode::Mapping, "", reason));
+        }
         let name = self.name.as_ref().and_then(|name| name.identifier(&record));
         match (self.uid.identifier(&record), record) {
             (Some(uid), Json::Object(fields)) => {
@@ -117,5 +124,16 @@ impl Validator {
 
     pub(crate) fn schema(&self) -> &Json {
         &self.schema.source
+    }
+}
+
+/// Each name takes its length and a dot of `room`.
+fn has_short_names(value: &Json, room: usize) -> bool {
+    match value {
+        Json::Object(fields) => fields
+            .iter()
+            .all(|(name, inner)| name.len() < room && has_short_names(inner, room - name.len() - 1)),
+        Json::Array(items) => items.iter().all(|item| has_short_names(item, room)),
+        _ => true,
     }
 }

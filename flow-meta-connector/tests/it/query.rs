@@ -198,3 +198,31 @@ fn a_position_lost_to_retention_moves_to_the_first_record() -> Fallible {
     assert_eq!(uids(topics.configuration(), None)?, "03");
     Ok(())
 }
+
+#[test]
+fn tombstones_do_not_count_against_the_limit() -> Fallible {
+    let (topics, mut tombstone) = (Topics::new(1)?, TopicRecord::new(0, ""));
+    tombstone.value = None;
+    topics.input.write([tombstone.clone(), tombstone, TopicRecord::new(0, r#"{"id": "u"}"#)])?;
+    assert_eq!(uids(topics.configuration().auto_commit(false).consumer_max_records(1), None)?, "u");
+    Ok(())
+}
+
+#[test]
+fn a_broker_that_restarts_during_a_query_costs_no_record() -> Fallible {
+    let mut broker = flow_testkit::KafkaBroker::start(0)?;
+    let topics = Topics { input: broker.topic(1, &[])?, output: broker.topic(1, &[])? };
+    topics.input.write((0..20).map(|id| TopicRecord::new(0, json!({ "id": id }).to_string())))?;
+    let (patient, mut seen) =
+        (topics.configuration().auto_commit(false).request_timeout_ms(60_000), Vec::new());
+    connector(patient)?.execute_query(&ObjectClass::account(), None, |object| {
+        if seen.is_empty() {
+            broker.kill()?;
+            broker.restart()?;
+        }
+        seen.push(object.uid().parse::<i32>()?);
+        Ok(true)
+    })?;
+    assert_eq!(seen, Vec::from_iter(0..20));
+    Ok(())
+}

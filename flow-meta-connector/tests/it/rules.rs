@@ -81,3 +81,9 @@ fn an_error_message_stays_small_whatever_the_record() -> Fallible {
     );
     Ok(())
 }
+
+#[test]
+fn a_dotted_name_has_at_most_1024_bytes() -> Fallible {
+    let nested = |length: usize| json!([{ "n".repeat(length - "x.".len()): 1 }]).to_string();
+    assert_sorts(usual(), &[&nested(1024)], ErrorCode::Mapping, &[&nested(1025)])
+}

@@ -113,7 +113,8 @@ impl<T: Record> StepStream<T> {
             port: Port::new(),
             name: name.into(),
             sources: sources.clone(),
-            follows_keyed_step: routing == Routing::ByKey,
+            follows_keyed_step: routing == Routing::ByKey
+                || inputs.iter().all(|input| input.origin.follows_keyed_step),
         };
         let step = Self {
             main,
@@ -130,12 +131,15 @@ impl<T: Record> StepStream<T> {
             if let Some(wire) = &input.wire {
                 let settings = declared.settings.iter().map(|(name, value)| format!("{name}={value}"));
                 let meaning = format!("{index} {}", settings.collect::<Vec<_>>().join(" "));
+                let sources =
+                    input.origin.sources.iter().filter_map(|&source| Some(graph.sources.get(source)?.name()));
                 graph.shuffles.push(Shuffle::new(
                     name,
                     &meaning,
                     edge,
                     wire,
                     input.origin.follows_keyed_step,
+                    sources.collect(),
                 ));
             }
             (input.origin.name.to_string(), edge)

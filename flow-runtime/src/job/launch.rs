@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use flow_checkpoint::Location;
 use flow_checkpoint::engine::{
-    Committer, Executor, Manifest, Policy, Session, Status, Storage, blocking, check_claim,
+    Committer, Executor, Manifest, Policy, Report, Session, Status, Storage, blocking, check_claim,
 };
 use flow_core::{Error, ErrorKind, Result, Span};
 use flow_state::engine::Resources;
@@ -93,8 +93,12 @@ async fn claim_and_run(
     let mut restored = Restored::plan(&manifest, graph, Consent::telling(&options.may_drop))?;
     let mut directories = Vec::new();
     for source in &graph.sources {
-        directories
-            .push(Arc::new(first_directory(source, &mut restored, options.workers, &*executor).await?));
+        let (directory, has_new_starts) =
+            first_directory(source, &mut restored, options.workers, &*executor).await?;
+        directories.push(Arc::new(directory));
+        if has_new_starts {
+            controls.report(Report::CheckpointWanted);
+        }
     }
     let has_more =
         |source: usize| !graph.sources[source].is_bounded() || directories[source].has_unfinished();
@@ -169,12 +173,13 @@ async fn list_partitions(source: &Arc<dyn SourceStep>, executor: &dyn Executor) 
     listed.await.map_err(|error| error.in_step(source.name()))
 }
 
-async fn first_directory(
+/// Also says whether a partition has just got a start such as "the latest", which a crash would move until it is stored.
+pub(crate) async fn first_directory(
     source: &Arc<dyn SourceStep>,
     restored: &mut Restored,
     workers: usize,
     executor: &dyn Executor,
-) -> Result<Directory> {
+) -> Result<(Directory, bool)> {
     let (checker, stored) = (source.clone(), restored.take_partitions(source.name()));
     let check_and_deal = move || {
         let input = |error| Error::from_boxed(error, ErrorKind::Input);
@@ -193,7 +198,8 @@ async fn first_directory(
             let checked = checker.check_finished(&done.name, done.position.as_deref().unwrap_or_default());
             checked.map_err(input)?;
         }
-        Ok(Directory::new(workers, stored, listed, &*checker))
+        let has_new_starts = !is_known && listed.iter().any(|name| checker.start_position(name).is_some());
+        Ok((Directory::new(workers, stored, listed, &*checker), has_new_starts))
     };
     blocking(executor, check_and_deal).await.map_err(|error| error.in_step(source.name()))
 }

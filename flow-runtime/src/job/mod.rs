@@ -12,8 +12,8 @@ mod threads;
 
 pub(crate) use claim::check_sinks_are_unused;
 pub use controls::{Controls, Stopper};
-pub(crate) use launch::run_once;
 pub use launch::{Host, run_job};
+pub(crate) use launch::{first_directory, run_once};
 pub use options::RunOptions;
 pub(crate) use restore::{Consent, Restored, RestoredStep};
 pub(crate) use stored::{StoredPartition, StoredSource, StoredStep};

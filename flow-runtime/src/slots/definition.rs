@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use flow_checkpoint::engine::{Chain, Manifest, Sharing, Status, Storage, newest, slot_storage};
 use flow_core::engine::SharedJob;
-use flow_core::{Error, ErrorKind, Result};
+use flow_core::{Error, ErrorKind, Result, Slot};
 
 use crate::graph::Graph;
-use crate::job::{Consent, Host, Restored, RunOptions, StoredStep, check_sinks_are_unused};
+use crate::job::{Consent, Host, Restored, RunOptions, StoredStep, check_sinks_are_unused, first_directory};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum SharingError {
@@ -72,7 +72,7 @@ impl Definition<'_> {
         let job_name = || self.graph.name.clone();
         let contents = async |stored: Option<Manifest>, token: u64| {
             let job_id = match stored {
-                Some(stored) if !self.replaces(&stored).await? => return Ok(None),
+                Some(stored) if !self.replaces(&stored, host).await? => return Ok(None),
                 Some(stored) => stored.job_id,
                 None => check_sinks_are_unused(self.graph, host).await.map(|()| format!("{token:016x}"))?,
             };
@@ -143,7 +143,7 @@ impl Definition<'_> {
     }
 
     /// Whatever can be refused is refused here, while the running processes know nothing of it.
-    async fn replaces(&self, stored: &Manifest) -> Result<bool> {
+    async fn replaces(&self, stored: &Manifest, host: &dyn Host) -> Result<bool> {
         let (own, location, name) = (self.sharing(), self.storage.name_of(""), self.graph.name.clone());
         let refusal =
             match &stored.sharing {
@@ -170,20 +170,21 @@ impl Definition<'_> {
                     !own.shuffles.contains_key(id) && !self.options.may_drop.contains(step)
                 }) {
                     Some((_, step)) => SharingError::ShuffleChanged { step: step.clone() },
-                    None => {
-                        return self
-                            .all_slots(|manifest| {
-                                Restored::plan(
-                                    &manifest.unwrap_or_default(),
-                                    self.graph,
-                                    Consent::silent(&self.options.may_drop),
-                                )
-                                .map(|_| true)
-                            })
-                            .await;
-                    }
+                    None => return self.check_slots_can_resume(host).await.map(|()| true),
                 },
             };
         Err(refusal.into())
+    }
+
+    async fn check_slots_can_resume(&self, host: &dyn Host) -> Result<()> {
+        for slot in Slot::all(self.slots) {
+            let (_, manifest) = newest(&*slot_storage(self.storage, slot.index())).await?.unwrap_or_default();
+            let mut restored =
+                Restored::plan(&manifest, self.graph, Consent::silent(&self.options.may_drop))?;
+            for source in &self.graph.for_slot(slot)?.sources {
+                first_directory(source, &mut restored, 1, host).await?;
+            }
+        }
+        Ok(())
     }
 }

@@ -8,6 +8,7 @@ use flow_core::{Error, ErrorKind, Partition, Progress, Result, Span, Timestamp};
 
 use super::definition::SharingError;
 use super::frame::{self, Entry, Malformed};
+use super::progress::Senders;
 use super::shuffle::Delivery;
 use super::{SHUFFLE, Seat, Shuffle};
 use crate::graph::Wiring;
@@ -35,6 +36,11 @@ struct StoredShuffle {
     /// By slot.
     #[prost(message, repeated, tag = "2")]
     senders: Vec<Sender>,
+    /// A hash of the names of the sources that feed it, and the revision that brought those.
+    #[prost(fixed64, tag = "3")]
+    sources: u64,
+    #[prost(uint32, tag = "4")]
+    sources_since: u32,
 }
 
 /// What has been heard from one slot. One that is silent is waited for, however long that takes.
@@ -64,7 +70,9 @@ pub(crate) struct Inbound {
 
 struct Inlet {
     shuffle: Shuffle,
-    senders: Vec<Sender>,
+    /// Its watermarks are brought up to date only at a barrier.
+    stored: StoredShuffle,
+    senders: Senders,
     sent: Option<Mark>,
     delivery: Box<dyn Delivery>,
 }
@@ -72,23 +80,15 @@ struct Inlet {
 impl Inbound {
     pub(crate) fn new(seat: &Seat, wiring: &mut Wiring<'_>) -> Result<Self> {
         let (run, stored) = (wiring.run, &wiring.restored.inbound);
-        let silent = vec![Sender { watermark: i64::MIN, ..Sender::default() }; seat.slot.count().into()];
-        let inlet = |shuffle: &Shuffle| Inlet {
-            senders: stored
-                .shuffles
-                .iter()
-                .find(|one| one.id == shuffle.id)
-                .map_or(&silent, |one| &one.senders)
-                .clone(),
-            shuffle: shuffle.clone(),
-            sent: None,
-            delivery: (shuffle.delivery)(wiring),
+        let inlet = |shuffle: &Shuffle| {
+            Inlet::new(shuffle, stored.shuffles.iter().find(|one| one.id == shuffle.id), seat, wiring)
         };
+        let inlets = run.graph.shuffles.iter().map(inlet).collect();
         let log =
             seat.fleet.read(&seat.job, seat.slot.index(), stored.position.as_deref(), &run.controls.waker(0));
         Ok(Self {
             log: log.map_err(|error| Error::from_boxed(error, ErrorKind::Unavailable))?,
-            inlets: run.graph.shuffles.iter().map(inlet).collect(),
+            inlets,
             revision: seat.revision,
             controls: run.controls.clone(),
             task: run.controls.add_task(),
@@ -126,7 +126,7 @@ impl Inbound {
             return Ok(());
         };
         let from = header.sender as usize;
-        let sender = inlet.senders.get_mut(from).ok_or(Malformed)?;
+        let sender = inlet.stored.senders.get_mut(from).ok_or(Malformed)?;
         if (header.checkpoint, header.index) <= (sender.checkpoint, sender.index) {
             return Ok(());
         }
@@ -137,10 +137,9 @@ impl Inbound {
                     .delivery
                     .add(time, key, value)
                     .map_err(|error| error.in_step(&inlet.shuffle.step))?,
+                Entry::Mark(_) if header.revision < inlet.stored.sources_since => {}
                 Entry::Mark(mark) => {
-                    let sender = &mut inlet.senders[from];
-                    (sender.watermark, sender.idle) =
-                        (sender.watermark.max(mark.watermark.millis()), mark.idle);
+                    inlet.senders.hear(from, mark);
                     inlet.send_mark()?;
                 }
             }
@@ -151,10 +150,7 @@ impl Inbound {
     fn pass(&mut self, barrier: Barrier) -> Result<()> {
         self.last_barrier = barrier;
         self.signal(Signal::Barrier(barrier, &mut Vec::new()))?;
-        let shuffles = self
-            .inlets
-            .iter()
-            .map(|inlet| StoredShuffle { id: inlet.shuffle.id, senders: inlet.senders.clone() });
+        let shuffles = self.inlets.iter_mut().map(Inlet::stored);
         let piece =
             StoredInbound { position: Some(self.log.position()), shuffles: shuffles.collect() }.into_piece();
         let (checkpoint, piece) = (barrier.checkpoint, Some(PendingPiece { piece, files: None }));
@@ -168,16 +164,30 @@ impl Inbound {
 }
 
 impl Inlet {
-    fn send_mark(&mut self) -> Result<()> {
-        let marks = || {
-            let mark = |watermark, idle| Mark { watermark, idle: idle && watermark != Timestamp::MAX };
-            self.senders.iter().map(move |sender| mark(Timestamp::from_millis(sender.watermark), sender.idle))
-        };
-        let mut mark = Mark::of_all(marks());
-        // Once one of them is busy again, an idle one has only not caught up: it may be moving to another process.
-        if self.shuffle.senders_agree && !mark.idle {
-            mark.watermark = marks().map(|mark| mark.watermark).fold(mark.watermark, Timestamp::min);
+    fn new(shuffle: &Shuffle, stored: Option<&StoredShuffle>, seat: &Seat, wiring: &mut Wiring<'_>) -> Self {
+        let mut stored = stored.cloned().unwrap_or_default();
+        // What other sources have said, such as that they have ended, does not hold for these.
+        if stored.senders.is_empty() || stored.sources != shuffle.sources {
+            stored.senders.resize(seat.slot.count().into(), Sender::default());
+            stored.senders.iter_mut().for_each(|sender| (sender.watermark, sender.idle) = (i64::MIN, false));
+            (stored.id, stored.sources, stored.sources_since) = (shuffle.id, shuffle.sources, seat.revision);
         }
+        let mark =
+            |sender: &Sender| Mark { watermark: Timestamp::from_millis(sender.watermark), idle: sender.idle };
+        let senders = Senders::new(stored.senders.iter().map(mark), shuffle.senders_agree);
+        Self { shuffle: shuffle.clone(), stored, senders, sent: None, delivery: (shuffle.delivery)(wiring) }
+    }
+
+    fn stored(&mut self) -> StoredShuffle {
+        for (index, sender) in self.stored.senders.iter_mut().enumerate() {
+            let mark = self.senders.last_of(index);
+            (sender.watermark, sender.idle) = (mark.watermark.millis(), mark.idle);
+        }
+        self.stored.clone()
+    }
+
+    fn send_mark(&mut self) -> Result<()> {
+        let mark = self.senders.mark();
         if self.sent.replace(mark) == Some(mark) {
             Ok(())
         } else {
@@ -217,10 +227,12 @@ mod tests {
 
     #[test]
     fn the_sample_of_version_1_opens() -> flow_core::Fallible {
-        let sample = b"\x0a\x01p\x12\x13\x09\x07\0\0\0\0\0\0\0\x12\x08\x08\x0c\x10\x01\x18\x03\x20\x04";
+        let sample = b"\x0a\x01p\x12\x1e\x09\x07\0\0\0\0\0\0\0\x12\x08\x08\x0c\x10\x01\x18\x03\x20\x04\x19\x08\0\0\0\0\0\0\0\x20\x01";
         let senders = vec![Sender { watermark: 6, idle: true, checkpoint: 3, index: 4 }];
-        let stored =
-            StoredInbound { position: Some(b"p".to_vec()), shuffles: vec![StoredShuffle { id: 7, senders }] };
+        let stored = StoredInbound {
+            position: Some(b"p".to_vec()),
+            shuffles: vec![StoredShuffle { id: 7, senders, sources: 8, sources_since: 1 }],
+        };
         assert_eq!(<StoredInbound as prost::Message>::decode(&sample[..])?, stored);
         Ok(())
     }

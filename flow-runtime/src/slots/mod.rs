@@ -9,6 +9,7 @@ mod definition;
 mod frame;
 mod inbound;
 mod outbound;
+mod progress;
 mod shuffle;
 mod supervisor;
 mod trimming;

@@ -30,6 +30,8 @@ struct Frames {
     /// That of the next frame.
     header: Header,
     lanes: Vec<Lane>,
+    /// The last mark, if it was an idle one. Receivers need it again at every checkpoint.
+    idle: Option<Mark>,
     sink: SinkLink<Frame>,
 }
 
@@ -60,7 +62,8 @@ impl<F, T> Outbound<F, T> {
         };
         // To the sink, each shuffle is one of its workers.
         let sink = SinkLink::new(SHUFFLE, index, Counter::default(), run)?;
-        let frames = Frames { header, lanes: vec![Lane::default(); seat.slot.count().into()], sink };
+        let frames =
+            Frames { header, lanes: vec![Lane::default(); seat.slot.count().into()], idle: None, sink };
         Ok(Self { name, split, wire, frames, value: Vec::new(), controls: run.controls.clone() })
     }
 }
@@ -99,9 +102,11 @@ impl<F: Send + Sync, T> Link for Outbound<F, T> {
                     self.controls.report(Report::CheckpointWanted);
                 }
                 frames.lanes.iter_mut().for_each(|lane| lane.unsent = Some(*mark));
+                frames.idle = Some(*mark).filter(|mark| mark.idle);
             }
             Signal::Flush(_) => {}
             Signal::Barrier(barrier, _) => {
+                frames.lanes.iter_mut().for_each(|lane| lane.unsent = lane.unsent.or(frames.idle));
                 (0..frames.lanes.len()).try_for_each(|slot| frames.seal_if_above(0, slot))?;
                 (frames.header.checkpoint, frames.header.index) = (barrier.checkpoint + 1, 0);
             }

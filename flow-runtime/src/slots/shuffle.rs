@@ -32,6 +32,8 @@ pub(crate) struct Shuffle {
     pub(super) edge: usize,
     /// Whether its senders are themselves fed by a shuffle, and so all hear the same watermarks in the end.
     pub(super) senders_agree: bool,
+    /// A hash of the names of the sources that feed it.
+    pub(super) sources: u64,
     pub(super) delivery: MakeDelivery,
 }
 
@@ -43,6 +45,7 @@ impl Shuffle {
         edge: Edge,
         wire: &Wire<T>,
         senders_agree: bool,
+        mut sources: Vec<&str>,
     ) -> Self {
         let decode = wire.decode;
         let delivery = move |wiring: &mut Wiring<'_>| -> Box<dyn Delivery> {
@@ -50,7 +53,16 @@ impl Shuffle {
             Box::new(Typed { decode, rows: Vec::new(), next: Box::new(next) })
         };
         let id = xxhash_rust::xxh3::xxh3_64(format!("{step}\n{meaning}\n{}", wire.layout).as_bytes());
-        Self { id, step: step.to_owned(), edge: edge.id, senders_agree, delivery: Arc::new(delivery) }
+        sources.sort_unstable();
+        let sources = xxhash_rust::xxh3::xxh3_64(sources.join("\n").as_bytes());
+        Self {
+            id,
+            sources,
+            step: step.to_owned(),
+            edge: edge.id,
+            senders_agree,
+            delivery: Arc::new(delivery),
+        }
     }
 }
 

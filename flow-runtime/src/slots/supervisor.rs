@@ -24,6 +24,8 @@ const TICK: Span = Span::millis(100);
 const CHECK_REVISION_EVERY: Span = Span::seconds(5);
 /// Time for the group to take a slot away from a process that has lost it without knowing.
 const PAUSE_BEFORE_CLAIMING_AGAIN: Span = Span::seconds(3);
+/// Every claim is stored for good, so a slot that keeps failing to start tries ever less often.
+const LONGEST_PAUSE: Span = Span::minutes(5);
 const KEEP_COPIES_FOR: Span = Span::hours(1);
 
 pub(crate) async fn run_slots(
@@ -105,6 +107,8 @@ struct Holding {
     /// The end of time once it has finished.
     rests_until: Timestamp,
     copies: Option<LocalCopies>,
+    /// Since when its starts here have all failed before it ran.
+    failing_since: Option<Timestamp>,
 }
 
 impl<'a> Process<'a> {
@@ -226,7 +230,10 @@ impl<'a> Process<'a> {
 
     fn ended(&mut self, slot: u16, outcome: Result<Summary>) -> Result<()> {
         let (holding, now) = (self.slots.entry(slot).or_default(), self.host.now());
-        (holding.controls, holding.rests_until) = (None, now);
+        let has_run = holding.controls.take().is_some_and(|controls| !controls.tasks().is_empty());
+        let failing_for = now - *holding.failing_since.get_or_insert(now);
+        holding.failing_since.take_if(|_| has_run || outcome.is_ok());
+        holding.rests_until = now;
         match outcome {
             Ok(summary) if summary.ending == Ending::Stopped => tracing::debug!("slot {slot} has stopped"),
             Ok(summary) => {
@@ -242,7 +249,8 @@ impl<'a> Process<'a> {
                 tracing::warn!(
                     "slot {slot} has ended here, and starts again if it is still this process's; nothing is lost: {error}"
                 );
-                holding.rests_until = now + PAUSE_BEFORE_CLAIMING_AGAIN;
+                let pause = if has_run { Span::ZERO } else { Span::millis(failing_for.as_millis() / 4) };
+                holding.rests_until = now + pause.clamp(PAUSE_BEFORE_CLAIMING_AGAIN, LONGEST_PAUSE);
             }
             Err(error) => return Err(error),
         }

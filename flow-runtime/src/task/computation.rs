@@ -276,7 +276,9 @@ impl<C: Computation> ComputationTask<C> {
             watermark = self.driver.output_watermark(&self.state);
         }
         self.send_output()?;
-        let is_holding = self.driver.is_holding() || self.state.earliest_hold() != Timestamp::MAX;
+        let is_holding = self.after_release.is_some()
+            || self.driver.is_holding()
+            || self.state.earliest_hold() != Timestamp::MAX;
         self.outputs.mark(Mark {
             watermark,
             idle: self.gate.mark().idle && !is_holding && watermark != Timestamp::MAX,

@@ -151,11 +151,11 @@ impl Metadata {
             Self::Key => read("key", record.key())?,
             Self::Header(name) => read(
                 "header",
-                record.headers().filter(|(own, _)| own == name).last().and_then(|(_, value)| value),
+                record.headers()?.filter(|(own, _)| own == name).last().and_then(|(_, value)| value),
             )?,
             Self::Headers => {
                 let texts: BTreeMap<_, _> = record
-                    .headers()
+                    .headers()?
                     .map(|(name, value)| (name, value.map(String::from_utf8_lossy)))
                     .collect();
                 Value::Json(serde_json::to_string(&texts)?.into())
