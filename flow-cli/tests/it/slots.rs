@@ -106,8 +106,11 @@ impl Job {
 }
 
 fn wait_for(process: &Process, text: &str) -> Fallible {
-    let waited =
-        wait_until(text, || Ok(process.stderr().map(|log| log.contains(text) || log.contains("error: "))?));
+    let waited = wait_until(text, || {
+        Ok(process
+            .stderr()
+            .map(|log| log.contains(text) || log.contains("\nerror: ") || log.starts_with("error: "))?)
+    });
     let log = process.stderr()?;
     if waited.is_ok() && log.contains(text) { Ok(()) } else { Err(format!("no `{text}` in:\n{log}").into()) }
 }
