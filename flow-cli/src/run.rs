@@ -69,7 +69,7 @@ fn options(arguments: &Run, checkpoints: Location) -> Result<RunOptions> {
             State::Rocksdb => StateBackend::RocksDb,
             State::Memory => StateBackend::Memory,
         })
-        .memory(MemoryBudget::new(arguments.memory.bytes()))
+        .memory(budget_of(arguments.memory.bytes()))
         .checkpoint_every(arguments.checkpoint_every)
         .checkpoint_time_limit(arguments.checkpoint_time_limit)
         .keep_checkpoints(arguments.keep_checkpoints.get())
@@ -123,4 +123,15 @@ fn report(name: &str, checkpoints: &Location, summary: &Summary) {
         }
     }
     summary.warnings().iter().for_each(|warning| tell(format_args!("  warning: {warning}")));
+}
+
+/// Huge pages make a large cache faster, but waste tens of MiB, which a small budget cannot spare.
+fn budget_of(bytes: usize) -> MemoryBudget {
+    #[cfg(target_os = "linux")]
+    if bytes < 512 << 20
+        && let Err(error) = rustix::thread::disable_transparent_huge_pages(true)
+    {
+        tracing::debug!("cannot turn huge pages off: {error}");
+    }
+    MemoryBudget::new(bytes)
 }

@@ -15,7 +15,9 @@ const CLOCK_TIMER: u8 = b'C';
 const STATE: u8 = b'S';
 pub(crate) const PAGE: u8 = b'P';
 
-const DAMAGED: StateError = StateError::Damaged { what: "a key's record is malformed" };
+fn damaged() -> StateError {
+    StateError::Damaged { what: "a key's record is malformed" }
+}
 
 pub(crate) fn sort_prefix(key: &Key, groups: u16) -> u64 {
     u64::from(key.group(groups)) << 32 | u64::from(key.stable_hash() as u32)
@@ -37,12 +39,12 @@ pub(crate) fn group_of(stored_key: &[u8]) -> u16 {
 }
 
 pub(crate) fn parse_record_key(stored_key: &[u8]) -> Result<Key, StateError> {
-    stored_key.get(PREFIX..).map(Key::from_bytes).ok_or(DAMAGED)
+    stored_key.get(PREFIX..).map(Key::from_bytes).ok_or_else(damaged)
 }
 
 /// The key and the state that a page belongs to.
 pub(crate) fn parse_page_key(stored_key: &[u8]) -> Result<(Key, u32), StateError> {
-    let (record, suffix) = stored_key.split_last_chunk::<PAGE_SUFFIX>().ok_or(DAMAGED)?;
+    let (record, suffix) = stored_key.split_last_chunk::<PAGE_SUFFIX>().ok_or_else(damaged)?;
     Ok((parse_record_key(record)?, u32::from_be_bytes(take(&mut &suffix[..])?)))
 }
 
@@ -115,16 +117,16 @@ fn take_field<'a>(rest: &mut &'a [u8]) -> Result<Field<'a>, StateError> {
         CLOCK_TIMER => TimeDomain::WallClock,
         STATE => {
             let len = u32::from_le_bytes(take(rest)?) as usize;
-            return Ok(Field::State { id, bytes: rest.split_off(..len).ok_or(DAMAGED)? });
+            return Ok(Field::State { id, bytes: rest.split_off(..len).ok_or_else(damaged)? });
         }
-        _ => return Err(DAMAGED),
+        _ => return Err(damaged()),
     };
     let mut time = || take(rest).map(|bytes| Timestamp::from_millis(i64::from_le_bytes(bytes)));
     Ok(Field::Timer(domain, TimerEntry { stream: id, trigger: time()?, event_time: time()? }))
 }
 
 fn take<const N: usize>(rest: &mut &[u8]) -> Result<[u8; N], StateError> {
-    let Some((taken, left)) = rest.split_first_chunk() else { return Err(DAMAGED) };
+    let Some((taken, left)) = rest.split_first_chunk() else { return Err(damaged()) };
     *rest = left;
     Ok(*taken)
 }

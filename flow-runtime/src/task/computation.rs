@@ -190,7 +190,7 @@ impl<C: Computation> ComputationTask<C> {
             let is_new_slice = reorder.ready.is_empty();
             if reorder.refill() {
                 if is_new_slice {
-                    self.state.prefetch(reorder.ready.iter().map(|row| &row.key));
+                    self.state.prefetch(reorder.ready.iter().map(|row| &row.key))?;
                 }
                 let offered = reorder.ready.len().min(at_most).min(self.state.rows_between_tidying());
                 let mut left = offered;
@@ -217,7 +217,7 @@ impl<C: Computation> ComputationTask<C> {
             }
             Some(Arrival::Rows { input, rows, count, untouched }) => {
                 if untouched {
-                    self.state.prefetch(rows.iter().map(|row| &row.key));
+                    self.state.prefetch(rows.iter().map(|row| &row.key))?;
                 }
                 // While keys are heavy, small batches let the cache notice in time that it is full.
                 let offered = count.min(at_most).min(self.state.rows_between_tidying());

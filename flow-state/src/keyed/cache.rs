@@ -76,7 +76,7 @@ impl Cache {
 
     /// Goes by the hash alone, so that no look-up waits for another.
     #[inline]
-    fn probable_slot(&self, key: &Key) -> Option<u32> {
+    pub(super) fn probable_slot(&self, key: &Key) -> Option<u32> {
         let hash = key.stable_hash() as u32;
         self.table.find(spread(hash), |entry| entry.0 == hash).map(|entry| entry.1)
     }

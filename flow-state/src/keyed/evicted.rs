@@ -2,12 +2,15 @@
 
 use flow_core::Key;
 
-/// A count, and a Bloom filter whose probes share one word.
+/// A count, and a Bloom filter whose probes share one line of the processor's cache.
 #[derive(Default)]
 pub(super) struct Evicted {
     count: u64,
     words: Vec<u64>,
 }
+
+/// Words in a line. A key has a bit in each.
+const LINE: usize = 8;
 
 impl Evicted {
     pub(super) fn count(&self) -> u64 {
@@ -17,18 +20,19 @@ impl Evicted {
     /// The filter takes up to `bytes`. An overfull one is still right, and RocksDB has filters of its own.
     pub(super) fn add(&mut self, key: &Key, bytes: impl FnOnce() -> usize) {
         if self.words.is_empty() {
-            self.words = vec![0; (bytes() / 8).clamp(1, 8 << 20)];
+            self.words = vec![0; (bytes() / 8).clamp(2 * LINE, 8 << 20)];
         }
-        let (word, bits) = self.probe(key);
-        self.words[word] |= bits;
+        let (first, bits) = self.probe(key);
+        self.words[first..][..LINE].iter_mut().zip(bits).for_each(|(word, bit)| *word |= bit);
         self.count += 1;
     }
 
     #[inline]
     pub(super) fn may_contain(&self, key: &Key) -> bool {
         self.count > 0 && {
-            let (word, bits) = self.probe(key);
-            self.words[word] & bits == bits
+            let (first, bits) = self.probe(key);
+            self.words[first..][..LINE].iter().zip(bits).fold(0, |missing, (word, bit)| missing | bit & !word)
+                == 0
         }
     }
 
@@ -46,10 +50,11 @@ impl Evicted {
     }
 
     #[inline]
-    fn probe(&self, key: &Key) -> (usize, u64) {
-        let hash = key.stable_hash();
-        let word = (u64::from(hash as u32) * self.words.len() as u64) >> 32;
+    fn probe(&self, key: &Key) -> (usize, [u64; LINE]) {
+        let (hash, lines) = (key.stable_hash(), self.words.len() / LINE - 1);
+        let line = (u64::from(hash as u32) * lines as u64) >> 32;
         let mixed = hash.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        (word as usize, 1 << (mixed >> 58) | 1 << (mixed >> 52 & 63) | 1 << (mixed >> 46 & 63))
+        let bits = std::array::from_fn(|word| 1 << (mixed >> (58 - 6 * word) & 63));
+        (self.words.as_ptr().align_offset(8 * LINE) % LINE + LINE * line as usize, bits)
     }
 }

@@ -111,8 +111,25 @@ impl KeyedState {
     }
 
     /// Gets the state of `keys` ready, which are about to be selected.
-    pub fn prefetch<'a>(&self, keys: impl ExactSizeIterator<Item = &'a Key>) {
+    pub fn prefetch<'a>(&mut self, keys: impl ExactSizeIterator<Item = &'a Key> + Clone) -> Result<()> {
+        let at_most = self.rows_between_tidying();
+        if let Some(store) = self.lookup.store.as_mut().filter(|_| self.evicted.count() > 0) {
+            let stored_key = |key| {
+                let mut bytes = Vec::new();
+                layout::put_record_key(&mut bytes, key, self.lookup.groups);
+                bytes
+            };
+            // The filter is tried for all keys first, so that its cache misses overlap.
+            let doubtful: Vec<_> = keys.clone().filter(|key| self.evicted.may_contain(key)).collect();
+            let absent = doubtful.into_iter().filter(|key| self.cache.probable_slot(key).is_none());
+            // As many as may be handled before the next `tidy` also fit in memory.
+            let mut wanted: Vec<_> = absent.take(at_most).map(stored_key).collect();
+            wanted.sort_unstable();
+            wanted.dedup();
+            store.expect(&wanted)?;
+        }
         self.cache.prefetch_keys(keys);
+        Ok(())
     }
 
     /// How many rows may be handled before the next `tidy`, going by what a new key weighs.

@@ -28,7 +28,7 @@ impl KeyedState {
         DOMAINS.into_iter().try_for_each(|domain| self.evict_wake_ups(domain))?;
         self.flush()?;
         for slot in self.cache.slots.iter().filter(|slot| slot.in_use) {
-            self.evicted.add(&slot.key, || self.share.even_share() / 4);
+            self.evicted.add(&slot.key, || self.share.even_share() * 2 / 5);
         }
         self.cache.clear();
         self.share.report(self.cached_bytes());
@@ -36,7 +36,7 @@ impl KeyedState {
     }
 
     fn evict_wake_ups(&mut self, domain: TimeDomain) -> Result<()> {
-        let mut batch = WakeUpBatch::default();
+        let mut batch = WakeUpBatch::with_capacity(self.cache.wake_ups[domain as usize].len());
         for slot in 0..self.cache.slots.len() as u32 {
             if let Some(timers) = self.cache.timers(slot, domain)
                 && let (Armed::Hot(_), Some(first)) = (timers.armed(), timers.first())

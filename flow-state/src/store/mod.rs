@@ -36,6 +36,10 @@ pub(crate) enum Churn {
 pub(crate) trait Store: Send {
     /// Replaces `value` with what is stored under `key`, and says whether there is anything.
     fn get(&mut self, key: &[u8], value: &mut Vec<u8>) -> Result<bool>;
+    /// Gets ready for reads of `keys`, which are in order and differ.
+    fn expect(&mut self, _keys: &[Vec<u8>]) -> Result<()> {
+        Ok(())
+    }
     /// Visits the entries of some key groups in order.
     fn scan(&mut self, groups: Range<u16>, visit: Visit<'_>) -> Result<()>;
     /// Applies changes. Reads see them at once.

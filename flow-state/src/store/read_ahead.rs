@@ -5,8 +5,8 @@ use super::{Run, RunBuilder};
 /// Reads in rising order that it takes to start scanning.
 const STREAK: usize = 16;
 const FEWEST: usize = 32;
-const MOST: usize = 4096;
-const MOST_BYTES: usize = 256 << 10;
+const MOST: usize = 16_384;
+const MOST_BYTES: usize = 1 << 20;
 /// A scan pays if at least one in so many of its entries is then asked for.
 const USEFUL_ONE_IN: usize = 6;
 

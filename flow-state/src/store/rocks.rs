@@ -11,10 +11,12 @@ use std::time::Duration;
 
 use flow_core::Result;
 use rocksdb::checkpoint::Checkpoint;
-use rocksdb::{DB, IngestExternalFileOptions, Options, ReadOptions, SstFileWriter};
+use rocksdb::{
+    DB, DEFAULT_COLUMN_FAMILY_NAME, IngestExternalFileOptions, Options, ReadOptions, SstFileWriter,
+};
 
 use super::read_ahead::ReadAhead;
-use super::{Churn, ROCKSDB_FORMAT, Run, Store, Visit, rocks_options};
+use super::{Churn, ROCKSDB_FORMAT, Run, RunBuilder, Store, Visit, rocks_options};
 use crate::error::StateError;
 use crate::resources::Resources;
 use flow_core::engine::{FileContent, Folder, PendingSnapshot, Snapshot, SnapshotFile};
@@ -31,7 +33,10 @@ pub(super) struct RocksStore {
     writer: Option<(SyncSender<Order>, JoinHandle<()>)>,
     reading: ReadOptions,
     ahead: ReadAhead,
+    /// What RocksDB had for the keys that were last expected.
+    expected: Option<Run>,
     compact_at: i32,
+    suitable_before: i32,
     /// Those since the last write.
     point_reads: usize,
 }
@@ -73,7 +78,7 @@ impl RocksStore {
     fn start(resources: &Resources, lineage: String, folder: Folder, for_writing: bool) -> Result<Self> {
         let (options, path) = (rocks_options::options(&resources.budget), (*folder).as_ref());
         let db = if for_writing {
-            DB::open(&options, path)
+            DB::open_cf_with_opts(&options, path, [(DEFAULT_COLUMN_FAMILY_NAME, options.clone())])
         } else {
             DB::open_for_read_only(&options, path, false)
         };
@@ -93,7 +98,9 @@ impl RocksStore {
             writer: Some((orders, thread)),
             reading: ReadOptions::default(),
             ahead: ReadAhead::default(),
+            expected: None,
             compact_at: 0,
+            suitable_before: 0,
             point_reads: 0,
         })
     }
@@ -113,12 +120,13 @@ impl RocksStore {
             }
             self.unwritten.pop_front();
             self.ahead.forget();
+            self.expected = None;
         }
         Ok(())
     }
 
     fn read_ahead(&mut self, from: &[u8]) -> Result<()> {
-        let mut entries = self.shared.db.raw_iterator();
+        let mut entries = self.shared.db.raw_iterator_opt(rocks_options::scanning());
         entries.seek(from);
         self.ahead.scan(from, |take| {
             let found = entries.item().map(|(key, value)| take(key, value)).is_some();
@@ -135,6 +143,8 @@ impl Store for RocksStore {
     fn get(&mut self, key: &[u8], value: &mut Vec<u8>) -> Result<bool> {
         if let Some(newest) = self.unwritten.iter().rev().find_map(|(run, _)| run.get(key)) {
             newest.clone_into(value);
+        } else if let Some(found) = self.expected.as_ref().and_then(|run| run.get(key)) {
+            found.clone_into(value);
         } else if let Some(scanned) = self.ahead.get(key) {
             scanned.clone_into(value);
         } else if self.ahead.is_worth_scanning(key) {
@@ -149,9 +159,23 @@ impl Store for RocksStore {
         Ok(!value.is_empty())
     }
 
+    fn expect(&mut self, keys: &[Vec<u8>]) -> Result<()> {
+        let db = &self.shared.db;
+        let Some(family) = db.cf_handle(DEFAULT_COLUMN_FAMILY_NAME) else { return Ok(()) };
+        let mut found = RunBuilder::with_capacity(keys.len());
+        for (key, stored) in keys.iter().zip(db.batched_multi_get_cf_opt(&family, keys, true, &self.reading))
+        {
+            found
+                .put(key, stored.map_err(|error| self.shared.failure(error))?.as_deref().unwrap_or_default());
+        }
+        self.point_reads += keys.len();
+        self.expected = Some(found.finish());
+        Ok(())
+    }
+
     fn scan(&mut self, groups: Range<u16>, visit: Visit<'_>) -> Result<()> {
         self.settle(0)?;
-        let mut options = ReadOptions::default();
+        let mut options = rocks_options::scanning();
         options.fill_cache(false);
         options.set_iterate_upper_bound(groups.end.to_be_bytes());
         let mut entries = self.shared.db.raw_iterator_opt(options);
@@ -165,7 +189,9 @@ impl Store for RocksStore {
 
     fn write(&mut self, changes: Run, churn: Churn) -> Result<()> {
         let is_read_often = std::mem::take(&mut self.point_reads) > changes.len() / 6;
-        let compact_at = rocks_options::runs_before_compaction(churn, is_read_often);
+        let suitable = rocks_options::runs_before_compaction(churn, is_read_often);
+        // One odd write, as between filling a window and firing it, should not have everything rewritten.
+        let compact_at = suitable.max(std::mem::replace(&mut self.suitable_before, suitable));
         if std::mem::replace(&mut self.compact_at, compact_at) != compact_at {
             self.order(Order::CompactAt(compact_at));
         }

@@ -2,7 +2,7 @@
 
 use rocksdb::{
     BlockBasedIndexType, BlockBasedOptions, DBCompactionStyle, DBCompressionType, LogLevel, Options,
-    UniversalCompactOptions,
+    ReadOptions, UniversalCompactOptions,
 };
 
 use super::Churn;
@@ -14,7 +14,7 @@ pub(super) fn runs_before_compaction(churn: Churn, is_read_often: bool) -> i32 {
         _ if is_read_often => 4,
         Churn::Overwrites => 8,
         Churn::Mixed => 24,
-        Churn::OneWay => 96,
+        Churn::OneWay => 256,
     }
 }
 
@@ -45,7 +45,7 @@ pub(super) fn options(budget: &MemoryBudget) -> Options {
     // Writing waits by itself. RocksDB's own limits would be below the longest wait for compaction.
     options.set_level_zero_slowdown_writes_trigger(1000);
     options.set_level_zero_stop_writes_trigger(1000);
-    options.set_compaction_readahead_size(128 << 10);
+    options.set_compaction_readahead_size(32 << 10);
     options.set_target_file_size_base(128 << 20);
     options.set_write_buffer_size(1 << 20);
     options.set_max_open_files(512);
@@ -56,5 +56,12 @@ pub(super) fn options(budget: &MemoryBudget) -> Options {
     options.set_max_log_file_size(1 << 20);
     options.set_stats_dump_period_sec(0);
     options.set_stats_persist_period_sec(0);
+    options
+}
+
+pub(super) fn scanning() -> ReadOptions {
+    let mut options = ReadOptions::default();
+    // Every run gets such a buffer, outside the budget. RocksDB's own choice grows to 256 KiB.
+    options.set_readahead_size(8 << 10);
     options
 }

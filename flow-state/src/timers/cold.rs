@@ -23,6 +23,10 @@ pub(crate) struct WakeUpBatch {
 }
 
 impl WakeUpBatch {
+    pub(crate) fn with_capacity(wake_ups: usize) -> Self {
+        Self { entries: Vec::with_capacity(wake_ups), keys: Vec::new() }
+    }
+
     pub(crate) fn push(&mut self, time: Timestamp, key: &Key, groups: u16) {
         let start = self.keys.len() as u32;
         self.keys.extend_from_slice(key.as_bytes());
