@@ -54,8 +54,18 @@ pub(crate) async fn run_once(
     controls: &Arc<Controls>,
     seat: Option<&Arc<Seat>>,
 ) -> Result<Summary> {
-    let outcome = claim_and_run(graph, options, host, controls, seat).await;
+    let mut claimed = None;
+    let outcome = claim_and_run(graph, options, host, controls, seat, &mut claimed).await;
     controls.shut_down();
+    // A successor cleans up under a stale owner, so for that any error is a mere symptom. A slot that cannot tell
+    // whether it is stale reports the outage, and so starts again.
+    if outcome.is_err()
+        && let Some((storage, claim)) = claimed
+        && let Err(error) = check_claim(&*storage, claim).await
+        && (error.kind() == ErrorKind::Replaced || seat.is_some())
+    {
+        return Err(error);
+    }
     outcome
 }
 
@@ -65,6 +75,7 @@ async fn claim_and_run(
     host: &Arc<dyn Host>,
     controls: &Arc<Controls>,
     seat: Option<&Arc<Seat>>,
+    claimed: &mut Option<(Arc<dyn Storage>, u64)>,
 ) -> Result<Summary> {
     let executor: Arc<dyn Executor> = host.clone();
     let storage = options.checkpoints.clone().unwrap_or_else(Location::in_memory).open()?;
@@ -76,7 +87,7 @@ async fn claim_and_run(
     let claimant = Claimant { graph, options, executor: &*executor, storage: storage.clone() };
     let Some(chain) = claimant.claim(host.random()).await? else { return Ok(nothing_done) };
     let manifest = chain.latest().clone();
-    seat.inspect(|seat| seat.claim.store(manifest.claim(), SeqCst));
+    *claimed = Some((storage.clone(), manifest.claim()));
     let sinks =
         graph.sinks.iter().map(|(name, sink)| (name.clone(), sink.clone() as Arc<dyn Committer>)).collect();
     let policy = Policy { interval: options.interval, time_limit: options.time_limit };

@@ -15,7 +15,7 @@ mod supervisor;
 mod trimming;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::AtomicBool;
 
 use flow_checkpoint::engine::LocalCopies;
 use flow_core::Slot;
@@ -42,8 +42,6 @@ pub(crate) struct Seat {
     /// Those of the process.
     pub(crate) counters: Arc<Counters>,
     pub(crate) copies: Option<LocalCopies>,
-    /// Zero until it has claimed the slot.
-    pub(crate) claim: AtomicU64,
     /// Whether any slot of the process has got as far as running.
     pub(crate) any_has_run: Arc<AtomicBool>,
 }

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use flow_checkpoint::Location;
-use flow_checkpoint::engine::{LocalCopies, blocking, check_claim, slot_storage};
+use flow_checkpoint::engine::{LocalCopies, blocking, slot_storage};
 use flow_core::engine::{Fleet, Membership, SharedJob};
 use flow_core::{Error, ErrorKind, Fallible, Result, Slot, Span, Timestamp};
 use flow_state::StateBackend;
@@ -197,28 +197,19 @@ impl<'a> Process<'a> {
             revision: options.revision,
             counters: self.counters.clone(),
             copies: holding.copies.clone(),
-            claim: AtomicU64::new(0),
             any_has_run: self.any_has_run.clone(),
         });
         let graph = Arc::new(
             graph.for_slot(slot)?.with_shuffle_sink(self.fleet.sink(&self.job).map_err(unavailable)?),
         );
-        let options = RunOptions {
-            checkpoints: Some(Location::from_storage(storage.clone())),
-            workers: 1,
-            ..options.clone()
-        };
+        let options =
+            RunOptions { checkpoints: Some(Location::from_storage(storage)), workers: 1, ..options.clone() };
         let (controls, definition) =
             (holding.controls.insert(Controls::new(&options)).clone(), self.definition);
         self.counters.get(Counted::SlotStarts, "").add(1);
         let run = async move {
             definition.check_is_current().await?;
-            let outcome = run_once(&graph, &options, host, &controls, Some(&seat)).await;
-            // A successor cleans up and trims under a stale owner, so for that any error is a mere symptom.
-            match seat.claim.load(SeqCst) {
-                claim @ 1.. if outcome.is_err() => check_claim(&*storage, claim).await.and(outcome),
-                _ => outcome,
-            }
+            run_once(&graph, &options, host, &controls, Some(&seat)).await
         };
         self.running.push(
             run.map(move |outcome| (slot.index(), outcome))
