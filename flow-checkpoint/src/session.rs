@@ -18,6 +18,7 @@ use crate::executor::{Executor, blocking};
 use crate::files::{Uploader, download_attachment};
 use crate::manifest::{Manifest, Piece, Status, Work};
 use crate::retention;
+use crate::storage::Storage;
 
 /// Clean-up lists the storage, which at short intervals would cost more than the checkpoints.
 const CLEAN_UP_EVERY: Span = Span::seconds(1);
@@ -111,16 +112,22 @@ impl Session {
     }
 
     /// Commits the work that the claimed checkpoint covers, and records that it is done.
-    pub async fn recover(&self) -> Result<()> {
+    pub async fn recover(&self, retries: usize) -> Result<()> {
         let mut writing = self.writing.lock().await;
         let pending = writing.chain.latest().pending.clone();
         // Work of a sink that is gone was refused, or dropped on purpose, before the claim.
         for work in pending.iter().filter(|work| self.sinks.contains_key(&work.sink)) {
-            let attachment = match &work.attachment {
-                Some(file) => Some(Arc::new(download_attachment(&*writing.chain.storage, file).await?) as _),
-                None => None,
-            };
-            self.commit(work, attachment).await?;
+            for retries_left in (0..=retries).rev() {
+                match self.commit_stored(work, &*writing.chain.storage).await {
+                    Err(error) if retries_left > 0 && error.kind() == ErrorKind::Unavailable => {
+                        tracing::debug!("trying a pending commit again: {error}")
+                    }
+                    outcome => {
+                        outcome?;
+                        break;
+                    }
+                }
+            }
         }
         if !pending.is_empty() {
             let settled = Manifest { pending: Vec::new(), ..writing.chain.latest().clone() };
@@ -132,6 +139,14 @@ impl Session {
             Ok(())
         })
         .await
+    }
+
+    async fn commit_stored(&self, work: &Work, storage: &dyn Storage) -> Result<()> {
+        let attachment = match &work.attachment {
+            Some(file) => Some(Arc::new(download_attachment(storage, file).await?) as _),
+            None => None,
+        };
+        self.commit(work, attachment).await
     }
 
     /// Coordinates `tasks` until the job has finished, stopped or failed.

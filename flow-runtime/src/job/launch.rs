@@ -93,7 +93,8 @@ async fn claim_and_run(
     let policy = Policy { interval: options.interval, time_limit: options.time_limit };
     let session = Session::new(chain, executor.clone(), sinks, policy, options.keep, copies.cloned());
     open_sinks(graph, &manifest, &storage, &*executor).await?;
-    session.recover().await?;
+    // While one slot waits to start again, all others wait for its watermarks.
+    session.recover(if seat.is_some() { 3 } else { 0 }).await?;
     if manifest.status() == Status::Finished {
         return Ok(nothing_done);
     }

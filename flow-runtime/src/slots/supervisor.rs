@@ -24,8 +24,9 @@ const TICK: Span = Span::millis(100);
 const CHECK_REVISION_EVERY: Span = Span::seconds(5);
 /// Time for the group to take a slot away from a process that has lost it without knowing.
 const PAUSE_BEFORE_CLAIMING_AGAIN: Span = Span::seconds(3);
-/// Every claim is stored for good, so a slot that keeps failing to start tries ever less often.
-const LONGEST_PAUSE: Span = Span::minutes(5);
+/// Every claim is stored for good, so a slot that keeps failing to start tries ever less often: in the end, once
+/// in so many checkpoint intervals.
+const LONGEST_PAUSE: i64 = 60;
 const KEEP_COPIES_FOR: Span = Span::hours(1);
 
 pub(crate) async fn run_slots(
@@ -240,8 +241,9 @@ impl<'a> Process<'a> {
                 tracing::warn!(
                     "slot {slot} has ended here, and starts again if it is still this process's; nothing is lost: {error}"
                 );
-                let pause = if has_run { Span::ZERO } else { Span::millis(failing_for.as_millis() / 4) };
-                holding.rests_until = now + pause.clamp(PAUSE_BEFORE_CLAIMING_AGAIN, LONGEST_PAUSE);
+                let longest = self.definition.options.interval.as_millis().saturating_mul(LONGEST_PAUSE);
+                let pause = if has_run { 0 } else { longest.min(failing_for.as_millis() / 4) };
+                holding.rests_until = now + Span::millis(pause).max(PAUSE_BEFORE_CLAIMING_AGAIN);
             }
             Err(error) => return Err(error),
         }
