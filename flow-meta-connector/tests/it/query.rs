@@ -226,3 +226,27 @@ fn a_broker_that_restarts_during_a_query_costs_no_record() -> Fallible {
     assert_eq!(seen, Vec::from_iter(0..20));
     Ok(())
 }
+
+#[test]
+fn a_query_ends_after_a_silence_and_the_next_goes_on_from_there() -> Fallible {
+    let topics = Topics::new(1)?;
+    let large = json!({ "id": "large", "padding": "x".repeat(100_000) }).to_string();
+    for value in [&large, r#"{"id": "small"}"#, "oops"] {
+        topics.input.write([TopicRecord::new(0, value)])?;
+    }
+    // The broker answers a fetch with one batch, and only once it has more bytes than follow the first record.
+    let withheld = [
+        ("fetch.min.bytes", "50000"),
+        ("fetch.wait.max.ms", "120000"),
+        ("max.partition.fetch.bytes", "100000"),
+    ];
+    let impatient =
+        withheld.into_iter().fold(topics.configuration().poll_timeout_ms(5000), |all, (name, value)| {
+            all.kafka_property(name, value)
+        });
+    assert_eq!(uids(impatient, None)?, "large");
+    assert_eq!((topics.sent()?.len(), topics.committed(0)?), (0, Some(1)));
+    assert_eq!(uids(topics.configuration(), None)?, format!("invalid:{}:0:2 small", topics.input.name()));
+    assert_eq!((topics.sent()?.len(), topics.committed(0)?), (1, Some(3)));
+    Ok(())
+}
