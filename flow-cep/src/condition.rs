@@ -14,6 +14,8 @@ type OnMatch<T, S> = Arc<dyn Fn(&T, &SoFar<'_, T, S>) -> Fallible<bool> + Send +
 /// A test of an event. One that fails with an error keeps the event out of all matching.
 pub struct Condition<T, S = ()>(Test<T, S>);
 
+flow_core::debug_by_name!(<T, S> for Condition<T, S>);
+
 enum Test<T, S> {
     Event(OnEvent<T>),
     Match(OnMatch<T, S>),
@@ -64,6 +66,8 @@ pub struct SoFar<'a, T, S = ()> {
     time: Timestamp,
     unknown: RefCell<Option<String>>,
 }
+
+flow_core::debug_by_name!(<T, S> for SoFar<'_, T, S>);
 
 impl<'a, T, S> SoFar<'a, T, S> {
     pub(crate) fn new(

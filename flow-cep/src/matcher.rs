@@ -13,6 +13,8 @@ pub struct Matcher<T, S = ()> {
     outcomes: Vec<Outcome<T>>,
 }
 
+flow_core::debug_by_name!(<T, S> for Matcher<T, S>);
+
 impl<T, S: Clone + Default> Matcher<T, S> {
     /// A matcher that has seen nothing.
     pub fn new(pattern: Pattern<T, S>) -> Self {

@@ -154,6 +154,12 @@ impl<'de> Visitor<'de> for CountOrRange {
         self.visit_i64(number.try_into().unwrap_or(i64::MAX))
     }
 
+    /// A variable's value is text.
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Times, E> {
+        let number = text.parse().map_err(|_| E::invalid_type(de::Unexpected::Str(text), &self))?;
+        self.visit_i64(number)
+    }
+
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Times, A::Error> {
         #[derive(Deserialize)]
         #[serde(deny_unknown_fields)]

@@ -5,7 +5,8 @@
 
 use std::sync::Arc;
 
-use flow_core::{Span, did_you_mean};
+use flow_core::Span;
+use flow_core::engine::did_you_mean;
 use smallvec::SmallVec;
 
 use crate::outcome::Names;

@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 
+use flow_core::engine::{DROPPED, LATE};
 use flow_core::{
     BoxError, Computation, Context, Data, Fallible, Key, KeyType, MapState, Output, Setup, Span, TimeDomain,
     Timer, TimerStream, Timestamp, ValueState,
@@ -40,6 +41,8 @@ pub struct PatternOperator<K, T, S = ()> {
     key: PhantomData<fn(K)>,
 }
 
+flow_core::debug_by_name!(<K, T, S> for PatternOperator<K, T, S>);
+
 impl<K: KeyType, T: Data + Sync, S: Data + Default> PatternOperator<K, T, S> {
     /// In event time, events are matched in time order once the watermark has passed them. By the wall clock, they
     /// are matched as they arrive.
@@ -57,8 +60,8 @@ impl<K: KeyType, T: Data + Sync, S: Data + Default> PatternOperator<K, T, S> {
             wake_ups: setup.timers("wake-up", domain)?,
             hold: setup.timers("hold", TimeDomain::EventTime)?,
             timeouts: setup.output("timeouts")?,
-            dropped: setup.output("dropped")?,
-            late: setup.output("late")?,
+            dropped: setup.output(DROPPED)?,
+            late: setup.output(LATE)?,
             outcomes: Vec::new(),
             key: PhantomData,
         })

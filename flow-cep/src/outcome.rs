@@ -43,7 +43,7 @@ impl<T> Match<T> {
     }
 
     /// The first event of all.
-    pub fn start(&self) -> &T {
+    pub fn first_event(&self) -> &T {
         &self.trail.first.value
     }
 

@@ -97,6 +97,8 @@ pub struct PatternBuilder<T, S = ()> {
     rules: Rules<T, S>,
 }
 
+flow_core::debug_by_name!(<T, S> for PatternBuilder<T, S>);
+
 impl<T, S> PatternBuilder<T, S> {
     pub(crate) fn empty(fold: Option<Fold<T, S>>) -> Self {
         let (after_match, when_full) = Default::default();

@@ -51,6 +51,8 @@ pub struct Step<T, S = ()> {
     pub(crate) within: Option<Span>,
 }
 
+flow_core::debug_by_name!(<T, S> for Step<T, S>);
+
 impl<T, S> Step<T, S> {
     /// A step that takes one event, any at all.
     pub fn new(name: impl Into<String>) -> Self {

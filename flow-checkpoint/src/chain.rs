@@ -7,7 +7,7 @@ use bytes::Bytes;
 use flow_core::{ErrorKind, Result};
 
 use crate::error::CheckpointError;
-use crate::manifest::{DATA, MANIFESTS, Manifest, data_prefix, manifest_path, number_in};
+use crate::manifest::{DATA, MANIFESTS, Manifest, SAVED, data_prefix, manifest_path, number_in};
 use crate::storage::{Storage, failed};
 
 /// How often to start over when a live owner moves the chain on between two of our steps.
@@ -19,7 +19,7 @@ pub async fn newest(storage: &dyn Storage) -> Result<Option<(u64, Manifest)>> {
         let Some(number) = newest_number(storage).await? else {
             // Data is written only after a claim, except when a job starts from a savepoint, under claim 1.
             let data = storage.list(DATA).await.map_err(failed(storage, "list", DATA))?;
-            if !data.iter().any(|path| number_in(path).is_some() && !path.contains("-saved-")) {
+            if !data.iter().any(|path| number_in(path).is_some() && !path.contains(SAVED)) {
                 return Ok(None);
             }
             if newest_number(storage).await?.is_some() {
@@ -33,6 +33,22 @@ pub async fn newest(storage: &dyn Storage) -> Result<Option<(u64, Manifest)>> {
         }
     }
     Err(CheckpointError::Contended { location: storage.name_of("") }.into())
+}
+
+/// The newest manifest of each checkpoint whose files clean-up has left, oldest first.
+pub async fn kept_checkpoints(storage: &dyn Storage) -> Result<Vec<Manifest>> {
+    let Some((newest, manifest)) = newest(storage).await? else { return Ok(Vec::new()) };
+    let mut kept = vec![manifest];
+    // Clean-up leaves an unbroken row of the newest. Claims stay too, but may have lost their files.
+    for number in (1..newest).rev() {
+        match read(storage, number).await {
+            Ok(Some(older)) if older.claim() != number && older.job_id == kept[0].job_id => kept.push(older),
+            Err(error) if error.kind() != ErrorKind::Damaged => return Err(error),
+            _ => break,
+        }
+    }
+    kept.dedup_by_key(|manifest| manifest.checkpoint);
+    Ok(kept.into_iter().filter(|manifest| manifest.checkpoint > 0).rev().collect())
 }
 
 /// Fails if the job has a newer owner than that of `claim`.

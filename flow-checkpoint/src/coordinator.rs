@@ -172,6 +172,10 @@ impl Coordinator {
         self.pending.chunk_by(|a, b| a.checkpoint == b.checkpoint).count() >= MAX_BACKLOG
     }
 
+    pub fn pending(&self) -> &[Work] {
+        &self.pending
+    }
+
     fn has_uncommitted(&self) -> bool {
         self.pending.iter().any(|work| !work.still_open)
     }

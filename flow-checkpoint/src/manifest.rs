@@ -129,9 +129,24 @@ impl DataFile {
     }
 }
 
+impl Piece {
+    pub fn bytes(&self) -> u64 {
+        self.files.iter().map(|file| file.size).sum()
+    }
+}
+
 impl Manifest {
+    pub fn bytes(&self) -> u64 {
+        self.files().map(|file| file.size).sum()
+    }
+
     pub fn claim(&self) -> u64 {
         self.claims.last().copied().unwrap_or(0)
+    }
+
+    /// Whether the job has finished, and has nothing left to commit.
+    pub fn is_done(&self) -> bool {
+        self.status() == Status::Finished && self.pending.is_empty()
     }
 
     pub fn files(&self) -> impl Iterator<Item = &DataFile> {
@@ -168,6 +183,8 @@ impl Manifest {
 
 pub(crate) const MANIFESTS: &str = "manifests";
 pub(crate) const DATA: &str = "data";
+/// In the names of files that were copied to or from a savepoint.
+pub(crate) const SAVED: &str = "-saved-";
 
 pub(crate) fn manifest_path(number: u64) -> String {
     format!("{MANIFESTS}/{number:020}")

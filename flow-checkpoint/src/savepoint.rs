@@ -5,10 +5,10 @@ use flow_core::{ErrorKind, Result};
 use crate::chain::{self, Writer};
 use crate::error::CheckpointError;
 use crate::files::read_checked;
-use crate::manifest::{Manifest, Status};
+use crate::manifest::{Manifest, SAVED, Status};
 use crate::storage::{Location, Storage, failed};
 
-/// What [`save`] copied.
+/// What [`savepoint`] copied.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Savepoint {
@@ -22,8 +22,9 @@ pub struct Savepoint {
 }
 
 /// Copies a job's newest checkpoint to the empty place `to`. It is safe beside the running job.
-pub async fn save(checkpoints: &Location, to: &Location) -> Result<Savepoint> {
-    let from = checkpoints.open()?;
+pub async fn savepoint(checkpoints: &Location, to: &Location) -> Result<Savepoint> {
+    let from = checkpoints.open_if_present()?;
+    let from = from.ok_or_else(|| CheckpointError::Empty { location: checkpoints.to_string() })?;
     newest_checkpoint(&*from).await?;
     let target = to.open()?;
     let occupied = || CheckpointError::Occupied { location: to.to_string() }.into();
@@ -34,7 +35,7 @@ pub async fn save(checkpoints: &Location, to: &Location) -> Result<Savepoint> {
         let (number, manifest) = newest_checkpoint(&*from).await?;
         let saved = Savepoint {
             checkpoint: manifest.checkpoint,
-            bytes: manifest.files().map(|file| file.size).sum(),
+            bytes: manifest.bytes(),
             output_was_pending: !manifest.pending.is_empty(),
         };
         match copy(&*from, manifest, &*target, Writer { claim: 1, token: 0 }).await {
@@ -82,7 +83,7 @@ async fn copy(
     let files: Vec<_> = manifest.pieces.iter_mut().flat_map(|piece| &mut piece.files).collect();
     for (index, file) in files.into_iter().enumerate() {
         let sources = file.parts();
-        file.path = format!("{}-saved-{index}", writer.data_prefix());
+        file.path = format!("{}{SAVED}{index}", writer.data_prefix());
         for ((source, checksum), (target, _)) in sources.zip(file.parts()) {
             let bytes = read_checked(from, source, checksum).await?;
             to.put(&target, bytes).await.map_err(failed(to, "write", &target))?;

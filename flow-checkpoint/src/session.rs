@@ -32,9 +32,23 @@ pub trait Committer: Send + Sync {
 /// The running job, as the coordinator sees it.
 pub trait Participants: Send + Sync {
     fn trigger(&self, checkpoint: u64, last: bool);
-    fn pause_sources(&self, paused: bool);
+    /// The work that is not yet committed, and whether sources must wait for it.
+    fn backlog(&self, pending: &[Work], pauses_sources: bool);
+    /// An attempt has ended: well, or in an outage that the job waits out.
+    fn attempted(&self, attempt: Attempt, outage: Option<&Error>);
     /// A checkpoint has become durable.
     fn settled(&self, checkpoint: Settled<'_>);
+}
+
+/// Each reads as what it means for it to fail.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum Attempt {
+    #[error("a step is slow or stuck")]
+    Collect,
+    #[error("cannot store a checkpoint")]
+    Store,
+    #[error("cannot commit")]
+    Commit,
 }
 
 pub struct Settled<'a> {
@@ -192,14 +206,14 @@ impl Session {
                 }
                 Either::Right(Ok(Outcome::Tick)) => Event::Tick,
                 Either::Right(Ok(Outcome::Stored(outcome))) => {
-                    let durable = tolerate(outcome, "cannot store a checkpoint", &mut last_error)?;
+                    let durable = tolerate(outcome, Attempt::Store, job, &mut last_error)?;
                     if durable {
                         under_way.push(self.clean_up(false).map(|()| Ok(Outcome::Tick)).boxed());
                     }
                     Event::Stored { durable }
                 }
                 Either::Right(Ok(Outcome::Committed(work, outcome))) => {
-                    let done = tolerate(outcome, "cannot commit", &mut last_error)?;
+                    let done = tolerate(outcome, Attempt::Commit, job, &mut last_error)?;
                     if done {
                         attachments.remove(&id_of(&work));
                     }
@@ -214,14 +228,10 @@ impl Session {
                     }
                     Action::Abandon { checkpoint } => {
                         (pieces, collecting) = (Vec::new(), 0);
-                        tolerate(
-                            Err(self.timed_out(checkpoint)),
-                            "a step is slow or stuck",
-                            &mut last_error,
-                        )?;
+                        tolerate(Err(self.timed_out(checkpoint)), Attempt::Collect, job, &mut last_error)?;
                     }
                     Action::Store { checkpoint, pending, status, deadline } => {
-                        let (taken_at_millis, status) = (started.millis(), status.into());
+                        let (taken_at_millis, status) = (started.as_millis(), status.into());
                         let outline =
                             Manifest { checkpoint, pending, status, taken_at_millis, ..Manifest::default() };
                         under_way.push(
@@ -250,7 +260,7 @@ impl Session {
                     Action::GiveUp => return Err(last_error.unwrap_or_else(|| self.timed_out(collecting))),
                 }
             }
-            job.pause_sources(coordinator.is_backlogged());
+            job.backlog(coordinator.pending(), coordinator.is_backlogged());
         }
     }
 
@@ -386,11 +396,17 @@ impl Session {
 }
 
 /// Whether it went well. An outage is logged and remembered; any other error ends the job.
-fn tolerate(outcome: Result<()>, what: &str, last_error: &mut Option<Error>) -> Result<bool> {
+fn tolerate(
+    outcome: Result<()>,
+    attempt: Attempt,
+    job: &dyn Participants,
+    last_error: &mut Option<Error>,
+) -> Result<bool> {
+    job.attempted(attempt, outcome.as_ref().err());
     match outcome {
         Ok(()) => Ok(true),
         Err(error) if error.kind() == ErrorKind::Unavailable => {
-            tracing::warn!("{what}, and will try again; nothing is lost: {error}");
+            tracing::warn!("{attempt}, and will try again; nothing is lost: {error}");
             *last_error = Some(error);
             Ok(false)
         }

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::sync::{Mutex, PoisonError};
 
+use flow_core::engine::Locking;
 use flow_core::{Attachment, Result};
 
 use crate::error::CheckpointError;
@@ -57,7 +58,7 @@ impl Attachment for Spill {
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         let Some(file) = &self.file else { return self.memory.read_at(offset, buffer) };
-        let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut file = file.locked();
         file.seek(SeekFrom::Start(offset))?;
         file.read_exact(buffer)
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use flow_core::Span;
-use flow_spec::Size;
+use flow_spec::engine::Size;
 
 /// Exactly-once stream processing from a pipeline document.
 #[derive(Parser)]
@@ -20,6 +20,15 @@ pub(crate) struct Arguments {
     /// Also log each checkpoint
     #[arg(short, long, global = true)]
     pub(crate) verbose: bool,
+    /// How to write all that goes to standard error
+    #[arg(long, global = true, value_enum, value_name = "FORMAT", default_value_t = LogFormat::Text)]
+    pub(crate) log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(crate) enum LogFormat {
+    Text,
+    Json,
 }
 
 #[derive(Subcommand)]
@@ -31,8 +40,15 @@ pub(crate) enum Command {
         /// A pipeline document (.yaml, .json or .yson), or a YTsaurus Flow spec
         document: PathBuf,
     },
+    /// Print a document's steps as a Mermaid flowchart
+    Graph {
+        /// A pipeline document (.yaml, .json or .yson)
+        document: PathBuf,
+    },
     /// Run test cases: a document, given rows, expected rows
     Test(Test),
+    /// Show a job's checkpoints, source positions and state. It is safe beside the running job
+    Inspect(crate::inspect::Inspect),
     /// Serve an identity manager from Kafka: the Meta connector
     #[cfg(feature = "kafka")]
     #[command(subcommand)]
@@ -43,6 +59,13 @@ pub(crate) enum Command {
         checkpoints: String,
         /// An empty folder or S3 prefix
         to: String,
+    },
+    /// Print the JSON Schema of pipeline documents, for editors
+    Schema,
+    /// Print a shell's completions for this command
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
     },
 }
 
@@ -80,6 +103,9 @@ pub(crate) struct Run {
     /// How many of the newest checkpoints to keep
     #[arg(long, value_name = "N", default_value = "2")]
     pub(crate) keep_checkpoints: NonZero<usize>,
+    /// Serve /metrics, /healthz and a status page there, with no login
+    #[arg(long, value_name = "HOST:PORT")]
+    pub(crate) http: Option<String>,
     /// Start over in place of resuming; refuses to mix with a sink folder's earlier output
     #[arg(long)]
     pub(crate) fresh: bool,

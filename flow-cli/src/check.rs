@@ -20,7 +20,7 @@ pub(crate) fn check(path: &Path, registry: &Registry) -> Result<()> {
         ))?;
     }
     for computation in outline.computations() {
-        let key = Some(computation.group_by())
+        let key = Some(computation.key())
             .filter(|key| !key.is_empty())
             .map(|key| format!(", key {key}"))
             .unwrap_or_default();

@@ -17,22 +17,28 @@ mod arguments;
 mod check;
 mod connectors;
 mod console;
+mod fingerprint;
+mod inspect;
 #[cfg(feature = "kafka")]
 mod meta;
 mod run;
 mod savepoint;
 mod test;
+mod units;
+mod watch;
 
+use std::io::Write;
+use std::path::Path;
 use std::process::ExitCode;
 
-use clap::Parser;
-use flow_core::{Error, ErrorKind};
+use clap::{CommandFactory, Parser};
+use flow_core::{Error, ErrorKind, Result};
 
 pub use connectors::connectors;
-pub use flow_spec::Registry;
+pub use flow_spec::{Connection, Document, Registry};
 
 use arguments::{Arguments, Command};
-use console::tell;
+use console::{is_closed_pipe, print};
 
 /// Runs the command line of this process, with `registry` on top of the built-in [`connectors`].
 ///
@@ -40,29 +46,42 @@ use console::tell;
 /// arguments are wrong.
 pub fn main(registry: Registry) -> ExitCode {
     let arguments = Arguments::parse();
-    console::start_logging(arguments.verbose);
+    console::start_logging(arguments.log_format, arguments.verbose);
     let registry = connectors().merge(registry);
     let outcome = match arguments.command {
         Command::Run(run) => run::run(&run, &registry),
         Command::Check { document } => check::check(&document, &registry),
+        Command::Graph { document } => graph(&document, &registry),
+        Command::Inspect(arguments) => with_tokio(inspect::inspect(&arguments)),
         Command::Test(test) => test::test(&test, &registry),
         #[cfg(feature = "kafka")]
         Command::Meta(command) => meta::meta(&command),
-        Command::Savepoint { checkpoints, to } => savepoint::savepoint(&checkpoints, &to),
+        Command::Savepoint { checkpoints, to } => with_tokio(savepoint::savepoint(&checkpoints, &to)),
+        Command::Schema => print(include_str!("../document.schema.json").trim_end()),
+        Command::Completions { shell } => completions(shell),
     };
     match outcome {
         Err(error) if !is_closed_pipe(&error) => {
-            tell(format_args!("error: {error}"));
-            ExitCode::from(if error.kind() == ErrorKind::Invalid { 2 } else { 1 })
+            console::tell_error(&error);
+            ExitCode::from(error.kind().exit_status())
         }
         _ => ExitCode::SUCCESS,
     }
 }
 
-/// Whoever reads standard output has seen enough, as `head` does.
-fn is_closed_pipe(error: &Error) -> bool {
-    error
-        .cause()
-        .downcast_ref::<std::io::Error>()
-        .is_some_and(|cause| cause.kind() == std::io::ErrorKind::BrokenPipe)
+fn graph(document: &Path, registry: &Registry) -> Result<()> {
+    print(Document::load(document)?.compile(registry)?.to_mermaid().trim_end())
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<()> {
+    // A user's binary has a name of its own.
+    let name = std::env::current_exe().ok().and_then(|path| Some(path.file_stem()?.to_str()?.to_owned()));
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), name.as_deref().unwrap_or("flow"), &mut script);
+    std::io::stdout().write_all(&script).map_err(|error| Error::new(ErrorKind::Unavailable, error))
+}
+
+fn with_tokio(work: impl Future<Output = Result<()>>) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    runtime.map_err(|error| Error::new(ErrorKind::Unavailable, error))?.block_on(work)
 }

@@ -1,18 +1,16 @@
 //! `flow meta`.
 
-use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
-use flow_core::{Error, ErrorKind, Fallible, Result};
+use flow_core::{Error, ErrorKind, Result};
 use flow_meta_connector::{
     Configuration, ConnectorError, ConnectorErrorKind, Filter, MetaConnector, SCRIPT_LANGUAGE, SCRIPT_SCHEMA,
     ScriptContext, SyncToken,
 };
 use flow_spec::Document;
-use serde::Serialize;
 
-use crate::console::tell;
+use crate::console::{is_closed_pipe, print_json, tell};
 
 #[derive(Subcommand)]
 pub(crate) enum Meta {
@@ -65,7 +63,11 @@ enum MetaError {
 }
 
 pub(crate) fn meta(command: &Meta) -> Result<()> {
-    let unwritable = |error| Error::from_boxed(error, ErrorKind::Unavailable);
+    // A line is out before its offset is committed.
+    let handle = |line: Result<()>| match line {
+        Err(error) if !is_closed_pipe(&error) => Err(error.into_cause()),
+        line => Ok(line.is_ok()),
+    };
     match command {
         Meta::Test { config } => connector(config)?
             .test()
@@ -76,7 +78,7 @@ pub(crate) fn meta(command: &Meta) -> Result<()> {
                 (connector(config)?, Filter::or(partition.iter().copied().map(Filter::partition)));
             let filter = Some(&filter).filter(|_| !partition.is_empty());
             connector
-                .execute_query(connector.object_class(), filter, |object| print_json(&object).map(|()| true))
+                .execute_query(connector.object_class(), filter, |object| handle(print_json(&object)))
                 .map_err(failed)
         }
         Meta::Sync { config, token } => {
@@ -84,9 +86,9 @@ pub(crate) fn meta(command: &Meta) -> Result<()> {
                 print_json(&serde_json::json!({ "token": delta.token.to_string(), "object": delta.object }))
             };
             let last = connector(config)?
-                .sync(token.as_deref().map(SyncToken::from).as_ref(), |delta| print(delta).map(|()| true))
+                .sync(token.as_deref().map(SyncToken::from).as_ref(), |delta| handle(print(delta)))
                 .map_err(failed)?;
-            print_json(&serde_json::json!({ "token": last.to_string() })).map_err(unwritable)
+            print_json(&serde_json::json!({ "token": last.to_string() }))
         }
         Meta::Script { config, script_file, language } => {
             let connector = connector(config)?;
@@ -100,9 +102,8 @@ pub(crate) fn meta(command: &Meta) -> Result<()> {
             print_json(
                 &connector.run_script_on_resource(&ScriptContext::new(language, text)).map_err(failed)?,
             )
-            .map_err(unwritable)
         }
-        Meta::Schema { config } => print_json(&connector(config)?.schema()).map_err(unwritable),
+        Meta::Schema { config } => print_json(&connector(config)?.schema()),
         Meta::ScriptSchema => crate::console::print(SCRIPT_SCHEMA.trim_end()),
     }
 }
@@ -123,11 +124,4 @@ fn failed(error: ConnectorError) -> Error {
         },
         error,
     )
-}
-
-/// The line has left the process by the time this returns, and so before its offset is committed.
-fn print_json(value: &impl Serialize) -> Fallible {
-    let mut out = BufWriter::new(std::io::stdout().lock());
-    serde_json::to_writer(&mut out, value).map_err(std::io::Error::from)?;
-    Ok(writeln!(out).and_then(|()| out.flush())?)
 }

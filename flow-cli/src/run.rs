@@ -1,13 +1,18 @@
 //! `flow run`.
 
-use flow_core::{Error, ErrorKind, Result};
+use std::io::IsTerminal;
+
+use flow_core::{Clock, Error, ErrorKind, Result, Span, SystemClock};
 use flow_runtime::{Ending, Location, MemoryBudget, RunOptions, StateBackend, Summary};
 use flow_spec::{Document, Registry};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use crate::arguments::{Run, State};
-use crate::console::{counted, tell};
+use crate::console::{logs_json, tell};
+use crate::fingerprint::fingerprint;
+use crate::units::{self, counted};
+use crate::watch::{Listener, Progress};
 
 pub(crate) fn run(arguments: &Run, registry: &Registry) -> Result<()> {
     // Listening starts first, so that a signal during start-up is a stop too.
@@ -20,10 +25,14 @@ pub(crate) fn run(arguments: &Run, registry: &Registry) -> Result<()> {
         None => Location::folder(arguments.document.with_file_name(".flow").join(&name)),
     };
     let options = options(arguments, checkpoints.clone())?;
+    let (mut listener, started) =
+        (arguments.http.as_deref().map(Listener::bind).transpose()?, SystemClock.now());
     let job = pipeline.start(match arguments.slots {
         Some(slots) => options.slots(slots).revision(arguments.revision).fingerprint(fingerprint(&document)?),
         None => options,
     })?;
+    listener.iter_mut().for_each(|listener| listener.serve(job.monitor(), arguments.slots.is_some()));
+    let progress = has_line_for_progress(&document).then(|| Progress::show(job.monitor()));
     let stopper = job.stopper();
     std::thread::spawn(move || {
         let mut signals = signals.forever();
@@ -35,32 +44,19 @@ pub(crate) fn run(arguments: &Run, registry: &Registry) -> Result<()> {
             .into_iter()
             .for_each(|signal| drop(signal_hook::low_level::emulate_default_handler(signal)));
     });
-    report(&name, &checkpoints, &job.wait()?);
+    let summary = job.wait()?;
+    drop(progress);
+    report(&name, &checkpoints, &summary, SystemClock.now() - started);
     Ok(())
 }
 
-/// The document without what may differ between machines, or be changed in an emergency, and so without secrets.
-fn fingerprint(document: &Document) -> Result<String> {
-    let mut tree: serde_json::Value = document.read()?;
-    let steps =
-        ["sources", "sinks"].map(|kind| tree.get_mut(kind).map(serde_json::Value::take).unwrap_or_default());
-    let steps = steps.map(|mut steps| {
-        for step in steps
-            .as_object_mut()
-            .into_iter()
-            .flat_map(|all| all.values_mut())
-            .filter_map(|step| step.as_object_mut())
-        {
-            step.remove("max_rate");
-            for options in step.values_mut().filter_map(|options| options.as_object_mut()) {
-                options.retain(|key, _| {
-                    !["brokers", "properties", "missing_marker", "refused"].contains(&key.as_str())
-                });
-            }
-        }
-        steps
-    });
-    Ok(serde_json::json!([tree["computations"], steps]).to_string())
+/// Not where rows or JSON go to the same terminal.
+fn has_line_for_progress(document: &Document) -> bool {
+    let tree: serde_json::Value = document.read().unwrap_or_default();
+    let prints_rows = tree["sinks"]
+        .as_object()
+        .is_some_and(|sinks| sinks.values().any(|sink| sink.get("stdout").is_some()));
+    std::io::stderr().is_terminal() && !logs_json() && !(prints_rows && std::io::stdout().is_terminal())
 }
 
 fn options(arguments: &Run, checkpoints: Location) -> Result<RunOptions> {
@@ -77,25 +73,28 @@ fn options(arguments: &Run, checkpoints: Location) -> Result<RunOptions> {
     let options =
         arguments.workers.map(|workers| workers.get().into()).into_iter().fold(options, RunOptions::workers);
     let options = arguments.state_dir.iter().fold(options, RunOptions::state_dir);
-    let options = arguments.drop_state.iter().fold(options, RunOptions::may_drop_state);
+    let options = arguments.drop_state.iter().fold(options, RunOptions::drop_state);
     Ok(arguments
         .from_savepoint
         .as_deref()
         .map(Location::parse)
         .transpose()?
         .into_iter()
-        .fold(options, RunOptions::start_from))
+        .fold(options, RunOptions::start_from_savepoint))
 }
 
-fn report(name: &str, checkpoints: &Location, summary: &Summary) {
+fn report(name: &str, checkpoints: &Location, summary: &Summary, took: Span) {
     match summary.ending() {
         Ending::AlreadyFinished => {
             return tell(format_args!(
                 "`{name}` has already finished (its checkpoints are in {checkpoints}), so nothing was read or written, whatever has changed since; to run it again, move its output away and add --fresh"
             ));
         }
-        Ending::Stopped => tell(format_args!("`{name}` has stopped; the same command resumes it")),
-        _ => tell(format_args!("`{name}` has finished")),
+        Ending::Stopped => tell(format_args!(
+            "`{name}` has stopped after {}; the same command resumes it",
+            units::roughly(took)
+        )),
+        _ => tell(format_args!("`{name}` has finished in {}", units::roughly(took))),
     }
     summary
         .read()

@@ -1,17 +1,13 @@
 //! `flow savepoint`.
 
-use flow_checkpoint::Location;
-use flow_core::{Error, ErrorKind, Result};
+use flow_core::Result;
+use flow_runtime::Location;
 
 use crate::console::tell;
 
-pub(crate) fn savepoint(checkpoints: &str, to: &str) -> Result<()> {
+pub(crate) async fn savepoint(checkpoints: &str, to: &str) -> Result<()> {
     let (checkpoints, to) = (Location::parse(checkpoints)?, Location::parse(to)?);
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-        .map_err(|error| Error::new(ErrorKind::Unavailable, error))?;
-    let saved = runtime.block_on(flow_checkpoint::save(&checkpoints, &to))?;
+    let saved = flow_runtime::savepoint(&checkpoints, &to).await?;
     tell(format_args!(
         "saved checkpoint {} ({} bytes of state) to {to}; start from it with --from-savepoint",
         saved.checkpoint, saved.bytes

@@ -5,6 +5,7 @@ mod sink;
 mod source;
 mod stdout;
 
+pub use flow_format::{CsvEncoder, CsvRows, Encoder, Json, JsonEncoder, JsonRows, Limits, TextFormat};
 pub use sink::FileSink;
 pub use source::FileSource;
 pub use stdout::StdoutSink;

@@ -2,7 +2,9 @@
 
 use std::io::Write;
 
-use flow_core::{Error, ErrorKind, Fallible, Message, Prepared, Record, Sink, SinkContext, SinkWriter};
+use flow_core::{
+    Barrier, Error, ErrorKind, Fallible, Messages, Prepared, Record, Sink, SinkContext, SinkWriter,
+};
 use flow_format::{Encoder, JsonEncoder};
 use serde::Serialize;
 
@@ -14,6 +16,8 @@ pub struct StdoutSink {
     encoder: JsonEncoder,
     lines: Vec<u8>,
 }
+
+flow_core::debug_by_name!(for StdoutSink);
 
 impl StdoutSink {
     /// The sink. It has no options.
@@ -35,7 +39,7 @@ impl<T: Record + Serialize> Sink<T> for StdoutSink {
 struct Printer(StdoutSink);
 
 impl<T: Record + Serialize> SinkWriter<T> for Printer {
-    fn write(&mut self, messages: &mut std::vec::Drain<'_, Message<T>>) -> Fallible {
+    fn write(&mut self, messages: Messages<'_, T>) -> Fallible {
         let StdoutSink { encoder, lines } = &mut self.0;
         lines.clear();
         for message in messages {
@@ -49,7 +53,7 @@ impl<T: Record + Serialize> SinkWriter<T> for Printer {
             .map_err(|error| Error::new(ErrorKind::Unavailable, error).into())
     }
 
-    fn prepare(&mut self, _: u64, _: bool) -> Fallible<Vec<Prepared>> {
+    fn prepare(&mut self, _: &Barrier) -> Fallible<Vec<Prepared>> {
         Ok(Vec::new())
     }
 }

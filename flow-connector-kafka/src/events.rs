@@ -1,8 +1,9 @@
 //! What librdkafka tells a client: logs, errors and deliveries.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicI32, AtomicI64, AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use flow_core::engine::Locking;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
@@ -22,10 +23,6 @@ pub(crate) struct Events {
     failed_delivery: Mutex<Option<KafkaError>>,
     last_partition: AtomicI32,
     last_offset: AtomicI64,
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Events {
@@ -65,12 +62,12 @@ impl Events {
     }
 
     pub(crate) fn is_out_of_reach(&self) -> bool {
-        lock(&self.trouble).is_some()
+        self.trouble.locked().is_some()
     }
 
     /// A request that got no answer is best explained by what became of the connection.
     pub(crate) fn explain(&self, error: &KafkaError) -> (Trouble, String) {
-        match (Trouble::of(error.rdkafka_error_code()), lock(&self.trouble).clone()) {
+        match (Trouble::of(error.rdkafka_error_code()), self.trouble.locked().clone()) {
             (Trouble::Connection | Trouble::Timeout, Some(cause)) => cause,
             (Trouble::Connection, None) => (Trouble::Timeout, "no broker has answered in time".to_owned()),
             (trouble, _) => (trouble, self.describe(error)),
@@ -82,7 +79,7 @@ impl Events {
     }
 
     pub(crate) fn note_contact(&self) {
-        if lock(&self.trouble).take().is_some() {
+        if self.trouble.locked().take().is_some() {
             tracing::info!("Kafka answers again");
         }
     }
@@ -93,7 +90,7 @@ impl Events {
     }
 
     pub(crate) fn failed_delivery(&self) -> Option<KafkaError> {
-        lock(&self.failed_delivery).clone()
+        self.failed_delivery.locked().clone()
     }
 }
 
@@ -109,7 +106,7 @@ impl ClientContext for Events {
         let kind @ (Trouble::Connection | Trouble::Credentials) = Trouble::of(code) else {
             return tracing::debug!("librdkafka: {reason}");
         };
-        let mut trouble = lock(&self.trouble);
+        let mut trouble = self.trouble.locked();
         if trouble.is_none() {
             tracing::warn!("waiting for Kafka: {reason}");
         }
@@ -131,7 +128,7 @@ impl ProducerContext for Events {
                 self.last_partition.store(record.partition(), Relaxed);
                 self.last_offset.store(record.offset(), Relaxed);
             }
-            Err((error, _)) => _ = lock(&self.failed_delivery).get_or_insert_with(|| error.clone()),
+            Err((error, _)) => _ = self.failed_delivery.locked().get_or_insert_with(|| error.clone()),
         }
         self.reports.fetch_add(1, Relaxed);
     }

@@ -20,5 +20,6 @@ mod sink;
 mod source;
 
 pub use cluster::Cluster;
+pub use flow_format::{Decoder, Encoder, Json, Protobuf, Unframed};
 pub use sink::{Guarantee, KafkaSink, MissingMarker, Outgoing, Refused};
 pub use source::{Incoming, KafkaSource, Start};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flow_core::{Fallible, Message, Prepared, Record, Sink, SinkContext, SinkWriter, Span, Timestamp};
+use crate::{Barrier, Fallible, Messages, Prepared, Record, Sink, SinkContext, SinkWriter, Span, Timestamp};
 
 type Flush<T> = Arc<dyn Fn(Vec<T>) -> Fallible + Send + Sync>;
 
@@ -16,6 +16,8 @@ pub struct BatchingSink<T> {
     max_size: usize,
     max_age: Span,
 }
+
+crate::debug_by_name!(<T> for BatchingSink<T>);
 
 impl<T: Record> BatchingSink<T> {
     /// Batches of up to 1,000 records and one second.
@@ -42,7 +44,7 @@ impl<T: Record> Sink<T> for BatchingSink<T> {
         Ok(Box::new(Batcher { sink, batch: Vec::new(), due: None }))
     }
 
-    fn for_slot(&self, _: flow_core::Slot) -> Option<Self> {
+    fn for_slot(&self, _: crate::Slot) -> Option<Self> {
         Some(Self { flush: self.flush.clone(), ..*self })
     }
 }
@@ -61,7 +63,7 @@ impl<T> Batcher<T> {
 }
 
 impl<T: Record> SinkWriter<T> for Batcher<T> {
-    fn write(&mut self, messages: &mut std::vec::Drain<'_, Message<T>>) -> Fallible {
+    fn write(&mut self, messages: Messages<'_, T>) -> Fallible {
         for message in messages {
             self.batch.push(message.value);
             if self.batch.len() >= self.sink.max_size {
@@ -78,7 +80,7 @@ impl<T: Record> SinkWriter<T> for Batcher<T> {
         Ok(())
     }
 
-    fn prepare(&mut self, _: u64, _: bool) -> Fallible<Vec<Prepared>> {
+    fn prepare(&mut self, _: &Barrier) -> Fallible<Vec<Prepared>> {
         self.flush().map(|()| Vec::new())
     }
 }

@@ -29,6 +29,13 @@ pub enum ErrorKind {
     Failed,
 }
 
+impl ErrorKind {
+    /// The status with which `flow` exits: 2 for [`Self::Invalid`], and otherwise 1.
+    pub fn exit_status(self) -> u8 {
+        if self == Self::Invalid { 2 } else { 1 }
+    }
+}
+
 /// Why a job could not be built or went no further.
 #[derive(thiserror::Error)]
 pub struct Error(Box<Details>);
@@ -51,12 +58,14 @@ impl Error {
     }
 
     /// Recovers an `Error` that was boxed on its way through a user's function; any other gets `kind`.
+    #[doc(hidden)]
     pub fn from_boxed(cause: BoxError, kind: ErrorKind) -> Self {
         cause.downcast::<Self>().map_or_else(|other| Self::new(kind, other), |own| *own)
     }
 
     /// Names the step in which this happened, unless one is named already.
     #[must_use]
+    #[doc(hidden)]
     pub fn in_step(mut self, step: &str) -> Self {
         self.0.step.get_or_insert_with(|| step.to_owned());
         self
@@ -104,27 +113,5 @@ impl fmt::Display for Error {
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{self} ({:?})", self.0.kind)
-    }
-}
-
-/// The end of a message about an unknown name: the nearest of `known`, or else all of them.
-///
-/// ```
-/// assert_eq!(flow_core::did_you_mean("wehre", ["from", "where"]), "did you mean `where`?");
-/// assert_eq!(flow_core::did_you_mean("x", ["from", "where"]), "expected one of `from`, `where`");
-/// ```
-pub fn did_you_mean<S: AsRef<str>>(name: &str, known: impl IntoIterator<Item = S>) -> String {
-    let known: Vec<S> = known.into_iter().collect();
-    let name: String = name.to_lowercase().chars().take(200).collect();
-    let distance = |other: &S| strsim::osa_distance(&name, &other.as_ref().to_lowercase());
-    match known.iter().min_by_key(|other| distance(other)) {
-        None => "there are none".to_owned(),
-        Some(nearest) if distance(nearest) <= name.len().max(nearest.as_ref().len()).div_ceil(3) => {
-            format!("did you mean `{}`?", nearest.as_ref())
-        }
-        Some(_) => {
-            let all: Vec<_> = known.iter().map(|other| format!("`{}`", other.as_ref())).collect();
-            format!("expected one of {}", all.join(", "))
-        }
     }
 }

@@ -37,11 +37,12 @@ impl Key {
 
     /// The key of these columns: that of `()` for none, of the value for one, of a tuple for more.
     #[inline]
+    #[doc(hidden)]
     pub fn of_values<'a>(mut values: impl ExactSizeIterator<Item = &'a Value>) -> Self {
         let mut writer = KeyWriter::default();
         match values.len() {
             0 | 1 => match values.next().unwrap_or(&Value::Null) {
-                Value::Int(number @ 0..) => return Self::of_unsigned(*number as u64),
+                Value::Int64(number @ 0..) => return Self::of_unsigned(*number as u64),
                 Value::String(text) if text.len() < INLINE => return Self::of_short_text(text),
                 other => writer.value(other),
             },
@@ -84,6 +85,7 @@ impl Key {
     }
 
     /// The inverse of [`Key::of_values`], given the columns' types.
+    #[doc(hidden)]
     pub fn to_values(&self, types: &[Type]) -> Result<Vec<Value>> {
         let values = match types {
             [] => Vec::new(),
@@ -95,6 +97,7 @@ impl Key {
 
     /// The key with these canonical bytes.
     #[inline]
+    #[doc(hidden)]
     pub fn from_bytes(bytes: &[u8]) -> Self {
         let hash = xxhash_rust::xxh3::xxh3_64(bytes);
         if bytes.len() > INLINE {
@@ -114,14 +117,22 @@ impl Key {
         }
     }
 
+    /// The memory that it owns beyond its own size.
+    #[doc(hidden)]
+    pub fn heap_size(&self) -> usize {
+        if let Bytes::Heap(bytes) = &self.bytes { bytes.len() + 8 } else { 0 }
+    }
+
     /// The xxh3 hash of the bytes: the same on every machine and in every release.
     #[inline]
+    #[doc(hidden)]
     pub fn stable_hash(&self) -> u64 {
         self.hash
     }
 
     /// Which of `groups` key groups it belongs to.
     #[inline]
+    #[doc(hidden)]
     pub fn group(&self, groups: u16) -> u16 {
         ((u32::from((self.hash >> 32) as u16) * u32::from(groups)) >> 16) as u16
     }
@@ -155,7 +166,7 @@ impl PartialOrd for Key {
 /// Writes the key as JSON.
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match codec::to_json(self.as_bytes()) {
+        match crate::engine::to_json(self.as_bytes()) {
             Ok(json) => write!(f, "{json}"),
             Err(_) => write!(f, "{:02x?}", self.as_bytes()),
         }
@@ -225,8 +236,8 @@ impl KeyType for Key {
 /// Restores what MessagePack does not tell apart.
 fn retype(value: Value, kind: &Type) -> Value {
     match (value, kind) {
-        (Value::Int(number), Type::UInt64) => Value::UInt(number as u64),
-        (Value::Int(millis), Type::Timestamp) => Value::Timestamp(crate::Timestamp::from_millis(millis)),
+        (Value::Int64(number), Type::UInt64) => Value::UInt64(number as u64),
+        (Value::Int64(millis), Type::Timestamp) => Value::Timestamp(crate::Timestamp::from_millis(millis)),
         (Value::String(text), Type::Json) => Value::Json(text.as_str().into()),
         (Value::List(items), Type::List(item)) => {
             Value::List(items.into_iter().map(|value| retype(value, item)).collect())
@@ -249,10 +260,10 @@ impl KeyWriter {
         use rmp::encode as put;
         match value {
             Value::Null => drop(put::write_nil(self)),
-            Value::Bool(flag) => drop(put::write_bool(self, *flag)),
-            Value::Int(number) => drop(put::write_sint(self, *number)),
-            Value::UInt(number) => drop(put::write_uint(self, *number)),
-            Value::Timestamp(time) => drop(put::write_sint(self, time.millis())),
+            Value::Boolean(flag) => drop(put::write_bool(self, *flag)),
+            Value::Int64(number) => drop(put::write_sint(self, *number)),
+            Value::UInt64(number) => drop(put::write_uint(self, *number)),
+            Value::Timestamp(time) => drop(put::write_sint(self, time.as_millis())),
             // Adding zero turns -0.0 into 0.0, which it equals.
             Value::Double(number) => drop(put::write_f64(self, number + 0.0)),
             Value::String(text) => drop(put::write_str(self, text)),

@@ -4,6 +4,7 @@
 //! Nothing here knows about threads, files, RocksDB or Kafka, so a crate of computations can depend
 //! on this one alone.
 
+mod batching;
 mod clock;
 mod computation;
 #[doc(hidden)]
@@ -18,18 +19,21 @@ mod source;
 mod state;
 mod time;
 
+pub use batching::BatchingSink;
 pub use clock::{Clock, SystemClock};
 pub use computation::{
     Batch, Computation, Context, KeyContext, Output, RuntimeContext, Setup, StepConfig, TimeDomain, Timer,
     TimerStream,
 };
-pub use error::{BoxError, Error, ErrorKind, Fallible, Result, did_you_mean};
+pub use error::{BoxError, Error, ErrorKind, Fallible, Result};
 pub use key::{Key, KeyType};
 pub use message::{BadRow, Data, Message, Proto, Record};
-pub use row::{Column, FromValue, Row, RowBuilder, RowError, Schema, Type, Value};
-pub use sink::{Attachment, Claim, Prepared, Sink, SinkContext, SinkWriter};
-pub use slot::Slot;
-pub use source::{Fetch, Origin, Partition, Progress, Source, SourceContext};
+/// The version of `prost` that [`Proto`] takes messages of.
+pub use prost;
+pub use row::{Column, FromValue, Row, RowBuilder, RowError, Schema, Text, Type, Value};
+pub use sink::{Attachment, Barrier, Claim, Messages, Prepared, Sink, SinkContext, SinkWriter};
+pub use slot::{Slot, SlotCluster};
+pub use source::{Fetch, Lag, Origin, Partition, Positions, Progress, Source, SourceContext};
 pub use state::{
     Aggregate, AggregatingState, EventQueue, ExternalState, ListState, MapState, ReducingState, StateChange,
     StateName, ValueState, WorkerState,

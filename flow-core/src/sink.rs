@@ -46,7 +46,7 @@ pub trait Sink<T>: Send + Sync + 'static {
     }
 
     /// Called at the start, once all that the checkpoint covers is committed: throws away what is left
-    /// of this job's work under a **lower** [`SinkContext::claim`]. A higher one is a successor's.
+    /// of this job's work under a **lower** [`SinkContext::claim_number`]. A higher one is a successor's.
     fn abort_uncovered(&self, _context: &SinkContext) -> Fallible {
         Ok(())
     }
@@ -64,16 +64,65 @@ pub trait Sink<T>: Send + Sync + 'static {
 /// Writes one worker's share of a stream, on that worker's thread.
 pub trait SinkWriter<T>: Send {
     /// Takes the next records.
-    fn write(&mut self, messages: &mut std::vec::Drain<'_, Message<T>>) -> Fallible;
+    fn write(&mut self, messages: Messages<'_, T>) -> Fallible;
 
     /// Called when input pauses, and several times a second, with the wall-clock time.
     fn tick(&mut self, _now: crate::Timestamp) -> Fallible {
         Ok(())
     }
 
-    /// Ends the work since the last call, at the barrier of `checkpoint`. `last` says that the job ends or
-    /// stops with it, so that nothing may stay open.
-    fn prepare(&mut self, checkpoint: u64, last: bool) -> Fallible<Vec<Prepared>>;
+    /// Ends the work since the last call.
+    fn prepare(&mut self, barrier: &Barrier) -> Fallible<Vec<Prepared>>;
+}
+
+/// The records of one [`SinkWriter::write`], in order.
+#[derive(Debug)]
+pub struct Messages<'a, T>(std::vec::Drain<'a, Message<T>>);
+
+/// Takes them all out of the vector.
+impl<'a, T> From<&'a mut Vec<Message<T>>> for Messages<'a, T> {
+    fn from(messages: &'a mut Vec<Message<T>>) -> Self {
+        Self(messages.drain(..))
+    }
+}
+
+impl<T> Iterator for Messages<'_, T> {
+    type Item = Message<T>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Message<T>> {
+        self.0.next()
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.0.size_hint()
+    }
+}
+
+impl<T> ExactSizeIterator for Messages<'_, T> {}
+
+/// The place in a stream at which a checkpoint is taken.
+#[derive(Debug, Clone)]
+pub struct Barrier {
+    checkpoint: u64,
+    is_last: bool,
+}
+
+impl Barrier {
+    /// That of `checkpoint`.
+    pub fn new(checkpoint: u64, is_last: bool) -> Self {
+        Self { checkpoint, is_last }
+    }
+
+    /// The checkpoint's number.
+    pub fn checkpoint(&self) -> u64 {
+        self.checkpoint
+    }
+
+    /// Whether the job ends or stops with it, so that nothing may stay open.
+    pub fn is_last(&self) -> bool {
+        self.is_last
+    }
 }
 
 /// A description of written work, from which any process can commit it. It is stored in the checkpoint,
@@ -105,6 +154,7 @@ impl Prepared {
     }
 
     /// What is attached.
+    #[doc(hidden)]
     pub fn attachment(&self) -> Option<&Arc<dyn Attachment>> {
         self.attachment.as_ref()
     }
@@ -115,6 +165,7 @@ impl Prepared {
     }
 
     /// Whether it came from [`Prepared::still_open`].
+    #[doc(hidden)]
     pub fn is_open(&self) -> bool {
         self.open
     }
@@ -142,6 +193,8 @@ impl Attachment for Vec<u8> {
 /// This process's hold on the job, for a sink that fences through its destination.
 #[derive(Clone)]
 pub struct Claim(pub(crate) Arc<dyn Fn() -> Result<()> + Send + Sync>);
+
+crate::debug_by_name!(for Claim);
 
 impl Claim {
     /// Asks the checkpoints' storage, and fails if another process has taken the job over. It blocks, so it is not
@@ -173,7 +226,7 @@ impl SinkContext {
     }
 
     /// Higher at each start of the job.
-    pub fn claim(&self) -> u64 {
+    pub fn claim_number(&self) -> u64 {
         self.claim
     }
 

@@ -35,9 +35,9 @@ pub trait Source: Send + Sync + 'static {
         usize::MAX
     }
 
-    /// Called at every start before `partitions`, with the names and positions that the checkpoint has; with none if it
+    /// Called at every start before `partitions`, with the positions that the checkpoint has; with none if it
     /// does not know this source.
-    fn resuming(&self, _positions: Option<&[(&str, &[u8])]>) -> Fallible {
+    fn resuming(&self, _positions: Option<&Positions<'_>>) -> Fallible {
         Ok(())
     }
 
@@ -47,7 +47,13 @@ pub trait Source: Send + Sync + 'static {
     }
 
     /// Tells of positions that a durable checkpoint holds, for lag monitors. It must not block.
-    fn checkpointed(&self, _positions: &[(&str, &[u8])]) {}
+    fn checkpointed(&self, _positions: &Positions<'_>) {}
+
+    /// How much of a partition comes after `position`, or after its start, if that is known. Metrics and progress
+    /// bars ask this, several times a second at most and never on a worker's thread. It must not wait for a network.
+    fn lag(&self, _partition: &str, _position: Option<&[u8]>) -> Option<Lag> {
+        None
+    }
 
     /// Something to tell the user when the job ends, such as a column that no row had.
     fn warnings(&self) -> Vec<String> {
@@ -67,6 +73,33 @@ pub trait Source: Send + Sync + 'static {
     fn fleet(&self) -> Option<std::sync::Arc<dyn crate::engine::Fleet>> {
         None
     }
+}
+
+/// Where a checkpoint has a source's partitions.
+#[derive(Debug, Clone, Default)]
+pub struct Positions<'a>(Vec<(&'a str, &'a [u8])>);
+
+impl<'a> Positions<'a> {
+    /// Each partition's name, and what its [`Partition::position`] gave.
+    pub fn iter(&self) -> impl Iterator<Item = (&'a str, &'a [u8])> {
+        self.0.iter().copied()
+    }
+}
+
+impl<'a> FromIterator<(&'a str, &'a [u8])> for Positions<'a> {
+    fn from_iter<I: IntoIterator<Item = (&'a str, &'a [u8])>>(positions: I) -> Self {
+        Self(positions.into_iter().collect())
+    }
+}
+
+/// How much of a partition is yet to be read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Lag {
+    /// So many records.
+    Records(u64),
+    /// So many bytes.
+    Bytes(u64),
 }
 
 /// Which partition to open, and where.
@@ -93,7 +126,7 @@ impl<'a> SourceContext<'a> {
         self.position
     }
 
-    /// Wakes the worker when data arrives. A quiet partition is otherwise polled every few milliseconds.
+    /// Wakes the worker when data arrives. A quiet partition is otherwise polled, less often the longer it is quiet.
     pub fn waker(&self) -> &'a Waker {
         self.waker
     }
@@ -126,15 +159,15 @@ pub enum Progress {
 
 /// Where a record came from. It is asked only about a bad one.
 pub trait Origin {
-    /// Its place, such as `payments.jsonl:17`.
-    fn position(&self) -> String;
+    /// Where it is, such as `payments.jsonl:17`.
+    fn place(&self) -> String;
     /// Its text.
     fn raw(&self) -> String;
 }
 
 /// A record known only by its number.
 impl Origin for usize {
-    fn position(&self) -> String {
+    fn place(&self) -> String {
         format!("record {self}")
     }
 
@@ -152,6 +185,8 @@ pub struct Fetch<'a, T> {
     pub(crate) rows_left: usize,
     pub(crate) bytes_left: usize,
 }
+
+crate::debug_by_name!(<T> for Fetch<'_, T>);
 
 impl<T> Fetch<'_, T> {
     /// Whether the poll should return now.
@@ -175,7 +210,7 @@ impl<T> Fetch<'_, T> {
             Ok(time) => self.reject(
                 format!(
                     "its event time, {} ms, is outside the years 0 to 9999: check its unit",
-                    time.millis()
+                    time.as_millis()
                 ),
                 origin,
             ),
@@ -186,7 +221,7 @@ impl<T> Fetch<'_, T> {
     /// Hands over something that is not a record. This fails unless the source's errors are read.
     #[cold]
     pub fn reject(&mut self, error: impl ToString, origin: &impl Origin) -> Fallible {
-        let row = BadRow::new(origin.position(), error, origin.raw());
+        let row = BadRow::new(origin.place(), error, origin.raw());
         self.count(row.raw.len());
         match &mut self.bad_rows {
             Some(bad_rows) => bad_rows.push(row),

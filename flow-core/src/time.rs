@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize, Serializer};
 pub enum TimeError {
     /// Not one of the spellings that [`Timestamp`] reads.
     #[error("{text:?} is not a timestamp: write it as 2026-01-31T09:30:00Z or 2026-01-31 09:30:00")]
+    #[non_exhaustive]
     Timestamp {
         /// What was read.
         text: String,
@@ -24,6 +25,7 @@ pub enum TimeError {
     #[error(
         "{text:?} is not a duration: give a number and a unit (ms, s, m, h or d), as in 30s, that come to whole milliseconds"
     )]
+    #[non_exhaustive]
     Span {
         /// What was read.
         text: String,
@@ -51,12 +53,12 @@ impl Timestamp {
     }
 
     /// Milliseconds since 1970.
-    pub const fn millis(self) -> i64 {
+    pub const fn as_millis(self) -> i64 {
         self.0
     }
 
     /// Whether this lies in the years 0 to 9999, as an event time must.
-    pub const fn is_in_calendar(self) -> bool {
+    pub(crate) const fn is_in_calendar(self) -> bool {
         -62_167_219_200_000 <= self.0 && self.0 <= 253_402_300_799_999
     }
 

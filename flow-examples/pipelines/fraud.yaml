@@ -14,7 +14,7 @@ computations:
       within: 10m
       after_match: skip_past_last_event
       steps:
-        - { name: probe, where: cents < 100, times: 3 }
+        - { name: probe, where: cents < 100, times: "${PROBES:-3}" }
         - { name: cashout, where: cents > 50000 }
     select: ["'card_testing' AS rule", card, list(id) AS events]
   impossible_travel:

@@ -89,7 +89,7 @@ pub fn alerts(events: &Stream<CardEvent>) -> Result<Stream<Alert>, PatternError>
     let rule = |name: &'static str, pattern| {
         by_card.pattern(name, pattern).map(move |found: Match<CardEvent>| Alert {
             rule: name.to_owned(),
-            card: found.start().card.clone(),
+            card: found.first_event().card.clone(),
             events: found.iter().map(|(_, _, event)| event.id).collect(),
         })
     };

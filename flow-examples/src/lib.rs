@@ -15,8 +15,8 @@ pub fn registry() -> Registry {
 }
 
 #[cfg(doctest)]
-#[doc = include_str!("../../README.md")]
-struct Readme;
+#[doc = include_str!("../../docs/getting-started.md")]
+struct GettingStarted;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/testing.md")]
@@ -25,11 +25,3 @@ struct Testing;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/rust.md")]
 struct Rust;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/kafka.md")]
-struct Kafka;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/meta-connector.md")]
-struct MetaConnector;

@@ -95,8 +95,8 @@ pub(crate) fn scalar(text: &str, kind: &Type, time_format: Option<&str>) -> Resu
     let bare = text.trim();
     match kind {
         Type::String => Ok(text.into()),
-        Type::Int64 => integer(bare)?.try_into().map(Value::Int).or(Err(RANGE)),
-        Type::UInt64 => integer(bare)?.try_into().map(Value::UInt).or(Err(RANGE)),
+        Type::Int64 => integer(bare)?.try_into().map(Value::Int64).or(Err(RANGE)),
+        Type::UInt64 => integer(bare)?.try_into().map(Value::UInt64).or(Err(RANGE)),
         Type::Double => match bare.parse::<f64>() {
             Ok(number) if number.is_infinite() && bare.ends_with(|c: char| c.is_ascii_digit()) => Err(RANGE),
             Ok(number) => Ok(number.into()),

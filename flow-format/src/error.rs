@@ -44,12 +44,15 @@ fn size(bytes: usize) -> String {
     if bytes.is_multiple_of(1 << 20) { format!("{} MiB", bytes >> 20) } else { format!("{bytes} bytes") }
 }
 
+/// The error without its place, which would contradict the place in the file.
+pub fn reason_of(error: &serde_json::Error) -> String {
+    let text = error.to_string();
+    text.rsplit_once(" at line ").map_or(&*text, |(reason, _)| reason).to_owned()
+}
+
 impl From<serde_json::Error> for FormatError {
     fn from(error: serde_json::Error) -> Self {
-        // Its own "line 1" would contradict the line of the file.
-        let text = error.to_string();
-        let reason = text.rsplit_once(" at line ").map_or(&*text, |(reason, _)| reason).to_owned();
-        let column = error.column();
+        let (reason, column) = (reason_of(&error), error.column());
         if error.is_data() { Self::Fields { reason, column } } else { Self::Json { reason, column } }
     }
 }

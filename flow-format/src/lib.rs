@@ -37,10 +37,12 @@ pub mod engine {
     use flow_core::{Type, Value};
 
     pub use crate::cell::{check_time_format, formatted_time};
+    pub use crate::error::reason_of;
+    pub use crate::json::without_spaces;
     #[cfg(feature = "json-schema")]
     pub use crate::messages::compile_json_schema;
     pub use crate::messages::unframed_json;
-    pub use crate::text::{Text, TextReader};
+    pub use crate::text::{NESTING, ROW_SIZE, Text, TextReader};
 
     /// Reads text as a cell of a file would be read.
     pub fn read_text(text: &str, kind: &Type) -> Option<Value> {

@@ -4,6 +4,9 @@ use flow_core::{Error, Fallible, Fetch, Origin, Record};
 
 use crate::error::{BrokenFile, FormatError};
 
+pub const ROW_SIZE: usize = 16 << 20;
+pub const NESTING: usize = 128;
+
 /// How much of a row that is too large goes to the `errors` stream.
 const KEPT_OF_LARGE_ROW: usize = 4096;
 
@@ -18,7 +21,7 @@ pub struct Limits {
 /// 16 MiB, and 128 levels.
 impl Default for Limits {
     fn default() -> Self {
-        Self { row_size: 16 << 20, nesting: 128 }
+        Self { row_size: ROW_SIZE, nesting: NESTING }
     }
 }
 
@@ -36,7 +39,7 @@ impl Limits {
 
 /// A format for files: [`Json`](crate::Json), [`JsonRows`](crate::JsonRows) or [`CsvRows`](crate::CsvRows).
 /// It cannot be implemented outside this crate.
-pub trait TextFormat: Send + Sync + 'static {
+pub trait TextFormat: sealed::Sealed + Send + Sync + 'static {
     /// What it yields.
     type Record: Record;
 
@@ -46,6 +49,13 @@ pub trait TextFormat: Send + Sync + 'static {
 
     #[doc(hidden)]
     fn file_warnings(&self) -> Vec<String>;
+}
+
+mod sealed {
+    pub trait Sealed {}
+    impl<T> Sealed for crate::Json<T> {}
+    impl Sealed for crate::JsonRows {}
+    impl Sealed for crate::CsvRows {}
 }
 
 pub trait TextReader<T>: Send {
@@ -70,7 +80,7 @@ pub struct Text<'a> {
 struct Place<'a>(&'a Text<'a>, usize);
 
 impl Origin for Place<'_> {
-    fn position(&self) -> String {
+    fn place(&self) -> String {
         format!("{}:{}", self.0.name, self.0.line)
     }
 
@@ -94,7 +104,7 @@ impl Text<'_> {
     }
 
     pub(crate) fn broken(&self, fault: FormatError) -> flow_core::BoxError {
-        Error::from(BrokenFile { position: Place(self, 0).position(), fault }).into()
+        Error::from(BrokenFile { position: Place(self, 0).place(), fault }).into()
     }
 
     /// Moves past `len` bytes, counting the lines in them.

@@ -26,6 +26,8 @@ pub struct MetaConnector {
     pub(crate) clock: Arc<dyn Clock>,
 }
 
+flow_core::debug_by_name!(for MetaConnector);
+
 impl MetaConnector {
     /// Checks the configuration, without contacting Kafka.
     pub fn new(configuration: Configuration) -> Result<Self> {

@@ -14,6 +14,8 @@ pub struct ValidateIdentities {
     rows: Unframed<JsonRows>,
 }
 
+flow_core::debug_by_name!(for ValidateIdentities);
+
 impl ValidateIdentities {
     /// Compiles the rules.
     pub fn new(setup: &mut Setup<Self>) -> Fallible<Self> {

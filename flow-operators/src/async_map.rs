@@ -13,7 +13,7 @@ use tokio::runtime::Handle;
 use tokio::task::JoinError;
 
 /// How [`map_async`](crate::StreamOperators::map_async) makes its calls.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 #[must_use]
 pub struct AsyncOptions {
     concurrency: usize,
@@ -82,7 +82,7 @@ impl<T: Data, U: Record> AsyncMap<T, U> {
 
     fn start(&mut self, record: T) {
         let (number, runtime) = (self.calls, Handle::try_current().ok());
-        let attempts = attempts(self.call.clone(), record, self.options, runtime.is_some());
+        let attempts = attempts(self.call.clone(), record, self.options.clone(), runtime.is_some());
         self.under_way.push(match runtime {
             Some(runtime) => runtime.spawn(attempts).map(move |outcome| (number, outcome)).boxed(),
             None => attempts.map(move |outcome| (number, Ok(outcome))).boxed(),
@@ -108,7 +108,7 @@ impl<T: Data, U: Record> AsyncMap<T, U> {
                 {
                     Some((Ok(result), (time, _))) => ctx.emit_at(time, result),
                     Some((Err(error), (time, record))) => {
-                        let raw = codec::to_json(&codec::to_bytes(&record)?)?.to_string();
+                        let raw = flow_core::engine::to_json(&codec::to_bytes(&record)?)?.to_string();
                         ctx.reject(BadRow::new(format!("the record of {time}"), error, raw))?;
                     }
                     None => {}

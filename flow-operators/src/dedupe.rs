@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 
+use flow_core::engine::LATE;
 use flow_core::{
     Computation, Context, Data, EventQueue, Fallible, KeyType, Output, Setup, Span, Timer, Timestamp,
     ValueState,
@@ -16,6 +17,8 @@ pub struct Dedupe<K, T> {
     key: PhantomData<fn(K)>,
 }
 
+flow_core::debug_by_name!(<K, T> for Dedupe<K, T>);
+
 impl<K: KeyType, T: Data> Dedupe<K, T> {
     /// Drops a key's records that are less than `within` after the last one passed.
     pub fn new(setup: &mut Setup<Self>, within: Span) -> Fallible<Self> {
@@ -24,7 +27,7 @@ impl<K: KeyType, T: Data> Dedupe<K, T> {
         setup.drain_completely();
         setup.setting("dedupe within", within);
         let (waiting, last_passed) = (setup.event_queue("waiting")?, setup.value("last passed")?);
-        Ok(Self { within, waiting, last_passed, late: setup.output("late")?, key: PhantomData })
+        Ok(Self { within, waiting, last_passed, late: setup.output(LATE)?, key: PhantomData })
     }
 
     /// By then every record that it could drop has left the queue.

@@ -122,6 +122,6 @@ impl<T: Data> StreamOperators<T> for Stream<T> {
         F: Future<Output = Fallible<U>> + Send + 'static,
     {
         let call = Arc::new(move |record| Box::pin(call(record)) as _);
-        self.process_unkeyed(name, move |setup| AsyncMap::new(setup, options, call.clone()))
+        self.process_unkeyed(name, move |setup| AsyncMap::new(setup, options.clone(), call.clone()))
     }
 }

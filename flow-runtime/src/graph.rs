@@ -2,17 +2,17 @@
 
 use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 use std::sync::Arc;
 
 use flow_checkpoint::engine::Committer;
 use flow_core::engine::{Declarations, Fleet, Frame};
-use flow_core::{Error, Fallible, Result, Sink, SinkContext, Slot};
+use flow_core::{Error, Fallible, Positions, Result, Sink, SinkContext, Slot};
 
-use crate::job::{Controls, Counters, Restored};
 use crate::link::SinkNode;
-use crate::slots::{SHUFFLE, Seat, SharingError, Shuffle};
-use crate::task::{Board, Directory, Task};
+use crate::run::Wiring;
+use crate::slots::{SHUFFLE, SharingError, Shuffle};
+use crate::task::Task;
+use crate::topology::Topology;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum GraphError {
@@ -51,6 +51,7 @@ pub struct Graph {
     pub(crate) computations: Vec<Arc<dyn ComputationStep>>,
     pub(crate) sinks: BTreeMap<String, Arc<dyn SinkStep>>,
     pub(crate) edges: usize,
+    pub(crate) topology: Topology,
     /// The keyed ones, in order.
     pub(crate) shuffles: Vec<Shuffle>,
 }
@@ -61,9 +62,9 @@ pub(crate) trait SourceStep: Send + Sync {
     fn is_bounded(&self) -> bool;
     fn partitions(&self) -> Fallible<Vec<String>>;
     fn start_position(&self, partition: &str) -> Option<Vec<u8>>;
-    fn resuming(&self, positions: Option<&[(&str, &[u8])]>) -> Fallible;
+    fn resuming(&self, positions: Option<&Positions<'_>>) -> Fallible;
     fn check_finished(&self, partition: &str, position: &[u8]) -> Fallible;
-    fn checkpointed(&self, positions: &[(&str, &[u8])]);
+    fn checkpointed(&self, positions: &Positions<'_>);
     fn warnings(&self) -> Vec<String>;
     fn for_slot(&self, slot: Slot) -> Option<Arc<dyn SourceStep>>;
     fn fleet(&self) -> Option<Arc<dyn Fleet>>;
@@ -128,6 +129,7 @@ impl Graph {
             computations: self.computations.clone(),
             sinks: sinks.collect::<Result<_>>()?,
             edges: self.edges,
+            topology: self.topology.clone(),
             shuffles: self.shuffles.clone(),
         })
     }
@@ -147,52 +149,4 @@ impl Graph {
             |index: &usize| self.sources[*index].has_event_time() && self.sources[source].has_event_time();
         fed.flatten().copied().filter(timed).collect()
     }
-}
-
-/// What all workers of one run share.
-pub(crate) struct Run {
-    pub(crate) graph: Arc<Graph>,
-    pub(crate) controls: Arc<Controls>,
-    pub(crate) clock: Arc<dyn flow_core::Clock>,
-    pub(crate) workers: usize,
-    pub(crate) key_groups: u16,
-    pub(crate) job_id: String,
-    pub(crate) claim: u64,
-    pub(crate) resumed_from: u64,
-    /// Off for a job that cannot be resumed anyway.
-    pub(crate) snapshots_state: bool,
-    pub(crate) fetch_rows: usize,
-    pub(crate) resources: flow_state::engine::Resources,
-    pub(crate) directories: Vec<Arc<Directory>>,
-    pub(crate) board: Arc<Board>,
-    pub(crate) counters: Arc<Counters>,
-    /// If it is the run of one slot.
-    pub(crate) seat: Option<Arc<Seat>>,
-}
-
-impl Run {
-    pub(crate) fn groups_of(&self, worker: usize) -> Range<u16> {
-        let first = |worker: usize| (worker * usize::from(self.key_groups)).div_ceil(self.workers) as u16;
-        first(worker)..first(worker + 1)
-    }
-
-    /// A worker's place among all of the job's, and how many there are.
-    pub(crate) fn subtask(&self, worker: usize) -> (usize, usize) {
-        self.seat
-            .as_ref()
-            .map_or((worker, self.workers), |seat| (seat.slot.index().into(), seat.slot.count().into()))
-    }
-
-    pub(crate) fn sink_context(&self, sink: &str, worker: usize) -> SinkContext {
-        flow_core::engine::sink_context(&self.job_id, sink, self.claim, self.resumed_from, worker)
-    }
-}
-
-/// Makes the tasks of one worker.
-pub(crate) struct Wiring<'a> {
-    pub(crate) run: &'a Run,
-    pub(crate) restored: &'a Restored,
-    pub(crate) worker: usize,
-    /// The queues of each edge, made by whichever end asks first.
-    pub(crate) edges: &'a mut BTreeMap<usize, Arc<dyn Any + Send + Sync>>,
 }

@@ -5,23 +5,36 @@
 
 mod build;
 mod graph;
+#[doc(hidden)]
+mod inspect;
 mod job;
 mod link;
 mod mark;
+mod monitor;
+mod run;
 mod slots;
 mod task;
+#[doc(hidden)]
+mod topology;
 #[doc(hidden)]
 mod worker;
 
 pub use build::{KeyedStream, OutOfOrder, Pipeline, SourceStream, StepStream, Stream};
-pub use flow_checkpoint::Location;
+pub use flow_checkpoint::{Location, Savepoint, Spill, savepoint};
 pub use flow_state::{MemoryBudget, StateBackend};
 pub use job::{CheckpointStats, Ending, RunOptions, RunningJob, Stopper, Summary};
+pub use monitor::Monitor;
 
-/// What the harnesses need to run a job on one thread. It may change in any release.
+/// What the harnesses and the command need. It may change in any release.
 #[doc(hidden)]
 pub mod engine {
     pub use crate::graph::Graph;
+    pub use crate::inspect::{
+        CheckpointOverview, Inspector, KeyReport, Overview, PartitionOverview, PendingOverview, StateReport,
+        StepOverview, StepReader, TimerReport,
+    };
     pub use crate::job::{Controls, Host, run_job};
+    pub use crate::monitor::{CheckpointStatus, PartitionStatus, Phase, Status, StepStatus};
+    pub use crate::topology::{Outlet, StepKind};
     pub use crate::worker::Worker;
 }

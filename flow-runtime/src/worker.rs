@@ -1,4 +1,4 @@
-//! A worker: its share of every step, advanced by a call that never waits.
+//! A worker: its share of every step, advanced by a call that never waits for another worker.
 
 use std::sync::Arc;
 

@@ -20,6 +20,8 @@ pub struct Connection<'a> {
     pub(crate) base: &'a Path,
 }
 
+flow_core::debug_by_name!(for Connection<'_>);
+
 impl Connection<'_> {
     /// The name of the source or sink.
     pub fn name(&self) -> &str {
@@ -38,6 +40,7 @@ impl Connection<'_> {
     }
 
     /// An option that is one text, or a list of at least one.
+    #[doc(hidden)]
     pub fn texts(&self, option: &str) -> Fallible<Vec<String>> {
         let option = self.options.require(option)?;
         let texts = option.items().into_iter().map(Cursor::read).collect::<Result<Vec<_>, _>>()?;
@@ -65,6 +68,7 @@ impl Connection<'_> {
     }
 
     /// The same for some of the source's columns.
+    #[doc(hidden)]
     pub fn json_for(&self, schema: Schema) -> Result<JsonRows> {
         let mut formats = self.time_formats.iter().filter(|(column, _)| schema.index_of(column).is_some());
         formats.try_fold(JsonRows::new(schema).limits(self.row_limits()), |rows, (column, format)| {

@@ -11,8 +11,9 @@ use serde_json::{Value as Json, json};
 
 use crate::compile::{self, Hollow, StandIns};
 use crate::error::{Checked, Fault, Place};
+use crate::size::Size;
 use crate::tree::{self, Content, Cursor, MAX_NESTING, Node, Scalar, Variables};
-use crate::{Outline, Registry, Size, ytsaurus};
+use crate::{Outline, Registry, ytsaurus};
 
 /// The most that is read before the document's own limit is known.
 const MAX_TEXT: Size = Size(256 << 20);
@@ -41,8 +42,8 @@ pub(crate) struct Limits {
 impl Default for Limits {
     fn default() -> Self {
         Self {
-            row_size: Size(16 << 20),
-            nesting: 128,
+            row_size: Size(flow_format::engine::ROW_SIZE),
+            nesting: flow_format::engine::NESTING,
             partial_matches: 100_000,
             document_size: Size(4 << 20),
         }
@@ -58,6 +59,8 @@ pub struct Document {
     variables: Variables,
     pub(crate) base: PathBuf,
 }
+
+flow_core::debug_by_name!(for Document);
 
 impl Document {
     /// Reads a file, as JSON or YSON if its extension says so and as YAML otherwise. Relative paths in it start
@@ -144,6 +147,7 @@ impl Document {
     }
 
     /// Whether it is a YTsaurus Flow spec, which has an outline but cannot be run.
+    #[doc(hidden)]
     pub fn is_ytsaurus_spec(&self) -> bool {
         self.cursor().get("spec").is_some()
     }

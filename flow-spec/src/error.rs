@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use flow_core::{BoxError, Error, did_you_mean};
+use flow_core::engine::did_you_mean;
+use flow_core::{BoxError, Error};
 
 /// A line and a column, from one. A tree that was not read from text has zeros.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -37,7 +38,7 @@ pub(crate) enum Fault {
     #[error(
         "the document, with its aliases expanded, is larger than {limit}; raise `limits.document_size` to allow that"
     )]
-    TooLarge { limit: crate::Size },
+    TooLarge { limit: crate::size::Size },
     #[error("the variable {name} is not set; set it, or write ${{{name}:-default}}")]
     Variable { name: String },
     #[error("computations read each other in a circle: {}", names.join(" reads "))]

@@ -35,11 +35,11 @@ pub use document::{Document, Syntax};
 pub use error::DocumentError;
 pub use outline::{ComputationOutline, Outline};
 pub use registry::Registry;
-pub use size::{Size, SizeError};
 
-/// What the harnesses need. It may change in any release.
+/// What the harnesses and the command need. It may change in any release.
 #[doc(hidden)]
 pub mod engine {
     pub use crate::compile::StandIns;
-    pub use crate::function::{Emitted, Function, Instance, RowMaker};
+    pub use crate::function::{Emitted, Function, Instance, KEY_COLUMNS, RowMaker};
+    pub use crate::size::{Size, SizeError};
 }

@@ -73,7 +73,7 @@ impl ComputationOutline {
     }
 
     /// The columns of its key.
-    pub fn group_by(&self) -> Schema {
+    pub fn key(&self) -> Schema {
         self.group_by
     }
 

@@ -26,6 +26,8 @@ pub struct Registry {
     functions: BTreeMap<String, Arc<dyn Function>>,
 }
 
+flow_core::debug_by_name!(for Registry);
+
 impl Registry {
     /// An empty registry.
     pub fn new() -> Self {

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// How much memory the jobs that share it may use for state, timers and queues. Clones are the same budget.
 ///
-/// Half goes to cached state and timers, a fifth to changes on their way to RocksDB, a fifth to RocksDB's own
-/// cache of blocks, indexes and filters, and a tenth to queues. State that is kept in memory by choice has
+/// Half goes to cached state and timers, a fifth to RocksDB's own cache of blocks, indexes and filters, and a
+/// tenth to queues. The rest is left for changes on their way to RocksDB. State that is kept in memory by choice has
 /// nowhere else to go, and is not limited.
 #[derive(Clone)]
 pub struct MemoryBudget(Arc<Shared>);
@@ -37,6 +37,7 @@ impl MemoryBudget {
     }
 
     /// An estimate of the bytes that cached state and timers take now.
+    #[doc(hidden)]
     pub fn cached_bytes(&self) -> usize {
         self.0.cached.load(Relaxed)
     }

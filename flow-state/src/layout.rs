@@ -68,8 +68,8 @@ impl Field<'_> {
 pub(crate) fn put_timer(out: &mut Vec<u8>, domain: TimeDomain, timer: TimerEntry) {
     out.push(if domain == TimeDomain::EventTime { EVENT_TIMER } else { CLOCK_TIMER });
     out.extend_from_slice(&timer.stream.to_le_bytes());
-    out.extend_from_slice(&timer.trigger.millis().to_le_bytes());
-    out.extend_from_slice(&timer.event_time.millis().to_le_bytes());
+    out.extend_from_slice(&timer.trigger.as_millis().to_le_bytes());
+    out.extend_from_slice(&timer.event_time.as_millis().to_le_bytes());
 }
 
 /// Adds the state that `write` appends, unless it appends nothing.

@@ -8,6 +8,8 @@ mod error;
 #[doc(hidden)]
 mod keyed;
 mod layout;
+#[doc(hidden)]
+mod reader;
 mod resources;
 mod scratch;
 mod store;
@@ -21,6 +23,7 @@ pub use resources::StateBackend;
 #[doc(hidden)]
 pub mod engine {
     pub use crate::keyed::{KeyedState, StoredPiece};
+    pub use crate::reader::{SnapshotReader, StoredKey};
     pub use crate::resources::Resources;
     pub use crate::store::needs_folder;
     pub use crate::timers::HotWakeUps;

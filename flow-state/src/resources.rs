@@ -1,9 +1,10 @@
 //! What all the keyed state of one job shares.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use flow_core::Result;
+use flow_core::engine::Locking;
 use tempfile::TempDir;
 
 use crate::MemoryBudget;
@@ -68,7 +69,7 @@ impl Resources {
     }
 
     pub(crate) fn scratch_path(&self) -> Result<PathBuf, StateError> {
-        let mut scratch = self.scratch.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut scratch = self.scratch.locked();
         Ok(match &mut *scratch {
             Some(scratch) => scratch.path().to_owned(),
             none => none.insert(Scratch::create(&self.parent)?).path().to_owned(),

@@ -27,7 +27,7 @@ impl Computation for Totals {
     }
 
     fn on_timer(&mut self, timer: Timer, ctx: &mut Context<Self>) -> Fallible {
-        let fired = (timer.trigger().millis(), ctx.key()?, self.0.take(ctx));
+        let fired = (timer.trigger().as_millis(), ctx.key()?, self.0.take(ctx));
         ctx.emit(fired);
         Ok(())
     }
@@ -37,7 +37,7 @@ impl Computation for Totals {
 fn state_and_timers_follow_a_model_and_leave_nothing_behind() {
     for_seeds(12, |random| {
         let (mut totals, mut timers, mut watermark) = (BTreeMap::new(), BTreeSet::new(), 0);
-        let mut harness = OperatorHarness::builder(Totals::new).backend(RocksDb).build()?;
+        let mut harness = OperatorHarness::builder(Totals::new).state(RocksDb).build()?;
         // Many keys under few times are read in order when they fire, and few under many are not.
         let (keys, step) = random.pick(&[(20, 1), (2000, 50)]);
         for round in 0..=20 {
@@ -51,7 +51,7 @@ fn state_and_timers_follow_a_model_and_leave_nothing_behind() {
             match random.size(0..=3) {
                 0 => {
                     harness = OperatorHarness::builder(Totals::new)
-                        .backend(random.pick(&[Memory, RocksDb]))
+                        .state(random.pick(&[Memory, RocksDb]))
                         .restore(&harness.snapshot()?)
                         .build()?
                 }

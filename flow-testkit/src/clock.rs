@@ -12,7 +12,7 @@ pub struct TestClock(Arc<AtomicI64>);
 impl TestClock {
     /// A clock that stands at `time`.
     pub fn at(time: Timestamp) -> Self {
-        Self(Arc::new(AtomicI64::new(time.millis())))
+        Self(Arc::new(AtomicI64::new(time.as_millis())))
     }
 
     /// Moves it on.

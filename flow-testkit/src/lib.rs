@@ -20,27 +20,42 @@ mod operator;
 mod output;
 mod pipeline;
 mod process;
+mod quick;
 mod random;
 mod s3;
 mod scratch;
+#[doc(hidden)]
 pub mod simulation;
 mod sink;
 mod source;
+mod web;
 
 pub use case::Case;
 pub use clock::TestClock;
-pub use computation::{ComputationHarness, EmittedMessage, HarnessBuilder, Request, Response, StateView};
+pub use computation::{
+    ComputationHarness, ComputationHarnessBuilder, EmittedMessage, Request, Response, StateView,
+};
+#[doc(hidden)]
 pub use diff::assert_mentions;
+pub use flow_runtime::{Location, StateBackend};
 pub use flow_spec::{Document, Registry, Syntax};
+#[doc(hidden)]
 pub use kafka::KafkaBroker;
+#[doc(hidden)]
 #[cfg(feature = "kafka")]
 pub use kafka::{Topic, TopicRecord};
-pub use operator::{OperatorBuilder, OperatorHarness, OperatorSnapshot, PendingTimer};
+pub use operator::{OperatorHarness, OperatorHarnessBuilder, OperatorSnapshot, PendingTimer};
 pub use output::TestOutput;
 pub use pipeline::{PipelineHarness, Runs};
+#[doc(hidden)]
 pub use process::{Finished, Process, wait_until};
-pub use random::{Random, for_seeds};
+pub use quick::quick_options;
+pub use random::{Random, for_seeds, seeds};
+#[doc(hidden)]
 pub use s3::S3Server;
+#[doc(hidden)]
 pub use scratch::Scratch;
 pub use sink::TestSink;
 pub use source::TestSource;
+#[doc(hidden)]
+pub use web::{browse, http, metric};

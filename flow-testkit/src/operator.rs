@@ -45,6 +45,8 @@ pub struct OperatorSnapshot {
     _resources: Resources,
 }
 
+flow_core::debug_by_name!(for OperatorSnapshot);
+
 impl OperatorSnapshot {
     /// The size of its keyed state and timers, as a checkpoint would hold them.
     pub fn bytes(&self) -> u64 {
@@ -59,21 +61,23 @@ impl OperatorSnapshot {
 
 /// The options of an [`OperatorHarness`].
 #[must_use]
-pub struct OperatorBuilder<C: Computation> {
+pub struct OperatorHarnessBuilder<C: Computation> {
     factory: Factory<C>,
     config: StepConfig,
     backend: StateBackend,
     snapshot: Option<OperatorSnapshot>,
 }
 
-impl<C: Computation> OperatorBuilder<C> {
+flow_core::debug_by_name!(<C: Computation> for OperatorHarnessBuilder<C>);
+
+impl<C: Computation> OperatorHarnessBuilder<C> {
     /// Gives the computation parameters and schemas.
     pub fn config(self, config: StepConfig) -> Self {
         Self { config, ..self }
     }
 
     /// Where state goes: memory unless set. RocksDB needs this crate's `rocksdb` feature.
-    pub fn backend(self, backend: StateBackend) -> Self {
+    pub fn state(self, backend: StateBackend) -> Self {
         Self { backend, ..self }
     }
 
@@ -152,6 +156,8 @@ pub struct OperatorHarness<C: Computation> {
     woken: Arc<AtomicBool>,
 }
 
+flow_core::debug_by_name!(<C: Computation> for OperatorHarness<C>);
+
 impl<C: Computation> OperatorHarness<C> {
     /// A harness with state in memory, and no parameters.
     pub fn new(create: impl Fn(&mut Setup<C>) -> Fallible<C> + Send + Sync + 'static) -> Result<Self> {
@@ -161,8 +167,8 @@ impl<C: Computation> OperatorHarness<C> {
     /// A harness with options.
     pub fn builder(
         create: impl Fn(&mut Setup<C>) -> Fallible<C> + Send + Sync + 'static,
-    ) -> OperatorBuilder<C> {
-        OperatorBuilder {
+    ) -> OperatorHarnessBuilder<C> {
+        OperatorHarnessBuilder {
             factory: Arc::new(create),
             config: StepConfig::new(),
             backend: StateBackend::Memory,

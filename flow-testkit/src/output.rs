@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Debug};
 
-use flow_core::engine::{Payload, short_type_name};
-use flow_core::{Message, Record, Timestamp, did_you_mean};
+use flow_core::engine::{Payload, did_you_mean, short_type_name};
+use flow_core::{Message, Record, Timestamp};
 
 use crate::diff::{diff, diff_unordered};
 
@@ -41,7 +41,7 @@ impl<T> TestOutput<T> {
     /// # Panics
     /// If no such output is declared, or it carries another type.
     #[track_caller]
-    pub fn side<U: Record>(&self, name: &str) -> TestOutput<U> {
+    pub fn side_output<U: Record>(&self, name: &str) -> TestOutput<U> {
         let Some(messages) = self.sides.get(name) else {
             panic!("there is no side output `{name}`; {}", did_you_mean(name, self.sides.keys()))
         };
@@ -96,7 +96,7 @@ impl<T: Debug> TestOutput<T> {
     pub fn assert_timed(&self, expected: impl IntoIterator<Item = (i64, T)>) {
         assert_none(diff(
             &lines(expected),
-            &lines(self.messages.iter().map(|message| (message.time.millis(), &message.value))),
+            &lines(self.messages.iter().map(|message| (message.time.as_millis(), &message.value))),
         ));
     }
 

@@ -51,6 +51,11 @@ impl Finished {
         crate::assert_mentions(&self.stderr, mentions);
         self
     }
+
+    /// Each line of its standard output, as JSON.
+    pub fn json_lines(&self) -> Fallible<Vec<serde_json::Value>> {
+        self.stdout.lines().map(|line| Ok(serde_json::from_str(line)?)).collect()
+    }
 }
 
 impl Process {

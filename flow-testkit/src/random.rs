@@ -40,14 +40,19 @@ impl Random {
     }
 }
 
+/// The seeds below `count`, or only that in the variable `FLOW_SEED`.
+pub fn seeds(count: u64) -> std::ops::Range<u64> {
+    let chosen = std::env::var("FLOW_SEED").ok().and_then(|seed| seed.parse::<u64>().ok());
+    chosen.map_or(0..count, |seed| seed..seed + 1)
+}
+
 /// Checks `property` for the seeds below `count`, or only for that in the variable `FLOW_SEED`.
 ///
 /// # Panics
 /// With the seed, if the property fails or panics.
 #[track_caller]
 pub fn for_seeds(count: u64, property: impl Fn(&mut Random) -> Fallible) {
-    let chosen = std::env::var("FLOW_SEED").ok().and_then(|seed| seed.parse::<u64>().ok());
-    for seed in chosen.map_or(0..count, |seed| seed..seed + 1) {
+    for seed in seeds(count) {
         let check = || {
             property(&mut Random::new(seed))
                 .map_err(|error| flow_core::Error::from_boxed(error, flow_core::ErrorKind::Failed))

@@ -20,6 +20,13 @@ impl Scratch {
         self.0.path().join(name)
     }
 
+    /// A command that runs in it, and keeps its temporary files there. `arguments` are split at white space.
+    pub fn command(&self, program: &str, arguments: &str) -> std::process::Command {
+        let mut command = std::process::Command::new(program);
+        command.args(arguments.split_whitespace()).current_dir(self.path("")).env("TMPDIR", self.path(""));
+        command
+    }
+
     /// Writes a file, and any folders above it.
     pub fn write(&self, name: impl AsRef<Path>, content: impl AsRef<[u8]>) -> io::Result<()> {
         let path = self.path(name);

@@ -1,9 +1,12 @@
 //! A two-phase sink in memory.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use flow_core::{Error, ErrorKind, Fallible, Message, Prepared, Record, Sink, SinkContext, SinkWriter};
+use flow_core::engine::Locking;
+use flow_core::{
+    Barrier, Error, ErrorKind, Fallible, Message, Messages, Prepared, Record, Sink, SinkContext, SinkWriter,
+};
 
 use crate::{Random, TestOutput};
 
@@ -19,6 +22,8 @@ struct Lost {
 /// Collects what a job commits, exactly once. Clones are the same sink.
 #[derive(Clone)]
 pub struct TestSink<T>(Arc<Mutex<Store<T>>>);
+
+flow_core::debug_by_name!(<T> for TestSink<T>);
 
 struct Store<T> {
     prepared: BTreeMap<WorkId, Vec<Message<T>>>,
@@ -52,8 +57,15 @@ impl<T: Record> TestSink<T> {
         self.lock().committed.iter().cloned().collect()
     }
 
+    /// For a job on real threads: waits until it has committed at least `count` records, and fails after two minutes.
+    pub fn wait_for(&self, count: usize) -> Fallible {
+        crate::wait_until(&format!("{count} records are committed"), || {
+            Ok(self.lock().committed.len() >= count)
+        })
+    }
+
     fn lock(&self) -> MutexGuard<'_, Store<T>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.locked()
     }
 }
 
@@ -84,7 +96,7 @@ impl<T: Record> Sink<T> for TestSink<T> {
     fn abort_uncovered(&self, context: &SinkContext) -> Fallible {
         self.lock()
             .prepared
-            .retain(|(job, claim, ..), _| job != context.job_id() || *claim >= context.claim());
+            .retain(|(job, claim, ..), _| job != context.job_id() || *claim >= context.claim_number());
         Ok(())
     }
 }
@@ -96,16 +108,22 @@ struct Writer<T> {
 }
 
 impl<T: Record> SinkWriter<T> for Writer<T> {
-    fn write(&mut self, messages: &mut std::vec::Drain<'_, Message<T>>) -> Fallible {
+    fn write(&mut self, messages: Messages<'_, T>) -> Fallible {
         self.written.extend(messages);
         Ok(())
     }
 
-    fn prepare(&mut self, checkpoint: u64, _: bool) -> Fallible<Vec<Prepared>> {
+    fn prepare(&mut self, barrier: &Barrier) -> Fallible<Vec<Prepared>> {
+        let checkpoint = barrier.checkpoint();
         if self.written.is_empty() {
             return Ok(Vec::new());
         }
-        let id = (self.context.job_id().to_owned(), self.context.claim(), checkpoint, self.context.worker());
+        let id = (
+            self.context.job_id().to_owned(),
+            self.context.claim_number(),
+            checkpoint,
+            self.context.worker(),
+        );
         let prepared = Prepared::new(serde_json::to_vec(&id)?);
         self.sink.lock().prepared.insert(id, std::mem::take(&mut self.written));
         Ok(vec![prepared])

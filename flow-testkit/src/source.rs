@@ -15,6 +15,8 @@ pub struct TestSource<T> {
     ends: bool,
 }
 
+flow_core::debug_by_name!(<T> for TestSource<T>);
+
 impl<T: Record + Sync> TestSource<T> {
     /// One partition.
     pub fn new(records: impl IntoIterator<Item = T>) -> Self {
@@ -73,7 +75,7 @@ struct Reading<T> {
 }
 
 impl<T> Origin for Reading<T> {
-    fn position(&self) -> String {
+    fn place(&self) -> String {
         format!("row {}", self.next + 1)
     }
 

@@ -1,6 +1,7 @@
 //! All the checks that a change must pass.
 
-use crate::command::{Failure, cargo, cargo_command, output, run};
+use crate::command::{Failure, cargo, cargo_command, command, output, run};
+use crate::{api, packaging, setup};
 
 /// What users of one crate must not have to build: the crate, its options, and the dependencies.
 const ISOLATED: [(&str, &[&str], &[&str]); 7] = [
@@ -25,22 +26,14 @@ pub(crate) fn ci() -> Result<(), Failure> {
         "--deny",
         "warnings",
     ])?;
-    // A workspace build turns on every feature that any crate wants, which would hide a crate that needs one.
-    cargo(&[
-        "clippy",
-        "--locked",
-        "--no-default-features",
-        "--package",
-        "flow-testkit",
-        "--package",
-        "flow-cep",
-        "--",
-        "--deny",
-        "warnings",
-    ])?;
+    packaging::check_each_alone()?;
     check_isolation()?;
-    run(cargo_command(&["doc", "--locked", "--workspace", "--no-deps", "--lib"])
-        .env("RUSTDOCFLAGS", "--deny warnings"))?;
+    run(&mut command(
+        &setup::CARGO_DENY.program(),
+        &["--log-level", "error", "--locked", "check", "licenses", "sources"],
+    ))?;
+    cargo(&["package", "--locked", "--workspace", "--allow-dirty", "--no-verify", "--quiet"])?;
+    api::api(false)?;
     cargo(&["test", "--locked", "--workspace", "--no-fail-fast"])
 }
 

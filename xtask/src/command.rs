@@ -13,6 +13,12 @@ pub(crate) enum Failure {
     Missing { what: &'static str, command: String },
     #[error("cannot write {}: {source}", path.display())]
     Write { path: PathBuf, source: std::io::Error },
+    #[error("cannot read {}: {source}", path.display())]
+    Read { path: PathBuf, source: std::io::Error },
+    #[error(
+        "the public API of `{name}` differs from api/{name}.txt:\n{lines}What is released may only be added to. If this does no more, run `cargo xtask api`."
+    )]
+    ApiChanged { name: &'static str, lines: String },
     #[error("`{package}` must build without `{dependency}`, and does not")]
     NotIsolated { package: &'static str, dependency: &'static str },
 }
@@ -23,6 +29,21 @@ pub(crate) fn workspace() -> PathBuf {
         std::env::var_os("CARGO_MANIFEST_DIR").unwrap_or_else(|| env!("CARGO_MANIFEST_DIR").into()),
     );
     xtask.parent().unwrap_or(Path::new(".")).to_owned()
+}
+
+pub(crate) fn target() -> PathBuf {
+    workspace().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
+}
+
+pub(crate) fn read(path: &Path) -> Result<String, Failure> {
+    std::fs::read_to_string(path).map_err(|source| Failure::Read { path: path.to_owned(), source })
+}
+
+/// Makes any folders above it too.
+pub(crate) fn write(path: &Path, text: &str) -> Result<(), Failure> {
+    let written =
+        path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(path, text));
+    written.map_err(|source| Failure::Write { path: path.to_owned(), source })
 }
 
 /// A command in the workspace's folder.

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::command::{Failure, command, run, works};
+use crate::command::{Failure, command, run, works, write};
 use crate::packages;
 
 /// Later ones can lose the end of a transaction when they restart (KAFKA-20734), which no client can make up for.
@@ -34,9 +34,7 @@ pub(crate) fn fetch(cache: &Path) -> Result<(), Failure> {
     let project = format!(
         "<project><modelVersion>4.0.0</modelVersion><groupId>flow</groupId><artifactId>broker</artifactId><version>1</version><dependencies>{kafka}</dependencies></project>"
     );
-    std::fs::create_dir_all(&partial)
-        .and_then(|()| std::fs::write(&pom, project))
-        .map_err(|source| Failure::Write { path: pom.clone(), source })?;
+    write(&pom, &project)?;
     let arguments = [
         "--quiet",
         "--batch-mode",

@@ -1,10 +1,12 @@
 //! Set-up and chores: `cargo xtask TASK`. Every task first installs what it needs.
 
+mod api;
 mod bench;
 mod ci;
 mod command;
 mod kafka;
 mod packages;
+mod packaging;
 mod setup;
 
 use std::process::ExitCode;
@@ -17,7 +19,9 @@ usage: cargo xtask TASK
 
   demo              find fraud in generated payments, with a crash on the way
   build             build target/release/flow
-  ci                rustfmt, clippy, the docs and all tests
+  ci                rustfmt, clippy, licences, the docs, the public API and all tests
+  api               rewrite api/, the listing of the public API
+  packaging         build each crate alone, package all, and use them from outside
   broker [--port N] run a Kafka broker on loopback and empty storage (default 9092)
   simulate [SEEDS]  run the crash simulation for more seeds than the tests do (default 10000)
   bench [OPTIONS]   compare Flow with Flink and a hand-written limit; see its --help
@@ -48,6 +52,8 @@ fn run(arguments: &[&str]) -> Result<(), Failure> {
         ["build"] => setup::setup(Needs::Build)
             .and_then(|()| cargo(&["build", "--release", "--locked", "--package", "flow-cli"])),
         ["ci"] => setup::setup(Needs::Tests).and_then(|()| ci::ci()),
+        ["api"] => setup::setup(Needs::Build).and_then(|()| api::api(true)),
+        ["packaging"] => setup::setup(Needs::Build).and_then(|()| packaging::packaging()),
         ["simulate", seeds @ ..] => cargo(
             &[&["run", "--release", "--package", "flow-testkit", "--example", "simulate", "--"], seeds]
                 .concat(),

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::command::{Failure, command, run, works, workspace};
+use crate::command::{Failure, command, run, works, workspace, write};
 use crate::{kafka, packages};
 
 /// The version that the `rocksdb` crate bundles. Its bindings are made from those headers.
@@ -43,7 +43,7 @@ pub(crate) fn setup(needs: Needs) -> Result<(), Failure> {
     if needs != Needs::Build {
         kafka::fetch(&cache())?;
     }
-    let (rocksdb, minio) = (cache().join(format!("rocksdb-{ROCKSDB}")), cache().join("minio"));
+    let rocksdb = rocksdb();
     let (mut variables, mut flags) = (String::new(), String::new());
     if from_conda_forge(
         &format!("rocksdb={ROCKSDB}"),
@@ -62,19 +62,24 @@ pub(crate) fn setup(needs: Needs) -> Result<(), Failure> {
     if kafka::jars(&cache()).exists() {
         variables += &format!("FLOW_KAFKA = {:?}\n", kafka::jars(&cache()).display().to_string());
     }
-    if minio.join("bin/minio").exists()
-        || (needs == Needs::Tests && from_conda_forge("minio-server", &minio, "bin/minio"))
-    {
-        variables += &format!("FLOW_MINIO = {:?}\n", minio.join("bin/minio").display().to_string());
-    } else if needs == Needs::Tests
-        && std::env::var_os("FLOW_MINIO").is_none()
-        && !works("minio", &["--version"])
-    {
-        let command = format!(
-            "micromamba create -y -p {} -c conda-forge minio-server    # or put minio on the PATH",
-            minio.display()
+    if needs == Needs::Tests {
+        [MINIO, CARGO_DENY].iter().try_for_each(Tool::install)?;
+        if !["chromium", "google-chrome", "chromium-browser"].iter().any(|name| works(name, &["--version"])) {
+            packages::install("Chromium, for the test of the status page,", ["chromium"; 4])?;
+        }
+        if !works("script", &["--version"]) {
+            packages::install(
+                "script, for the test of the terminal,",
+                ["bsdutils", "util-linux-script", "util-linux", "util-linux-misc"],
+            )?;
+        }
+    }
+    if MINIO.cached().exists() {
+        variables += &format!(
+            "FLOW_MINIO = {:?}
+",
+            MINIO.program()
         );
-        return Err(Failure::Missing { what: "MinIO, for the tests of S3,", command });
     }
     if needs == Needs::Tests
         && !(works("cargo", &["clippy", "--version"]) && works("cargo", &["fmt", "--version"]))
@@ -86,9 +91,58 @@ pub(crate) fn setup(needs: Needs) -> Result<(), Failure> {
         };
         run(&mut command("rustup", &["component", "add", "clippy", "rustfmt"])).map_err(missing)?;
     }
-    let path = workspace().join(".cargo/local.toml");
-    std::fs::write(&path, format!("# Written by `cargo xtask`.\n[env]\n{variables}{flags}"))
-        .map_err(|source| Failure::Write { path, source })
+    write(
+        &workspace().join(".cargo/local.toml"),
+        &format!(
+            "# Written by `cargo xtask`.
+[env]
+{variables}{flags}"
+        ),
+    )
+}
+
+fn rocksdb() -> PathBuf {
+    cache().join(format!("rocksdb-{ROCKSDB}"))
+}
+
+/// The folder of the library, if `setup` has found one.
+pub(crate) fn prebuilt_rocksdb() -> Option<PathBuf> {
+    Some(rocksdb().join("lib")).filter(|libraries| libraries.exists())
+}
+
+/// A program that is on the `PATH`, or else comes from conda-forge.
+pub(crate) struct Tool {
+    what: &'static str,
+    package: &'static str,
+    name: &'static str,
+}
+
+const MINIO: Tool = Tool { what: "MinIO, for the tests of S3,", package: "minio-server", name: "minio" };
+pub(crate) const CARGO_DENY: Tool =
+    Tool { what: "cargo-deny, for the check of licences,", package: "cargo-deny", name: "cargo-deny" };
+
+impl Tool {
+    fn cached(&self) -> PathBuf {
+        cache().join(self.name).join("bin").join(self.name)
+    }
+
+    pub(crate) fn program(&self) -> String {
+        if self.cached().exists() { self.cached().display().to_string() } else { self.name.to_owned() }
+    }
+
+    fn install(&self) -> Result<(), Failure> {
+        let (Self { what, package, name }, prefix) = (self, cache().join(self.name));
+        if works(&self.program(), &["--version"])
+            || from_conda_forge(package, &prefix, &format!("bin/{name}"))
+        {
+            return Ok(());
+        }
+        let command = format!(
+            "micromamba create -y -p {} -c conda-forge {package}    # or put {name} on the PATH",
+            prefix.display()
+        );
+        Err(Failure::Missing { what, command })
+    }
 }
 
 /// Says whether `proof` is there in the end.

@@ -56,7 +56,7 @@ impl Job<'_> {
             auction,
             bidder,
             euros: price * 908 / 1000,
-            at_ms: at.millis(),
+            at_ms: at.as_millis(),
         }));
     }
 
@@ -68,7 +68,7 @@ impl Job<'_> {
             windows,
             (Count, Max::of(|bid: &Bid| bid.price)),
             |result| {
-                let ((bid_count, top_price), end_ms) = (result.value, result.window.end().millis());
+                let ((bid_count, top_price), end_ms) = (result.value, result.window.end().as_millis());
                 Ok((bid_count >= 100).then_some(HotAuction {
                     auction: result.key,
                     end_ms,
@@ -81,8 +81,8 @@ impl Job<'_> {
 
     fn session(&self) {
         let bids = self.read("bids", |bid: &Bid| bid.at).key_by(|bid| bid.bidder);
-        self.write(&bids.window_flat_map("bursts", Windows::sessions(Span::seconds(10)), Count, |result| {
-            let (start_ms, end_ms) = (result.window.start().millis(), result.window.end().millis());
+        self.write(&bids.window_flat_map("bursts", Windows::session(Span::seconds(10)), Count, |result| {
+            let (start_ms, end_ms) = (result.window.start().as_millis(), result.window.end().as_millis());
             Ok([Burst { bidder: result.key, start_ms, end_ms, bid_count: result.value }])
         }));
     }
@@ -108,7 +108,7 @@ impl Job<'_> {
         let payments =
             self.read("payments", |payment: &Payment| payment.at).key_by(|payment| payment.card.clone());
         self.write(&payments.pattern("alerts", pattern).map(|found: Match<Payment>| Alert {
-            card: found.start().card.clone(),
+            card: found.first_event().card.clone(),
             probes: found.iter().filter(|(step, ..)| *step == "probe").map(|(.., probe)| probe.id).collect(),
             cents: found.last("cashout").map(|cashout| cashout.cents),
         }));
@@ -147,6 +147,6 @@ fn main() -> Fallible {
     }
     let options =
         RunOptions::new(Location::folder(checkpoints)).workers(2).checkpoint_every(interval.parse()?);
-    job.flow.run(options.memory(MemoryBudget::new(memory.parse::<flow_spec::Size>()?.bytes())))?;
+    job.flow.run(options.memory(MemoryBudget::new(memory.parse::<flow_spec::engine::Size>()?.bytes())))?;
     Ok(())
 }

@@ -32,7 +32,7 @@ fn deadlines_pass_by_either_clock_with_no_further_event() -> Fallible {
                 keyed.advance_clock(time)
             }?;
             keyed.output().map(spelled).assert_values(matches);
-            keyed.output().side::<Match<Event>>("timeouts").map(spelled).assert_values(timeouts);
+            keyed.output().side_output::<Match<Event>>("timeouts").map(spelled).assert_values(timeouts);
         }
         assert_eq!(keyed.keys()?, []);
     }
@@ -57,7 +57,7 @@ fn a_queued_match_holds_the_watermark() -> Fallible {
     [50, 100].into_iter().try_for_each(|time| keyed.advance_watermark(time))?;
     keyed.push("k".into(), 99, ('z', 3))?;
     keyed.output().map(spelled).assert_timed([(2, "first1 again2".to_owned())]);
-    keyed.output().side::<Event>("late").assert_values([('z', 3)]);
+    keyed.output().side_output::<Event>("late").assert_values([('z', 3)]);
     assert_eq!(keyed.output().watermarks(), [2, 100].map(Timestamp::from_millis));
     Ok(())
 }
@@ -100,7 +100,7 @@ fn a_match_that_the_end_completes_has_a_time_that_other_keys_do_not_change() -> 
     keyed.end_input()?;
     keyed
         .output()
-        .map(|found| (found.time().millis(), spelled(found)))
+        .map(|found| (found.time().as_millis(), spelled(found)))
         .assert_unordered([(5, "a2 b2".to_owned()), (50, "a0 b0".to_owned())]);
     Ok(())
 }

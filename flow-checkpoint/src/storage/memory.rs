@@ -1,10 +1,11 @@
 //! Storage in this process's memory.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use bytes::Bytes;
 use flow_core::Fallible;
+use flow_core::engine::Locking;
 use futures::future::BoxFuture;
 
 use super::Storage;
@@ -18,7 +19,7 @@ impl MemoryStorage {
         &self,
         action: impl FnOnce(&mut BTreeMap<String, Bytes>) -> Fallible<T>,
     ) -> BoxFuture<'static, Fallible<T>> {
-        Box::pin(std::future::ready(action(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))))
+        Box::pin(std::future::ready(action(&mut self.0.locked())))
     }
 }
 

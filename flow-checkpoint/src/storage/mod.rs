@@ -97,6 +97,13 @@ impl Location {
         Self(Place::Open(storage))
     }
 
+    /// For readers, which must not leave a folder behind.
+    #[doc(hidden)]
+    pub fn open_if_present(&self) -> Result<Option<Arc<dyn Storage>>> {
+        let is_missing = matches!(&self.0, Place::Folder(path) if matches!(path.try_exists(), Ok(false)));
+        (!is_missing).then(|| self.open()).transpose()
+    }
+
     #[doc(hidden)]
     pub fn open(&self) -> Result<Arc<dyn Storage>> {
         let opened: Result<Arc<dyn Storage>, String> = match &self.0 {

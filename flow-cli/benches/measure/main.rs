@@ -31,9 +31,11 @@ fn main() -> Fallible {
         ("slots", slots::measure),
     ];
     if let Some(unknown) = chosen.iter().find(|name| all.iter().all(|(known, _)| known != name)) {
-        return Err(
-            format!("`{unknown}`: {}", flow_core::did_you_mean(unknown, all.map(|(name, _)| name))).into()
-        );
+        return Err(format!(
+            "`{unknown}`: {}",
+            flow_core::engine::did_you_mean(unknown, all.map(|(name, _)| name))
+        )
+        .into());
     }
     all.into_iter()
         .filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|one| one == name))
@@ -42,7 +44,5 @@ fn main() -> Fallible {
 
 /// Runs the folder's `job.yaml`.
 fn flow_run(folder: &Scratch, options: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_flow"));
-    command.args(["run", "job.yaml"]).args(options.split_whitespace()).current_dir(folder.path(""));
-    command
+    folder.command(env!("CARGO_BIN_EXE_flow"), &format!("run job.yaml {options}"))
 }

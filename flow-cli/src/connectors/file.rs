@@ -6,7 +6,8 @@ use std::sync::OnceLock;
 use flow_connector_file::{FileSink, FileSource, StdoutSink};
 use flow_core::{Fallible, Row, Span};
 use flow_format::{CsvEncoder, CsvRows, Encoder, JsonEncoder};
-use flow_spec::{Connection, Registry, Size};
+use flow_spec::engine::Size;
+use flow_spec::{Connection, Registry};
 use serde::Deserialize;
 
 #[derive(Debug, thiserror::Error)]

@@ -28,6 +28,7 @@ fn wrong_arguments_give_status_two() -> Fallible {
     for (arguments, mention) in [
         ("run nothing.yaml", "nothing.yaml"),
         ("run job.yaml --workers 0", "--workers"),
+        ("run job.yaml --http 9464", "127.0.0.1:9464"),
         ("run job.yaml --memory 256", "256MiB"),
         ("run job.yaml --checkpoints gs://x", "s3://"),
     ] {
@@ -109,5 +110,58 @@ fn test_runs_cases_and_shows_how_one_differs() -> Fallible {
     Process::run(&mut flow(&job.folder, "test cases.yaml --only right --crashes 3 --workers 2"))?
         .assert(0, &[]);
     assert!(!job.folder.path("out").exists());
+    Ok(())
+}
+
+#[test]
+fn graph_has_each_step_once_however_it_is_compiled() -> Fallible {
+    let folder = Scratch::new()?;
+    let more = "  same: { from: events }\n  firsts: { from: [events, same], where: id > 0, key: key, dedupe: { within: 1s }, select: [id] }\nsinks:\n  late: { from: firsts.late, stdout: {} }";
+    folder.write("job.yaml", DOCUMENT.replace("sinks:", more))?;
+    let chart = Process::run(&mut flow(&folder, "graph job.yaml"))?.assert(0, &[]).stdout.clone();
+    assert_mentions(
+        &chart,
+        &["step3[\"same\"]", "step0 --> step4", "step3 --> step4", "step4 -.->|\"late\"| step5"],
+    );
+    assert_eq!((chart.matches("firsts").count(), chart.matches("->").count()), (1, 8), "{chart}");
+    Ok(())
+}
+
+#[test]
+fn completions_are_a_script_that_knows_the_options() -> Fallible {
+    let folder = Scratch::new()?;
+    folder.write("flow.bash", Process::run(&mut flow(&folder, "completions bash"))?.stdout)?;
+    let script =
+        "source ./flow.bash; COMP_WORDS=(flow run --ht); COMP_CWORD=2; _flow flow --ht run; echo $COMPREPLY";
+    assert_eq!(Process::run(folder.command("bash", "-c").arg(script))?.assert(0, &[]).stdout, "--http\n");
+    Ok(())
+}
+
+#[test]
+fn a_closed_pipe_is_a_quiet_exit() -> Fallible {
+    let job = Job::new(3000)?;
+    job.start_slowly(&mut job.command("--checkpoints cp"))?.terminate()?;
+    job.folder.write(
+        "print.yaml",
+        DOCUMENT.replace("file: { path: out/ids }", "stdout: {}").replace("out/", "other/"),
+    )?;
+    for arguments in [
+        "run print.yaml",
+        "check job.yaml",
+        "graph job.yaml",
+        "schema",
+        "completions zsh",
+        "inspect cp",
+        "inspect cp --computation sums",
+    ] {
+        let (reader, writer) = std::io::pipe()?;
+        drop(reader);
+        let output = flow(&job.folder, arguments).stdout(writer).output()?;
+        assert_eq!(
+            (output.status.code(), &*String::from_utf8_lossy(&output.stderr)),
+            (Some(0), ""),
+            "{arguments}"
+        );
+    }
     Ok(())
 }

@@ -3,21 +3,14 @@
 
 use flow_core::Fallible;
 use flow_runtime::StateBackend::{Memory, RocksDb};
-use flow_testkit::{Case, PipelineHarness};
+use flow_testkit::{Case, PipelineHarness, Process, Scratch};
 
 fn check(file: &str, count: usize, harness: impl Fn(PipelineHarness) -> PipelineHarness) -> Fallible {
-    let (cases, registry) = (
-        Case::load(format!("{}/tests/cases/{file}.jsonl", env!("CARGO_MANIFEST_DIR")))?,
-        flow_cli::connectors(),
+    let path = format!("{}/tests/cases/{file}.jsonl", env!("CARGO_MANIFEST_DIR"));
+    assert_eq!(
+        Case::run_all(path, &flow_cli::connectors(), |seed| harness(PipelineHarness::new(seed)))?,
+        count
     );
-    let failure = |(seed, case): (u64, &Case)| {
-        case.run(&registry, &harness(PipelineHarness::new(seed)))
-            .err()
-            .map(|fault| format!("{}: {fault}", case.name()))
-    };
-    let failures: Vec<String> = (0..).zip(&cases).filter_map(failure).collect();
-    assert!(failures.is_empty(), "{} cases failed:\n{}", failures.len(), failures.join("\n"));
-    assert_eq!(cases.len(), count);
     Ok(())
 }
 
@@ -46,3 +39,24 @@ macro_rules! files {
 }
 
 files!(windows: 120, joins: 86, expressions: 36, inputs: 29, patterns: 358);
+
+#[test]
+fn the_json_schema_accepts_every_valid_document_and_refuses_a_misspelt_key() -> Fallible {
+    let schema = Process::run(&mut crate::job::flow(&Scratch::new()?, "schema"))?.stdout;
+    let schema = flow_format::engine::compile_json_schema(&serde_json::from_str(&schema)?)?;
+    let mut checked = 0;
+    for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases"))? {
+        for line in std::fs::read_to_string(file?.path())?.lines() {
+            let mut case: serde_json::Value = serde_json::from_str(line)?;
+            if case["fails"]["status"] != 2 && case["pipeline"].is_object() {
+                schema.validate(&case["pipeline"]).map_err(|fault| format!("{}: {fault}", case["name"]))?;
+                case["pipeline"]["computations"]["new"] =
+                    serde_json::json!({ "from": "in", "wehre": "true" });
+                assert!(!schema.is_valid(&case["pipeline"]));
+                checked += 1;
+            }
+        }
+    }
+    assert_eq!(checked, 613);
+    Ok(())
+}

@@ -23,9 +23,11 @@ sinks:
 ";
 
 pub(crate) fn flow(folder: &Scratch, arguments: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_flow"));
-    command.args(arguments.split_whitespace()).current_dir(folder.path("")).env("TMPDIR", folder.path(""));
-    command
+    folder.command(env!("CARGO_BIN_EXE_flow"), arguments)
+}
+
+pub(crate) fn json_lines(folder: &Scratch, arguments: &str) -> Fallible<Vec<serde_json::Value>> {
+    Process::run(&mut flow(folder, arguments))?.assert(0, &[]).json_lines()
 }
 
 pub(crate) struct Job {

@@ -3,9 +3,11 @@
 mod commands;
 mod conformance;
 mod crashes;
+mod inspect;
 mod job;
 mod kafka;
 mod meta;
 mod samples;
 mod slots;
 mod upgrades;
+mod watching;

@@ -7,7 +7,7 @@ use flow_core::Fallible;
 use flow_testkit::{KafkaBroker, Process, Scratch, Topic, TopicRecord, assert_mentions};
 use serde_json::{Value as Json, json};
 
-use crate::job::flow;
+use crate::job::{flow, json_lines};
 
 fn configured(topic: &Topic, more: &str) -> Fallible<Scratch> {
     let folder = Scratch::new()?;
@@ -26,15 +26,6 @@ fn configured(topic: &Topic, more: &str) -> Fallible<Scratch> {
     Ok(folder)
 }
 
-fn lines(folder: &Scratch, arguments: &str) -> Fallible<Vec<Json>> {
-    Process::run(&mut flow(folder, arguments))?
-        .assert(0, &[])
-        .stdout
-        .lines()
-        .map(|line| Ok(serde_json::from_str(line)?))
-        .collect()
-}
-
 #[test]
 fn the_commands_print_json_and_exit_by_the_kind_of_error() -> Fallible {
     let topic = KafkaBroker::shared()?.topic(2, &[])?;
@@ -47,7 +38,7 @@ fn the_commands_print_json_and_exit_by_the_kind_of_error() -> Fallible {
     let run = |arguments| Process::run(&mut flow(&folder, arguments));
     run("meta test etc/meta.yaml")?.assert(0, &["ok"]);
     assert_eq!(
-        lines(&folder, "meta query etc/meta.yaml --partition 1")?[0]["attributes"]["meta.errorCode"],
+        json_lines(&folder, "meta query etc/meta.yaml --partition 1")?[0]["attributes"]["meta.errorCode"],
         json!(["VERSION"])
     );
     folder.write(
@@ -55,15 +46,15 @@ fn the_commands_print_json_and_exit_by_the_kind_of_error() -> Fallible {
         r#"{"commands": [{"command": "SEEK", "partition": 1, "offset": 1}, {"command": "COMMIT"}]}"#,
     )?;
     assert_eq!(
-        lines(&folder, "meta script etc/meta.yaml ack.json")?[0][1],
+        json_lines(&folder, "meta script etc/meta.yaml ack.json")?[0][1],
         json!({ "command": "COMMIT", "offsets": { "1": 1 } })
     );
-    let synced = lines(&folder, "meta sync etc/meta.yaml")?;
+    let synced = json_lines(&folder, "meta sync etc/meta.yaml")?;
     assert_eq!(
         (&synced[0]["object"]["uid"], &synced[1]),
         (&json!("a"), &json!({ "token": format!("1:{}:0=1,1=1", topic.name()) }))
     );
-    assert_eq!(lines(&folder, "meta schema etc/meta.yaml")?[0]["objectClass"], "__ACCOUNT__");
+    assert_eq!(json_lines(&folder, "meta schema etc/meta.yaml")?[0]["objectClass"], "__ACCOUNT__");
     assert_mentions(run("meta script-schema")?.stdout, &["SEND_VERIFICATION_RESULT"]);
 
     run("meta script etc/meta.yaml ack.json --language groovy")?
@@ -93,8 +84,47 @@ fn a_process_killed_at_the_third_of_five_records_gets_it_again() -> Fallible {
         .and_then(|_| output.fill_buf().map(drop))?;
     child.kill().and_then(|()| child.wait())?;
     let uids: Vec<_> =
-        lines(&folder, "meta query etc/meta.yaml")?.iter().map(|object| object["uid"].clone()).collect();
+        json_lines(&folder, "meta query etc/meta.yaml")?.iter().map(|object| object["uid"].clone()).collect();
     assert!(uids.ends_with(&["3", "4", "5"].map(Json::from)), "{uids:?}");
     assert_eq!(topic.committed_by("cli", 0)?, Some(5));
+    Ok(())
+}
+
+#[test]
+fn a_failure_is_logged_as_well_as_returned() -> Fallible {
+    let topic = KafkaBroker::shared()?.topic(1, &[])?;
+    topic.write([TopicRecord::new(0, r#"{"secret": "s3cr3t"}"#)])?;
+    let folder = configured(&topic, "consumerPartitionOfTopic: '7'")?;
+    Process::run(&mut flow(&folder, "meta test etc/meta.yaml"))?
+        .assert(2, &["ERROR test failed", "error: ", "partition 7"]);
+
+    let folder = configured(&topic, "autoCommit: true\nproducerNameOfTopic: nowhere")?;
+    folder.write("send.json", r#"{"commands": [{"command": "SEND_MESSAGE", "message": "hello"}]}"#)?;
+    for (arguments, logged) in [
+        ("meta query etc/meta.yaml", "ERROR execute_query failed"),
+        ("meta script etc/meta.yaml send.json", "ERROR run_script_on_resource failed"),
+    ] {
+        Process::run(&mut flow(&folder, arguments))?.assert(2, &[logged, "error: ", "`nowhere`"]);
+    }
+    assert_eq!(topic.committed_by("cli", 0)?, None);
+
+    let folder = configured(&topic, "autoCommit: true")?;
+    let only_logged = Process::run(&mut flow(&folder, "meta query etc/meta.yaml"))?;
+    assert!(!only_logged.assert(0, &["WARN invalid record", "SCHEMA"]).stderr.contains("s3cr3t"));
+    assert_eq!(topic.committed_by("cli", 0)?, Some(1));
+    Ok(())
+}
+
+#[test]
+fn a_closed_pipe_ends_a_query_quietly_and_commits_nothing_more() -> Fallible {
+    let topic = KafkaBroker::shared()?.topic(1, &[])?;
+    topic.write([TopicRecord::new(0, r#"{"id": "a"}"#)])?;
+    let (folder, (reader, writer)) = (configured(&topic, "autoCommit: true")?, std::io::pipe()?);
+    drop(reader);
+    let output = flow(&folder, "meta query etc/meta.yaml").stdout(writer).output()?;
+    assert_eq!(
+        (output.status.code(), output.stderr, topic.committed_by("cli", 0)?),
+        (Some(0), Vec::new(), None)
+    );
     Ok(())
 }

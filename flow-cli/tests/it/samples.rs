@@ -19,6 +19,7 @@ fn every_stored_sample_resumes_to_the_output_of_a_clean_run() -> Fallible {
     Process::run(&mut flow(&clean, "run job.yaml"))?.assert(0, &[]);
     let expected = clean.committed("out")?.values();
     for (sample, options) in [
+        ("1-savepoint", "--from-savepoint savepoint"),
         ("1-rocksdb", "--workers 2"),
         ("1-rocksdb", "--workers 3 --state memory"),
         ("1-memory", "--workers 1"),

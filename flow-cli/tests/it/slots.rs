@@ -126,6 +126,17 @@ fn processes_that_are_killed_paused_and_added_give_the_output_of_one() -> Fallib
     let start = || job.start_slowly(&mut command());
     let (survivor, mut paused, killed) = (start()?, start()?, start()?);
     job.wait_for_more()?;
+    let inspect = |options: &str| {
+        let mut command = flow(&job.folder, &format!("inspect s3://flow/moving {options}"));
+        Process::run(command.envs(s3.environment()))?.json_lines()
+    };
+    assert_eq!(inspect("--json")?[0]["sources"]["events"].as_array().map(Vec::len), Some(3));
+    // A key may have lost its state between two looks.
+    let keys = inspect("--computation pattern")?;
+    assert!(keys.iter().any(|key| {
+        inspect(&format!("--computation pattern --key {}", key["key"]))
+            .is_ok_and(|found| found.iter().any(|one| one["key"] == key["key"]))
+    }));
     killed.kill()?;
     job.wait_for_more()?;
     paused.pause()?;

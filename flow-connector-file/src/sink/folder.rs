@@ -80,7 +80,7 @@ impl Folder {
     pub(super) fn abort_uncovered(&self, context: &SinkContext) -> Fallible {
         let prefix = part::prefix(context);
         let earlier =
-            |name: &str| part::numbers_in(name, &prefix).filter(|(claim, _)| *claim < context.claim());
+            |name: &str| part::numbers_in(name, &prefix).filter(|(claim, _)| *claim < context.claim_number());
         for name in self.names()? {
             let path = self.0.join(&name);
             if earlier(&name).is_some_and(|(_, checkpoint)| checkpoint > context.resumed_from()) {

@@ -27,6 +27,8 @@ pub struct FileSink<E> {
     roll_age: Option<Span>,
 }
 
+flow_core::debug_by_name!(<E> for FileSink<E>);
+
 impl FileSink<JsonEncoder> {
     /// Writes `part-*.jsonl`.
     pub fn json(folder: impl Into<PathBuf>) -> Self {

@@ -1,5 +1,6 @@
 //! The names of output files, and how a prepared one is described.
 
+use flow_core::engine::codec;
 use flow_core::{Fallible, SinkContext};
 use serde::{Deserialize, Serialize};
 
@@ -20,11 +21,11 @@ pub(super) struct Part {
 
 impl Part {
     pub(super) fn to_bytes(&self) -> Vec<u8> {
-        [vec![VERSION], serde_json::to_vec(self).unwrap_or_default()].concat()
+        codec::to_versioned_json(VERSION, self)
     }
 
     pub(super) fn from_bytes(bytes: &[u8]) -> Fallible<Self> {
-        let part = bytes.strip_prefix(&[VERSION]).and_then(|json| serde_json::from_slice::<Self>(json).ok());
+        let part = codec::from_versioned_json(VERSION, bytes);
         let in_folder = |part: &Self| !part.hidden.contains('/') && !part.committed.contains('/');
         part.filter(in_folder).ok_or_else(|| FileError::Unreadable { what: "a file sink's work" }.boxed())
     }
@@ -36,14 +37,14 @@ pub(super) fn prefix(context: &SinkContext) -> String {
 }
 
 pub(super) fn hidden_name(context: &SinkContext, number: u64) -> String {
-    format!(".{}{:06}-{:03}-{number:06}", prefix(context), context.claim(), context.worker())
+    format!(".{}{:06}-{:03}-{number:06}", prefix(context), context.claim_number(), context.worker())
 }
 
 pub(super) fn committed_name(context: &SinkContext, checkpoint: u64, number: u64, extension: &str) -> String {
     format!(
         "{}{:06}-{checkpoint:08}-{:03}-{number:06}.{extension}",
         prefix(context),
-        context.claim(),
+        context.claim_number(),
         context.worker()
     )
 }

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::Write;
 
-use flow_core::{Fallible, Message, Prepared, SinkContext, SinkWriter, Timestamp};
+use flow_core::{Barrier, Fallible, Messages, Prepared, SinkContext, SinkWriter, Timestamp};
 use flow_format::Encoder;
 
 use super::FileSink;
@@ -74,7 +74,7 @@ impl<E> Writer<E> {
 }
 
 impl<T, E: Encoder<T>> SinkWriter<T> for Writer<E> {
-    fn write(&mut self, messages: &mut std::vec::Drain<'_, Message<T>>) -> Fallible {
+    fn write(&mut self, messages: Messages<'_, T>) -> Fallible {
         for message in messages {
             if self.open.is_none() {
                 self.files += 1;
@@ -103,9 +103,10 @@ impl<T, E: Encoder<T>> SinkWriter<T> for Writer<E> {
         if due.is_some_and(|due| due <= now) { self.close() } else { Ok(()) }
     }
 
-    fn prepare(&mut self, checkpoint: u64, last: bool) -> Fallible<Vec<Prepared>> {
+    fn prepare(&mut self, barrier: &Barrier) -> Fallible<Vec<Prepared>> {
+        let checkpoint = barrier.checkpoint();
         let rolls = self.sink.roll_size.is_some() || self.sink.roll_age.is_some();
-        if rolls && !last {
+        if rolls && !barrier.is_last() {
             self.flush()?
         } else {
             self.close()?

@@ -81,6 +81,14 @@ fn piped(
     Ok(Bytes::Piped(chunks))
 }
 
+/// How much of a regular file comes before an offset of its text. That is known only for plain UTF-8.
+pub(super) fn bytes_before(path: &Path, encoding: Option<&'static Encoding>, offset: u64) -> Option<u64> {
+    let mut input = Input::open(Some(path), encoding, false, Waker::noop()).ok()?;
+    input.plain_file()?;
+    input.fill(&mut Vec::new(), 4).ok()?;
+    if let Decoding::Utf8(mark) = input.decoding { Some(offset + mark) } else { None }
+}
+
 impl Input {
     /// Opens a path, or else standard input.
     pub(super) fn open(

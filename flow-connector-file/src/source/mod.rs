@@ -7,10 +7,11 @@ mod partition;
 mod position;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use encoding_rs::Encoding;
-use flow_core::{Fallible, Partition, Record, Result, Source, SourceContext};
+use flow_core::engine::Locking;
+use flow_core::{Fallible, Lag, Partition, Positions, Record, Result, Source, SourceContext};
 use flow_format::{Json, TextFormat};
 use serde::de::DeserializeOwned;
 
@@ -37,6 +38,8 @@ pub struct FileSource<T> {
     follow: bool,
     names: Mutex<Names>,
 }
+
+flow_core::debug_by_name!(<T> for FileSource<T>);
 
 impl FileSource<()> {
     /// Reads JSON objects as `T`.
@@ -101,21 +104,16 @@ impl<T: Record> Source for FileSource<T> {
 
     fn partitions(&self) -> Fallible<Vec<String>> {
         let listed = listing::list(&self.base, &self.path, self.follow)?;
-        self.names
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .update(&self.base, &listed)
-            .map_err(FileError::boxed)?;
+        self.names.locked().update(&self.base, &listed).map_err(FileError::boxed)?;
         Ok(listed)
     }
 
-    fn resuming(&self, positions: Option<&[(&str, &[u8])]>) -> Fallible {
+    fn resuming(&self, positions: Option<&Positions<'_>>) -> Fallible {
         let files = positions
-            .unwrap_or_default()
-            .iter()
-            .map(|(name, position)| Ok(((*name).to_owned(), Position::from_bytes(position)?.file)));
-        *self.names.lock().unwrap_or_else(PoisonError::into_inner) =
-            Names::stored(files.collect::<Result<_, _>>().map_err(FileError::boxed)?);
+            .into_iter()
+            .flat_map(Positions::iter)
+            .map(|(name, position)| Ok((name.to_owned(), Position::from_bytes(position)?.file)));
+        *self.names.locked() = Names::stored(files.collect::<Result<_, _>>().map_err(FileError::boxed)?);
         Ok(())
     }
 
@@ -133,6 +131,18 @@ impl<T: Record> Source for FileSource<T> {
 
     fn check_finished(&self, partition: &str, position: &[u8]) -> Fallible {
         FilePartition::check_finished(self, partition, position)
+    }
+
+    fn lag(&self, partition: &str, position: Option<&[u8]>) -> Option<Lag> {
+        let path = self.base.join(partition);
+        let size = path.metadata().ok().filter(|file| file.is_file() && partition != input::STDIN)?.len();
+        let read = match position.map(Position::from_bytes).transpose().ok()? {
+            Some(position) => position
+                .size_when_read
+                .or_else(|| input::bytes_before(&path, self.encoding, position.offset))?,
+            None => 0,
+        };
+        Some(Lag::Bytes(size.saturating_sub(read)))
     }
 
     fn warnings(&self) -> Vec<String> {

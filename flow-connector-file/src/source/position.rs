@@ -1,5 +1,6 @@
 //! A place in a file, and enough of the file's content to notice that it has been replaced.
 
+use flow_core::engine::codec;
 use serde::{Deserialize, Serialize};
 
 use crate::error::FileError;
@@ -26,11 +27,11 @@ pub(super) struct Position {
 
 impl Position {
     pub(super) fn to_bytes(&self) -> Vec<u8> {
-        [vec![VERSION], serde_json::to_vec(self).unwrap_or_default()].concat()
+        codec::to_versioned_json(VERSION, self)
     }
 
     pub(super) fn from_bytes(bytes: &[u8]) -> Result<Self, FileError> {
-        let position = bytes.strip_prefix(&[VERSION]).and_then(|json| serde_json::from_slice(json).ok());
+        let position = codec::from_versioned_json(VERSION, bytes);
         position.ok_or(FileError::Unreadable { what: "a position in a file" })
     }
 }

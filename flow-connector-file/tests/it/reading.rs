@@ -6,7 +6,7 @@ use flow_connector_file::FileSource;
 use flow_core::{Fallible, Result, Row, Schema, Span};
 use flow_format::{CsvRows, JsonRows};
 use flow_runtime::{Location, Pipeline, RunOptions, StateBackend};
-use flow_testkit::{PipelineHarness, Scratch, TestSink, assert_mentions, wait_until};
+use flow_testkit::{PipelineHarness, Scratch, TestSink, assert_mentions};
 
 const JSON: &str = "{\"id\":1,\"city\":\"Zürich\",\"sum\":1.5}\n{\"id\":2,\"city\":\"a,\\\"b\\\"\\nc\"}\n";
 const CSV: &str = "id,city,sum\n1,Zürich,1.5\n2,\"a,\"\"b\"\"\nc\",\n";
@@ -127,8 +127,7 @@ fn following_takes_new_files_and_a_last_line_once_it_is_whole() -> Fallible {
         .workers(2)
         .checkpoint_every(Span::millis(10));
     let running = job(source(&folder, "in")?.follow(true), &out).start(options)?;
-    let has =
-        |rows: usize| wait_until("the rows are committed", || Ok(out.output().messages().len() >= rows));
+    let has = |rows: usize| out.wait_for(rows);
     has(1)?;
     folder.write("in/b.csv", CSV)?;
     has(3)?;
@@ -167,8 +166,7 @@ fn a_followed_name_can_be_used_again_but_its_file_not_rewritten() -> Fallible {
         .checkpoint_every(Span::millis(10));
     folder.write("in/a.jsonl", JSON)?;
     let running = job(source(&folder, "in")?.follow(true), &out).start(options)?;
-    let has =
-        |rows: usize| wait_until("the rows are committed", || Ok(out.output().messages().len() >= rows));
+    let has = |rows: usize| out.wait_for(rows);
     has(2)?;
     std::fs::remove_file(folder.path("in/a.jsonl"))?;
     // Once a later file has been read, the removal has been seen too.

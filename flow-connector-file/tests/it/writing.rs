@@ -2,7 +2,7 @@
 
 use flow_connector_file::FileSink;
 use flow_core::engine::sink_context;
-use flow_core::{Fallible, Message, Sink, Span, Timestamp};
+use flow_core::{Barrier, Fallible, Message, Sink, Span, Timestamp};
 use flow_runtime::Pipeline;
 use flow_testkit::{PipelineHarness, Scratch, TestSource, assert_mentions, for_seeds};
 
@@ -48,8 +48,8 @@ fn a_commit_can_be_repeated_but_not_made_of_a_file_that_is_gone() -> Fallible {
     let folder = Scratch::new()?;
     let sink: &dyn Sink<u8> = &FileSink::json(folder.path("out"));
     let mut writer = sink.writer(&sink_context("job", "out", 1, 0, 0))?;
-    writer.write(&mut vec![Message::new(Timestamp::default(), 7)].drain(..))?;
-    let prepared = writer.prepare(1, false)?.remove(0);
+    writer.write((&mut vec![Message::new(Timestamp::default(), 7)]).into())?;
+    let prepared = writer.prepare(&Barrier::new(1, false))?.remove(0);
     folder.committed("out")?.assert_empty();
     (0..2).try_for_each(|_| sink.commit(prepared.bytes()))?;
     folder.committed("out")?.assert_values(["7".to_owned()]);

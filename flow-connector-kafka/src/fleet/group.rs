@@ -5,13 +5,13 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use flow_core::engine::Membership;
+use flow_core::engine::{Locking, Membership};
 use flow_core::{Fallible, Result};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 
 use crate::Cluster;
 use crate::error::Trouble;
-use crate::events::{Events, lock};
+use crate::events::Events;
 
 /// A process that dies keeps its slots for as long as its session lasts.
 const USUAL: [(&str, &str); 3] =
@@ -48,11 +48,11 @@ impl Member {
                 if let Some(error) =
                     consumer.poll(Duration::from_millis(100)).and_then(|polled| polled.err()).filter(is_fatal)
                 {
-                    return *lock(&shared) =
+                    return *shared.locked() =
                         Err(cluster.failure("join the job's group", consumer.client(), &error));
                 }
                 if let Ok(list) = consumer.assignment() {
-                    *lock(&shared) = Ok(list.elements().iter().map(|one| one.partition() as u16).collect());
+                    *shared.locked() = Ok(list.elements().iter().map(|one| one.partition() as u16).collect());
                 }
             }
         };
@@ -65,7 +65,7 @@ impl Member {
 
 impl Membership for Member {
     fn assigned(&mut self) -> Fallible<BTreeSet<u16>> {
-        match &mut *lock(&self.assigned) {
+        match &mut *self.assigned.locked() {
             Ok(slots) => Ok(slots.clone()),
             failed => Ok(std::mem::replace(failed, Ok(BTreeSet::new()))?),
         }

@@ -33,7 +33,7 @@ impl Fleet for Cluster {
             .property("message.max.bytes", MAX_FRAME_BYTES)?
             .property("compression.type", "lz4")?;
         let sink = KafkaSink::new(cluster, &topics::name(job, "shuffle"), |frame: &Frame, out| {
-            out.partition(frame.slot);
+            out.partition(frame.slot.into());
             out.value().extend_from_slice(&frame.bytes);
             Ok(())
         });

@@ -1,5 +1,6 @@
 //! What one worker wrote ahead for one checkpoint.
 
+use flow_core::engine::codec;
 use flow_core::{Attachment, Fallible};
 use prost::Message;
 use serde::{Deserialize, Serialize};
@@ -19,14 +20,11 @@ pub(super) struct Batch {
 
 impl Batch {
     pub(super) fn to_bytes(self) -> Vec<u8> {
-        [vec![VERSION], serde_json::to_vec(&self).unwrap_or_default()].concat()
+        codec::to_versioned_json(VERSION, &self)
     }
 
     pub(super) fn from_bytes(bytes: &[u8]) -> Fallible<Self> {
-        bytes
-            .strip_prefix(&[VERSION])
-            .and_then(|json| serde_json::from_slice(json).ok())
-            .ok_or_else(unreadable)
+        codec::from_versioned_json(VERSION, bytes).ok_or_else(unreadable)
     }
 }
 

@@ -175,7 +175,11 @@ impl Committer {
         only.error().map_err(|error| sender.failure("read the marker", &error))?;
         let foreign = || KafkaFault::ForeignMarker { group: self.id.clone() }.boxed();
         let marker = matches!(only.offset(), Offset::Offset(_))
-            .then(|| Marker::from_metadata(only.metadata(), &self.job).ok_or_else(foreign))
+            .then(|| {
+                Marker::from_metadata(only.metadata(), &self.job)
+                    .map_err(KafkaFault::boxed)?
+                    .ok_or_else(foreign)
+            })
             .transpose()?;
         tracing::debug!(?marker, "read the marker in group `{}`", self.id);
         self.at("after reading the marker")?;

@@ -1,6 +1,6 @@
 //! At least once: records go straight to the topic, and a checkpoint waits until they are there.
 
-use flow_core::{Fallible, Message, Prepared, SinkWriter, Timestamp};
+use flow_core::{Barrier, Fallible, Messages, Prepared, SinkWriter, Timestamp};
 
 use super::outgoing::Encoding;
 use super::sender::Sender;
@@ -11,7 +11,7 @@ pub(super) struct Direct<T> {
 }
 
 impl<T> SinkWriter<T> for Direct<T> {
-    fn write(&mut self, messages: &mut std::vec::Drain<'_, Message<T>>) -> Fallible {
+    fn write(&mut self, messages: Messages<'_, T>) -> Fallible {
         for message in messages {
             if let Some(record) = self.encoding.encode(&message.value)? {
                 self.sender.send(record).map_err(|error| self.sender.failure("produce", &error))?;
@@ -24,7 +24,7 @@ impl<T> SinkWriter<T> for Direct<T> {
         Ok(self.sender.serve_reports().map_err(|error| self.sender.failure("produce", &error))?)
     }
 
-    fn prepare(&mut self, _: u64, _: bool) -> Fallible<Vec<Prepared>> {
+    fn prepare(&mut self, _: &Barrier) -> Fallible<Vec<Prepared>> {
         self.sender.drain().map_err(|error| self.sender.failure("produce", &error))?;
         Ok(Vec::new())
     }

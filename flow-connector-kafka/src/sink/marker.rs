@@ -6,6 +6,7 @@ use rdkafka::{Offset, TopicPartitionList};
 use serde::{Deserialize, Serialize};
 
 use super::batch::Batch;
+use crate::error::KafkaFault;
 
 const VERSION: u8 = 1;
 
@@ -46,11 +47,16 @@ impl Marker {
         Ok(offsets)
     }
 
-    pub(super) fn from_metadata(text: &str, job: &str) -> Option<Self> {
-        serde_json::from_str::<Metadata>(text)
-            .ok()
-            .filter(|metadata| metadata.version == VERSION && metadata.job == job)
-            .map(|metadata| metadata.marker)
+    /// None if it is not this job's.
+    pub(super) fn from_metadata(text: &str, job: &str) -> Result<Option<Self>, KafkaFault> {
+        if !serde_json::from_str::<serde_json::Value>(text).is_ok_and(|metadata| metadata["job"] == job) {
+            return Ok(None);
+        }
+        let known =
+            serde_json::from_str::<Metadata>(text).ok().filter(|metadata| metadata.version == VERSION);
+        known
+            .map(|metadata| Some(metadata.marker))
+            .ok_or(KafkaFault::Unreadable { what: "a Kafka sink's marker" })
     }
 }
 
@@ -62,9 +68,11 @@ mod tests {
     fn the_sample_of_version_1_opens_for_its_own_job_only() {
         let sample = r#"{"version":1,"job":"8ef5","checkpoint":3,"worker":1,"bytes":272}"#;
         assert_eq!(
-            Marker::from_metadata(sample, "8ef5"),
+            Marker::from_metadata(sample, "8ef5").unwrap(),
             Some(Marker { checkpoint: 3, worker: 1, bytes: 272 })
         );
-        assert_eq!(Marker::from_metadata(sample, "other"), None);
+        assert_eq!(Marker::from_metadata(sample, "other").unwrap(), None);
+        let newer = Marker::from_metadata(r#"{"version":2,"job":"8ef5"}"#, "8ef5");
+        flow_testkit::assert_mentions(newer.unwrap_err(), &["cannot read"]);
     }
 }

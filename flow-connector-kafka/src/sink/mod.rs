@@ -14,6 +14,7 @@ mod write_ahead;
 
 use std::sync::{Arc, Mutex};
 
+use flow_core::engine::Locking;
 use flow_core::{Attachment, Claim, Fallible, Record, Sink, SinkContext, SinkWriter};
 use flow_format::{Encoder, JsonEncoder};
 use serde::{Deserialize, Serialize};
@@ -24,7 +25,6 @@ pub(crate) use outgoing::{Stored, max_record_size};
 pub(crate) use sender::Sender;
 
 use crate::Cluster;
-use crate::events::lock;
 
 /// How often a record may reach the topic.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
@@ -88,6 +88,8 @@ pub struct KafkaSink<T> {
     /// That of the current run, if it is exactly once.
     committer: Mutex<Option<Committer>>,
 }
+
+flow_core::debug_by_name!(<T> for KafkaSink<T>);
 
 impl<T: Record + Serialize> KafkaSink<T> {
     /// Writes records as JSON values, without keys.
@@ -180,7 +182,7 @@ impl<T: Record> Sink<T> for KafkaSink<T> {
                 Sender::direct(&self.options.cluster, &self.options.topic)?.check_topic()?
             }
         }
-        *lock(&self.committer) = Some(committer);
+        *self.committer.locked() = Some(committer);
         Ok(())
     }
 
@@ -190,7 +192,8 @@ impl<T: Record> Sink<T> for KafkaSink<T> {
 
     fn abort_uncovered(&self, _: &SinkContext) -> Fallible {
         // Taking the transactional id has aborted all that. What is left is to have a marker before any output.
-        lock(&self.committer)
+        self.committer
+            .locked()
             .as_mut()
             .filter(|_| self.options.guarantee == Guarantee::ExactlyOnce)
             .map_or(Ok(()), Committer::ensure_marker)
@@ -212,7 +215,8 @@ impl<T: Record> Sink<T> for KafkaSink<T> {
     }
 
     fn commit_attached(&self, prepared: &[u8], records: &dyn Attachment) -> Fallible {
-        lock(&self.committer)
+        self.committer
+            .locked()
             .as_mut()
             .ok_or("the sink has not been opened")?
             .commit(batch::Batch::from_bytes(prepared)?, records)

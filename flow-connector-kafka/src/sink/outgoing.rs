@@ -66,14 +66,14 @@ impl Outgoing {
         self.0.headers.push(Header { name: name.to_owned(), value: value.map(<[u8]>::to_vec) });
     }
 
-    /// Chooses its partition, in place of its key.
-    pub fn partition(&mut self, partition: u16) {
-        self.0.partition = Some(partition.into());
+    /// Chooses its partition, in place of its key. A negative number leaves the choice to the key after all.
+    pub fn partition(&mut self, partition: i32) {
+        self.0.partition = Some(partition).filter(|number| *number >= 0);
     }
 
     /// Sets its timestamp, by which the topic's retention goes. Kafka has none before 1970, so those become 1 ms.
     pub fn timestamp(&mut self, time: Timestamp) {
-        self.0.timestamp = time.millis().max(1);
+        self.0.timestamp = time.as_millis().max(1);
     }
 }
 

@@ -1,7 +1,7 @@
 //! The first phase of exactly once: records go into a file that the checkpoint takes.
 
 use flow_checkpoint::Spill;
-use flow_core::{Fallible, Message, Prepared, SinkContext, SinkWriter, Span, Timestamp};
+use flow_core::{Barrier, Fallible, Messages, Prepared, SinkContext, SinkWriter, Span, Timestamp};
 use prost::Message as _;
 
 use super::batch::Batch;
@@ -33,7 +33,7 @@ impl<T> WriteAhead<T> {
 }
 
 impl<T> SinkWriter<T> for WriteAhead<T> {
-    fn write(&mut self, messages: &mut std::vec::Drain<'_, Message<T>>) -> Fallible {
+    fn write(&mut self, messages: Messages<'_, T>) -> Fallible {
         self.encoded.clear();
         for message in messages {
             self.encoding
@@ -50,7 +50,8 @@ impl<T> SinkWriter<T> for WriteAhead<T> {
         Ok(())
     }
 
-    fn prepare(&mut self, checkpoint: u64, _: bool) -> Fallible<Vec<Prepared>> {
+    fn prepare(&mut self, barrier: &Barrier) -> Fallible<Vec<Prepared>> {
+        let checkpoint = barrier.checkpoint();
         let is_stale = self.worker == 0 && self.now - self.last_batch_at >= REFRESH_MARKER_EVERY;
         if self.spill.is_empty() && !is_stale {
             return Ok(Vec::new());

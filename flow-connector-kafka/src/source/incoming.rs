@@ -13,6 +13,8 @@ struct HeaderName;
 /// One record of a topic.
 pub struct Incoming<'a>(pub(crate) BorrowedMessage<'a>);
 
+flow_core::debug_by_name!(for Incoming<'_>);
+
 impl Incoming<'_> {
     /// Its value; none for a tombstone.
     #[inline]
@@ -58,7 +60,7 @@ impl Incoming<'_> {
 }
 
 impl Origin for Incoming<'_> {
-    fn position(&self) -> String {
+    fn place(&self) -> String {
         format!("topic {}, partition {}, offset {}", self.topic(), self.partition(), self.offset())
     }
 

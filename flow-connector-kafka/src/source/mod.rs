@@ -7,8 +7,8 @@ mod session;
 
 use std::sync::{Arc, Mutex};
 
-use flow_core::engine::Fleet;
-use flow_core::{Fallible, Partition, Record, Slot, Source, SourceContext, Timestamp};
+use flow_core::engine::{Fleet, Locking};
+use flow_core::{Fallible, Lag, Partition, Positions, Record, Slot, Source, SourceContext, Timestamp};
 use flow_format::{Decoder, Json, Unframed};
 use serde::de::DeserializeOwned;
 
@@ -18,7 +18,6 @@ use session::Session;
 
 use crate::Cluster;
 use crate::error::KafkaFault;
-use crate::events::lock;
 
 /// Where a new job starts. A partition that appears later is read from its first record.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -57,6 +56,8 @@ pub struct KafkaSource<T> {
     /// That of the current run.
     session: Mutex<Option<Arc<Session>>>,
 }
+
+flow_core::debug_by_name!(<T> for KafkaSource<T>);
 
 impl KafkaSource<()> {
     /// Reads JSON values as `T`. A tombstone reads as `null`, so it is `None` for an `Option` and otherwise a bad row.
@@ -109,8 +110,8 @@ impl<T: Record> KafkaSource<T> {
     }
 
     /// Ends at the offsets at which the topics ended when the job was new.
-    pub fn stop_at_end(mut self) -> Self {
-        self.options.stops_at_end = true;
+    pub fn stop_at_end(mut self, stop: bool) -> Self {
+        self.options.stops_at_end = stop;
         self
     }
 
@@ -120,7 +121,7 @@ impl<T: Record> KafkaSource<T> {
     }
 
     fn session(&self) -> Fallible<Arc<Session>> {
-        match &mut *lock(&self.session) {
+        match &mut *self.session.locked() {
             Some(session) => Ok(session.clone()),
             none => Ok(none.insert(Arc::new(Session::new(self.options.clone(), None)?)).clone()),
         }
@@ -130,11 +131,11 @@ impl<T: Record> KafkaSource<T> {
 impl<T: Record> Source for KafkaSource<T> {
     type Record = T;
 
-    fn resuming(&self, positions: Option<&[(&str, &[u8])]>) -> Fallible {
+    fn resuming(&self, positions: Option<&Positions<'_>>) -> Fallible {
         if self.options.start == Start::Committed && self.options.group.is_none() {
             return Err(KafkaFault::NoGroup.boxed());
         }
-        *lock(&self.session) = Some(Arc::new(Session::new(self.options.clone(), positions)?));
+        *self.session.locked() = Some(Arc::new(Session::new(self.options.clone(), positions)?));
         Ok(())
     }
 
@@ -154,8 +155,12 @@ impl<T: Record> Source for KafkaSource<T> {
         self.options.stops_at_end
     }
 
-    fn checkpointed(&self, positions: &[(&str, &[u8])]) {
+    fn checkpointed(&self, positions: &Positions<'_>) {
         self.session().into_iter().for_each(|session| session.commit_for_monitors(positions));
+    }
+
+    fn lag(&self, partition: &str, position: Option<&[u8]>) -> Option<Lag> {
+        self.session.locked().clone()?.lag(partition, position).map(Lag::Records)
     }
 
     fn warnings(&self) -> Vec<String> {

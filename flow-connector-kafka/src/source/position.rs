@@ -1,5 +1,6 @@
 //! A partition's name, and a place in it.
 
+use flow_core::engine::codec;
 use serde::{Deserialize, Serialize};
 
 use crate::error::KafkaFault;
@@ -16,13 +17,11 @@ pub(super) struct Position {
 
 impl Position {
     pub(super) fn to_bytes(self) -> Vec<u8> {
-        [vec![VERSION], serde_json::to_vec(&self).unwrap_or_default()].concat()
+        codec::to_versioned_json(VERSION, &self)
     }
 
     pub(super) fn from_bytes(bytes: &[u8]) -> Result<Self, KafkaFault> {
-        bytes
-            .strip_prefix(&[VERSION])
-            .and_then(|json| serde_json::from_slice(json).ok())
+        codec::from_versioned_json(VERSION, bytes)
             .ok_or(KafkaFault::Unreadable { what: "a position in a topic" })
     }
 }

@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use flow_core::{Clock, Result, Span, SystemClock, Timestamp};
+use flow_core::engine::Locking;
+use flow_core::{Clock, Positions, Result, Span, SystemClock, Timestamp};
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
 use super::position::{Position, name, parts_of};
 use super::{Options, Start};
 use crate::error::KafkaFault;
-use crate::events::{Events, lock};
+use crate::events::Events;
 
 /// Partitions are listed every second.
 const LONGEST_SILENCE: Span = Span::seconds(3);
@@ -21,6 +22,8 @@ pub(super) struct Session {
     pub(super) options: Options,
     /// Every partition that has been listed or is in the checkpoint.
     starts: Mutex<BTreeMap<String, Position>>,
+    /// Where each partition ended when it was last listed.
+    ends: Mutex<BTreeMap<String, i64>>,
     has_begun: bool,
     /// When the leaders of all partitions last answered.
     heard_at: Mutex<Timestamp>,
@@ -29,13 +32,13 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub(super) fn new(options: Options, stored: Option<&[(&str, &[u8])]>) -> Result<Self> {
+    pub(super) fn new(options: Options, stored: Option<&Positions<'_>>) -> Result<Self> {
         // librdkafka assigns partitions only with a group, though none is ever joined.
         let group = options.group.as_deref().unwrap_or("flow-without-group");
         let starts = stored
-            .unwrap_or_default()
-            .iter()
-            .map(|(name, position)| Ok(((*name).to_owned(), resumed(&options, name, position)?)))
+            .into_iter()
+            .flat_map(Positions::iter)
+            .map(|(name, position)| Ok((name.to_owned(), resumed(&options, name, position)?)))
             .collect::<Result<_>>()?;
         Ok(Self {
             consumer: Arc::new(options.cluster.consumer(Some(group))?),
@@ -43,6 +46,7 @@ impl Session {
             has_begun: stored.is_some() && options.slot.is_some(),
             options,
             starts: Mutex::new(starts),
+            ends: Mutex::default(),
             heard_at: Mutex::new(SystemClock.now()),
             stray: Mutex::default(),
         })
@@ -52,11 +56,11 @@ impl Session {
     pub(super) fn serve_events(&self) -> Result<()> {
         self.consumer.context().serve(|| {
             if let Some(Ok(record)) = self.consumer.poll(Duration::ZERO) {
-                *lock(&self.stray) = Some((name(record.topic(), record.partition()), record.offset()));
+                *self.stray.locked() = Some((name(record.topic(), record.partition()), record.offset()));
             }
         });
         let reason = || "the client put a record in the wrong queue; run again".to_owned();
-        lock(&self.stray).clone().map_or(Ok(()), |(partition, offset)| {
+        self.stray.locked().clone().map_or(Ok(()), |(partition, offset)| {
             Err(KafkaFault::Read { partition, offset, reason: reason() }.into())
         })
     }
@@ -64,11 +68,18 @@ impl Session {
     /// Whether a partition that seems to have no more records may only be cut off from them.
     pub(super) fn is_in_doubt(&self) -> bool {
         self.consumer.context().is_out_of_reach()
-            || *lock(&self.heard_at) + LONGEST_SILENCE < SystemClock.now()
+            || *self.heard_at.locked() + LONGEST_SILENCE < SystemClock.now()
     }
 
     pub(super) fn start_of(&self, partition: &str) -> Option<Position> {
-        lock(&self.starts).get(partition).copied()
+        self.starts.locked().get(partition).copied()
+    }
+
+    pub(super) fn lag(&self, partition: &str, position: Option<&[u8]>) -> Option<u64> {
+        let position =
+            position.map_or_else(|| self.start_of(partition), |bytes| Position::from_bytes(bytes).ok())?;
+        let end = position.end.or_else(|| self.ends.locked().get(partition).copied())?;
+        Some((end - position.next).max(0) as u64)
     }
 
     pub(super) fn list(&self) -> Result<Vec<String>> {
@@ -98,7 +109,11 @@ impl Session {
                 )?;
             }
             all.retain(|&partition| self.options.slot.is_none_or(|slot| slot.owns(partition as u64)));
-            leaders_answer &= self.options.cluster.offsets(&self.consumer, topic, &all, Offset::End).is_ok();
+            let ends = self.options.cluster.offsets(&self.consumer, topic, &all, Offset::End);
+            leaders_answer &= ends.is_ok();
+            self.ends
+                .locked()
+                .extend(ends.into_iter().flatten().map(|(partition, end)| (name(topic, partition), end)));
             listed.extend(
                 all.into_iter()
                     .map(|partition| name(topic, partition))
@@ -106,7 +121,7 @@ impl Session {
             );
         }
         if leaders_answer {
-            *lock(&self.heard_at) = SystemClock.now();
+            *self.heard_at.locked() = SystemClock.now();
         }
         Ok(listed)
     }
@@ -118,18 +133,18 @@ impl Session {
             Start::Earliest => (firsts.clone(), &firsts),
             Start::Latest => (ends.clone(), &ends),
             Start::Committed => (query(Offset::Stored)?, &firsts),
-            Start::At(time) => (query(Offset::Offset(time.millis().max(0)))?, &ends),
+            Start::At(time) => (query(Offset::Offset(time.as_millis().max(0)))?, &ends),
         };
         let position = |(partition, fallback): (&i32, &i64)| {
             let (next, end) = (*wanted.get(partition).unwrap_or(fallback), ends.get(partition).copied());
             (name(topic, *partition), Position { next, end: end.filter(|_| self.options.stops_at_end) })
         };
-        lock(&self.starts).extend(otherwise.iter().map(position));
+        self.starts.locked().extend(otherwise.iter().map(position));
         Ok(())
     }
 
     /// Nothing depends on it, so a failure is only logged.
-    pub(super) fn commit_for_monitors(&self, positions: &[(&str, &[u8])]) {
+    pub(super) fn commit_for_monitors(&self, positions: &Positions<'_>) {
         let mut offsets = TopicPartitionList::new();
         for ((topic, partition), position) in positions
             .iter()

@@ -35,7 +35,7 @@ fn start_reading<T: Record>(
 
 fn read_all<T: Record>(source: KafkaSource<T>) -> Fallible<flow_testkit::TestOutput<T>> {
     let (folder, out) = (Scratch::new()?, TestSink::new());
-    start_reading(source.stop_at_end(), &folder, &out)?.wait()?;
+    start_reading(source.stop_at_end(true), &folder, &out)?.wait()?;
     Ok(out.output())
 }
 

@@ -110,7 +110,7 @@ fn a_record_that_is_too_large_stops_the_job_until_it_is_skipped_on_purpose() -> 
 fn a_record_for_a_partition_that_the_topic_lacks_is_refused_too() -> Fallible {
     let (out, folder) = (topic(2)?, Scratch::new()?);
     let sink = || {
-        KafkaSink::new(out.brokers(), out.name(), |partition: &u16, record| {
+        KafkaSink::new(out.brokers(), out.name(), |partition: &i32, record| {
             record.partition(*partition);
             record.value().extend(partition.to_string().bytes());
             Ok(())

@@ -15,7 +15,7 @@ fn start(name: &str, source: KafkaSource<i64>, output: &Topic, folder: &Scratch)
     let by_key = events
         .key_by(|at| at % 10)
         .window("events", second(), Count)
-        .map(|count| count.window.end().millis());
+        .map(|count| count.window.end().as_millis());
     by_key
         .key_by(|end| *end)
         .window("keys", second(), Count)
@@ -32,8 +32,9 @@ fn events(times: std::ops::Range<i64>) -> impl Iterator<Item = TopicRecord> {
 fn a_bounded_job_ends_on_every_process() -> Fallible {
     let (input, output, folder) = (topic(2)?, topic(1)?, Scratch::new()?);
     input.write(events(0..2003))?;
-    let process =
-        || start("bounded", KafkaSource::json(input.brokers(), input.name()).stop_at_end(), &output, &folder);
+    let process = || {
+        start("bounded", KafkaSource::json(input.brokers(), input.name()).stop_at_end(true), &output, &folder)
+    };
     let (first, second) = (process()?, process()?);
     assert!(first.wait()?.slots_started() + second.wait()?.slots_started() >= 3);
     output.texts()?.assert_unordered(["[1000,10]", "[2000,10]", "[3000,3]"].map(String::from));

@@ -22,7 +22,7 @@ fn source(topic: &Topic) -> KafkaSource<i64> {
 }
 
 fn wait_for<T: flow_core::Record>(count: usize, out: &TestSink<T>) -> Fallible {
-    wait_until("it has committed enough", || Ok(out.output().messages().len() >= count))
+    out.wait_for(count)
 }
 
 #[test]
@@ -40,11 +40,11 @@ fn a_bounded_read_keeps_the_end_of_its_first_start() -> Fallible {
     let (input, folder, out) = (topic(1)?, Scratch::new()?, TestSink::new());
     input.write(numbers(0, 1..11))?;
     let flow = Pipeline::new("read");
-    flow.source("in", source(&input).stop_at_end()).sink("out", out.clone());
+    flow.source("in", source(&input).stop_at_end(true)).sink("out", out.clone());
     flow.run(options(&folder).stressed(1, false).stop_after_rows(3))?;
     input.grow_to(2)?;
     input.write(numbers(0, 11..15).chain(numbers(1, 15..20)))?;
-    start_reading(source(&input).stop_at_end(), &folder, &out)?.wait()?;
+    start_reading(source(&input).stop_at_end(true), &folder, &out)?.wait()?;
     out.output().assert_values(1..11);
     Ok(())
 }
@@ -96,7 +96,7 @@ fn several_topics_are_read_with_all_that_their_records_carry() -> Fallible {
     let source = KafkaSource::new(first.brokers(), first.name(), |record| {
         let (place, time) = (
             format!("{}/{}@{}", record.topic(), record.partition(), record.offset()),
-            record.timestamp().map(Timestamp::millis),
+            record.timestamp().map(Timestamp::as_millis),
         );
         Ok(format!(
             "{place} {time:?} {:?} {:?} {:?}",

@@ -29,6 +29,8 @@ pub struct Batch<'a, C: Computation> {
     pub(crate) max_iterations: u32,
 }
 
+crate::debug_by_name!(<C: Computation> for Batch<'_, C>);
+
 impl<C: Computation> Batch<'_, C> {
     /// The messages, in order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &C::Input> {

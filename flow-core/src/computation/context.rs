@@ -17,6 +17,8 @@ pub struct Context<'a, C: Computation> {
     pub(crate) outbox: &'a mut Outbox<C>,
 }
 
+crate::debug_by_name!(<C: Computation> for Context<'_, C>);
+
 pub(crate) struct Outbox<C: Computation> {
     pub(crate) main: Vec<Message<C::Output>>,
     /// Messages fed back, each with its round.
@@ -85,6 +87,8 @@ pub struct KeyContext<'a> {
     pub(crate) backend: &'a mut dyn Backend,
     pub(crate) frame: &'a mut Frame,
 }
+
+crate::debug_by_name!(for KeyContext<'_>);
 
 /// What the driver knows about the call in progress.
 pub(crate) struct Frame {
@@ -194,6 +198,7 @@ impl KeyContext<'_> {
 
     /// [Rejects](Self::reject) an error that is a [`BadRow`], and returns any other.
     #[cold]
+    #[doc(hidden)]
     pub fn reject_if_bad_row(&mut self, error: crate::BoxError) -> Fallible {
         self.reject(*error.downcast()?)
     }
@@ -246,6 +251,8 @@ pub struct Output<T> {
     pub(crate) index: usize,
     pub(crate) record: PhantomData<fn(T)>,
 }
+
+crate::debug_by_name!(<T> for Output<T>);
 
 impl<T: Record> Output<T> {
     /// Emits with the event time of the current message or timer.

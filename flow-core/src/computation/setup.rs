@@ -9,13 +9,13 @@ use serde::de::DeserializeOwned;
 use crate::engine::shape::Shape;
 use crate::engine::{
     Cell, Declarations, DynamicInput, RecordType, SideOutput, StateDeclaration, StateKind, TimerDeclaration,
-    WorkerStateDeclaration, name_id, state_name,
+    WorkerStateDeclaration, did_you_mean, name_id, state_name,
 };
 use crate::state::{Entries, Handle};
 use crate::{
     Aggregate, AggregatingState, Computation, Data, Error, EventQueue, ExternalState, ListState, MapState,
     Output, Record, ReducingState, Result, Row, Schema, Span, StateChange, StateName, StepConfig, TimeDomain,
-    TimerStream, ValueState, WorkerState, did_you_mean,
+    TimerStream, ValueState, WorkerState,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -51,6 +51,8 @@ pub struct Setup<'a, C: Computation> {
     pub(crate) declared: Declarations,
     pub(crate) inputs: Vec<DynamicInput<C::Input>>,
 }
+
+crate::debug_by_name!(<C: Computation> for Setup<'_, C>);
 
 impl<C: Computation> Setup<'_, C> {
     /// Declares one value for each key.
@@ -142,7 +144,7 @@ impl<C: Computation> Setup<'_, C> {
         Ok(stream)
     }
 
-    /// Declares a side output.
+    /// Declares a side output. Metrics and the summary count those named `late`, `late.SOMETHING` and `dropped`.
     pub fn output<T: Record + Serialize>(&mut self, name: &str) -> Result<Output<T>> {
         self.side_output(SideOutput::of::<T>(name, RecordType::serializable::<T>()))
     }

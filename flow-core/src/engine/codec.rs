@@ -1,7 +1,9 @@
 //! How values are stored: MessagePack with field names, so that fields can be added and a tool can print them.
 
+use std::marker::PhantomData;
+
 use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, DeserializeSeed};
 
 use crate::{Error, ErrorKind};
 
@@ -34,14 +36,26 @@ pub fn to_bytes<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, CodecError>
 
 #[inline]
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, CodecError> {
-    let mut deserializer = rmp_serde::Deserializer::from_read_ref(bytes);
-    deserializer.set_max_depth(MAX_DEPTH);
-    Ok(T::deserialize(&mut deserializer)?)
+    decode_with(bytes, PhantomData)
 }
 
-/// Any stored value as JSON, for people: bytes in base64, and a map's keys as text.
-pub fn to_json(bytes: &[u8]) -> Result<serde_json::Value, CodecError> {
-    decode::<printable::Printable>(bytes).map(|printable| printable.0)
+#[inline]
+pub(super) fn decode_with<'de, S: DeserializeSeed<'de>>(
+    bytes: &'de [u8],
+    seed: S,
+) -> Result<S::Value, CodecError> {
+    let mut deserializer = rmp_serde::Deserializer::from_read_ref(bytes);
+    deserializer.set_max_depth(MAX_DEPTH);
+    Ok(seed.deserialize(&mut deserializer)?)
+}
+
+/// A version's byte, then JSON: what connectors keep in checkpoints.
+pub fn to_versioned_json(version: u8, value: &impl Serialize) -> Vec<u8> {
+    [vec![version], serde_json::to_vec(value).unwrap_or_default()].concat()
+}
+
+pub fn from_versioned_json<T: DeserializeOwned>(version: u8, bytes: &[u8]) -> Option<T> {
+    serde_json::from_slice(bytes.strip_prefix(&[version])?).ok()
 }
 
 /// Roughly how much memory `value` owns beyond its own size.
@@ -67,57 +81,4 @@ pub(crate) fn heap_size<T: Serialize>(value: &T) -> usize {
     // A value that cannot be encoded is reported when it is stored.
     let _ = value.serialize(&mut rmp_serde::Serializer::new(&mut estimate));
     estimate.0.saturating_sub(size_of::<T>())
-}
-
-mod printable {
-    use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
-    use serde_json::Value as Json;
-
-    pub(super) struct Printable(pub(super) Json);
-
-    impl<'de> Deserialize<'de> for Printable {
-        fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-            deserializer.deserialize_any(Printable(Json::Null)).map(Self)
-        }
-    }
-
-    macro_rules! scalars {
-        ($($visit:ident: $kind:ty),*) => {$(
-            fn $visit<E>(self, value: $kind) -> Result<Json, E> {
-                Ok(value.into())
-            }
-        )*};
-    }
-
-    impl<'de> Visitor<'de> for Printable {
-        type Value = Json;
-
-        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-            f.write_str("any value")
-        }
-
-        scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
-
-        fn visit_unit<E>(self) -> Result<Json, E> {
-            Ok(Json::Null)
-        }
-
-        fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Json, E> {
-            Ok(crate::Value::from(bytes).to_string().into())
-        }
-
-        fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<Json, A::Error> {
-            std::iter::from_fn(|| seq.next_element().transpose())
-                .map(|item| item.map(|Self(json)| json))
-                .collect()
-        }
-
-        fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Json, A::Error> {
-            let mut object = serde_json::Map::new();
-            while let Some((Self(key), Self(value))) = map.next_entry()? {
-                object.insert(key.as_str().map_or_else(|| key.to_string(), str::to_owned), value);
-            }
-            Ok(object.into())
-        }
-    }
 }

@@ -8,7 +8,10 @@ mod declarations;
 mod driver;
 mod dynamic;
 mod fleet;
+mod hint;
+mod locking;
 mod prefetch;
+mod printable;
 mod row_reader;
 pub mod shape;
 mod slab;
@@ -26,12 +29,21 @@ pub use declarations::{
 pub use driver::{Driver, Factory, Outputs, Placement};
 pub use dynamic::{DynamicInput, Payload, RecordType, Untyped};
 pub use fleet::{Fleet, Frame, Membership, SharedJob};
+pub use hint::did_you_mean;
+pub use locking::Locking;
 pub use prefetch::prefetch;
+pub use printable::{to_json, to_json_as};
 pub(crate) use row_reader::RowReader;
 pub use slab::Slab;
 pub use snapshot::{FileContent, Folder, PendingSnapshot, Snapshot, SnapshotFile};
 
+pub use crate::state::pages_of;
 use crate::{BadRow, Fallible, Fetch, Key, Message, SinkContext, Timestamp};
+
+/// The side output for records that came too late. So is any whose name starts with this and a dot.
+pub const LATE: &str = "late";
+/// The side output for what was given up to keep within a limit.
+pub const DROPPED: &str = "dropped";
 
 /// A computation is paused once it has emitted this much, so that its output can be sent on.
 pub(crate) const OUTPUT_SLICE: usize = 1024;
@@ -106,6 +118,19 @@ pub fn waker(wake: impl Fn() + Send + Sync + 'static) -> Waker {
     }
 
     std::sync::Arc::new(Call(wake)).into()
+}
+
+/// Gives a type that holds functions, records or secrets a `Debug` that shows its name alone.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! debug_by_name {
+    ($(<$($parameter:ident $(: $bound:path)?),+>)? for $name:ident $(<$($argument:tt),+>)?) => {
+        impl $(<$($parameter $(: $bound)?),+>)? std::fmt::Debug for $name $(<$($argument),+>)? {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct(stringify!($name)).finish_non_exhaustive()
+            }
+        }
+    };
 }
 
 /// Runs users' code, turning a panic into an error.

@@ -68,11 +68,11 @@ impl<'de> Deserializer<'de> for ValueReader<'de> {
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         match self.0 {
             Value::Null => visitor.visit_unit(),
-            Value::Bool(flag) => visitor.visit_bool(*flag),
-            Value::Int(number) => visitor.visit_i64(*number),
-            Value::UInt(number) => visitor.visit_u64(*number),
+            Value::Boolean(flag) => visitor.visit_bool(*flag),
+            Value::Int64(number) => visitor.visit_i64(*number),
+            Value::UInt64(number) => visitor.visit_u64(*number),
             Value::Double(number) => visitor.visit_f64(*number),
-            Value::Timestamp(time) => visitor.visit_i64(time.millis()),
+            Value::Timestamp(time) => visitor.visit_i64(time.as_millis()),
             Value::String(text) => visitor.visit_borrowed_str(text),
             Value::Bytes(bytes) => visitor.visit_borrowed_bytes(bytes),
             Value::Json(text) => serde_json::Deserializer::from_str(text).deserialize_any(visitor),

@@ -22,6 +22,7 @@ impl Schema {
 
     /// The same columns, none of them required.
     #[must_use]
+    #[doc(hidden)]
     pub fn all_nullable(self) -> Self {
         Self::new(self.columns().iter().map(|column| column.clone().required(false))).unwrap_or(self)
     }

@@ -20,19 +20,19 @@ impl Serialize for Value {
 
         match (self, serializer.is_human_readable()) {
             (Self::Null, _) => serializer.serialize_unit(),
-            (Self::Bool(flag), _) => serializer.serialize_bool(*flag),
-            (Self::Int(number), _) => serializer.serialize_i64(*number),
+            (Self::Boolean(flag), _) => serializer.serialize_bool(*flag),
+            (Self::Int64(number), _) => serializer.serialize_i64(*number),
             (Self::Double(number), true) if !number.is_finite() => serializer.collect_str(self),
             (Self::Double(number), _) => serializer.serialize_f64(*number),
             (Self::String(text), _) => serializer.serialize_str(text),
             (Self::List(items), _) => items.serialize(serializer),
-            (Self::UInt(number), true) => serializer.serialize_u64(*number),
+            (Self::UInt64(number), true) => serializer.serialize_u64(*number),
             (Self::Timestamp(time), true) => time.serialize(serializer),
             (Self::Bytes(_), true) => serializer.collect_str(self),
             (Self::Json(text), true) => {
                 serde_json::from_str::<&RawValue>(text).map_err(ser::Error::custom)?.serialize(serializer)
             }
-            (Self::UInt(number), false) => tagged(serializer, 'u', number),
+            (Self::UInt64(number), false) => tagged(serializer, 'u', number),
             (Self::Timestamp(time), false) => tagged(serializer, 't', time),
             (Self::Bytes(bytes), false) => serializer.serialize_bytes(bytes),
             (Self::Json(text), false) => tagged(serializer, 'j', text),
@@ -69,7 +69,7 @@ impl<'de> Visitor<'de> for StoredValue {
     }
 
     fn visit_u64<E>(self, number: u64) -> Result<Value, E> {
-        Ok(number.try_into().map_or(Value::UInt(number), Value::Int))
+        Ok(number.try_into().map_or(Value::UInt64(number), Value::Int64))
     }
 
     fn visit_f64<E>(self, number: f64) -> Result<Value, E> {
@@ -90,7 +90,7 @@ impl<'de> Visitor<'de> for StoredValue {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
         match map.next_key()? {
-            Some('u') => map.next_value().map(Value::UInt),
+            Some('u') => map.next_value().map(Value::UInt64),
             Some('t') => map.next_value().map(Value::Timestamp),
             Some('j') => map.next_value().map(Value::Json),
             _ => Err(de::Error::invalid_type(de::Unexpected::Map, &self)),

@@ -3,6 +3,7 @@
 mod derive;
 mod encoding;
 mod schema;
+mod text;
 mod value;
 
 use std::fmt;
@@ -10,9 +11,11 @@ use std::fmt;
 use smallvec::SmallVec;
 
 pub use schema::{Column, Schema, Type};
+pub use text::Text;
 pub use value::{FromValue, Value};
 
-use crate::{Error, ErrorKind, did_you_mean};
+use crate::engine::did_you_mean;
+use crate::{Error, ErrorKind};
 
 /// A row or a schema that does not hold together.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -20,16 +23,22 @@ use crate::{Error, ErrorKind, did_you_mean};
 #[expect(missing_docs, reason = "each message says what its fields are")]
 pub enum RowError {
     #[error("there is no column `{column}`; {hint}")]
+    #[non_exhaustive]
     UnknownColumn { column: String, hint: String },
     #[error("there are two columns named `{column}`; rename one")]
+    #[non_exhaustive]
     DuplicateColumn { column: String },
     #[error("column `{column}` holds {holds}, not {other}")]
+    #[non_exhaustive]
     WrongType { column: String, holds: Type, other: String },
     #[error("column `{column}` is required, but has no value")]
+    #[non_exhaustive]
     Required { column: String },
     #[error("column `{column}` is null; read it as an `Option`")]
+    #[non_exhaustive]
     Null { column: String },
     #[error("`{name}` is not a type; {hint}")]
+    #[non_exhaustive]
     UnknownType { name: String, hint: String },
 }
 

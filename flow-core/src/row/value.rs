@@ -5,9 +5,8 @@ use std::fmt;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use compact_str::CompactString;
 
-use super::Type;
+use super::{Text, Type};
 use crate::Timestamp;
 
 /// The value of one column. Values are totally ordered: null first, text by code point, NaN last.
@@ -18,17 +17,17 @@ pub enum Value {
     #[default]
     Null,
     /// A `boolean`.
-    Bool(bool),
+    Boolean(bool),
     /// An `int64`.
-    Int(i64),
+    Int64(i64),
     /// A `uint64`.
-    UInt(u64),
+    UInt64(u64),
     /// A `double`.
     Double(f64),
     /// A `timestamp`.
     Timestamp(Timestamp),
-    /// A `string`. Up to 24 bytes need no allocation.
-    String(CompactString),
+    /// A `string`.
+    String(Text),
     /// `bytes`.
     Bytes(Box<[u8]>),
     /// `json`, as valid JSON text on one line.
@@ -48,9 +47,9 @@ impl Value {
     pub fn type_name(&self) -> &'static str {
         match self {
             Self::Null => "null",
-            Self::Bool(_) => "boolean",
-            Self::Int(_) => "int64",
-            Self::UInt(_) => "uint64",
+            Self::Boolean(_) => "boolean",
+            Self::Int64(_) => "int64",
+            Self::UInt64(_) => "uint64",
             Self::Double(_) => "double",
             Self::Timestamp(_) => "timestamp",
             Self::String(_) => "string",
@@ -63,15 +62,17 @@ impl Value {
     /// This value as one of type `kind`, if nothing is lost; otherwise the value that does not fit.
     pub(super) fn fit(self, kind: &Type) -> Result<Self, Self> {
         match (self, kind) {
-            (Self::Int(number @ 0..), Type::UInt64) => Ok(Self::UInt(number as u64)),
-            (Self::UInt(number), Type::Int64) => number.try_into().map(Self::Int).or(Err(Self::UInt(number))),
+            (Self::Int64(number @ 0..), Type::UInt64) => Ok(Self::UInt64(number as u64)),
+            (Self::UInt64(number), Type::Int64) => {
+                number.try_into().map(Self::Int64).or(Err(Self::UInt64(number)))
+            }
             (Self::List(items), Type::List(item)) => {
                 items.into_iter().map(|value| value.fit(item)).collect::<Result<_, _>>().map(Self::List)
             }
             (value @ Self::Null, _)
-            | (value @ Self::Bool(_), Type::Boolean)
-            | (value @ Self::Int(_), Type::Int64)
-            | (value @ Self::UInt(_), Type::UInt64)
+            | (value @ Self::Boolean(_), Type::Boolean)
+            | (value @ Self::Int64(_), Type::Int64)
+            | (value @ Self::UInt64(_), Type::UInt64)
             | (value @ Self::Double(_), Type::Double)
             | (value @ Self::Timestamp(_), Type::Timestamp)
             | (value @ Self::String(_), Type::String)
@@ -86,10 +87,10 @@ impl Value {
             (Self::Null, Self::Null) => Ordering::Equal,
             (Self::Null, _) => Ordering::Less,
             (_, Self::Null) => Ordering::Greater,
-            (Self::Bool(a), Self::Bool(b)) => a.cmp(b),
-            (Self::UInt(a), Self::UInt(b)) => a.cmp(b),
-            (Self::Int(a), Self::UInt(b)) => i128::from(*a).cmp(&i128::from(*b)),
-            (Self::UInt(a), Self::Int(b)) => i128::from(*a).cmp(&i128::from(*b)),
+            (Self::Boolean(a), Self::Boolean(b)) => a.cmp(b),
+            (Self::UInt64(a), Self::UInt64(b)) => a.cmp(b),
+            (Self::Int64(a), Self::UInt64(b)) => i128::from(*a).cmp(&i128::from(*b)),
+            (Self::UInt64(a), Self::Int64(b)) => i128::from(*a).cmp(&i128::from(*b)),
             (Self::Double(a), Self::Double(b)) => a.partial_cmp(b).unwrap_or(a.is_nan().cmp(&b.is_nan())),
             (Self::Timestamp(a), Self::Timestamp(b)) => a.cmp(b),
             (Self::String(a), Self::String(b)) => a.cmp(b),
@@ -106,7 +107,7 @@ impl Ord for Value {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
         match (self, other) {
-            (Self::Int(a), Self::Int(b)) => a.cmp(b),
+            (Self::Int64(a), Self::Int64(b)) => a.cmp(b),
             _ => self.cmp_other_than_integers(other),
         }
     }
@@ -133,9 +134,9 @@ impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Null => Ok(()),
-            Self::Bool(flag) => write!(f, "{flag}"),
-            Self::Int(number) => f.write_str(itoa::Buffer::new().format(*number)),
-            Self::UInt(number) => f.write_str(itoa::Buffer::new().format(*number)),
+            Self::Boolean(flag) => write!(f, "{flag}"),
+            Self::Int64(number) => f.write_str(itoa::Buffer::new().format(*number)),
+            Self::UInt64(number) => f.write_str(itoa::Buffer::new().format(*number)),
             Self::Double(number) => write!(f, "{number:?}"),
             Self::Timestamp(time) => write!(f, "{time}"),
             Self::String(text) => f.write_str(text),
@@ -158,7 +159,7 @@ macro_rules! value_from {
 }
 
 value_from!(
-    bool => Bool, i32 => Int, i64 => Int, u32 => UInt, u64 => UInt, f64 => Double, Timestamp => Timestamp,
+    bool => Boolean, i32 => Int64, i64 => Int64, u32 => UInt64, u64 => UInt64, f64 => Double, Timestamp => Timestamp,
     &str => String, String => String, &[u8] => Bytes
 );
 
@@ -194,9 +195,9 @@ macro_rules! from_value {
 }
 
 from_value!(
-    bool: Value::Bool(flag) => *flag,
-    i64: Value::Int(number) => *number,
-    u64: Value::UInt(number) => *number,
+    bool: Value::Boolean(flag) => *flag,
+    i64: Value::Int64(number) => *number,
+    u64: Value::UInt64(number) => *number,
     f64: Value::Double(number) => *number,
     Timestamp: Value::Timestamp(time) => *time,
     &'a str: Value::String(text) => text,

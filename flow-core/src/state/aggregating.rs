@@ -72,6 +72,8 @@ pub struct AggregatingState<T, A: Aggregate<T>> {
     record: PhantomData<fn(T)>,
 }
 
+crate::debug_by_name!(<T, A: Aggregate<T>> for AggregatingState<T, A>);
+
 impl<T, A: Aggregate<T>> AggregatingState<T, A> {
     pub(crate) fn new(accumulator: ValueState<A::Accumulator>, aggregate: A) -> Self {
         Self { accumulator, aggregate, record: PhantomData }
@@ -99,6 +101,8 @@ pub struct ReducingState<T> {
     value: ValueState<T>,
     reduce: Box<dyn Fn(T, T) -> T + Send>,
 }
+
+crate::debug_by_name!(<T> for ReducingState<T>);
 
 impl<T: Data> ReducingState<T> {
     pub(crate) fn new(value: ValueState<T>, reduce: impl Fn(T, T) -> T + Send + 'static) -> Self {

@@ -9,7 +9,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Bound, ControlFlow};
 
-use serde::de::{Deserializer, MapAccess, Visitor};
+use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Serialize, Serializer};
 use smallvec::SmallVec;
 
@@ -108,6 +108,21 @@ impl<K: Data + Ord, V: Data> Entries<K, V> {
             Some(Ordering::Greater) => run.binary_search_by(|(other, _)| other.cmp(key)),
         };
         Ok(Place { page, index: search.unwrap_or_else(|index| index), found: search.is_ok() })
+    }
+
+    /// The entry that comes just before an index of a page.
+    #[inline]
+    pub(super) fn before(
+        &mut self,
+        page: usize,
+        index: usize,
+        reader: &mut dyn PageReader,
+    ) -> Result<Option<&(K, V)>> {
+        Ok(match (page, index) {
+            (0, 0) => None,
+            (_, 0) => self.page(page - 1, false, reader)?.last(),
+            _ => self.page(page, false, reader)?.get(index - 1),
+        })
     }
 
     /// Inserts where `find` found nothing, and says where the entry ended up.
@@ -320,7 +335,7 @@ impl<K: Data + Ord, V: Data> Cell for Entries<K, V> {
     }
 
     fn decode(bytes: &[u8]) -> Result<Self, CodecError> {
-        if bytes.first() != Some(&rmp::Marker::FixArray(3).to_u8()) {
+        if !is_paged(bytes) {
             return codec::decode(bytes).map(|StoredRun(run)| Self::Inline(run));
         }
         let (len, next_id, directory): (_, _, Vec<(K, u64)>) = codec::decode(bytes)?;
@@ -336,6 +351,17 @@ impl<K: Data + Ord, V: Data> Cell for Entries<K, V> {
         }
         Ok(if all.is_empty() { Vec::new() } else { codec::to_bytes(&AsMap(&all))? })
     }
+}
+
+fn is_paged(stored: &[u8]) -> bool {
+    stored.first() == Some(&rmp::Marker::FixArray(3).to_u8())
+}
+
+/// The pages of a stored map or list, in order, if it has any.
+pub fn pages_of(stored: &[u8]) -> Result<Option<Vec<u64>>, CodecError> {
+    let directory =
+        is_paged(stored).then(|| codec::decode::<(u64, u64, Vec<(IgnoredAny, u64)>)>(stored)).transpose()?;
+    Ok(directory.map(|(_, _, pages)| pages.into_iter().map(|(_, page)| page).collect()))
 }
 
 struct AsMap<'a, K, V>(&'a [(K, V)]);

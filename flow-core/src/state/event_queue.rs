@@ -12,6 +12,8 @@ pub struct EventQueue<T> {
     timers: TimerStream,
 }
 
+crate::debug_by_name!(<T> for EventQueue<T>);
+
 impl<T: Data> EventQueue<T> {
     pub(crate) fn new(waiting: MapState<(Timestamp, u32), T>, timers: TimerStream) -> Self {
         Self { waiting, timers }

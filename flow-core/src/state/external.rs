@@ -32,6 +32,8 @@ pub struct ExternalState<K> {
     changes: Output<StateChange<K>>,
 }
 
+crate::debug_by_name!(<K> for ExternalState<K>);
+
 impl<K: KeyType> ExternalState<K> {
     pub(crate) fn new(
         name: &str,

@@ -6,6 +6,8 @@ use crate::{Data, KeyContext, Result};
 /// A list for each key. Like a [`MapState`], a long one is read and written a few items at a time.
 pub struct ListState<T>(MapState<u64, T>);
 
+crate::debug_by_name!(<T> for ListState<T>);
+
 impl<T: Data> ListState<T> {
     pub(crate) fn new(handle: Handle) -> Self {
         Self(MapState::new(handle))

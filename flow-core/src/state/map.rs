@@ -14,6 +14,8 @@ pub struct MapState<K, V> {
     entries: PhantomData<fn(K, V) -> V>,
 }
 
+crate::debug_by_name!(<K, V> for MapState<K, V>);
+
 type Opened<'a, K, V> = (&'a mut Entries<K, V>, &'a mut dyn PageReader);
 
 impl<K: Data + Ord, V: Data> MapState<K, V> {
@@ -106,11 +108,7 @@ impl<K: Data + Ord, V: Data> MapState<K, V> {
     pub fn floor<'a>(&self, ctx: &'a mut KeyContext, key: &K) -> Result<Option<(&'a K, &'a V)>> {
         let Some((entries, pages)) = self.read(ctx) else { return Ok(None) };
         let place = entries.find(key, pages)?;
-        let entry = match (place.page, place.index + usize::from(place.found)) {
-            (0, 0) => None,
-            (page, 0) => entries.page(page - 1, false, pages)?.last(),
-            (page, end) => entries.page(page, false, pages)?.get(end - 1),
-        };
+        let entry = entries.before(place.page, place.index + usize::from(place.found), pages)?;
         Ok(entry.map(|(key, value)| (key, value)))
     }
 
@@ -208,11 +206,7 @@ impl<V: Data> MapState<(Timestamp, u32), V> {
     pub fn push_at(&self, ctx: &mut KeyContext, time: Timestamp, value: V) -> Result<bool> {
         let (entries, pages): Opened<(Timestamp, u32), V> = self.handle.write(ctx);
         let mut place = entries.find(&(time, u32::MAX), pages)?;
-        let before = match (place.page, place.index) {
-            (0, 0) => None,
-            (page, 0) => entries.page(page - 1, false, pages)?.last(),
-            (page, end) => entries.page(page, false, pages)?.get(end - 1),
-        };
+        let before = entries.before(place.page, place.index, pages)?;
         let is_first = before.is_none();
         let arrival =
             before.filter(|((other, _), _)| *other == time).map_or(0, |((_, arrival), _)| arrival + 1);

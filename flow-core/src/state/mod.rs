@@ -11,6 +11,7 @@ mod worker;
 
 pub use aggregating::{Aggregate, AggregatingState, ReducingState};
 pub(crate) use entries::Entries;
+pub use entries::pages_of;
 pub use event_queue::EventQueue;
 pub use external::{ExternalState, StateChange};
 pub use list::ListState;

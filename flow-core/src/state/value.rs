@@ -11,6 +11,8 @@ pub struct ValueState<T> {
     value: PhantomData<fn(T) -> T>,
 }
 
+crate::debug_by_name!(<T> for ValueState<T>);
+
 impl<T: Data> ValueState<T> {
     pub(crate) fn new(handle: Handle) -> Self {
         Self { handle, value: PhantomData }

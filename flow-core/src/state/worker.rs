@@ -16,6 +16,8 @@ pub struct WorkerState<T> {
     item: PhantomData<fn(T) -> T>,
 }
 
+crate::debug_by_name!(<T> for WorkerState<T>);
+
 impl<T: Data> WorkerState<T> {
     pub(crate) fn new(index: usize) -> Self {
         Self { index, item: PhantomData }

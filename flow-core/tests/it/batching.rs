@@ -2,9 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
-use flow_checkpoint::BatchingSink;
 use flow_core::engine::sink_context;
-use flow_core::{Fallible, Message, Sink, Span, Timestamp};
+use flow_core::{Barrier, BatchingSink, Fallible, Message, Sink, Span, Timestamp};
 use flow_testkit::TestOutput;
 
 #[test]
@@ -20,13 +19,13 @@ fn it_flushes_by_size_by_age_and_at_checkpoints_and_never_twice() -> Fallible {
         values.iter().map(|&value| Message::new(Timestamp::default(), value)).collect::<Vec<_>>()
     };
 
-    writer.write(&mut messages(&[1, 2, 3, 4]).drain(..))?;
+    writer.write((&mut messages(&[1, 2, 3, 4])).into())?;
     [0, 4].into_iter().try_for_each(|second| writer.tick(Timestamp::from_seconds(second)))?;
-    writer.write(&mut messages(&[5]).drain(..))?;
+    writer.write((&mut messages(&[5])).into())?;
     writer.tick(Timestamp::from_seconds(5))?;
-    writer.write(&mut messages(&[6]).drain(..))?;
-    writer.prepare(1, false)?;
-    writer.prepare(2, true)?;
+    writer.write((&mut messages(&[6])).into())?;
+    writer.prepare(&Barrier::new(1, false))?;
+    writer.prepare(&Barrier::new(2, true))?;
     drop(writer);
     TestOutput::from(batches.lock().unwrap().clone()).assert_values([vec![1, 2, 3], vec![4, 5], vec![6]]);
     Ok(())

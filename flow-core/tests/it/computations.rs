@@ -76,7 +76,7 @@ fn timers_fire_once_in_trigger_order_unless_cancelled() -> Fallible {
     }
     harness.advance_watermark(30)?;
     harness.output().assert_timed([(10, 'b'), (30, 'a')]);
-    assert_eq!(harness.timers()?.iter().map(|timer| timer.trigger.millis()).collect::<Vec<_>>(), [31]);
+    assert_eq!(harness.timers()?.iter().map(|timer| timer.trigger.as_millis()).collect::<Vec<_>>(), [31]);
     Ok(())
 }
 

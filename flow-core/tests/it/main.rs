@@ -1,5 +1,6 @@
 //! The vocabulary, and the computation model as a user's code meets it.
 
+mod batching;
 mod computations;
 mod state;
 mod vocabulary;

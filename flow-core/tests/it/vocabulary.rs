@@ -12,7 +12,7 @@ fn timestamps_are_read_in_every_spelling() -> Fallible {
         "2026-01-31T10:30:00.000+01:00",
         "2026-01-31 09:30:00.0004",
     ] {
-        assert_eq!(text.parse::<Timestamp>()?.millis(), 1_769_851_800_000, "{text}");
+        assert_eq!(text.parse::<Timestamp>()?.as_millis(), 1_769_851_800_000, "{text}");
     }
     for text in ["01/02/2026", "2026-02-30", "20260131", ""] {
         assert!(text.parse::<Timestamp>().is_err(), "{text}");
@@ -25,7 +25,7 @@ fn timestamps_are_read_in_every_spelling() -> Fallible {
 fn times_and_spans_read_back_as_written() {
     for_seeds(500, |random| {
         let millis = random.number(-62_167_219_200_000..=253_402_300_799_999);
-        assert_eq!(Timestamp::from_millis(millis).to_string().parse::<Timestamp>()?.millis(), millis);
+        assert_eq!(Timestamp::from_millis(millis).to_string().parse::<Timestamp>()?.as_millis(), millis);
         let span = Span::millis(random.number(-100..=100) * random.pick(&[1, 1000, 60_000, 86_400_000]));
         assert_eq!(span.to_string().parse::<Span>()?, span);
         Ok(())
@@ -78,15 +78,15 @@ fn equal_values_make_one_key_whatever_their_rust_type() -> Fallible {
     }
     let key = Key::of(&("4000", 7_i64))?;
     assert_eq!(Key::of(&Named { card: "4000", shard: 7 })?, key);
-    assert_eq!(Key::of_values([Value::from("4000"), Value::UInt(7)].iter()), key);
-    assert_eq!(key.to_values(&[Type::String, Type::UInt64])?, [Value::from("4000"), Value::UInt(7)]);
+    assert_eq!(Key::of_values([Value::from("4000"), Value::UInt64(7)].iter()), key);
+    assert_eq!(key.to_values(&[Type::String, Type::UInt64])?, [Value::from("4000"), Value::UInt64(7)]);
     Ok(())
 }
 
 #[test]
 fn a_column_makes_the_key_of_its_value_at_every_width() -> Fallible {
     for number in (0..63).flat_map(|bits| [(1_i64 << bits) - 1, 1 << bits, -(1 << bits)]).chain([i64::MAX]) {
-        let key = Key::of_values([Value::Int(number)].iter());
+        let key = Key::of_values([Value::Int64(number)].iter());
         assert_eq!((key.stable_hash(), key), (Key::of(&number)?.stable_hash(), Key::of(&number)?));
     }
     for text in (0..40).map(|length| "k".repeat(length)) {

@@ -36,7 +36,7 @@ fn an_unpaid_order_is_reported_when_its_hour_is_over() -> Fallible {
     orders.advance_watermark(3_599_999)?;
     orders.output().assert_empty();
     orders.advance_watermark(3_600_000)?;
-    orders.output().map(|found| found.start().id).assert_values([1]);
+    orders.output().map(|found| found.first_event().id).assert_values([1]);
     Ok(())
 }
 
@@ -57,7 +57,7 @@ fn the_rust_rules_find_each_fraud_once_through_crashes() -> Fallible {
 
 #[test]
 fn the_documents_cases_pass() -> Fallible {
-    let cases = Case::load(crate::pipeline("fraud.test.yaml"))?;
-    assert_eq!(cases.len(), 3);
-    cases.iter().try_for_each(|case| case.run(&flow_cli::connectors(), &PipelineHarness::new(0)))
+    let cases = crate::pipeline("fraud.test.yaml");
+    assert_eq!(Case::run_all(cases, &flow_cli::connectors(), PipelineHarness::new)?, 3);
+    Ok(())
 }

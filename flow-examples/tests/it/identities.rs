@@ -5,7 +5,7 @@ use flow_testkit::{Case, PipelineHarness};
 
 #[test]
 fn the_documents_cases_pass() -> Fallible {
-    let cases = Case::load(crate::pipeline("short-lived-roles.test.yaml"))?;
-    assert_eq!(cases.len(), 2);
-    cases.iter().try_for_each(|case| case.run(&flow_cli::connectors(), &PipelineHarness::new(0)))
+    let cases = crate::pipeline("short-lived-roles.test.yaml");
+    assert_eq!(Case::run_all(cases, &flow_cli::connectors(), PipelineHarness::new)?, 2);
+    Ok(())
 }

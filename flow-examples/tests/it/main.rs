@@ -2,7 +2,9 @@
 
 mod fraud;
 mod identities;
+mod manual;
 mod real_jobs;
+mod samples;
 mod wait_click;
 mod wait_click_protobuf;
 

@@ -86,7 +86,7 @@ fn a_hit_stores_its_payload_and_sets_the_timer() -> Fallible {
 
     let stored = Join { hit_payload: Some("shoes".into()), ..Join::default() };
     assert_eq!(response.state().protobuf_bytes("join-state", KEY), Some(stored.encode_to_vec()));
-    assert_eq!(response.timers()[0].trigger.millis(), CLOSES_AT);
+    assert_eq!(response.timers()[0].trigger.as_millis(), CLOSES_AT);
     Ok(())
 }
 

@@ -14,6 +14,8 @@ pub struct CsvEncoder {
     cell: String,
 }
 
+flow_core::debug_by_name!(for CsvEncoder);
+
 impl Default for CsvEncoder {
     fn default() -> Self {
         Self { separator: b',', for_spreadsheet: false, cell: String::new() }

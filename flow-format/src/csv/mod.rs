@@ -41,6 +41,8 @@ pub struct CsvRows {
     doubt: std::sync::Arc<numbers::Doubt>,
 }
 
+flow_core::debug_by_name!(for CsvRows);
+
 impl CsvRows {
     /// Reads rows of `schema`.
     pub fn new(schema: Schema) -> Self {

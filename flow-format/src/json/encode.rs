@@ -17,6 +17,8 @@ pub struct JsonEncoder {
     leads: Option<(Schema, Vec<Vec<u8>>)>,
 }
 
+flow_core::debug_by_name!(for JsonEncoder);
+
 impl JsonEncoder {
     /// The encoder. It has no options.
     pub fn new() -> Self {
@@ -44,7 +46,7 @@ impl JsonEncoder {
         for (lead, value) in leads.iter().zip(row.values()) {
             out.extend_from_slice(lead);
             match value {
-                Value::Int(number) => out.extend_from_slice(itoa::Buffer::new().format(*number).as_bytes()),
+                Value::Int64(number) => out.extend_from_slice(itoa::Buffer::new().format(*number).as_bytes()),
                 _ => serde_json::to_writer(&mut *out, value)?,
             }
         }

@@ -16,6 +16,7 @@ use serde::de::DeserializeOwned;
 pub use encode::JsonEncoder;
 pub use rows::JsonRows;
 pub(crate) use value::convert;
+pub use value::without_spaces;
 
 use crate::error::FormatError;
 use crate::text::TextReader;
@@ -26,6 +27,8 @@ pub struct Json<T> {
     limits: Limits,
     record: PhantomData<fn() -> T>,
 }
+
+flow_core::debug_by_name!(<T> for Json<T>);
 
 impl<T> Json<T> {
     /// With the default limits.

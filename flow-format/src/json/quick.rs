@@ -95,7 +95,7 @@ impl Quick {
             let len = if field.action == Action::Integer
                 && let Some((number, len)) = integer(rest)
             {
-                fill(value, Value::Int(number));
+                fill(value, Value::Int64(number));
                 len
             } else if field.action == Action::Millis
                 && let Some((millis, len)) = integer(rest)

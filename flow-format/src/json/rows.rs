@@ -27,6 +27,8 @@ pub struct JsonRows {
     seen: Arc<Seen>,
 }
 
+flow_core::debug_by_name!(for JsonRows);
+
 /// Shared by all clones.
 pub(super) struct Seen {
     any_field: AtomicBool,

@@ -42,7 +42,8 @@ pub(super) fn outside_strings(json: &[u8]) -> impl Iterator<Item = (usize, u8)> 
     })
 }
 
-fn without_spaces(json: &str) -> String {
+/// JSON on one line, with its numbers and strings as they were.
+pub fn without_spaces(json: &str) -> String {
     let (mut compact, mut from) = (String::with_capacity(json.len()), 0);
     for (at, _) in outside_strings(json.as_bytes()).filter(|(_, byte)| byte.is_ascii_whitespace()) {
         compact.push_str(&json[std::mem::replace(&mut from, at + 1)..at]);

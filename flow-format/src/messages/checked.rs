@@ -22,6 +22,8 @@ pub struct SchemaChecked<D> {
     validator: Arc<jsonschema::Validator>,
 }
 
+flow_core::debug_by_name!(<D> for SchemaChecked<D>);
+
 impl<D> SchemaChecked<D> {
     /// `inner`, for messages that meet `schema`.
     pub fn new(inner: D, schema: &str) -> Result<Self> {

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use flow_core::{Error, Fallible, Result, Row, Schema, did_you_mean};
+use flow_core::engine::did_you_mean;
+use flow_core::{Error, Fallible, Result, Row, Schema};
 use prost::Message;
 use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor, SerializeOptions};
 
@@ -26,6 +27,8 @@ pub struct ProtoRows {
     rows: JsonRows,
     json: Vec<u8>,
 }
+
+flow_core::debug_by_name!(for ProtoRows);
 
 impl ProtoRows {
     /// Takes the type `message` from a `.proto` file, whose imports are beside it, or else from a descriptor set.

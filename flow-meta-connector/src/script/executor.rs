@@ -1,6 +1,7 @@
 //! Checks a script's commands against the configuration and the cluster, and then runs them.
 
 use flow_connector_kafka::engine::{Offsets, TopicReader};
+use flow_format::engine::without_spaces;
 
 use super::{Command, CommandResult, Name};
 use crate::error::Fault;
@@ -48,16 +49,6 @@ impl Command<'_> {
         let json = self.message?.get();
         Some(serde_json::from_str(json).unwrap_or_else(|_| without_spaces(json)))
     }
-}
-
-fn without_spaces(json: &str) -> String {
-    let (mut in_string, mut escaped) = (false, false);
-    let keep = |&c: &char| {
-        in_string ^= c == '"' && !escaped;
-        escaped = c == '\\' && !escaped;
-        in_string || !c.is_whitespace()
-    };
-    json.chars().filter(keep).collect()
 }
 
 impl<'a> Executor<'a> {

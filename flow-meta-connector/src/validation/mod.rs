@@ -72,6 +72,8 @@ pub struct Validator {
     name: Option<Field>,
 }
 
+flow_core::debug_by_name!(for Validator);
+
 impl Validator {
     /// Checks and compiles the rules.
     pub fn new(rules: Rules) -> Result<Self> {

@@ -6,6 +6,7 @@ mod interval;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use flow_core::engine::LATE;
 use flow_core::{
     Computation, Context, Data, Fallible, KeyType, Output, Record, Setup, Span, Timer, Timestamp,
 };
@@ -67,6 +68,8 @@ pub struct Join<L, R> {
     names: [String; 2],
 }
 
+flow_core::debug_by_name!(<L, R> for Join<L, R>);
+
 impl<L, R> Join<L, R> {
     /// Pairs records whose right time less left time is from `lower` to `upper`, both included.
     pub fn between(lower: Span, upper: Span) -> Self {
@@ -96,11 +99,13 @@ impl<L, R> Join<L, R> {
     }
 
     /// Names records that join with nothing, as SQL's with a null key. They are never stored.
+    #[doc(hidden)]
     pub fn null_keys(self, has_null_key: impl Fn(&Side<L, R>) -> bool + Send + Sync + 'static) -> Self {
         Self { has_null_key: Some(Arc::new(has_null_key)), ..self }
     }
 
     /// Calls the side outputs `late.LEFT` and `late.RIGHT`.
+    #[doc(hidden)]
     pub fn side_names(self, left: &str, right: &str) -> Self {
         Self { names: [left, right].map(str::to_owned), ..self }
     }
@@ -113,6 +118,8 @@ pub struct JoinOperator<K, L, R, U> {
     late: (Output<L>, Output<R>),
     key: PhantomData<fn(K)>,
 }
+
+flow_core::debug_by_name!(<K, L, R, U> for JoinOperator<K, L, R, U>);
 
 type Combine<L, R, U> = Box<dyn Fn(Option<&L>, Option<&R>) -> Fallible<U> + Send>;
 type JoinContext<'a, K, L, R, U> = Context<'a, JoinOperator<K, L, R, U>>;
@@ -156,8 +163,8 @@ impl<K: KeyType, L: Data, R: Data, U: Record> JoinOperator<K, L, R, U> {
             Strategy::AsOf(as_of::AsOf::new(setup)?)
         };
         let late = (
-            setup.output(&format!("late.{}", join.names[0]))?,
-            setup.output(&format!("late.{}", join.names[1]))?,
+            setup.output(&format!("{LATE}.{}", join.names[0]))?,
+            setup.output(&format!("{LATE}.{}", join.names[1]))?,
         );
         Ok(Self { shared: Shared { join, combine: Box::new(combine) }, strategy, late, key: PhantomData })
     }

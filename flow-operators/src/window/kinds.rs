@@ -21,6 +21,8 @@ pub struct Windows<T> {
     count: Option<u64>,
 }
 
+flow_core::debug_by_name!(<T> for Windows<T>);
+
 type Assign<T> = Arc<dyn Fn(&T, Timestamp) -> Vec<Window> + Send + Sync>;
 
 #[derive(Clone)]
@@ -43,7 +45,7 @@ impl Grid {
     /// The start of the last window that starts at or before `time`.
     #[inline]
     pub(super) fn last_start(self, time: Timestamp) -> Timestamp {
-        time - Span::millis((time - self.offset).millis().rem_euclid(self.every.as_millis()))
+        time - Span::millis((time - self.offset).as_millis().rem_euclid(self.every.as_millis()))
     }
 
     /// The end of the first window that ends after `time`.
@@ -73,7 +75,7 @@ impl<T: 'static> Windows<T> {
     }
 
     /// Runs of records at most `gap` apart. A session ends one gap after its last record.
-    pub fn sessions(gap: Span) -> Self {
+    pub fn session(gap: Span) -> Self {
         Self::of(Kind::Sessions(gap))
     }
 

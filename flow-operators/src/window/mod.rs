@@ -6,6 +6,7 @@ mod sessions;
 mod trigger;
 mod triggered;
 
+use flow_core::engine::LATE;
 use flow_core::{
     Aggregate, Computation, Context, Data, Fallible, KeyType, Output, Record, Setup, Span, TimeDomain, Timer,
     TimerStream, Timestamp,
@@ -61,6 +62,8 @@ pub struct WindowOperator<K: KeyType, T: Data, A: Aggregate<T>, U: Record> {
     strategy: Strategy<T, A::Accumulator>,
 }
 
+flow_core::debug_by_name!(<K: KeyType, T: Data, A: Aggregate<T>, U: Record> for WindowOperator<K, T, A, U>);
+
 type Finish<K, V, U> = Box<dyn Fn(WindowResult<K, V>, &mut dyn FnMut(U)) -> Fallible + Send>;
 type WindowContext<'a, K, T, A, U> = Context<'a, WindowOperator<K, T, A, U>>;
 
@@ -99,7 +102,7 @@ impl<K: KeyType, T: Data, A: Aggregate<T>, U: Record> WindowOperator<K, T, A, U>
                 finish(result).map(|outputs| outputs.into_iter().for_each(emit))
             }),
             lateness: windows.lateness,
-            late: setup.output("late")?,
+            late: setup.output(LATE)?,
             expiry: setup.timers("expiry", TimeDomain::EventTime)?,
         };
         let strategy = match (&windows.kind, &windows.trigger) {

@@ -52,6 +52,8 @@ pub struct TriggerContext<'a> {
     pub(super) state: &'a mut TriggerState,
 }
 
+flow_core::debug_by_name!(for TriggerContext<'_>);
+
 impl TriggerContext<'_> {
     /// The window.
     pub fn window(&self) -> Window {

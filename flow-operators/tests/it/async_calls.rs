@@ -6,15 +6,12 @@ use std::time::Duration;
 
 use flow_core::{Fallible, Span};
 use flow_operators::{AsyncOptions, StreamOperators};
-use flow_runtime::{Location, Pipeline, RunOptions, StateBackend};
-use flow_testkit::{TestSink, TestSource, assert_mentions, wait_until};
+use flow_runtime::{Location, Pipeline, RunOptions};
+use flow_testkit::{TestSink, TestSource, assert_mentions, quick_options};
 use tokio::sync::Semaphore;
 
 fn one_worker(checkpoints: &Location) -> RunOptions {
-    RunOptions::new(checkpoints.clone())
-        .state(StateBackend::Memory)
-        .workers(1)
-        .checkpoint_every(Span::millis(5))
+    quick_options(checkpoints.clone()).workers(1)
 }
 
 #[test]
@@ -54,7 +51,7 @@ fn calls_under_way_at_a_checkpoint_are_made_again_and_others_overtake_them() -> 
         flow.start(one_worker(&checkpoints).workers(workers))
     };
     let job = start(1)?;
-    wait_until("the quick calls are committed", || Ok(out.output().messages().len() == 2))?;
+    out.wait_for(2)?;
     job.stopper().stop();
     job.wait()?;
     gate.add_permits(1);

@@ -35,7 +35,7 @@ fn check(
     let side = |id| if is_left(id) { Side::Left(id) } else { Side::Right(id) };
     let (pairs, late_ids) = run(create, (&arrivals, side), &["late.left", "late.right"], random)?;
     flow_testkit::TestOutput::from(
-        pairs.messages().iter().map(|pair| (pair.time.millis(), pair.value)).collect::<Vec<_>>(),
+        pairs.messages().iter().map(|pair| (pair.time.as_millis(), pair.value)).collect::<Vec<_>>(),
     )
     .assert_unordered(model(&lefts, &rights));
     late_ids.assert_values(late.iter().map(|arrival| arrival.id));
@@ -107,7 +107,7 @@ fn an_outer_join_holds_its_watermark_for_unmatched_records() -> Fallible {
     harness.push((), 5, Side::Left(1))?;
     [15, 16].into_iter().try_for_each(|time| harness.advance_watermark(time))?;
     harness.output().assert_timed([(5, Some(1))]);
-    assert_eq!(harness.output().watermarks().iter().map(|time| time.millis()).collect::<Vec<_>>(), [5, 6]);
+    assert_eq!(harness.output().watermarks().iter().map(|time| time.as_millis()).collect::<Vec<_>>(), [5, 6]);
     Ok(())
 }
 

@@ -43,7 +43,7 @@ fn run<C: Computation<Key = i64>>(
         arrival.map_or(Ok(()), |arrival| harness.push(arrival.key, arrival.time, input(arrival.id)))?;
         let output = harness.take_output();
         results.extend_from_slice(output.messages());
-        late_ids.extend(late.iter().flat_map(|side| output.side::<usize>(side).values()));
+        late_ids.extend(late.iter().flat_map(|side| output.side_output::<usize>(side).values()));
         if random.chance(0.1) {
             harness = OperatorHarness::builder(create.clone()).restore(&harness.snapshot()?).build()?;
         }

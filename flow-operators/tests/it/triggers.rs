@@ -73,3 +73,23 @@ fn a_users_assigner_may_look_at_the_record() -> Fallible {
     fired(Windows::assigned_by("parity", by_parity))?.assert_values([vec![2, 4], vec![1, 3, 5]]);
     Ok(())
 }
+
+/// Fires whenever the ids since the last firing add up to 5 or more.
+struct AtFive;
+
+impl Trigger<usize> for AtFive {
+    fn on_record(&self, id: &usize, ctx: &mut TriggerContext<'_>) -> Firing {
+        *ctx.tally() += *id as i64;
+        if *ctx.tally() < 5 {
+            return Firing::Wait;
+        }
+        *ctx.tally() = 0;
+        Firing::FireAndPurge
+    }
+}
+
+#[test]
+fn a_users_trigger_keeps_a_tally() -> Fallible {
+    fired(long().trigger(AtFive))?.assert_values([vec![1, 2, 3], vec![4, 5]]);
+    Ok(())
+}

@@ -22,7 +22,7 @@ pub(crate) fn collecting(
             Collect,
             |WindowResult { key, window, mut value, .. }| {
                 value.sort();
-                Ok([(key, window.start().millis(), window.end().millis(), value)])
+                Ok([(key, window.start().as_millis(), window.end().as_millis(), value)])
             },
         )
     }
@@ -91,7 +91,7 @@ fn sliding_and_session_windows_follow_the_model_with_and_without_a_trigger() {
         });
 
         let windows = if sessions {
-            Windows::sessions(Span::millis(size))
+            Windows::session(Span::millis(size))
         } else {
             Windows::sliding(Span::millis(size), Span::millis(every)).offset(Span::millis(offset))
         };
@@ -127,7 +127,7 @@ fn a_window_fires_at_its_end_also_after_a_restore() -> Fallible {
     after.advance_watermark(10)?;
     after.push(0, 5, 3)?;
     after.output().assert_timed([(9, (0, 0, 10, vec![1, 2]))]);
-    after.output().side::<usize>("late").assert_timed([(5, 3)]);
+    after.output().side_output::<usize>("late").assert_timed([(5, 3)]);
     Ok(())
 }
 
@@ -147,7 +147,7 @@ fn a_tuple_of_aggregates_gives_a_tuple_of_results() -> Fallible {
 fn impossible_windows_are_refused() {
     let refusal = |windows| OperatorHarness::new(collecting(windows)).err().unwrap();
     assert_mentions(refusal(Windows::tumbling(Span::ZERO)), &["size", "more than zero"]);
-    assert_mentions(refusal(Windows::sessions(Span::TICK).offset(Span::TICK)), &["`offset`"]);
+    assert_mentions(refusal(Windows::session(Span::TICK).offset(Span::TICK)), &["`offset`"]);
     assert_mentions(refusal(Windows::sliding(Span::days(1), Span::TICK)), &["`every`", "millionth"]);
     assert_mentions(refusal(Windows::count(0)), &["count", "at least 1"]);
 }

@@ -17,6 +17,8 @@ pub struct KeyedStream<K, T> {
     key: PhantomData<fn(K)>,
 }
 
+flow_core::debug_by_name!(<K, T> for KeyedStream<K, T>);
+
 impl<K, T: Record> Clone for KeyedStream<K, T> {
     fn clone(&self) -> Self {
         Self { inputs: self.inputs.clone(), key: PhantomData }

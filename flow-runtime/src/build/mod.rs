@@ -5,8 +5,9 @@ mod source;
 mod step;
 mod stream;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
+use flow_core::engine::Locking;
 use flow_core::{Error, Result, Source};
 pub use keyed::KeyedStream;
 pub use source::{OutOfOrder, SourceStream};
@@ -22,6 +23,8 @@ use crate::job::{RunOptions, RunningJob, Summary};
 /// building, such as two steps of one name, is reported when the pipeline is run.
 pub struct Pipeline(Builder);
 
+flow_core::debug_by_name!(for Pipeline);
+
 #[derive(Clone, Default)]
 struct Builder(Arc<Mutex<Building>>);
 
@@ -33,7 +36,7 @@ struct Building {
 
 impl Builder {
     fn lock(&self) -> MutexGuard<'_, Building> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.locked()
     }
 
     fn refuse(&self, step: &str, error: impl Into<Error>) {
@@ -52,6 +55,11 @@ impl Pipeline {
     /// Reads `source`.
     pub fn source<S: Source>(&self, name: &str, source: S) -> SourceStream<S::Record> {
         SourceStream::new(&self.0, name, source)
+    }
+
+    /// Its named steps, and which reads which, as a Mermaid flowchart.
+    pub fn to_mermaid(&self) -> String {
+        self.0.lock().graph.topology.to_mermaid()
     }
 
     /// Runs the job until its input ends or it fails.

@@ -1,14 +1,16 @@
 //! The stream of a source, and how its time is told.
 
 use std::ops::Deref;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
+use flow_core::engine::Locking;
 use flow_core::{BadRow, Fallible, Record, Source, Span, Timestamp};
 
 use super::{Builder, Stream};
-use crate::graph::GraphError;
+use crate::graph::{Graph, GraphError};
 use crate::link::Port;
 use crate::task::{SourceNode, SourceSettings};
+use crate::topology::StepKind;
 
 /// How far a record may be behind the latest one of its partition without being late.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -39,6 +41,8 @@ pub struct SourceStream<T> {
     settings: Arc<Mutex<SourceSettings<T>>>,
 }
 
+flow_core::debug_by_name!(<T> for SourceStream<T>);
+
 impl<T> Deref for SourceStream<T> {
     type Target = Stream<T>;
 
@@ -51,17 +55,20 @@ impl<T: Record> SourceStream<T> {
     pub(super) fn new(builder: &Builder, name: &str, source: impl Source<Record = T>) -> Self {
         let (main, errors, settings) =
             (Port::new(), Port::new(), Arc::new(Mutex::new(SourceSettings::default())));
-        let sources = &mut builder.lock().graph.sources;
+        let Graph { sources, topology, .. } = &mut builder.lock().graph;
+        let stage = topology.add(name, StepKind::Source, &[]);
         let stream = Stream {
             builder: builder.clone(),
             port: main.clone(),
             name: name.into(),
             sources: [sources.len()].into(),
+            origins: stage.origins,
             follows_keyed_step: false,
         };
         let (name, source) = (name.to_owned(), Arc::new(source));
         sources.push(Arc::new(SourceNode {
             name,
+            stage: stage.number,
             source,
             settings: settings.clone(),
             main,
@@ -114,7 +121,7 @@ impl<T: Record> SourceStream<T> {
 
     /// What could not be read. Unless something reads this, the first bad row fails the job.
     pub fn errors(&self) -> Stream<BadRow> {
-        self.sibling(self.errors.clone(), format!("{}.errors", self.name).into())
+        self.side(self.errors.clone(), "errors")
     }
 
     fn set(
@@ -127,7 +134,7 @@ impl<T: Record> SourceStream<T> {
         if !valid {
             self.builder.refuse(&self.name, GraphError::BadOption { option, wanted });
         }
-        change(&mut self.settings.lock().unwrap_or_else(PoisonError::into_inner));
+        change(&mut self.settings.locked());
         self
     }
 }

@@ -6,16 +6,18 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use flow_core::engine::{
-    Declarations, Driver, Factory, Payload, Placement, RecordType, SideOutput, short_type_name,
+    Declarations, Driver, Factory, Payload, Placement, RecordType, SideOutput, did_you_mean, short_type_name,
 };
-use flow_core::{BadRow, Computation, KeyType, Record, StepConfig, did_you_mean};
+use flow_core::{BadRow, Computation, KeyType, Record, StepConfig};
 
 use super::Stream;
 use super::keyed::Input;
 use crate::graph::GraphError;
+use crate::job::UNION;
 use crate::link::{Edge, Port, Routing};
 use crate::slots::Shuffle;
 use crate::task::{ComputationNode, SidePort, SidePorts};
+use crate::topology::StepKind;
 
 /// The main output of a named step, which also leads to its other outputs.
 pub struct StepStream<T> {
@@ -24,6 +26,8 @@ pub struct StepStream<T> {
     declared: Vec<SideOutput>,
     sides: SidePorts,
 }
+
+flow_core::debug_by_name!(<T> for StepStream<T>);
 
 impl<T> Deref for StepStream<T> {
     type Target = Stream<T>;
@@ -36,7 +40,7 @@ impl<T> Deref for StepStream<T> {
 impl<T: Record> StepStream<T> {
     /// The rows that the step set aside. Unless something reads this, the first of them fails the job.
     pub fn errors(&self) -> Stream<BadRow> {
-        self.output(self.errors.clone(), "errors")
+        self.main.side(self.errors.clone(), "errors")
     }
 
     /// An output that the computation declared with [`Setup::output`](flow_core::Setup::output), or the changes
@@ -71,11 +75,7 @@ impl<T: Record> StepStream<T> {
     fn side<U: Record>(&self, name: &str, create: impl FnOnce(Port<U>) -> SidePort) -> Stream<U> {
         let port = self.sides.port(name, || create(Port::new()));
         let port = (&*port as &dyn Any).downcast_ref::<Port<U>>().cloned().unwrap_or_else(Port::new);
-        self.output(port, name)
-    }
-
-    fn output<U>(&self, port: Port<U>, name: &str) -> Stream<U> {
-        self.main.sibling(port, format!("{}.{name}", self.main.name).into())
+        self.main.side(port, name)
     }
 
     pub(super) fn stateless(main: Stream<T>, errors: Port<BadRow>) -> Self {
@@ -108,7 +108,13 @@ impl<T: Record> StepStream<T> {
         }
         let sources: BTreeSet<usize> =
             inputs.iter().flat_map(|input| &input.origin.sources).copied().collect();
+        let origins: Vec<_> = inputs.iter().map(|input| &input.origin.origins[..]).collect();
+        let stage = match declared.settings.contains_key(UNION) {
+            true => builder.lock().graph.topology.add_unnamed(&origins),
+            false => builder.lock().graph.topology.add(name, StepKind::Computation, &origins),
+        };
         let main = Stream {
+            origins: stage.origins.clone(),
             builder: builder.clone(),
             port: Port::new(),
             name: name.into(),
@@ -149,6 +155,7 @@ impl<T: Record> StepStream<T> {
         let name = name.to_owned();
         let node = ComputationNode {
             name,
+            stage,
             config,
             factory,
             declared,

@@ -12,9 +12,11 @@ use flow_core::{
 use super::keyed::Input;
 use super::{Builder, KeyedStream, StepStream};
 use crate::graph::GraphError;
-use crate::job::Counted;
+use crate::job::UNION;
 use crate::link::{Emitter, Port, Routing, SinkLink, SinkNode, Transform};
+use crate::monitor::Counted;
 use crate::slots::Wire;
+use crate::topology::{Origin, Stage, StepKind};
 
 /// Records of type `T`, each with an event time. Any number of steps may read one stream.
 pub struct Stream<T> {
@@ -23,9 +25,12 @@ pub struct Stream<T> {
     /// That of the nearest named step upstream, unless renamed.
     pub(super) name: Arc<str>,
     pub(super) sources: BTreeSet<usize>,
+    pub(super) origins: Vec<Origin>,
     /// Whether its watermark is that of a keyed step.
     pub(super) follows_keyed_step: bool,
 }
+
+flow_core::debug_by_name!(<T> for Stream<T>);
 
 impl<T> Stream<T> {
     /// Another stream from the same place.
@@ -35,8 +40,15 @@ impl<T> Stream<T> {
             port,
             name,
             sources: self.sources.clone(),
+            origins: self.origins.clone(),
             follows_keyed_step: self.follows_keyed_step,
         }
+    }
+
+    /// Another output of the step whose main output this is.
+    pub(super) fn side<U>(&self, port: Port<U>, output: &str) -> Stream<U> {
+        let origins = self.origins.iter().map(|origin| origin.of_output(output)).collect();
+        Stream { origins, ..self.sibling(port, format!("{}.{output}", self.name).into()) }
     }
 }
 
@@ -87,13 +99,14 @@ impl<T: Record> Stream<T> {
         change: impl Fn(T, Timestamp) -> Fallible<Option<U>> + Send + Sync + 'static,
     ) -> StepStream<U> {
         let errors = Port::new();
-        let stream = self.transform(name.into(), errors.clone(), move |message, out| {
+        let stage = self.builder.lock().graph.topology.add(name, StepKind::Computation, &[&self.origins]);
+        let stream = self.transform(name.into(), Some(&stage), errors.clone(), move |message, out| {
             if let Some(value) = change(message.value, message.time)? {
                 out.emit(message.time, value);
             }
             Ok(())
         });
-        StepStream::stateless(stream.named(name), errors)
+        StepStream::stateless(Stream { origins: stage.origins, ..stream.named(name) }, errors)
     }
 
     /// The same stream under the name by which a computation that reads it knows it.
@@ -105,7 +118,10 @@ impl<T: Record> Stream<T> {
     pub fn union(&self, other: &Self) -> Self {
         let name =
             format!("{} + {} #{}", self.name, other.name, self.builder.lock().graph.computations.len());
-        let factory = Arc::new(|_: &mut Setup<Union<T>>| Ok(Union(PhantomData)));
+        let factory = Arc::new(|setup: &mut Setup<Union<T>>| {
+            setup.setting(UNION, "");
+            Ok(Union(PhantomData))
+        });
         let inputs = [self, other].map(Self::unkeyed_input).into();
         let union = StepStream::computation(&name, StepConfig::new(), factory, inputs, Routing::Forward);
         union.named(&self.name)
@@ -139,6 +155,7 @@ impl<T: Record> Stream<T> {
     /// Writes the stream to `sink`.
     pub fn sink(&self, name: &str, sink: impl Sink<T>) {
         let (name, sink) = (name.to_owned(), Arc::new(SinkNode::new(sink)));
+        self.builder.lock().graph.topology.add(&name, StepKind::Sink, &[&self.origins]);
         let replaced = self.builder.lock().graph.sinks.insert(name.clone(), sink);
         if replaced.is_some() {
             self.builder.refuse(&name, GraphError::SameName { name: name.clone() });
@@ -163,20 +180,29 @@ impl<T: Record> Stream<T> {
     where
         F: Fn(Message<T>, &mut Emitter<U>) -> Fallible + Send + Sync + 'static,
     {
-        self.transform(format!("{kind} after {}", self.name).into(), Port::new(), apply)
+        self.transform(format!("{kind} after {}", self.name).into(), None, Port::new(), apply)
     }
 
-    fn transform<U: Record, F>(&self, name: Arc<str>, errors: Port<BadRow>, apply: F) -> Stream<U>
+    fn transform<U: Record, F>(
+        &self,
+        name: Arc<str>,
+        stage: Option<&Stage>,
+        errors: Port<BadRow>,
+        apply: F,
+    ) -> Stream<U>
     where
         F: Fn(Message<T>, &mut Emitter<U>) -> Fallible + Send + Sync + 'static,
     {
         let (stream, apply) = (self.sibling(Port::new(), self.name.clone()), Arc::new(apply));
-        let port = stream.port.clone();
+        let (port, stage) = (stream.port.clone(), stage.map(|stage| (stage.number, stage.is_entry[0])));
         self.port.add_reader(Arc::new(move |wiring| {
-            let out = Emitter::new(port.link(wiring)?);
+            let ((number, is_entry), counters) = (stage.unwrap_or_default(), &wiring.run.counters);
+            let entered = counters.get_if(is_entry, Counted::Entered, &name);
+            let emitted = counters.get_if(stage.is_some(), Counted::Emitted(number), &name);
+            let out = Emitter::new(port.link(wiring)?, emitted);
             let errors =
                 errors.link_if_read(wiring)?.map(|link| (link, wiring.run.counters.get(Counted::Bad, &name)));
-            Ok(Box::new(Transform { name: name.clone(), apply: apply.clone(), out, errors }))
+            Ok(Box::new(Transform { name: name.clone(), apply: apply.clone(), entered, out, errors }))
         }));
         stream
     }

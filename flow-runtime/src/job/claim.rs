@@ -14,7 +14,7 @@ use super::{Restored, RunOptions};
 use crate::graph::Graph;
 
 #[derive(Debug, thiserror::Error)]
-enum ClaimError {
+pub(crate) enum ClaimError {
     #[error(
         "{location} holds the checkpoints of job `{stored}`, not `{name}`; give each job a place of its own"
     )]
@@ -80,7 +80,7 @@ impl Claimant<'_> {
             (Some(newest), Some(savepoint)) if newest.started_from != savepoint.to_string() => {
                 return Err(ClaimError::OtherOrigin { location: location() }.into());
             }
-            (Some(newest), _) if newest.status() == Status::Finished && newest.pending.is_empty() => {
+            (Some(newest), _) if newest.is_done() => {
                 return Ok(None);
             }
             (Some(newest), _) => self.check(newest)?,
@@ -111,10 +111,10 @@ impl Claimant<'_> {
     }
 
     async fn import(&self, location: &Location, writer: Writer) -> Result<Manifest> {
-        let from = location.open()?;
+        let missing = || ClaimError::NoSavepoint { location: location.to_string() };
+        let from = location.open_if_present()?.ok_or_else(missing)?;
         let savepoint = newest(&*from).await?.filter(|(_, manifest)| manifest.status() == Status::Savepoint);
-        let (_, savepoint) =
-            savepoint.ok_or_else(|| ClaimError::NoSavepoint { location: location.to_string() })?;
+        let (_, savepoint) = savepoint.ok_or_else(missing)?;
         let imported = import_savepoint(&*from, self.check(savepoint)?, &*self.storage, writer).await?;
         Ok(Manifest { started_from: location.to_string(), ..imported })
     }

@@ -2,15 +2,19 @@
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::task::Waker;
 use std::thread::Thread;
 
 use flow_checkpoint::engine::Report;
 use flow_core::Error;
+use flow_core::engine::Locking;
 use futures::channel::mpsc::{self, UnboundedReceiver, UnboundedSender};
 
+use super::RunOptions;
+use crate::graph::Graph;
 use crate::link::Barrier;
+use crate::monitor::Monitor;
 
 /// Wakes one worker: its thread or, where a simulation steps it, a flag.
 #[derive(Default)]
@@ -27,6 +31,7 @@ impl Doorbell {
 
 #[doc(hidden)]
 pub struct Controls {
+    pub(crate) monitor: Monitor,
     /// Bounded by its use: a task reports once for each checkpoint, and they come one at a time.
     reports: UnboundedSender<Report>,
     inbox: Mutex<Option<UnboundedReceiver<Report>>>,
@@ -42,9 +47,15 @@ pub struct Controls {
 }
 
 impl Controls {
-    pub fn new(options: &super::RunOptions) -> Arc<Self> {
+    pub fn new(graph: &Graph, options: &RunOptions) -> Arc<Self> {
+        Self::with_monitor(Monitor::new(graph, options), options)
+    }
+
+    /// The slots of a process share its monitor.
+    pub(crate) fn with_monitor(monitor: Monitor, options: &RunOptions) -> Arc<Self> {
         let (reports, inbox) = mpsc::unbounded();
         Arc::new(Self {
+            monitor,
             reports,
             inbox: Mutex::new(Some(inbox)),
             threads: (0..options.workers.min(u16::MAX.into())).map(|_| Arc::default()).collect(),
@@ -70,11 +81,7 @@ impl Controls {
     }
 
     pub(crate) fn take_inbox(&self) -> UnboundedReceiver<Report> {
-        self.inbox
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .take()
-            .unwrap_or_else(|| mpsc::unbounded().1)
+        self.inbox.locked().take().unwrap_or_else(|| mpsc::unbounded().1)
     }
 
     pub(crate) fn report(&self, report: Report) {
@@ -176,6 +183,8 @@ impl Controls {
 /// Stops a job from any thread.
 #[derive(Clone)]
 pub struct Stopper(pub(crate) Arc<Controls>);
+
+flow_core::debug_by_name!(for Stopper);
 
 impl Stopper {
     /// Asks the job to take a last checkpoint, commit it and end. Open windows and timers stay as they are.

@@ -1,27 +1,27 @@
 //! A run from start to end, on whatever threads and clock its host provides.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Mutex, PoisonError};
 
 use flow_checkpoint::Location;
 use flow_checkpoint::engine::{
     Committer, Executor, Manifest, Policy, Report, Session, Status, Storage, blocking, check_claim,
 };
-use flow_core::{Error, ErrorKind, Result, Span};
+use flow_core::{Error, ErrorKind, Result};
 use flow_state::engine::Resources;
 use futures::future::{Either, select, try_join_all};
 
 use super::claim::Claimant;
 use super::observer::Observer;
+use super::partitions::{first_directory, watch_for_partitions};
 use super::restore::Consent;
 use super::{Controls, Ending, Restored, RunOptions, Summary};
-use crate::graph::{Graph, Run, SourceStep, Wiring};
+use crate::graph::{Graph, SourceStep};
+use crate::run::{Run, Wiring};
 use crate::slots::{Inbound, Seat, Trimming, run_slots};
-use crate::task::{Board, Directory};
+use crate::task::Board;
 use crate::worker::Worker;
-
-const LIST_PARTITIONS_EVERY: Span = Span::seconds(1);
 
 /// What a run needs from the world around it.
 #[doc(hidden)]
@@ -124,21 +124,20 @@ async fn claim_and_run(
         key_groups: manifest.key_groups as u16,
         claim: manifest.claim(),
         resumed_from: manifest.checkpoint,
-        job_id: manifest.job_id,
+        job_id: manifest.job_id.clone(),
         snapshots_state: options.checkpoints.is_some(),
         fetch_rows: options.fetch_rows,
         resources,
         directories,
         board: Arc::new(Board::new(graph.sources.len() * options.workers)),
-        counters: seat.map(|seat| seat.counters.clone()).unwrap_or_default(),
+        counters: controls.monitor.counters().clone(),
         seat: seat.cloned(),
     });
     open_workers(&run, restored, &*executor).await?.into_iter().try_for_each(|worker| host.start(worker))?;
     seat.inspect(|seat| seat.any_has_run.store(true, SeqCst));
 
-    let trimming = seat.map(|seat| Mutex::new(Trimming::new(seat.clone(), executor.clone(), options.keep)));
-    let (observer, mut inbox) =
-        (Observer { run: &run, recent: Mutex::default(), trimming }, controls.take_inbox());
+    let trimming = seat.map(|seat| Trimming::new(seat.clone(), executor.clone(), options.keep));
+    let (observer, mut inbox) = (Observer::new(&run, &manifest, trimming), controls.take_inbox());
     let coordinating = std::pin::pin!(session.run(&observer, controls.tasks(), &mut inbox));
     let status = match select(coordinating, std::pin::pin!(watch_for_partitions(&run, &*executor))).await {
         Either::Left((status, _)) | Either::Right((status, _)) => status?,
@@ -151,7 +150,7 @@ async fn claim_and_run(
         resumed_from,
         counts: run.counters.values(),
         warnings: graph.sources.iter().flat_map(warnings).collect(),
-        checkpoints: observer.recent.lock().unwrap_or_else(PoisonError::into_inner).drain(..).collect(),
+        checkpoints: controls.monitor.recent_checkpoints(),
     })
 }
 
@@ -175,63 +174,6 @@ async fn open_sinks(
         })
     });
     try_join_all(opened.collect::<Vec<_>>()).await.map(drop)
-}
-
-async fn list_partitions(source: &Arc<dyn SourceStep>, executor: &dyn Executor) -> Result<Vec<String>> {
-    let lister = source.clone();
-    let listed = blocking(executor, move || {
-        lister.partitions().map_err(|error| Error::from_boxed(error, ErrorKind::Input))
-    });
-    listed.await.map_err(|error| error.in_step(source.name()))
-}
-
-/// Also says whether a partition has just got a start such as "the latest", which a crash would move until it is stored.
-pub(crate) async fn first_directory(
-    source: &Arc<dyn SourceStep>,
-    restored: &mut Restored,
-    workers: usize,
-    executor: &dyn Executor,
-) -> Result<(Directory, bool)> {
-    let (checker, stored) = (source.clone(), restored.take_partitions(source.name()));
-    let check_and_deal = move || {
-        let input = |error| Error::from_boxed(error, ErrorKind::Input);
-        let (is_known, stored) = (stored.is_some(), stored.unwrap_or_default());
-        let positions: Vec<_> =
-            stored.iter().filter_map(|one| Some((one.name.as_str(), one.position.as_deref()?))).collect();
-        let mut listed = checker
-            .resuming(is_known.then_some(&positions))
-            .and_then(|()| checker.partitions())
-            .map_err(input)?;
-        listed.sort();
-        for done in stored
-            .iter()
-            .filter(|partition| partition.finished && listed.binary_search(&partition.name).is_ok())
-        {
-            let checked = checker.check_finished(&done.name, done.position.as_deref().unwrap_or_default());
-            checked.map_err(input)?;
-        }
-        let has_new_starts = !is_known && listed.iter().any(|name| checker.start_position(name).is_some());
-        Ok((Directory::new(workers, stored, listed, &*checker), has_new_starts))
-    };
-    blocking(executor, check_and_deal).await.map_err(|error| error.in_step(source.name()))
-}
-
-/// Returns only with an error.
-async fn watch_for_partitions(run: &Run, executor: &dyn Executor) -> Result<Status> {
-    loop {
-        executor.sleep_until(executor.now() + LIST_PARTITIONS_EVERY).await;
-        for (source, directory) in
-            run.graph.sources.iter().zip(&run.directories).filter(|(source, _)| !source.is_bounded())
-        {
-            match list_partitions(source, executor).await {
-                Ok(listed) => directory.update(listed, &**source),
-                Err(error) if error.kind() == ErrorKind::Unavailable => {
-                    tracing::warn!("cannot look for new partitions: {error}")
-                }
-                Err(error) => return Err(error),
-            }
-        }
-    }
 }
 
 async fn open_workers(run: &Arc<Run>, restored: Restored, executor: &dyn Executor) -> Result<Vec<Worker>> {

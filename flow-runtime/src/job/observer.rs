@@ -1,20 +1,47 @@
 //! Passes the coordinator's orders and news on to a run.
 
-use std::collections::VecDeque;
-use std::sync::{Mutex, PoisonError};
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 
-use flow_checkpoint::engine::{Participants, Settled};
-use flow_core::Span;
+use flow_checkpoint::engine::{Attempt, Manifest, Participants, Settled, Work};
+use flow_core::engine::Locking;
+use flow_core::{Error, Span};
 
 use super::stored::Stored;
-use super::{CheckpointStats, Counted};
-use crate::graph::Run;
+use super::{CheckpointStats, StoredPartition};
+use crate::monitor::{Counted, RunReading};
+use crate::run::Run;
 use crate::slots::{SHUFFLE, StoredInbound, Trimming};
 
 pub(super) struct Observer<'a> {
-    pub(super) run: &'a Run,
-    pub(super) recent: Mutex<VecDeque<CheckpointStats>>,
-    pub(super) trimming: Option<Mutex<Trimming>>,
+    run: &'a Run,
+    reading: Arc<Mutex<Option<RunReading>>>,
+    trimming: Option<Mutex<Trimming>>,
+}
+
+impl<'a> Observer<'a> {
+    pub(super) fn new(run: &'a Run, resumed: &Manifest, trimming: Option<Trimming>) -> Self {
+        let reading = run.controls.monitor.add_run(RunReading {
+            workers: run.workers,
+            checkpointed_at: run.clock.now(),
+            stored_bytes: stored_bytes(resumed),
+            pending_commits: BTreeMap::new(),
+            sources_are_paused: false,
+            checkpoint_trouble: None,
+            commit_trouble: None,
+        });
+        Self { run, reading, trimming: trimming.map(Mutex::new) }
+    }
+
+    fn note(&self, change: impl FnOnce(&mut RunReading)) {
+        self.reading.locked().as_mut().map(change);
+    }
+}
+
+fn stored_bytes(manifest: &Manifest) -> BTreeMap<String, u64> {
+    let mut sizes = BTreeMap::new();
+    manifest.pieces.iter().for_each(|piece| *sizes.entry(piece.step.clone()).or_default() += piece.bytes());
+    sizes
 }
 
 impl Participants for Observer<'_> {
@@ -22,40 +49,58 @@ impl Participants for Observer<'_> {
         self.run.controls.trigger(checkpoint, last);
     }
 
-    fn pause_sources(&self, paused: bool) {
-        self.run.controls.pause_sources(paused);
+    fn backlog(&self, pending: &[Work], pauses_sources: bool) {
+        self.run.controls.pause_sources(pauses_sources);
+        let mut by_sink = BTreeMap::new();
+        for work in pending.iter().filter(|work| !work.still_open) {
+            *by_sink.entry(work.sink.clone()).or_default() += 1;
+        }
+        self.note(|reading| {
+            (reading.pending_commits, reading.sources_are_paused) = (by_sink, pauses_sources)
+        });
+    }
+
+    fn attempted(&self, attempt: Attempt, outage: Option<&Error>) {
+        let trouble = outage.map(|error| format!("{attempt}: {error}"));
+        let failures =
+            if attempt == Attempt::Commit { Counted::CommitFailures } else { Counted::CheckpointFailures };
+        self.run.counters.get(failures, "").add(outage.iter().len());
+        self.note(|reading| match attempt {
+            Attempt::Commit => reading.commit_trouble = trouble,
+            Attempt::Collect | Attempt::Store => reading.checkpoint_trouble = trouble,
+        });
     }
 
     fn settled(&self, Settled { manifest, uploaded_bytes, took }: Settled<'_>) {
-        let held = self
-            .run
-            .graph
-            .computations
-            .iter()
-            .map(|step| self.run.counters.get(Counted::HeldMillis, step.name()).take());
+        let Run { graph, counters, controls, clock, .. } = self.run;
+        let held =
+            graph.computations.iter().map(|step| counters.get(Counted::HeldMillis, step.name()).take());
         let held_workers = Span::millis(held.max().unwrap_or(0) as i64);
-        let (checkpoint, bytes) = (manifest.checkpoint, manifest.files().map(|file| file.size).sum());
+        let (checkpoint, bytes) = (manifest.checkpoint, manifest.bytes());
         tracing::debug!(checkpoint, bytes, uploaded_bytes, %took, %held_workers, "checkpoint stored");
-        let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
-        if recent.len() == 100 {
-            recent.pop_front();
-        }
-        recent.push_back(CheckpointStats { checkpoint, bytes, uploaded_bytes, took, held_workers });
+        let durable_at = clock.now();
+        controls.monitor.add_checkpoint(CheckpointStats {
+            checkpoint,
+            durable_at,
+            bytes,
+            uploaded_bytes,
+            took,
+            held_workers,
+        });
+        self.note(|reading| {
+            (reading.checkpointed_at, reading.stored_bytes) = (durable_at, stored_bytes(manifest))
+        });
 
         for piece in &manifest.pieces {
-            if let Some(source) = self.run.graph.sources.iter().find(|source| source.name() == piece.step)
+            if let Some(source) = graph.sources.iter().find(|source| source.name() == piece.step)
                 && let Ok(Stored::Source(stored)) = Stored::from_piece(piece)
             {
-                let positions = stored
-                    .partitions
-                    .iter()
-                    .filter_map(|one| Some((one.name.as_str(), one.position.as_deref()?)));
-                source.checkpointed(&positions.collect::<Vec<_>>());
+                source.checkpointed(&StoredPartition::positions(&stored.partitions));
             } else if let Some(trimming) = self.trimming.as_ref().filter(|_| piece.step == SHUFFLE)
                 && let Ok(Stored::Inbound(StoredInbound { position: Some(position), .. })) =
                     Stored::from_piece(piece)
             {
-                trimming.lock().unwrap_or_else(PoisonError::into_inner).settled(position);
+                trimming.locked().settled(position);
             }
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use flow_checkpoint::Location;
 use flow_core::engine::Fleet;
-use flow_core::{Result, Span};
+use flow_core::{Result, SlotCluster, Span};
 use flow_state::{MemoryBudget, StateBackend};
 
 use crate::graph::GraphError;
@@ -113,26 +113,26 @@ impl RunOptions {
     }
 
     /// Starts from a savepoint. Once the job has checkpoints that descend from it, it resumes from those.
-    pub fn start_from(self, savepoint: Location) -> Self {
+    pub fn start_from_savepoint(self, savepoint: Location) -> Self {
         Self { savepoint: Some(savepoint), ..self }
     }
 
     /// Lets the job drop what is stored under `STEP`, or `STEP/STATE`, if that has changed or is gone from the
     /// pipeline. It does nothing where nothing changed, so it is safe to leave in place.
-    pub fn may_drop_state(mut self, name: impl Into<String>) -> Self {
+    pub fn drop_state(mut self, name: impl Into<String>) -> Self {
         self.may_drop.push(name.into());
         self
     }
 
-    /// Shares the job with every process that runs it on the same checkpoints, through the cluster of its first Kafka
-    /// source. Each of the `count` slots has one thread, whatever [`Self::workers`] says, and the count can never
+    /// Shares the job with every process that runs it on the same checkpoints, through the cluster of the first source
+    /// that has one. Each of the `count` slots has one thread, whatever [`Self::workers`] says, and the count can never
     /// change. `docs/deployment.md` is the guide.
     pub fn slots(self, count: u16) -> Self {
         Self { slots: Some(count), ..self }
     }
 
-    /// Makes slots go through this `flow_connector_kafka::Cluster`, in place of that of the first source.
-    pub fn slots_through(self, cluster: impl Fleet) -> Self {
+    /// Makes slots go through this cluster, in place of that of the first source.
+    pub fn slots_through(self, cluster: impl SlotCluster) -> Self {
         Self { fleet: Some(Arc::new(cluster)), ..self }
     }
 

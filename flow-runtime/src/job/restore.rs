@@ -16,7 +16,7 @@ use crate::slots::{SHUFFLE, StoredInbound};
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "{change}. Undo the change, or lose what is stored with `--drop-state {name}` (`RunOptions::may_drop_state`)"
+    "{change}. Undo the change, or lose what is stored with `--drop-state {name}` (`RunOptions::drop_state`)"
 )]
 struct Refusal {
     name: String,

@@ -6,7 +6,7 @@ use std::ops::Range;
 use flow_checkpoint::engine::Piece;
 use flow_core::engine::Declarations;
 use flow_core::engine::shape::Shape;
-use flow_core::{Error, ErrorKind, Result, TimeDomain};
+use flow_core::{Error, ErrorKind, Positions, Result, TimeDomain};
 use prost::Message;
 
 use crate::slots::{SHUFFLE, StoredInbound};
@@ -14,6 +14,8 @@ use crate::slots::{SHUFFLE, StoredInbound};
 const SOURCE: &str = "source/1";
 const COMPUTATION: &str = "computation/1";
 const INBOUND: &str = "shuffles/1";
+/// The setting that marks a union.
+pub(crate) const UNION: &str = "(union)";
 pub(super) const WORKER_STATE: &str = "worker";
 
 #[derive(Debug, thiserror::Error)]
@@ -24,14 +26,14 @@ struct Unreadable {
     kind: String,
 }
 
-pub(super) enum Stored {
+pub(crate) enum Stored {
     Source(StoredSource),
     Step(StoredStep),
     Inbound(StoredInbound),
 }
 
 impl Stored {
-    pub(super) fn from_piece(piece: &Piece) -> Result<Self> {
+    pub(crate) fn from_piece(piece: &Piece) -> Result<Self> {
         let stored = match piece.kind.as_str() {
             SOURCE => Message::decode(&piece.contents[..]).ok().map(Self::Source),
             COMPUTATION => Message::decode(&piece.contents[..]).ok().map(Self::Step),
@@ -83,6 +85,10 @@ pub(crate) struct StoredPartition {
 }
 
 impl StoredPartition {
+    pub(crate) fn positions(all: &[Self]) -> Positions<'_> {
+        all.iter().filter_map(|one| Some((one.name.as_str(), one.position.as_deref()?))).collect()
+    }
+
     pub(crate) fn unread(name: &str, source: &dyn crate::graph::SourceStep) -> Self {
         Self {
             name: name.to_owned(),
@@ -137,13 +143,21 @@ impl StoredState {
         Self { name: name.to_owned(), id, kind: kind.to_string(), version, shape }
     }
 
-    pub(super) fn shape(&self) -> Shape {
+    pub(crate) fn shape(&self) -> Shape {
         serde_json::from_str(&self.shape).unwrap_or_default()
     }
 
-    pub(super) fn describe(&self) -> String {
+    pub(crate) fn is_timers(&self) -> bool {
+        self.kind.ends_with("timers")
+    }
+
+    pub(crate) fn is_keyed(&self) -> bool {
+        self.kind != WORKER_STATE && !self.is_timers()
+    }
+
+    pub(crate) fn describe(&self) -> String {
         match self.shape() {
-            Shape::Any if self.kind.ends_with("timers") => self.kind.clone(),
+            Shape::Any if self.is_timers() => self.kind.clone(),
             shape => format!("{} state of {shape}, version {}", self.kind, self.version),
         }
     }
@@ -192,6 +206,11 @@ impl StoredStep {
             .chain(states)
             .collect::<Vec<_>>()
             .join("\n")
+    }
+
+    /// Such a step only aligns its inputs, and is not one that users have named.
+    pub(crate) fn is_union(&self) -> bool {
+        self.settings.contains_key(UNION)
     }
 
     pub(super) fn is_empty(&self) -> bool {

@@ -1,10 +1,10 @@
 //! What a run did.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
 
-use flow_core::Span;
+use flow_core::{Span, Timestamp};
+
+use crate::monitor::Counted;
 
 /// How a run came to its end.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -19,11 +19,13 @@ pub enum Ending {
 }
 
 /// One durable checkpoint.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct CheckpointStats {
     /// Its number.
     pub checkpoint: u64,
+    /// When it became durable.
+    pub durable_at: Timestamp,
     /// The size of all the state in it.
     pub bytes: u64,
     /// How much of that had to be uploaded.
@@ -96,6 +98,7 @@ impl Summary {
     }
 
     /// For a job with slots, how often this process started one.
+    #[doc(hidden)]
     pub fn slots_started(&self) -> u64 {
         self.of(Counted::SlotStarts).into_values().sum()
     }
@@ -116,57 +119,5 @@ impl Summary {
             .filter(|((what, _), _)| *what == counted)
             .map(|((_, step), count)| (step.as_str(), *count))
             .collect()
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Counted {
-    Read,
-    Written,
-    Late,
-    Bad,
-    Dropped,
-    Rebalances,
-    SlotStarts,
-    /// The longest snapshot since this was last taken.
-    HeldMillis,
-}
-
-/// Touched once a batch, not once a row.
-#[derive(Clone, Default)]
-pub(crate) struct Counter(Arc<AtomicU64>);
-
-impl Counter {
-    pub(crate) fn add(&self, count: usize) {
-        if count > 0 {
-            self.0.fetch_add(count as u64, Relaxed);
-        }
-    }
-
-    pub(crate) fn raise_to(&self, value: u64) {
-        self.0.fetch_max(value, Relaxed);
-    }
-
-    pub(crate) fn take(&self) -> u64 {
-        self.0.swap(0, Relaxed)
-    }
-}
-
-#[derive(Default)]
-pub(crate) struct Counters(Mutex<BTreeMap<(Counted, String), Counter>>);
-
-impl Counters {
-    pub(crate) fn get(&self, counted: Counted, step: &str) -> Counter {
-        self.0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .entry((counted, step.to_owned()))
-            .or_default()
-            .clone()
-    }
-
-    pub(crate) fn values(&self) -> BTreeMap<(Counted, String), u64> {
-        let counters = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        counters.iter().map(|(name, counter)| (name.clone(), counter.0.load(Relaxed))).collect()
     }
 }

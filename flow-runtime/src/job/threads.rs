@@ -1,12 +1,12 @@
 //! Runs a job for real: a thread for each worker, and one with a Tokio runtime for checkpoints and other I/O.
 
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use flow_checkpoint::engine::Executor;
-use flow_core::engine::catch_panic;
+use flow_core::engine::{Locking, catch_panic};
 use flow_core::{Clock, Error, ErrorKind, Result, SystemClock, Timestamp};
 use futures::channel::oneshot;
 use futures::future::BoxFuture;
@@ -15,6 +15,7 @@ use tokio::runtime::Handle;
 
 use super::{Controls, Host, RunOptions, Stopper, Summary, run_job};
 use crate::graph::Graph;
+use crate::monitor::Monitor;
 use crate::worker::Worker;
 
 /// How long to wait for a worker that is stuck in a step's own code, once the job has failed.
@@ -36,11 +37,17 @@ pub struct RunningJob {
     outcome: oneshot::Receiver<Result<Summary>>,
 }
 
+flow_core::debug_by_name!(for RunningJob);
+
 impl RunningJob {
     pub(crate) fn start(graph: Arc<Graph>, options: RunOptions) -> Result<Self> {
-        let (controls, (done, outcome)) = (Controls::new(&options), oneshot::channel());
+        let (controls, (done, outcome)) = (Controls::new(&graph, &options), oneshot::channel());
         let stopper = Stopper(controls.clone());
-        let drive = move || drop(done.send(catch_panic(|| drive(graph, options, controls))));
+        let drive = move || {
+            let outcome = catch_panic(|| drive(graph, options, controls.clone()));
+            controls.monitor.job_ended();
+            drop(done.send(outcome));
+        };
         std::thread::Builder::new().name("flow-job".to_owned()).spawn(drive).map_err(no_threads)?;
         Ok(Self { stopper, outcome })
     }
@@ -48,6 +55,11 @@ impl RunningJob {
     /// A handle that stops it.
     pub fn stopper(&self) -> Stopper {
         self.stopper.clone()
+    }
+
+    /// Its metrics and health, for a server of yours. Until this is first called, the job only counts rows.
+    pub fn monitor(&self) -> Monitor {
+        self.stopper.0.monitor.watched()
     }
 
     /// Blocks until it has ended.
@@ -79,7 +91,7 @@ fn drive(graph: Arc<Graph>, options: RunOptions, controls: Arc<Controls>) -> Res
     let (alive, all_gone) = mpsc::sync_channel::<()>(0);
     let host = Arc::new(Threads { tokio: runtime.handle().clone(), alive: Mutex::new(Some(alive)) });
     let outcome = runtime.block_on(run_job(graph, options, host.clone(), controls));
-    host.alive.lock().unwrap_or_else(PoisonError::into_inner).take();
+    host.alive.locked().take();
     if all_gone.recv_timeout(PATIENCE) == Err(mpsc::RecvTimeoutError::Timeout) {
         tracing::warn!("a worker is still busy in a step, and is left behind");
     }
@@ -87,10 +99,17 @@ fn drive(graph: Arc<Graph>, options: RunOptions, controls: Arc<Controls>) -> Res
     outcome
 }
 
-struct Threads {
+pub(crate) struct Threads {
     tokio: Handle,
     /// Each worker's thread holds a clone until it ends.
     alive: Mutex<Option<mpsc::SyncSender<()>>>,
+}
+
+impl Threads {
+    /// For work that starts no workers.
+    pub(crate) fn of_this_runtime() -> Self {
+        Self { tokio: Handle::current(), alive: Mutex::default() }
+    }
 }
 
 impl Clock for Threads {
@@ -116,8 +135,7 @@ impl Host for Threads {
     }
 
     fn start(&self, mut worker: Worker) -> Result<()> {
-        let (tokio, alive) =
-            (self.tokio.clone(), self.alive.lock().unwrap_or_else(PoisonError::into_inner).clone());
+        let (tokio, alive) = (self.tokio.clone(), self.alive.locked().clone());
         let thread = std::thread::Builder::new()
             .name(format!("flow-worker-{}", worker.index))
             .stack_size(WORKER_STACK);

@@ -9,8 +9,8 @@ use flow_core::engine::{Keyed, catch_panic};
 use flow_core::{Key, Message, Record, Result};
 
 use super::{Barrier, Downstream, Link, Signal};
-use crate::graph::Wiring;
 use crate::mark::Mark;
+use crate::run::Wiring;
 
 const PACKET_ROWS: usize = 512;
 

@@ -1,11 +1,12 @@
 //! One end of a stream, and whoever reads it.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
+use flow_core::engine::Locking;
 use flow_core::{Message, Record, Result};
 
 use super::{Downstream, Link, Next, Signal};
-use crate::graph::Wiring;
+use crate::run::Wiring;
 
 /// Makes one reader's link for one worker.
 pub(crate) type Reader<T> = Arc<dyn Fn(&mut Wiring<'_>) -> Result<Next<T>> + Send + Sync>;
@@ -24,12 +25,12 @@ impl<T: Record> Port<T> {
     }
 
     pub(crate) fn add_reader(&self, reader: Reader<T>) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).push(reader);
+        self.0.locked().push(reader);
     }
 
     /// The link to all readers, if there are any.
     pub(crate) fn link_if_read(&self, wiring: &mut Wiring<'_>) -> Result<Option<Next<T>>> {
-        let readers = self.0.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let readers = self.0.locked().clone();
         let mut links = readers.iter().map(|reader| reader(wiring)).collect::<Result<Vec<_>>>()?;
         Ok(if links.len() <= 1 { links.pop() } else { Some(Box::new(FanOut(links))) })
     }

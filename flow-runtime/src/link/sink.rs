@@ -11,8 +11,9 @@ use flow_core::{
 };
 
 use super::{Downstream, Link, Signal};
-use crate::graph::{Run, SinkStep};
-use crate::job::Counter;
+use crate::graph::SinkStep;
+use crate::monitor::Counter;
+use crate::run::Run;
 
 type ForSlot<T> = Box<dyn Fn(Slot) -> Option<Arc<dyn Sink<T>>> + Send + Sync>;
 
@@ -97,7 +98,8 @@ impl<T> Link for SinkLink<T> {
             Signal::Mark(_) => Ok(()),
             Signal::Flush(now) => guarded(&self.name, || self.writer.tick(*now)),
             Signal::Barrier(barrier, work) => {
-                let prepared = guarded(&self.name, || self.writer.prepare(barrier.checkpoint, barrier.last))?;
+                let passing = flow_core::Barrier::new(barrier.checkpoint, barrier.last);
+                let prepared = guarded(&self.name, || self.writer.prepare(&passing))?;
                 work.extend(prepared.iter().map(|prepared| {
                     let work = Work {
                         sink: self.name.clone(),
@@ -122,6 +124,6 @@ impl<T> Link for SinkLink<T> {
 impl<T> Downstream<T> for SinkLink<T> {
     fn push(&mut self, messages: &mut Vec<Message<T>>) -> Result<()> {
         self.written.add(messages.len());
-        guarded(&self.name, || self.writer.write(&mut messages.drain(..)))
+        guarded(&self.name, || self.writer.write(messages.into()))
     }
 }

@@ -6,13 +6,14 @@ use flow_core::engine::catch_panic;
 use flow_core::{BadRow, BoxError, Error, ErrorKind, Fallible, Message, Record, Result, Timestamp};
 
 use super::{Downstream, Link, Next, Signal};
-use crate::job::Counter;
+use crate::monitor::Counter;
 
 const PASS_ON_AT: usize = 4096;
 
 pub(crate) struct Transform<F, U> {
     pub(crate) name: Arc<str>,
     pub(crate) apply: Arc<F>,
+    pub(crate) entered: Counter,
     pub(crate) out: Emitter<U>,
     pub(crate) errors: Option<(Next<BadRow>, Counter)>,
 }
@@ -21,11 +22,12 @@ pub(crate) struct Transform<F, U> {
 pub(crate) struct Emitter<U> {
     messages: Vec<Message<U>>,
     next: Next<U>,
+    emitted: Counter,
 }
 
 impl<U> Emitter<U> {
-    pub(crate) fn new(next: Next<U>) -> Self {
-        Self { messages: Vec::new(), next }
+    pub(crate) fn new(next: Next<U>, emitted: Counter) -> Self {
+        Self { messages: Vec::new(), next, emitted }
     }
 
     #[inline]
@@ -36,7 +38,12 @@ impl<U> Emitter<U> {
     /// For a step that may make any number of messages from one.
     #[inline]
     pub(crate) fn pass_on_if_many(&mut self) -> Result<()> {
-        if self.messages.len() >= PASS_ON_AT { self.next.push(&mut self.messages) } else { Ok(()) }
+        if self.messages.len() >= PASS_ON_AT { self.pass_on() } else { Ok(()) }
+    }
+
+    fn pass_on(&mut self) -> Result<()> {
+        self.emitted.add(self.messages.len());
+        self.next.push(&mut self.messages)
     }
 }
 
@@ -56,6 +63,7 @@ where
     F: Fn(Message<T>, &mut Emitter<U>) -> Fallible + Send + Sync,
 {
     fn push(&mut self, messages: &mut Vec<Message<T>>) -> Result<()> {
+        self.entered.add(messages.len());
         let apply_all = || {
             for message in messages.drain(..) {
                 let time = message.time;
@@ -66,7 +74,7 @@ where
             Ok(())
         };
         catch_panic(apply_all).map_err(|error| error.in_step(&self.name))?;
-        if self.out.messages.is_empty() { Ok(()) } else { self.out.next.push(&mut self.out.messages) }
+        if self.out.messages.is_empty() { Ok(()) } else { self.out.pass_on() }
     }
 }
 

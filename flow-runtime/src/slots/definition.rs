@@ -2,29 +2,27 @@
 
 use std::sync::Arc;
 
-use flow_checkpoint::engine::{Chain, Manifest, Sharing, Status, Storage, newest, slot_storage};
+use flow_checkpoint::engine::{Chain, Manifest, Sharing, Storage, newest, slot_storage};
 use flow_core::engine::SharedJob;
 use flow_core::{Error, ErrorKind, Result, Slot};
 
 use crate::graph::Graph;
-use crate::job::{Consent, Host, Restored, RunOptions, StoredStep, check_sinks_are_unused, first_directory};
+use crate::job::{
+    ClaimError, Consent, Host, Restored, RunOptions, StoredStep, check_sinks_are_unused, first_directory,
+};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum SharingError {
     #[error("a job with slots needs {what}")]
     Needs { what: &'static str },
     #[error(
-        "this {kind} cannot follow a slot to another machine; use Kafka for it, or run without `--slots`"
+        "this {kind} cannot follow a slot to another machine; use one that can, such as a topic, or run without `--slots`"
     )]
     Immobile { kind: &'static str },
     #[error(
         "{location} holds the checkpoints of a job without slots; run it as it was, or give the shared job other `--checkpoints`"
     )]
     NotShared { location: String },
-    #[error(
-        "{location} holds the checkpoints of job `{stored}`, not `{name}`; give each job a place of its own"
-    )]
-    OtherJob { location: String, stored: String, name: String },
     #[error(
         "the job has {stored} slots, and cannot change to {wanted}; use `--slots {stored}`, or start a new job with another name and other `--checkpoints`"
     )]
@@ -118,10 +116,7 @@ impl Definition<'_> {
     }
 
     pub(super) async fn has_finished(&self) -> Result<bool> {
-        self.all_slots(|manifest| {
-            Ok(manifest.is_some_and(|last| last.status() == Status::Finished && last.pending.is_empty()))
-        })
-        .await
+        self.all_slots(|manifest| Ok(manifest.is_some_and(|last| last.is_done()))).await
     }
 
     fn sharing(&self) -> Sharing {
@@ -145,34 +140,35 @@ impl Definition<'_> {
     /// Whatever can be refused is refused here, while the running processes know nothing of it.
     async fn replaces(&self, stored: &Manifest, host: &dyn Host) -> Result<bool> {
         let (own, location, name) = (self.sharing(), self.storage.name_of(""), self.graph.name.clone());
-        let refusal =
-            match &stored.sharing {
-                None => SharingError::NotShared { location },
-                Some(_) if stored.job_name != name => {
-                    SharingError::OtherJob { location, stored: stored.job_name.clone(), name }
-                }
-                Some(old) if old.slots != own.slots => {
-                    SharingError::SlotCount { stored: old.slots, wanted: self.slots }
-                }
-                Some(old) if old.revision > own.revision => {
-                    return Err(Error::invalid(SharingError::Superseded {
-                        own: own.revision,
-                        newer: old.revision,
-                    }));
-                }
-                Some(old) if old.revision == own.revision && old.fingerprint == own.fingerprint => {
-                    return Ok(false);
-                }
-                Some(old) if old.revision == own.revision => {
-                    SharingError::OtherPipeline { name, revision: old.revision }
-                }
-                Some(old) => match old.shuffles.iter().find(|(id, step)| {
+        let refusal = match &stored.sharing {
+            None => SharingError::NotShared { location },
+            Some(_) if stored.job_name != name => {
+                return Err(ClaimError::OtherJob { location, stored: stored.job_name.clone(), name }.into());
+            }
+            Some(old) if old.slots != own.slots => {
+                SharingError::SlotCount { stored: old.slots, wanted: self.slots }
+            }
+            Some(old) if old.revision > own.revision => {
+                return Err(Error::invalid(SharingError::Superseded {
+                    own: own.revision,
+                    newer: old.revision,
+                }));
+            }
+            Some(old) if old.revision == own.revision && old.fingerprint == own.fingerprint => {
+                return Ok(false);
+            }
+            Some(old) if old.revision == own.revision => {
+                SharingError::OtherPipeline { name, revision: old.revision }
+            }
+            Some(old) => {
+                match old.shuffles.iter().find(|(id, step)| {
                     !own.shuffles.contains_key(id) && !self.options.may_drop.contains(step)
                 }) {
                     Some((_, step)) => SharingError::ShuffleChanged { step: step.clone() },
                     None => return self.check_slots_can_resume(host).await.map(|()| true),
-                },
-            };
+                }
+            }
+        };
         Err(refusal.into())
     }
 

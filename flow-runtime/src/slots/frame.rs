@@ -49,7 +49,7 @@ pub(super) fn whole(header: &Header, entries: &[u8]) -> Vec<u8> {
 
 pub(super) fn put_row(entries: &mut Vec<u8>, time: Timestamp, key: &Key, value: &[u8]) {
     entries.push(ROW);
-    entries.extend_from_slice(&time.millis().to_le_bytes());
+    entries.extend_from_slice(&time.as_millis().to_le_bytes());
     for bytes in [key.as_bytes(), value] {
         encode_varint(bytes.len() as u64, entries);
         entries.extend_from_slice(bytes);
@@ -58,7 +58,7 @@ pub(super) fn put_row(entries: &mut Vec<u8>, time: Timestamp, key: &Key, value: 
 
 pub(super) fn put_mark(entries: &mut Vec<u8>, mark: Mark) {
     entries.push(if mark.idle { IDLE } else { WATERMARK });
-    entries.extend_from_slice(&mark.watermark.millis().to_le_bytes());
+    entries.extend_from_slice(&mark.watermark.as_millis().to_le_bytes());
 }
 
 pub(super) fn take_header(frame: &mut &[u8]) -> Result<Header, Malformed> {
@@ -93,10 +93,10 @@ mod tests {
             Header { shuffle: 7, sender: 2, revision: 1, checkpoint: 3, index: 4 }
         );
         assert!(
-            matches!(take_entry(&mut sample)?, Entry::Row { time, key: b"\x2a", value: b"\xa1v" } if time.millis() == 5)
+            matches!(take_entry(&mut sample)?, Entry::Row { time, key: b"\x2a", value: b"\xa1v" } if time.as_millis() == 5)
         );
         assert!(
-            matches!(take_entry(&mut sample)?, Entry::Mark(Mark { watermark, idle: true }) if watermark.millis() == 6)
+            matches!(take_entry(&mut sample)?, Entry::Mark(Mark { watermark, idle: true }) if watermark.as_millis() == 6)
         );
         assert_eq!(sample, b"");
         Ok(())

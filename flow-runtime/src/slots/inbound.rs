@@ -10,52 +10,17 @@ use super::definition::SharingError;
 use super::frame::{self, Entry, Malformed};
 use super::progress::Senders;
 use super::shuffle::Delivery;
+use super::stored::{Sender, StoredInbound, StoredShuffle};
 use super::{SHUFFLE, Seat, Shuffle};
-use crate::graph::Wiring;
 use crate::job::Controls;
 use crate::link::{Barrier, Signal};
 use crate::mark::Mark;
+use crate::run::Wiring;
 use crate::task::Task;
 
 /// The log wakes the worker, so this is only a fallback.
 const POLL_EVERY: Span = Span::millis(50);
 const FETCH_BYTES: usize = 256 << 10;
-
-#[derive(Clone, PartialEq, prost::Message)]
-pub(crate) struct StoredInbound {
-    #[prost(bytes = "vec", optional, tag = "1")]
-    pub(crate) position: Option<Vec<u8>>,
-    #[prost(message, repeated, tag = "2")]
-    shuffles: Vec<StoredShuffle>,
-}
-
-#[derive(Clone, PartialEq, prost::Message)]
-struct StoredShuffle {
-    #[prost(fixed64, tag = "1")]
-    id: u64,
-    /// By slot.
-    #[prost(message, repeated, tag = "2")]
-    senders: Vec<Sender>,
-    /// A hash of the names of the sources that feed it, and the revision that brought those.
-    #[prost(fixed64, tag = "3")]
-    sources: u64,
-    #[prost(uint32, tag = "4")]
-    sources_since: u32,
-}
-
-/// What has been heard from one slot. One that is silent is waited for, however long that takes.
-#[derive(Clone, PartialEq, prost::Message)]
-struct Sender {
-    #[prost(sint64, tag = "1")]
-    watermark: i64,
-    #[prost(bool, tag = "2")]
-    idle: bool,
-    /// Those of its last frame.
-    #[prost(uint64, tag = "3")]
-    checkpoint: u64,
-    #[prost(uint64, tag = "4")]
-    index: u64,
-}
 
 pub(crate) struct Inbound {
     log: Box<dyn Partition<Vec<u8>>>,
@@ -181,7 +146,7 @@ impl Inlet {
     fn stored(&mut self) -> StoredShuffle {
         for (index, sender) in self.stored.senders.iter_mut().enumerate() {
             let mark = self.senders.last_of(index);
-            (sender.watermark, sender.idle) = (mark.watermark.millis(), mark.idle);
+            (sender.watermark, sender.idle) = (mark.watermark.as_millis(), mark.idle);
         }
         self.stored.clone()
     }
@@ -218,22 +183,5 @@ impl Task for Inbound {
             self.controls.task_ended();
         }
         Ok(again)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_sample_of_version_1_opens() -> flow_core::Fallible {
-        let sample = b"\x0a\x01p\x12\x1e\x09\x07\0\0\0\0\0\0\0\x12\x08\x08\x0c\x10\x01\x18\x03\x20\x04\x19\x08\0\0\0\0\0\0\0\x20\x01";
-        let senders = vec![Sender { watermark: 6, idle: true, checkpoint: 3, index: 4 }];
-        let stored = StoredInbound {
-            position: Some(b"p".to_vec()),
-            shuffles: vec![StoredShuffle { id: 7, senders, sources: 8, sources_since: 1 }],
-        };
-        assert_eq!(<StoredInbound as prost::Message>::decode(&sample[..])?, stored);
-        Ok(())
     }
 }

@@ -11,6 +11,7 @@ mod inbound;
 mod outbound;
 mod progress;
 mod shuffle;
+mod stored;
 mod supervisor;
 mod trimming;
 
@@ -22,13 +23,12 @@ use flow_core::Slot;
 use flow_core::engine::{Fleet, SharedJob};
 
 pub(crate) use definition::SharingError;
-pub(crate) use inbound::{Inbound, StoredInbound};
+pub(crate) use inbound::Inbound;
 pub(crate) use outbound::Outbound;
 pub(crate) use shuffle::{Shuffle, Wire};
+pub(crate) use stored::StoredInbound;
 pub(crate) use supervisor::run_slots;
 pub(crate) use trimming::Trimming;
-
-use crate::job::Counters;
 
 /// The name of the sink and of the task that all shuffles of a slot share.
 pub(crate) const SHUFFLE: &str = "(shuffle)";
@@ -39,8 +39,6 @@ pub(crate) struct Seat {
     pub(crate) job: SharedJob,
     pub(crate) fleet: Arc<dyn Fleet>,
     pub(crate) revision: u32,
-    /// Those of the process.
-    pub(crate) counters: Arc<Counters>,
     pub(crate) copies: Option<LocalCopies>,
     /// Whether any slot of the process has got as far as running.
     pub(crate) any_has_run: Arc<AtomicBool>,

@@ -8,10 +8,11 @@ use flow_core::{Key, Message, Record, Result, Timestamp};
 
 use super::frame::{self, Header};
 use super::{SHUFFLE, Seat, Wire};
-use crate::graph::Wiring;
-use crate::job::{Controls, Counter};
+use crate::job::Controls;
 use crate::link::{Downstream, Edge, Link, Signal, SinkLink};
 use crate::mark::Mark;
+use crate::monitor::Counter;
+use crate::run::Wiring;
 
 /// The most that a frame collects, and that all of them together do.
 const FRAME_BYTES: usize = 128 << 10;

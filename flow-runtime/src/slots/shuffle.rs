@@ -5,8 +5,8 @@ use std::sync::Arc;
 use flow_core::engine::codec::{self, CodecError};
 use flow_core::{Data, Key, Message, Record, Result, Timestamp};
 
-use crate::graph::Wiring;
 use crate::link::{Edge, Exchange, Link, Next};
+use crate::run::Wiring;
 
 /// How the records of a keyed stream become bytes.
 pub(crate) struct Wire<T> {

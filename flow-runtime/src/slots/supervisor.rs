@@ -18,7 +18,8 @@ use tracing::Instrument;
 use super::Seat;
 use super::definition::{Definition, SharingError};
 use crate::graph::Graph;
-use crate::job::{Controls, Counted, Counters, Ending, Host, RunOptions, Summary, run_once};
+use crate::job::{Controls, Ending, Host, RunOptions, Summary, run_once};
+use crate::monitor::{Counted, Monitor};
 
 const TICK: Span = Span::millis(100);
 const CHECK_REVISION_EVERY: Span = Span::seconds(5);
@@ -40,7 +41,9 @@ pub(crate) async fn run_slots(
     // A source or sink that cannot move is named first, since it may be why there is no cluster.
     Slot::all(slots).take(1).try_for_each(|slot| graph.for_slot(slot).map(drop))?;
     let fleet = options.fleet.clone().or_else(|| graph.sources.iter().find_map(|source| source.fleet()));
-    let fleet = fleet.ok_or_else(|| needs("a Kafka source, or `RunOptions::slots_through`"))?;
+    let fleet = fleet.ok_or_else(|| {
+        needs("a source that brings a cluster, as one of Kafka does, or `RunOptions::slots_through`")
+    })?;
     if options.fresh || options.savepoint.is_some() {
         return Err(needs(
             "new `--checkpoints` to start over, and takes neither `--fresh` nor `--from-savepoint`",
@@ -54,14 +57,14 @@ pub(crate) async fn run_slots(
     let resources = Resources::new(options.state, options.memory.clone(), options.state_dir.clone())?;
     let definition = Definition { graph, options, storage: &storage, slots };
     let job = definition.agree(&**host).await?;
-    let (counters, any_has_run, slots, assigned, warnings, running) = Default::default();
+    let (any_has_run, slots, assigned, warnings, running) = Default::default();
     let mut process = Process {
         definition: &definition,
         host,
         fleet,
         job,
         resources,
-        counters,
+        monitor: controls.monitor.clone(),
         any_has_run,
         slots,
         assigned,
@@ -80,7 +83,8 @@ pub(crate) async fn run_slots(
         tracing::warn!("the job's topics stay until this command is run again: {error}");
     }
     Ok(Summary {
-        counts: process.counters.values(),
+        counts: controls.monitor.counters().values(),
+        checkpoints: controls.monitor.recent_checkpoints(),
         warnings: process.warnings.into_iter().collect(),
         ..Summary::empty(ending)
     })
@@ -92,7 +96,7 @@ struct Process<'a> {
     fleet: Arc<dyn Fleet>,
     job: SharedJob,
     resources: Resources,
-    counters: Arc<Counters>,
+    monitor: Monitor,
     any_has_run: Arc<AtomicBool>,
     /// All that this process has ever had.
     slots: BTreeMap<u16, Holding>,
@@ -160,7 +164,7 @@ impl<'a> Process<'a> {
 
     fn adjust(&mut self, assigned: BTreeSet<u16>) -> Result<()> {
         if assigned != self.assigned {
-            self.counters.get(Counted::Rebalances, "").add(1);
+            self.monitor.counters().get(Counted::Rebalances, "").add(1);
             tracing::info!(
                 "holding {} of {} slots: {:?}",
                 assigned.len(),
@@ -196,7 +200,6 @@ impl<'a> Process<'a> {
             job: self.job.clone(),
             fleet: self.fleet.clone(),
             revision: options.revision,
-            counters: self.counters.clone(),
             copies: holding.copies.clone(),
             any_has_run: self.any_has_run.clone(),
         });
@@ -205,9 +208,11 @@ impl<'a> Process<'a> {
         );
         let options =
             RunOptions { checkpoints: Some(Location::from_storage(storage)), workers: 1, ..options.clone() };
-        let (controls, definition) =
-            (holding.controls.insert(Controls::new(&options)).clone(), self.definition);
-        self.counters.get(Counted::SlotStarts, "").add(1);
+        let (controls, definition) = (
+            holding.controls.insert(Controls::with_monitor(self.monitor.clone(), &options)).clone(),
+            self.definition,
+        );
+        self.monitor.counters().get(Counted::SlotStarts, "").add(1);
         let run = async move {
             definition.check_is_current().await?;
             run_once(&graph, &options, host, &controls, Some(&seat)).await

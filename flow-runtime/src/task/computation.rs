@@ -13,16 +13,20 @@ use super::gate::{Arrival, Gate};
 use super::outputs::Outputs;
 use super::reorder::Reorder;
 use super::{SidePorts, Task};
-use crate::graph::{ComputationStep, Wiring};
-use crate::job::{Counted, Counter, RestoredStep, StoredStep};
+use crate::graph::ComputationStep;
+use crate::job::{RestoredStep, StoredStep};
 use crate::link::{Barrier, Edge, Port, Routing};
 use crate::mark::Mark;
+use crate::monitor::{ComputationReading, Counted, Counter, Publisher, Work};
+use crate::run::Wiring;
+use crate::topology::Stage;
 
 /// Rows handled before the worker turns to its other tasks; anything else counts as a few rows.
 const ROWS_PER_STEP: usize = 8192;
 
 pub(crate) struct ComputationNode<C: Computation> {
     pub(crate) name: String,
+    pub(crate) stage: Stage,
     pub(crate) config: StepConfig,
     pub(crate) factory: Factory<C>,
     pub(crate) declared: Declarations,
@@ -49,7 +53,7 @@ impl<C: Computation> ComputationStep for ComputationNode<C> {
 
     fn task(&self, wiring: &mut Wiring<'_>) -> Result<Box<dyn Task>> {
         let (run, worker) = (wiring.run, wiring.worker);
-        let mut outputs = Outputs::new(&self.name, &self.main, &self.errors, wiring)?;
+        let mut outputs = Outputs::new(&self.name, self.stage.number, &self.main, &self.errors, wiring)?;
         outputs.add_sides(&self.name, &self.declared.outputs, &self.sides, wiring)?;
         let woken = Arc::new(AtomicBool::new(false));
         let (subtask, parallelism) = run.subtask(worker);
@@ -65,6 +69,7 @@ impl<C: Computation> ComputationStep for ComputationNode<C> {
         // What rows own on the heap is not known, so this takes a small part of the queues' share.
         let room = run.resources.budget().queue_bytes()
             / (8 * size_of::<Keyed<C::Input>>() * run.graph.edges * parallelism);
+        let entered = |&is_entry: &bool| run.counters.get_if(is_entry, Counted::Entered, &self.name);
         Ok(Box::new(ComputationTask {
             reorder: self.declared.prefers_time_order.then(|| Reorder::new(room)),
             after_release: None,
@@ -72,7 +77,8 @@ impl<C: Computation> ComputationStep for ComputationNode<C> {
             driver: Driver::new(&self.factory, &self.config, placement)?,
             state: KeyedState::new(&run.resources, &self.declared, run.key_groups, groups.clone(), &lineage),
             gate: Gate::new(self.inputs.iter().map(|(_, edge)| *edge), wiring),
-            inputs: self.inputs.len(),
+            entered: self.stage.is_entry.iter().map(entered).collect(),
+            publisher: run.controls.monitor.add_task(),
             keyed: self.routing == Routing::ByKey,
             outputs,
             woken,
@@ -96,7 +102,9 @@ struct ComputationTask<C: Computation> {
     reorder: Option<Reorder<C::Input>>,
     /// What waits until `reorder` has released what must come before it.
     after_release: Option<Deferred>,
-    inputs: usize,
+    /// One for each input.
+    entered: Vec<Counter>,
+    publisher: Publisher,
     keyed: bool,
     outputs: Outputs<C::Output>,
     woken: Arc<AtomicBool>,
@@ -142,6 +150,18 @@ impl<C: Computation> Task for ComputationTask<C> {
 
     fn step(&mut self, now: Timestamp) -> Result<Timestamp> {
         self.driver.set_clock(now);
+        self.publisher.publish(&self.name, now, || {
+            let reading = ComputationReading {
+                needs_event_time: self.driver.declared().needs_event_time,
+                keys: self.state.key_count(),
+                cached_bytes: self.state.cached_bytes(),
+                next_timer: self
+                    .state
+                    .next_wake_up(TimeDomain::EventTime)
+                    .filter(|&time| time != Timestamp::MAX),
+            };
+            (Mark::active(self.driver.watermark()), Work::Computation(reading))
+        });
         if !self.gate.is_greeted() {
             return Ok(Timestamp::MAX);
         }
@@ -211,7 +231,8 @@ impl<C: Computation> ComputationTask<C> {
         let (deferred, release_before) = match self.gate.next(self.driver.is_ready() && !self.outputs.frozen)
         {
             None => return Ok(None),
-            Some(Arrival::Rows { rows, count, .. }) if let Some(reorder) = &mut self.reorder => {
+            Some(Arrival::Rows { input, rows, count, .. }) if let Some(reorder) = &mut self.reorder => {
+                self.entered[input].add(count);
                 reorder.hold(rows.drain(..count), self.driver.watermark());
                 return Ok(Some(count / 8));
             }
@@ -223,6 +244,7 @@ impl<C: Computation> ComputationTask<C> {
                 let offered = count.min(at_most).min(self.state.rows_between_tidying());
                 let mut left = offered;
                 self.driver.on_messages(&mut self.state, input, rows, &mut left)?;
+                self.entered[input].add(offered - left);
                 self.timers_may_be_due = true;
                 return Ok(Some(offered - left));
             }
@@ -246,7 +268,7 @@ impl<C: Computation> ComputationTask<C> {
     }
 
     fn take_marks(&mut self) {
-        for input in 0..self.inputs {
+        for input in 0..self.entered.len() {
             self.driver.raise_input_watermark(input, self.gate.mark_of(input).watermark);
         }
         self.driver.raise_watermark(self.gate.mark().watermark);
@@ -257,7 +279,7 @@ impl<C: Computation> ComputationTask<C> {
         let emitted = self.driver.outputs();
         if emitted.any {
             if !emitted.main.is_empty() {
-                self.outputs.main.push(emitted.main)?;
+                self.outputs.push(emitted.main)?;
             }
             self.outputs.push_sides(emitted.sides)?;
             emitted.bad_rows.map_or(Ok(()), |rows| self.outputs.push_errors(rows))?;
@@ -293,7 +315,7 @@ impl<C: Computation> ComputationTask<C> {
             let started = self.clock.now();
             let files = Some(self.state.snapshot()?);
             let mut stored = self.outline.clone();
-            (stored.watermark, stored.finished) = (self.driver.watermark().millis(), self.finished);
+            (stored.watermark, stored.finished) = (self.driver.watermark().as_millis(), self.finished);
             stored.keys = self.state.key_count();
             for (name, list) in self.driver.worker_states() {
                 stored.worker_states.extend(

@@ -6,9 +6,9 @@ use std::task::Waker;
 use flow_core::Record;
 use flow_core::engine::Keyed;
 
-use crate::graph::Wiring;
 use crate::link::{Barrier, Edge, Packet, Queue};
 use crate::mark::Mark;
+use crate::run::Wiring;
 
 pub(super) struct Gate<T> {
     channels: Vec<Channel<T>>,

@@ -2,16 +2,17 @@
 
 use std::any::Any;
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use flow_checkpoint::engine::{PendingPiece, Report};
-use flow_core::engine::{Payload, SideOutput};
+use flow_core::engine::{DROPPED, LATE, Locking, Payload, SideOutput};
 use flow_core::{BadRow, Message, Record, Result, Timestamp};
 
-use crate::graph::Wiring;
-use crate::job::{Controls, Counted, Counter};
+use crate::job::Controls;
 use crate::link::{Barrier, Link, Next, Port, Signal};
 use crate::mark::Mark;
+use crate::monitor::{Counted, Counter};
+use crate::run::Wiring;
 
 /// The side outputs of one step that something reads.
 #[derive(Clone, Default)]
@@ -27,17 +28,11 @@ pub(crate) struct SidePort {
 
 impl SidePorts {
     pub(crate) fn port(&self, name: &str, create: impl FnOnce() -> SidePort) -> Arc<dyn Any + Send + Sync> {
-        self.0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .entry(name.to_owned())
-            .or_insert_with(create)
-            .port
-            .clone()
+        self.0.locked().entry(name.to_owned()).or_insert_with(create).port.clone()
     }
 
     fn get(&self, name: &str) -> Option<SidePort> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).get(name).cloned()
+        self.0.locked().get(name).cloned()
     }
 }
 
@@ -82,7 +77,12 @@ struct Side {
 }
 
 pub(super) struct Outputs<T> {
-    pub(super) main: Next<T>,
+    main: Next<T>,
+    emitted: Counter,
+    /// When the task last yielded, if it had no room then.
+    blocked_since: Option<Timestamp>,
+    had_room: bool,
+    blocked_millis: Counter,
     errors: Option<(Next<BadRow>, Counter)>,
     sides: Vec<Side>,
     sent: Option<Mark>,
@@ -95,6 +95,7 @@ pub(super) struct Outputs<T> {
 impl<T: Record> Outputs<T> {
     pub(super) fn new(
         step: &str,
+        stage: usize,
         main: &Port<T>,
         errors: &Port<BadRow>,
         wiring: &mut Wiring<'_>,
@@ -102,6 +103,10 @@ impl<T: Record> Outputs<T> {
         let (controls, counters) = (wiring.run.controls.clone(), &wiring.run.counters);
         let errors = errors.link_if_read(wiring)?.map(|link| (link, counters.get(Counted::Bad, step)));
         Ok(Self {
+            emitted: counters.get(Counted::Emitted(stage), step),
+            blocked_since: None,
+            had_room: true,
+            blocked_millis: counters.get(Counted::BlockedMillis, step),
             main: main.link(wiring)?,
             errors,
             sides: Vec::new(),
@@ -122,8 +127,8 @@ impl<T: Record> Outputs<T> {
         for declared in declared {
             let link = ports.get(&declared.name).map(|port| (port.link)(wiring)).transpose()?;
             let counted = match declared.name.split('.').next() {
-                Some("late") => Some(Counted::Late),
-                Some("dropped") => Some(Counted::Dropped),
+                Some(LATE) => Some(Counted::Late),
+                Some(DROPPED) => Some(Counted::Dropped),
                 _ => None,
             };
             let counter = counted.map(|counted| wiring.run.counters.get(counted, step));
@@ -134,6 +139,11 @@ impl<T: Record> Outputs<T> {
 
     pub(super) fn errors_are_read(&self) -> bool {
         self.errors.is_some()
+    }
+
+    pub(super) fn push(&mut self, messages: &mut Vec<Message<T>>) -> Result<()> {
+        self.emitted.add(messages.len());
+        self.main.push(messages)
     }
 
     pub(super) fn push_errors(&mut self, rows: &mut Vec<Message<BadRow>>) -> Result<()> {
@@ -159,7 +169,8 @@ impl<T: Record> Outputs<T> {
     }
 
     pub(super) fn has_room(&mut self) -> bool {
-        self.links().fold(true, |room, link| link.has_room() & room)
+        self.had_room = self.links().fold(true, |room, link| link.has_room() & room);
+        self.had_room
     }
 
     pub(super) fn sent(&self) -> Option<Mark> {
@@ -180,6 +191,9 @@ impl<T: Record> Outputs<T> {
     }
 
     pub(super) fn flush(&mut self, now: Timestamp) -> Result<()> {
+        if let Some(since) = std::mem::replace(&mut self.blocked_since, (!self.had_room).then_some(now)) {
+            self.blocked_millis.add((now - since).as_millis().max(0) as usize);
+        }
         self.signal(Signal::Flush(now))
     }
 

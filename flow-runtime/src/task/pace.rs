@@ -2,8 +2,9 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
+use flow_core::engine::Locking;
 use flow_core::{Span, Timestamp};
 
 /// How many fetches a task may be ahead of the slowest of its peers. Counting fetches rather than time bounds
@@ -17,7 +18,7 @@ pub(crate) struct Pace(Mutex<Option<(Timestamp, f64)>>);
 impl Pace {
     /// Takes leave for up to `wanted` rows, or says when there will be any.
     pub(super) fn take(&self, per_second: f64, wanted: usize, now: Timestamp) -> Result<usize, Timestamp> {
-        let mut bucket = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut bucket = self.0.locked();
         let (filled_at, credit) = bucket.get_or_insert((now, 0.0));
         let earned = (now - *filled_at).as_millis().max(0) as f64 * per_second / 1000.0;
         // A pause is not made up for with a burst.
@@ -32,7 +33,7 @@ impl Pace {
     }
 
     pub(super) fn give_back(&self, unused: usize) {
-        if let Some((_, credit)) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner) {
+        if let Some((_, credit)) = &mut *self.0.locked() {
             *credit += unused as f64;
         }
     }
@@ -63,7 +64,7 @@ impl Alignment {
 
     /// With no unread data, post the end of time: a quiet partition must not pause the others.
     pub(super) fn post(&self, watermark: Timestamp) {
-        self.board.0[self.own].store(watermark.millis(), Relaxed);
+        self.board.0[self.own].store(watermark.as_millis(), Relaxed);
     }
 
     /// Whether a partition at `watermark` may be read now. The one that is furthest behind always may.
@@ -73,7 +74,7 @@ impl Alignment {
             .front()
             .filter(|_| self.recent.len() == LEAD)
             .map_or(Timestamp::MIN, |&at| at.min(watermark));
-        self.peers.iter().all(|&peer| earlier.millis() <= self.board.0[peer].load(Relaxed))
+        self.peers.iter().all(|&peer| earlier.as_millis() <= self.board.0[peer].load(Relaxed))
     }
 
     pub(super) fn fetched_at(&mut self, watermark: Timestamp) {

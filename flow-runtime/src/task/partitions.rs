@@ -7,6 +7,7 @@ use flow_core::{Fallible, Partition, Progress, Source, SourceContext, Span, Time
 
 use crate::job::StoredPartition;
 use crate::mark::Mark;
+use crate::monitor::PartitionReading;
 
 pub(super) struct Partitions<T> {
     /// Those that have never been read. They wait here so that each fetch need not look at them all.
@@ -182,7 +183,7 @@ impl<T> Partitions<T> {
     pub(super) fn saw_rows(&mut self, index: usize, rows: usize, latest: Timestamp, now: Timestamp) {
         let reading = &mut self.reading[index];
         reading.rows += rows as u64;
-        reading.stored.latest = reading.stored.latest.max(latest.millis());
+        reading.stored.latest = reading.stored.latest.max(latest.as_millis());
         (reading.stored.idle, reading.last_row_at, reading.caught_up_since) = (false, now, None);
     }
 
@@ -196,7 +197,7 @@ impl<T> Partitions<T> {
         now: Timestamp,
     ) -> Option<String> {
         // The longer a partition has been quiet, and the more of them there are, the less often it is polled.
-        let longest = (self.reading.len() as i64 / 4).max(25);
+        let longest = (self.reading.len() as i64 / 4).max(100);
         let reading = &mut self.reading[index];
         reading.poll_at =
             now + Span::millis(((now - reading.last_row_at).as_millis() / 16).clamp(1, longest));
@@ -217,6 +218,20 @@ impl<T> Partitions<T> {
             _ => reading.caught_up_since = None,
         }
         None
+    }
+
+    pub(super) fn to_readings(&self) -> Vec<PartitionReading> {
+        let read = |reading: &Reading<T>| {
+            let StoredPartition { name, position, idle, .. } = reading.current();
+            let mark = Mark { watermark: reading.latest() - self.out_of_order, idle };
+            PartitionReading {
+                name,
+                position,
+                mark,
+                quiet_since: (!reading.has_unread_data()).then_some(reading.last_row_at),
+            }
+        };
+        self.reading.iter().chain(&self.untouched).map(read).collect()
     }
 
     pub(super) fn to_stored(&self) -> Vec<StoredPartition> {

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 
 use flow_core::Timestamp;
-use flow_core::engine::Keyed;
+use flow_core::engine::{Keyed, prefetch};
 use flow_state::engine::HotWakeUps;
 
 pub(super) struct Reorder<T> {
@@ -21,6 +21,8 @@ pub(super) struct Reorder<T> {
 
 /// So many are made ready at once, to stay in the processor's cache.
 const SLICE: usize = 512;
+/// Free places are scattered, so each is asked for so many messages before it is filled.
+const PLACES_AHEAD: usize = 8;
 
 impl<T> Reorder<T> {
     pub(super) fn new(capacity: usize) -> Self {
@@ -40,6 +42,9 @@ impl<T> Reorder<T> {
                 self.held.push(None);
                 self.held.len() as u32 - 1
             });
+            if let Some(ahead) = self.free.len().checked_sub(PLACES_AHEAD) {
+                prefetch(&self.held[self.free[ahead] as usize]);
+            }
             self.held[place as usize] = Some(keyed);
             self.by_time.push(time, place);
         }
@@ -55,13 +60,16 @@ impl<T> Reorder<T> {
     /// Says whether any message is ready.
     pub(super) fn refill(&mut self) -> bool {
         if self.ready.is_empty() {
-            while self.ready.len() < SLICE
+            let first = self.free.len();
+            while self.free.len() < first + SLICE
                 && self.by_time.earliest().is_some_and(|time| time < self.releasing_before)
                 && let Some(place) = self.by_time.pop()
             {
-                self.ready.extend(self.held[place as usize].take());
+                prefetch(&self.held[place as usize]);
                 self.free.push(place);
             }
+            self.ready
+                .extend(self.free[first..].iter().filter_map(|&place| self.held[place as usize].take()));
         }
         if self.ready.is_empty() {
             self.releasing_before = Timestamp::MIN;

@@ -1,21 +1,25 @@
 //! Reads a source's partitions on one worker, and starts watermarks and barriers on their way.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::task::Waker;
 
 use flow_checkpoint::engine::PendingPiece;
-use flow_core::engine::{FetchLimits, Fleet, fetch};
-use flow_core::{BadRow, Error, ErrorKind, Fallible, Message, Result, Slot, Source, Span, Timestamp};
+use flow_core::engine::{FetchLimits, Fleet, Locking, fetch};
+use flow_core::{
+    BadRow, Error, ErrorKind, Fallible, Message, Positions, Result, Slot, Source, Span, Timestamp,
+};
 
 use super::outputs::Outputs;
 use super::pace::{Alignment, Pace};
 use super::partitions::Partitions;
 use super::{Directory, Task};
-use crate::graph::{SourceStep, Wiring};
-use crate::job::{Controls, Counted, Counter, StoredSource};
+use crate::graph::SourceStep;
+use crate::job::{Controls, StoredSource};
 use crate::link::Port;
 use crate::mark::Mark;
+use crate::monitor::{Counted, Counter, Publisher, Work};
+use crate::run::Wiring;
 
 const FETCH_BYTES: usize = 256 << 10;
 /// Open partitions hold buffers, so a worker has at most this many of a source that can close them.
@@ -40,6 +44,7 @@ impl<T> Default for SourceSettings<T> {
 
 pub(crate) struct SourceNode<S: Source> {
     pub(crate) name: String,
+    pub(crate) stage: usize,
     pub(crate) source: Arc<S>,
     pub(crate) settings: Arc<Mutex<SourceSettings<S::Record>>>,
     pub(crate) main: Port<S::Record>,
@@ -50,7 +55,7 @@ pub(crate) struct SourceNode<S: Source> {
 
 impl<S: Source> SourceNode<S> {
     fn settings(&self) -> SourceSettings<S::Record> {
-        self.settings.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.settings.locked().clone()
     }
 }
 
@@ -75,7 +80,7 @@ impl<S: Source> SourceStep for SourceNode<S> {
         self.source.start_position(partition)
     }
 
-    fn resuming(&self, positions: Option<&[(&str, &[u8])]>) -> Fallible {
+    fn resuming(&self, positions: Option<&Positions<'_>>) -> Fallible {
         self.source.resuming(positions)
     }
 
@@ -83,7 +88,7 @@ impl<S: Source> SourceStep for SourceNode<S> {
         self.source.check_finished(partition, position)
     }
 
-    fn checkpointed(&self, positions: &[(&str, &[u8])]) {
+    fn checkpointed(&self, positions: &Positions<'_>) {
         self.source.checkpointed(positions);
     }
 
@@ -92,10 +97,11 @@ impl<S: Source> SourceStep for SourceNode<S> {
     }
 
     fn for_slot(&self, slot: Slot) -> Option<Arc<dyn SourceStep>> {
-        let Self { name, source, settings, main, errors, pace } = self;
+        let Self { name, stage, source, settings, main, errors, pace } = self;
         let source = Arc::new(source.for_slot(slot)?);
         Some(Arc::new(Self {
             name: name.clone(),
+            stage: *stage,
             source,
             settings: settings.clone(),
             main: main.clone(),
@@ -128,7 +134,7 @@ impl<S: Source> SourceStep for SourceNode<S> {
             directory: (run.directories[index].clone(), 0),
             pace: self.pace.clone(),
             alignment: Alignment::new(run.board.clone(), index * run.workers + worker, peers),
-            outputs: Outputs::new(&self.name, &self.main, &self.errors, wiring)?,
+            outputs: Outputs::new(&self.name, self.stage, &self.main, &self.errors, wiring)?,
             controls: run.controls.clone(),
             last_barrier: run.resumed_from,
             waker: run.controls.flagging_waker(worker, woken.clone()),
@@ -139,6 +145,7 @@ impl<S: Source> SourceStep for SourceNode<S> {
             fetches_per_step: (2 * run.workers).clamp(4, 32),
             fetched: Vec::new(),
             slice: Vec::new(),
+            publisher: run.controls.monitor.add_task(),
             read: run.counters.get(Counted::Read, &self.name),
         }))
     }
@@ -164,6 +171,7 @@ struct SourceTask<S: Source> {
     fetched: Vec<Message<S::Record>>,
     slice: Vec<Message<S::Record>>,
     read: Counter,
+    publisher: Publisher,
 }
 
 impl<S: Source> Task for SourceTask<S> {
@@ -182,6 +190,13 @@ impl<S: Source> Task for SourceTask<S> {
             self.outputs.mark(self.partitions.mark(None))?;
         }
         self.take_new_partitions(now);
+        self.publisher.publish(&self.name, now, || {
+            let has_event_time = self.settings.time_of.is_some();
+            (
+                self.partitions.mark(None),
+                Work::of_source(&self.source, has_event_time, self.partitions.to_readings()),
+            )
+        });
         if self.woken.swap(false, Ordering::AcqRel) {
             self.partitions.poll_all_by(now);
         }
@@ -284,7 +299,7 @@ impl<S: Source> SourceTask<S> {
     /// at or behind the watermark can tell the difference, so only before such a row is one sent.
     fn send_fetched(&mut self, index: usize) -> Result<Timestamp> {
         if self.settings.time_of.is_none() {
-            return self.outputs.main.push(&mut self.fetched).map(|()| Timestamp::MIN);
+            return self.outputs.push(&mut self.fetched).map(|()| Timestamp::MIN);
         }
         let (others, mut own) = (self.partitions.mark(Some(index)), self.partitions.watermark(index));
         let limit = if others.idle { Timestamp::MAX } else { others.watermark };
@@ -304,12 +319,12 @@ impl<S: Source> SourceTask<S> {
             }
         }
         if cuts.is_empty() {
-            return self.outputs.main.push(&mut self.fetched).map(|()| latest);
+            return self.outputs.push(&mut self.fetched).map(|()| latest);
         }
         let mut rows = self.fetched.drain(..);
         for (count, watermark) in cuts.into_iter().chain([(since_cut, sent)]) {
             self.slice.extend(rows.by_ref().take(count));
-            self.outputs.main.push(&mut self.slice)?;
+            self.outputs.push(&mut self.slice)?;
             self.outputs.mark(Mark::active(watermark))?;
         }
         Ok(latest)

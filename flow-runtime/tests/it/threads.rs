@@ -1,16 +1,13 @@
 //! Jobs on threads of their own.
 
-use flow_core::{ErrorKind, Fallible, Span};
-use flow_runtime::{Ending, Location, MemoryBudget, Pipeline, RunOptions, StateBackend};
-use flow_testkit::{TestSink, TestSource, assert_mentions, wait_until};
+use flow_core::{ErrorKind, Fallible};
+use flow_runtime::{Ending, Location, MemoryBudget, Pipeline, RunOptions};
+use flow_testkit::{TestSink, TestSource, assert_mentions, quick_options};
 
 use crate::Totals;
 
 fn options(checkpoints: &Location) -> RunOptions {
-    RunOptions::new(checkpoints.clone())
-        .state(StateBackend::Memory)
-        .workers(3)
-        .checkpoint_every(Span::millis(10))
+    quick_options(checkpoints.clone()).workers(3)
 }
 
 #[test]
@@ -49,7 +46,7 @@ fn a_job_is_stopped_awaited_resumed_and_then_stays_finished() -> Fallible {
         flow.start(options(&checkpoints))
     };
     let job = start(TestSource::new([1, 2]).endless())?;
-    wait_until("both totals are committed", || Ok(out.output().messages().len() == 2))?;
+    out.wait_for(2)?;
     job.stopper().stop();
     assert_eq!(
         tokio::runtime::Builder::new_current_thread().build()?.block_on(job)?.ending(),

@@ -64,7 +64,7 @@ fn upgrade(new: impl Fn(&Stream<u8>) -> Stream<bool>, may_drop: &'static str) ->
     };
     let harness = PipelineHarness::new(1).workers(1..=3).checkpoints(&checkpoints);
     harness.clone().stop_after_rows(1).run(job(&remembers::<u8, Before>("step")))?;
-    let outcome = harness.options(move |options| options.may_drop_state(may_drop)).run(job(&new));
+    let outcome = harness.options(move |options| options.drop_state(may_drop)).run(job(&new));
     assert_eq!(out.output().messages().len(), if outcome.is_ok() { 2 } else { 1 });
     outcome.map(|_| out.output().values()[1])
 }

@@ -2,8 +2,8 @@
 
 use flow_core::{Computation, Context, Fallible, Span, Timestamp};
 use flow_operators::{Count, KeyedOperators, Windows};
-use flow_runtime::{Location, OutOfOrder, Pipeline, RunOptions, SourceStream, StateBackend};
-use flow_testkit::{PipelineHarness, TestSink, TestSource, for_seeds, wait_until};
+use flow_runtime::{Location, OutOfOrder, Pipeline, SourceStream};
+use flow_testkit::{PipelineHarness, TestSink, TestSource, for_seeds, quick_options};
 
 fn timed(flow: &Pipeline, source: TestSource<i64>, out_of_order: i64) -> SourceStream<i64> {
     flow.source("times", source)
@@ -54,13 +54,8 @@ fn an_idle_partition_stops_holding_the_watermark_back() -> Fallible {
         .window("counts", Windows::tumbling(Span::millis(100)), Count)
         .map(|count| count.value)
         .sink("out", counts.clone());
-    let job = flow.start(
-        RunOptions::new(Location::in_memory())
-            .state(StateBackend::Memory)
-            .workers(2)
-            .checkpoint_every(Span::millis(10)),
-    )?;
-    wait_until("the first window has fired", || Ok(!counts.output().messages().is_empty()))?;
+    let job = flow.start(quick_options(Location::in_memory()).workers(2))?;
+    counts.wait_for(1)?;
     job.stopper().stop();
     job.wait()?;
     counts.output().assert_values([2]);
@@ -130,11 +125,11 @@ fn rows_that_came_to_idle_partitions_while_the_job_was_down_are_not_late() -> Fa
 fn more_input_for_a_step_whose_time_has_ended_is_refused() -> Fallible {
     let (checkpoints, saved) = (Location::in_memory(), Location::in_memory());
     PipelineHarness::new(0).checkpoints(&checkpoints).run(counting(TestSource::new([1])))?;
-    futures::executor::block_on(flow_checkpoint::save(&checkpoints, &saved))?;
+    futures::executor::block_on(flow_runtime::savepoint(&checkpoints, &saved))?;
     let run = |may_drop: &'static str| {
         let saved = saved.clone();
         PipelineHarness::new(0)
-            .options(move |options| options.start_from(saved.clone()).may_drop_state(may_drop))
+            .options(move |options| options.start_from_savepoint(saved.clone()).drop_state(may_drop))
             .run(counting(TestSource::partitioned([[1], [500]])))
     };
     flow_testkit::assert_mentions(run("").unwrap_err(), &["`times`", "would be late", "--drop-state counts"]);

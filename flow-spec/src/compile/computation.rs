@@ -85,6 +85,11 @@ impl<'a> Compiler<'a, '_> {
         step.key_columns(input.schema)?;
         let name = step.outline.inputs[0].clone();
         let condition = step.condition(&name, input.schema)?;
+        if condition.is_none() && step.node.get("select").is_none() {
+            // It changes nothing, but should have its place in the graph and the metrics.
+            let rows = (*input.rows.try_filter_map(step.name, |row, _| Ok(Some(row)))).clone();
+            return Ok(Table { rows, ..input });
+        }
         step.project(&name, input, condition)
     }
 

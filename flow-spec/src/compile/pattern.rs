@@ -163,7 +163,7 @@ impl Select {
                 found.iter().try_for_each(|taken| add(&self.folds, &mut summary, taken))?;
             }
             let earlier = look_back(&self.lookbacks, &self.folds, &summary, |step| found.last(step), raw)?;
-            self.projection.row(&[found.start().values(), &earlier], raw).map(Some)
+            self.projection.row(&[found.first_event().values(), &earlier], raw).map(Some)
         })
     }
 }

@@ -76,8 +76,8 @@ fn with_time(stream: SourceStream<Row>, schema: Schema, time: Cursor<'_>) -> Che
     let time_of = move |row: &Row| {
         let count = match row.values()[index] {
             Value::Timestamp(time) => return Ok(time),
-            Value::Int(count) => count,
-            Value::UInt(count) => count.try_into().unwrap_or(i64::MAX),
+            Value::Int64(count) => count,
+            Value::UInt64(count) => count.try_into().unwrap_or(i64::MAX),
             _ => return Err(NoTime { column: column.name() }.into()),
         };
         Ok(match unit {

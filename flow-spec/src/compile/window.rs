@@ -89,7 +89,7 @@ fn windows(window: Cursor<'_>) -> Checked<Windows<Row>> {
     let windows = match kind {
         "tumbling" => Windows::tumbling(size.read()?),
         "sliding" => Windows::sliding(size.read()?, window.require("every")?.read()?),
-        "session" => Windows::sessions(size.read()?),
+        "session" => Windows::session(size.read()?),
         "count" => Windows::count(size.read()?),
         _ if size.read()? => Windows::global(),
         _ => return Err(size.expected("true")),

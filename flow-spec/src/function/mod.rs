@@ -15,6 +15,9 @@ pub use rows::RowMaker;
 
 use crate::error::Fault;
 
+/// The setting in which a function records the schema of its key.
+pub const KEY_COLUMNS: &str = "key columns";
+
 pub struct Input {
     pub(crate) name: String,
     pub(crate) rows: Stream<Row>,
@@ -89,7 +92,7 @@ impl<C: Computation<Input: Data, Output: Serialize>> Function for Factory<C> {
         let step: Rc<StepStream<C::Output>> = keyed
             .ok_or_else(|| Error::invalid(Fault::Missing { key: "from".to_owned() }))?
             .process_with(name, config, move |setup| {
-                setup.setting("key columns", &key);
+                setup.setting(KEY_COLUMNS, &key);
                 factory(setup)
             })
             .into();

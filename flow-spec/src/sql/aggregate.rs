@@ -62,12 +62,18 @@ impl Cell {
 
     #[inline]
     fn sum(total: i128) -> Self {
-        Self::Sum((total >> 64) as i64, total as u64)
+        let (high, low) = halves(total);
+        Self::Sum(high, low)
     }
 }
 
 #[inline]
-fn total(high: i64, low: u64) -> i128 {
+pub(super) fn halves(total: i128) -> (i64, u64) {
+    ((total >> 64) as i64, total as u64)
+}
+
+#[inline]
+pub(super) fn total(high: i64, low: u64) -> i128 {
     i128::from(high) << 64 | i128::from(low)
 }
 
@@ -148,7 +154,7 @@ impl Aggregator {
         let as_double = self.result == Type::Double;
         Ok(match cell {
             Cell::Value(Value::Null) if matches!(self.kind, Kind::Count | Kind::Distinct) && !as_double => {
-                Value::Int(0)
+                Value::Int64(0)
             }
             Cell::Value(Value::Null) if self.kind == Kind::List => Value::List([].into()),
             Cell::Value(value) => value,
@@ -162,7 +168,7 @@ impl Aggregator {
             Cell::Sum(high, low) if as_double => (total(high, low) as f64).into(),
             Cell::Sum(high, low) => narrow(Some(total(high, low)), self.result == Type::UInt64)?,
             Cell::Best(best) => best.0,
-            Cell::Distinct(values) => Value::Int(values.len() as i64),
+            Cell::Distinct(values) => Value::Int64(values.len() as i64),
             Cell::List(mut values) => {
                 values.sort_by_key(|(time, _)| *time);
                 Value::List(values.into_iter().map(|(_, value)| value).collect())

@@ -237,8 +237,8 @@ fn literal(value: &ast::Value, sign: &str) -> Fallible<Typed> {
         ast::Value::Number(digits, false) => {
             let literal = format!("{sign}{digits}");
             match (literal.parse(), literal.parse(), literal.parse::<f64>()) {
-                (Ok(signed), ..) => (Value::Int(signed), Type::Int64),
-                (_, Ok(unsigned), _) => (Value::UInt(unsigned), Type::UInt64),
+                (Ok(signed), ..) => (Value::Int64(signed), Type::Int64),
+                (_, Ok(unsigned), _) => (Value::UInt64(unsigned), Type::UInt64),
                 (.., Ok(double)) if literal.contains(['.', 'e', 'E']) && double.is_finite() => {
                     (double.into(), Type::Double)
                 }

@@ -30,7 +30,7 @@ fn converted(value: &Value, to: &Type) -> Option<Value> {
         (Value::Null, _) => Some(Value::Null),
         (Value::Json(_), Type::Json)
         | (Value::Double(_), Type::Double)
-        | (Value::Bool(_), Type::Boolean)
+        | (Value::Boolean(_), Type::Boolean)
         | (Value::Bytes(_), Type::Bytes)
         | (Value::Timestamp(_), Type::Timestamp) => Some(value.clone()),
         (Value::Bytes(bytes), Type::String) => str::from_utf8(bytes).ok().map(Into::into),
@@ -45,9 +45,9 @@ fn converted(value: &Value, to: &Type) -> Option<Value> {
         (Value::String(text), _) => flow_format::engine::read_text(text, to),
         (Value::Double(number), Type::Boolean) => Some((*number != 0.0).into()),
         (Value::Double(number), _) => integer(number.is_finite().then_some(*number as i128)),
-        (Value::Bool(flag), _) => converted(&Value::Int((*flag).into()), to),
-        (Value::Timestamp(time), _) => integer(Some(time.millis().into())),
-        (Value::Int(number), Type::Double) => Some((*number as f64).into()),
+        (Value::Boolean(flag), _) => converted(&Value::Int64((*flag).into()), to),
+        (Value::Timestamp(time), _) => integer(Some(time.as_millis().into())),
+        (Value::Int64(number), Type::Double) => Some((*number as f64).into()),
         (_, Type::Double) => Some((wide(value)? as f64).into()),
         (_, Type::Boolean) => Some((wide(value)? != 0).into()),
         (_, Type::Timestamp) => Some(Timestamp::from_millis(wide(value)?.try_into().ok()?).into()),

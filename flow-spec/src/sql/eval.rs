@@ -83,7 +83,7 @@ impl Expr {
             return Ok(compare(&*operands[0].value(rows)?, &*operands[1].value(rows)?)
                 .map(|order| holds[(order as isize + 1) as usize]));
         }
-        Ok(if let Value::Bool(flag) = *self.value(rows)? { Some(flag) } else { None })
+        Ok(if let Value::Boolean(flag) = *self.value(rows)? { Some(flag) } else { None })
     }
 
     fn compute<'a>(&'a self, rows: &Rows<'a>) -> Result<Cow<'a, Value>, EvalError> {

@@ -19,8 +19,8 @@ pub(crate) enum Arithmetic {
 #[inline]
 pub(super) fn wide(value: &Value) -> Option<i128> {
     match *value {
-        Value::Int(number) => Some(number.into()),
-        Value::UInt(number) => Some(number.into()),
+        Value::Int64(number) => Some(number.into()),
+        Value::UInt64(number) => Some(number.into()),
         _ => None,
     }
 }
@@ -28,9 +28,9 @@ pub(super) fn wide(value: &Value) -> Option<i128> {
 pub(super) fn narrow(number: Option<i128>, unsigned: bool) -> Result<Value, EvalError> {
     let fitted = number.and_then(|number| {
         if unsigned {
-            number.try_into().ok().map(Value::UInt)
+            number.try_into().ok().map(Value::UInt64)
         } else {
-            number.try_into().ok().map(Value::Int)
+            number.try_into().ok().map(Value::Int64)
         }
     });
     fitted.ok_or_else(|| Failure::Overflow.into())
@@ -56,10 +56,10 @@ pub(super) fn apply(
     right: &Value,
     unsigned: bool,
 ) -> Result<Value, EvalError> {
-    if let (Value::Int(left), Value::Int(right)) = (left, right)
+    if let (Value::Int64(left), Value::Int64(right)) = (left, right)
         && let Some(result) = checked!(operator, left, *right)
     {
-        return Ok(Value::Int(result));
+        return Ok(Value::Int64(result));
     }
     let divides = matches!(operator, Arithmetic::Divide | Arithmetic::Remainder);
     match (left, right, wide(left).zip(wide(right))) {
@@ -87,7 +87,7 @@ pub(super) fn negate(arguments: &[Cow<'_, Value>]) -> Result<Value, EvalError> {
 
 pub(super) fn abs(arguments: &[Cow<'_, Value>]) -> Result<Value, EvalError> {
     match *arguments[0] {
-        Value::Int(number) => narrow(Some(i128::from(number).abs()), false),
+        Value::Int64(number) => narrow(Some(i128::from(number).abs()), false),
         _ => Ok(on_double(&arguments[0], f64::abs)),
     }
 }
@@ -113,9 +113,10 @@ pub(super) fn round(arguments: &[Cow<'_, Value>]) -> Result<Value, EvalError> {
             let rounded = round_off(mantissa.replace('.', "").parse().unwrap_or(0), -digits - exponent);
             Ok(format!("{rounded}e{exponent}").parse().unwrap_or(number).into())
         }
-        ref integer => {
-            narrow(wide(integer).map(|number| round_off(number, -digits)), matches!(integer, Value::UInt(_)))
-        }
+        ref integer => narrow(
+            wide(integer).map(|number| round_off(number, -digits)),
+            matches!(integer, Value::UInt64(_)),
+        ),
     }
 }
 

@@ -5,24 +5,66 @@ use flow_core::{Timestamp, Type, Value};
 use serde::{Deserialize, Serialize};
 
 use super::EvalError;
-use super::aggregate::{Aggregator, Cell, Kind};
+use super::aggregate::{Aggregator, Cell, Kind, halves, total};
 
-/// The halves of an `i128`, whose own alignment would pad every key's state. A double is its bits.
+/// The halves of an `i128`, whose own alignment would pad every key's state. High halves that no sum can reach mark
+/// an empty one, and the bits of a double.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Stored", into = "Stored")]
 pub(crate) struct Tally(i64, u64);
+
+const DOUBLE: i64 = i64::MIN + 1;
+
+/// A plain number wherever that can hold it, so that `flow inspect` shows one.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Stored {
+    Whole(i64),
+    Empty,
+    Wide(i64, u64),
+    Double(f64),
+}
+
+impl From<Tally> for Stored {
+    #[inline]
+    fn from(tally: Tally) -> Self {
+        match tally {
+            Tally::EMPTY => Self::Empty,
+            Tally(DOUBLE, _) => Self::Double(tally.double()),
+            Tally(high, low) => tally.whole().try_into().map_or(Self::Wide(high, low), Self::Whole),
+        }
+    }
+}
+
+impl From<Stored> for Tally {
+    #[inline]
+    fn from(stored: Stored) -> Self {
+        match stored {
+            Stored::Whole(number) => Self::of(number),
+            Stored::Empty => Self::EMPTY,
+            Stored::Wide(high, low) => Self(high, low),
+            Stored::Double(number) => Self::of_double(number),
+        }
+    }
+}
 
 impl Tally {
     pub(crate) const EMPTY: Self = Self(i64::MIN, 0);
 
     #[inline]
     fn of(number: impl Into<i128>) -> Self {
-        let number: i128 = number.into();
-        Self((number >> 64) as i64, number as u64)
+        let (high, low) = halves(number.into());
+        Self(high, low)
+    }
+
+    #[inline]
+    fn of_double(number: f64) -> Self {
+        Self(DOUBLE, number.to_bits())
     }
 
     #[inline]
     fn whole(self) -> i128 {
-        i128::from(self.0) << 64 | i128::from(self.1)
+        total(self.0, self.1)
     }
 
     #[inline]
@@ -47,10 +89,10 @@ impl Aggregator {
         Ok(match *self.value.value(&[row, &[]])? {
             Value::Null => Tally::EMPTY,
             _ if self.kind == Kind::Count => Tally::of(1),
-            Value::Int(number) => Tally::of(number),
-            Value::UInt(number) => Tally::of(number),
-            Value::Timestamp(time) => Tally::of(time.millis()),
-            Value::Double(number) => Tally::of(number.to_bits()),
+            Value::Int64(number) => Tally::of(number),
+            Value::UInt64(number) => Tally::of(number),
+            Value::Timestamp(time) => Tally::of(time.as_millis()),
+            Value::Double(number) => Tally::of_double(number),
             _ => unreachable!("the expression's type was checked"),
         })
     }
@@ -80,7 +122,7 @@ impl Aggregator {
                     earlier
                 }
             }
-            _ if is_double => Tally::of((earlier.double() + later.double()).to_bits()),
+            _ if is_double => Tally::of_double(earlier.double() + later.double()),
             _ => Tally::of(earlier.whole() + later.whole()),
         }
     }
@@ -93,9 +135,9 @@ impl Aggregator {
             (Kind::Count, _) => Cell::Count(low as i64),
             (_, Type::Double) => Cell::Value(Value::Double(tally.double())),
             (Kind::Sum, _) => Cell::Sum(high, low),
-            (_, Type::UInt64) => Cell::Value(Value::UInt(low)),
+            (_, Type::UInt64) => Cell::Value(Value::UInt64(low)),
             (_, Type::Timestamp) => Cell::Value(Timestamp::from_millis(low as i64).into()),
-            _ => Cell::Value(Value::Int(low as i64)),
+            _ => Cell::Value(Value::Int64(low as i64)),
         }
     }
 }

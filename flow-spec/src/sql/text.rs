@@ -22,7 +22,7 @@ pub(super) fn text(value: &Value) -> &str {
 }
 
 pub(super) fn length(arguments: &[Cow<'_, Value>]) -> Result<Value, EvalError> {
-    Ok(Value::Int(match &*arguments[0] {
+    Ok(Value::Int64(match &*arguments[0] {
         Value::Bytes(bytes) => bytes.len(),
         Value::List(items) => items.len(),
         other => text(other).chars().count(),

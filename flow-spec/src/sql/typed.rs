@@ -63,7 +63,7 @@ impl Typed {
     /// Whether it is a literal that can stand for a value of `kind`.
     fn adapts_to(&self, kind: &Type) -> bool {
         match (&self.expr, kind) {
-            (Expr::Literal(Value::Int(0..)), Type::UInt64) => true,
+            (Expr::Literal(Value::Int64(0..)), Type::UInt64) => true,
             (Expr::Literal(text @ Value::String(_)), Type::Timestamp) => cast::convert(text, kind).is_ok(),
             _ => false,
         }

@@ -14,10 +14,7 @@ struct NotJson {
 }
 
 fn not_json(error: &serde_json::Error, place: Place) -> DocumentError {
-    let text = error.to_string();
-    place.fault(NotJson {
-        reason: text.rsplit_once(" at line ").map_or(&*text, |(reason, _)| reason).to_owned(),
-    })
+    place.fault(NotJson { reason: flow_format::engine::reason_of(error) })
 }
 
 pub(super) fn parse(text: &str) -> Checked<Node> {

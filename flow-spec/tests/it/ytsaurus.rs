@@ -37,10 +37,7 @@ fn a_spec_has_an_outline_in_which_typed_code_wins() -> Fallible {
             "visit Some({ user: string (required), pages: list<uint64> })"
         ]
     );
-    assert_eq!(
-        outline.computation("sum")?.group_by().to_string(),
-        "{ hash: uint64 (required), user: string }"
-    );
+    assert_eq!(outline.computation("sum")?.key().to_string(), "{ hash: uint64 (required), user: string }");
     assert_mentions(spec.compile(&Registry::new()).err().ok_or("a spec was compiled")?, &["not run"]);
     Ok(())
 }

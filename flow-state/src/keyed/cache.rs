@@ -203,8 +203,7 @@ impl Cache {
         let timers: usize =
             DOMAINS.iter().filter_map(|&domain| self.timers(slot, domain)).map(KeyTimers::heap_size).sum();
         let weighed = &mut self.slots[slot];
-        let key = Some(weighed.key.as_bytes().len()).filter(|&len| len > 22).map_or(0, |len| len + 8);
-        let weight = u32::try_from(cells + timers + key).unwrap_or(u32::MAX);
+        let weight = u32::try_from(cells + timers + weighed.key.heap_size()).unwrap_or(u32::MAX);
         self.total_weight = self.total_weight - weighed.weight as usize + weight as usize;
         weighed.weight = weight;
         self.until_weighing = (weight as usize / 256).clamp(61, 1 << 20);

@@ -15,6 +15,7 @@ use flow_core::{Key, Result, TimeDomain, Timestamp};
 use crate::budget::CacheShare;
 use crate::error::StateError;
 use crate::layout;
+use crate::reader::{MISSING_PAGE, read_page};
 use crate::resources::Resources;
 use crate::store::Store;
 use crate::timers::{ColdWakeUps, DOMAINS, Holds};
@@ -63,14 +64,7 @@ impl Lookup {
 
 impl PageReader for Lookup {
     fn read(&mut self, page: u64) -> Result<Vec<u8>> {
-        self.stored_key.clear();
-        layout::put_page_key(&mut self.stored_key, &self.key, self.groups, self.state, page);
-        let mut value = Vec::new();
-        if !self.get(&mut value)? {
-            return Err(StateError::Damaged { what: "a page of a map or a list is missing" }.into());
-        }
-        value.remove(0);
-        Ok(value)
+        read_page(self.store.as_deref_mut().ok_or(MISSING_PAGE)?, &self.key, self.groups, self.state, page)
     }
 }
 

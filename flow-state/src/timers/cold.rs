@@ -134,7 +134,7 @@ impl ColdWakeUps {
 }
 
 fn write_entry(out: &mut dyn Write, (time, prefix): (Timestamp, u64), key: &[u8]) -> io::Result<()> {
-    out.write_all(&time.millis().to_le_bytes())?;
+    out.write_all(&time.as_millis().to_le_bytes())?;
     out.write_all(&prefix.to_le_bytes())?;
     out.write_all(&(key.len() as u32).to_le_bytes())?;
     out.write_all(key)

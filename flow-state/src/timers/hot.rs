@@ -39,14 +39,14 @@ struct Entry {
 impl HotWakeUps {
     #[inline]
     pub fn push(&mut self, time: Timestamp, slot: u32) {
-        let number = time.millis() >> BUCKET_BITS;
+        let number = time.as_millis() >> BUCKET_BITS;
         if self.open.is_some_and(|open| number <= open) {
             self.arrivals += 1;
             self.stragglers.push(Reverse((time, self.arrivals, slot)));
         } else {
             let bucket = self.later.entry(number).or_insert(Bucket { earliest: time, entries: Vec::new() });
             bucket.earliest = bucket.earliest.min(time);
-            bucket.entries.push(Entry { offset: (time.millis() - (number << BUCKET_BITS)) as u16, slot });
+            bucket.entries.push(Entry { offset: (time.as_millis() - (number << BUCKET_BITS)) as u16, slot });
         }
         self.earliest = Some(self.earliest.map_or(time, |earliest| earliest.min(time)));
         self.len += 1;

@@ -5,7 +5,7 @@ mod stand_ins;
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
-use flow_core::{Error, ErrorKind, Fallible, Result};
+use flow_core::{Error, Fallible, Result};
 use flow_spec::{Document, Registry};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -16,6 +16,8 @@ use crate::{PipelineHarness, Scratch};
 
 #[derive(Debug, thiserror::Error)]
 enum CaseError {
+    #[error("{} cases failed:\n{}", failures.len(), failures.join("\n"))]
+    Several { failures: Vec<String> },
     #[error("cannot read {}: {source}", path.display())]
     Read { path: PathBuf, source: std::io::Error },
     #[error("{file}: case `{name}` needs either `expect` or `fails`")]
@@ -64,6 +66,8 @@ pub struct Case {
     folder: PathBuf,
 }
 
+flow_core::debug_by_name!(for Case);
+
 impl Case {
     /// The cases of a YAML, JSON or YSON file: one, or a list. A `.jsonl` file has one a line.
     pub fn load(path: impl AsRef<Path>) -> Result<Vec<Self>> {
@@ -109,6 +113,21 @@ impl Case {
             (Err(error), None) => Err(error.into()),
             (Err(error), Some(failure)) => failure.check(error),
         }
+    }
+
+    /// Runs all the cases of a file, each in the harness for its number, and says how many there were. The error has
+    /// all that failed.
+    pub fn run_all(
+        path: impl AsRef<Path>,
+        registry: &Registry,
+        harness: impl Fn(u64) -> PipelineHarness,
+    ) -> Fallible<usize> {
+        let cases = Self::load(path)?;
+        let failure = |(number, case): (u64, &Self)| {
+            case.run(registry, &harness(number)).err().map(|fault| format!("{}: {fault}", case.name()))
+        };
+        let failures: Vec<_> = (0..).zip(&cases).filter_map(failure).collect();
+        if failures.is_empty() { Ok(cases.len()) } else { Err(CaseError::Several { failures }.into()) }
     }
 
     fn document(&self) -> Result<Document> {
@@ -159,7 +178,7 @@ impl Case {
 
 impl Failure {
     fn check(&self, error: Error) -> Fallible {
-        let (status, message) = (if error.kind() == ErrorKind::Invalid { 2 } else { 1 }, error.to_string());
+        let (status, message) = (error.kind().exit_status(), error.to_string());
         let wanted = match (self.status, self.mentions.iter().find(|text| !message.contains(*text))) {
             (Some(wanted), _) if wanted != status => format!("status {wanted}"),
             (_, Some(missing)) => format!("{missing:?} in its message"),

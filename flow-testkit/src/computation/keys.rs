@@ -13,7 +13,7 @@ impl KeyColumns {
     pub(super) fn of(outline: &ComputationOutline) -> Self {
         Self(
             outline
-                .group_by()
+                .key()
                 .columns()
                 .iter()
                 .map(|column| (column, !outline.only_routes(column.name())))

@@ -29,9 +29,11 @@ pub struct ComputationHarness {
     time_limit: Span,
 }
 
+flow_core::debug_by_name!(for ComputationHarness);
+
 /// The parts of a [`ComputationHarness`]. A registry and a spec are required.
 #[must_use]
-pub struct HarnessBuilder {
+pub struct ComputationHarnessBuilder {
     registry: Option<Registry>,
     spec: Option<Result<Document>>,
     external_schemas: BTreeMap<String, Schema>,
@@ -39,7 +41,9 @@ pub struct HarnessBuilder {
     time_limit: Span,
 }
 
-impl HarnessBuilder {
+flow_core::debug_by_name!(for ComputationHarnessBuilder);
+
+impl ComputationHarnessBuilder {
     /// The computations and typed streams: the registry that `main` uses, with fakes for its dependencies.
     pub fn registry(self, registry: Registry) -> Self {
         Self { registry: Some(registry), ..self }
@@ -88,8 +92,8 @@ impl HarnessBuilder {
 
 impl ComputationHarness {
     /// Starts a harness.
-    pub fn builder() -> HarnessBuilder {
-        HarnessBuilder {
+    pub fn builder() -> ComputationHarnessBuilder {
+        ComputationHarnessBuilder {
             registry: None,
             spec: None,
             external_schemas: BTreeMap::new(),
@@ -111,7 +115,7 @@ impl ComputationHarness {
 
     /// The columns of a computation's key. A row of them can stand wherever a key is asked for.
     pub fn group_by_schema(&self, computation: &str) -> Result<Schema> {
-        Ok(self.outline.computation(computation)?.group_by())
+        Ok(self.outline.computation(computation)?.key())
     }
 
     /// Runs the request's messages in the order given, and then its timers.

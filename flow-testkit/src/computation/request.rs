@@ -27,6 +27,8 @@ pub struct Request {
     pub(super) first_error: Option<Error>,
 }
 
+flow_core::debug_by_name!(for Request);
+
 impl Request {
     /// An empty request for one computation.
     pub fn new(computation: &str) -> Self {

@@ -73,7 +73,7 @@ impl fmt::Debug for StateView {
         {
             map.entry(
                 &format_args!("{name}[{key}]"),
-                &format_args!("{}", codec::to_json(bytes).unwrap_or_else(|_| "reset".into())),
+                &format_args!("{}", flow_core::engine::to_json(bytes).unwrap_or_else(|_| "reset".into())),
             );
         }
         map.finish()

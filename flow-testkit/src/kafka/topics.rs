@@ -67,7 +67,12 @@ pub struct Topic {
 impl KafkaBroker {
     /// A new topic, with settings such as `max.message.bytes`.
     pub fn topic(&self, partitions: i32, settings: &[(&str, &str)]) -> Fallible<Topic> {
-        let topic = self.existing_topic(&unique("topic"));
+        self.named_topic(&unique("topic"), partitions, settings)
+    }
+
+    /// The same under a name that no other test may use.
+    pub fn named_topic(&self, name: &str, partitions: i32, settings: &[(&str, &str)]) -> Fallible<Topic> {
+        let topic = self.existing_topic(name);
         let new =
             NewTopic::new(&topic.name, partitions, TopicReplication::Fixed(1)).set("retention.ms", "-1");
         let (new, admin) =

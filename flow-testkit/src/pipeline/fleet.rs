@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
 
-use flow_core::engine::{Fleet, Frame, Membership, SharedJob};
+use flow_core::engine::{Fleet, Frame, Locking, Membership, SharedJob};
 use flow_core::{
-    Attachment, Fallible, Fetch, Message, Partition, Prepared, Progress, Sink, SinkContext, SinkWriter,
+    Attachment, Barrier, Fallible, Fetch, Messages, Partition, Prepared, Progress, Sink, SinkContext,
+    SinkWriter,
 };
 
-use super::world::{World, lock};
+use super::world::World;
 
 #[derive(Clone)]
 pub(super) struct SimulatedFleet {
@@ -53,7 +54,7 @@ fn offset(position: &[u8]) -> Fallible<usize> {
 impl Fleet for SimulatedFleet {
     fn join(&self, job: &SharedJob, _: bool) -> Fallible<Box<dyn Membership>> {
         let id = self.world.random(crate::Random::seed);
-        lock(&self.shared).members.push(id);
+        self.shared.locked().members.push(id);
         Ok(Box::new(Member { fleet: self.clone(), id, slots: job.slots, believed: BTreeSet::new() }))
     }
 
@@ -72,12 +73,12 @@ impl Fleet for SimulatedFleet {
     }
 
     fn trim(&self, _: &SharedJob, slot: u16, position: &[u8]) -> Fallible {
-        lock(&self.shared).logs[usize::from(slot)][..offset(position)?].fill(None);
+        self.shared.locked().logs[usize::from(slot)][..offset(position)?].fill(None);
         Ok(())
     }
 
     fn remove(&self, _: &SharedJob) -> Fallible {
-        lock(&self.shared).logs.iter_mut().for_each(|log| log.fill(None));
+        self.shared.locked().logs.iter_mut().for_each(|log| log.fill(None));
         Ok(())
     }
 }
@@ -91,7 +92,7 @@ impl Sink<Frame> for SimulatedFleet {
         let mut bytes = vec![0; attachment.size() as usize];
         attachment.read_at(0, &mut bytes)?;
         for (slot, frame) in flow_core::engine::codec::decode::<Vec<(usize, flow_core::Value)>>(&bytes)? {
-            lock(&self.shared).logs[slot]
+            self.shared.locked().logs[slot]
                 .push(<&[u8] as flow_core::FromValue>::from_value(&frame).map(<[u8]>::to_vec));
             if self.chance(self.failures / 4.0) {
                 return Err("the append failed, as the test asked".into());
@@ -104,12 +105,12 @@ impl Sink<Frame> for SimulatedFleet {
 struct WriteAhead(Vec<(u16, flow_core::Value)>);
 
 impl SinkWriter<Frame> for WriteAhead {
-    fn write(&mut self, messages: &mut std::vec::Drain<'_, Message<Frame>>) -> Fallible {
+    fn write(&mut self, messages: Messages<'_, Frame>) -> Fallible {
         self.0.extend(messages.map(|frame| (frame.value.slot, frame.value.bytes[..].into())));
         Ok(())
     }
 
-    fn prepare(&mut self, _: u64, _: bool) -> Fallible<Vec<Prepared>> {
+    fn prepare(&mut self, _: &Barrier) -> Fallible<Vec<Prepared>> {
         if self.0.is_empty() {
             return Ok(Vec::new());
         }
@@ -126,7 +127,7 @@ struct Reader {
 impl Partition<Vec<u8>> for Reader {
     fn poll(&mut self, fetch: &mut Fetch<'_, Vec<u8>>) -> Fallible<Progress> {
         while !fetch.is_full() {
-            let Some(frame) = lock(&self.fleet.shared).logs[self.slot].get(self.next).cloned() else {
+            let Some(frame) = self.fleet.shared.locked().logs[self.slot].get(self.next).cloned() else {
                 return Ok(Progress::CaughtUp);
             };
             fetch.push(frame.ok_or("a frame was trimmed before it was read")?, 1, &self.next)?;
@@ -150,7 +151,7 @@ struct Member {
 
 impl Membership for Member {
     fn assigned(&mut self) -> Fallible<BTreeSet<u16>> {
-        let group = &mut *lock(&self.fleet.shared);
+        let group = &mut *self.fleet.shared.locked();
         if group.rebalances_left > 0 && self.fleet.chance(0.05) {
             (group.rebalances, group.rebalances_left) = (group.rebalances + 1, group.rebalances_left - 1);
         }
@@ -165,6 +166,6 @@ impl Membership for Member {
 
 impl Drop for Member {
     fn drop(&mut self) {
-        lock(&self.fleet.shared).members.retain(|id| *id != self.id);
+        self.fleet.shared.locked().members.retain(|id| *id != self.id);
     }
 }

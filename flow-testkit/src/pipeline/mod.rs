@@ -48,6 +48,8 @@ pub struct PipelineHarness {
     options: Arc<dyn Fn(RunOptions) -> RunOptions + Send + Sync>,
 }
 
+flow_core::debug_by_name!(for PipelineHarness);
+
 /// How a [`PipelineHarness`] got a job to its end.
 #[derive(Debug, Clone)]
 #[non_exhaustive]

@@ -7,12 +7,13 @@ use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 
 use flow_checkpoint::engine::Executor;
+use flow_core::engine::Locking;
 use flow_core::{Clock, Result, Timestamp};
 use flow_runtime::engine::{Controls, Graph, Host, Worker, run_job};
 use flow_runtime::{RunOptions, Summary};
 use futures::future::BoxFuture;
 
-use super::world::{Work, World, lock};
+use super::world::{Work, World};
 
 #[derive(Clone, Copy)]
 pub(super) enum Part {
@@ -49,19 +50,19 @@ struct Sleep {
 
 impl Sleep {
     fn set_alarm(&self, waker: Waker) {
-        lock(&self.alarms).insert(self.id, waker);
+        self.alarms.locked().insert(self.id, waker);
     }
 }
 
 impl Drop for Sleep {
     fn drop(&mut self) {
-        lock(&self.alarms).remove(&self.id);
+        self.alarms.locked().remove(&self.id);
     }
 }
 
 impl Machine {
     fn next_alarm(&self) -> Timestamp {
-        lock(&self.alarms).first_key_value().map_or(Timestamp::MAX, |((time, _), _)| *time)
+        self.alarms.locked().first_key_value().map_or(Timestamp::MAX, |((time, _), _)| *time)
     }
 }
 
@@ -73,7 +74,7 @@ impl Process {
             started: Mutex::default(),
             alarms: Arc::default(),
         });
-        let controls = Controls::new(&options);
+        let controls = Controls::new(graph, &options);
         let job = Box::pin(run_job(graph.clone(), options, machine.clone(), controls));
         Self {
             job,
@@ -93,7 +94,7 @@ impl Process {
         let job = (self.woken.load(SeqCst) || self.machine.next_alarm() <= now).then_some(Part::Job);
         let workers =
             (0..self.workers.len()).filter(move |&index| self.workers[index].1 <= now).map(Part::Worker);
-        job.into_iter().chain((0..lock(&self.machine.blocking).len()).map(Part::Blocking)).chain(workers)
+        job.into_iter().chain((0..self.machine.blocking.locked().len()).map(Part::Blocking)).chain(workers)
     }
 
     pub(super) fn next_time(&self) -> Timestamp {
@@ -103,7 +104,9 @@ impl Process {
     pub(super) fn advance(&mut self, part: Part, now: Timestamp) -> Option<Result<Summary>> {
         match part {
             Part::Job => {
-                lock(&self.machine.alarms)
+                self.machine
+                    .alarms
+                    .locked()
                     .extract_if(..=(now, u64::MAX), |_, _| true)
                     .for_each(|(_, waker)| waker.wake());
                 self.woken.store(false, SeqCst);
@@ -112,10 +115,10 @@ impl Process {
                 if let Poll::Ready(outcome) = self.job.as_mut().poll(&mut Context::from_waker(&waker)) {
                     return Some(outcome);
                 }
-                self.workers.extend(lock(&self.machine.started).drain(..).map(|worker| (worker, now)));
+                self.workers.extend(self.machine.started.locked().drain(..).map(|worker| (worker, now)));
             }
             Part::Blocking(index) => {
-                let work = lock(&self.machine.blocking).remove(index);
+                let work = self.machine.blocking.locked().remove(index);
                 work();
             }
             Part::Worker(index) => {
@@ -131,8 +134,8 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         let queued = (
-            std::mem::take(&mut *lock(&self.machine.blocking)),
-            std::mem::take(&mut *lock(&self.machine.started)),
+            std::mem::take(&mut *self.machine.blocking.locked()),
+            std::mem::take(&mut *self.machine.started.locked()),
         );
         drop(queued);
     }
@@ -159,7 +162,7 @@ impl Executor for Machine {
     }
 
     fn spawn_blocking(&self, work: Work) {
-        lock(&self.blocking).push(work);
+        self.blocking.locked().push(work);
     }
 }
 
@@ -169,7 +172,7 @@ impl Host for Machine {
     }
 
     fn start(&self, worker: Worker) -> Result<()> {
-        lock(&self.started).push(worker);
+        self.started.locked().push(worker);
         Ok(())
     }
 }

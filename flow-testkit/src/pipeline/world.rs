@@ -1,7 +1,8 @@
 //! What outlives a simulated process: the clock, the seed, and requests on their way to storage.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
+use flow_core::engine::Locking;
 use flow_core::{Clock, Result, Span, Timestamp};
 use flow_runtime::Summary;
 
@@ -21,10 +22,6 @@ pub(super) struct World {
     requests: Arc<Mutex<Vec<Work>>>,
 }
 
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl World {
     pub(super) fn new(seed: u64) -> Self {
         Self {
@@ -35,7 +32,7 @@ impl World {
     }
 
     pub(super) fn random<T>(&self, choose: impl FnOnce(&mut Random) -> T) -> T {
-        choose(&mut lock(&self.random))
+        choose(&mut self.random.locked())
     }
 
     /// Short ones hit the start of a run, and long ones its middle and its end.
@@ -47,7 +44,7 @@ impl World {
     }
 
     pub(super) fn send(&self, request: Work) {
-        lock(&self.requests).push(request);
+        self.requests.locked().push(request);
     }
 
     /// Does one thing that is ready, or else lets time pass. Returns the outcome of a process that has ended.
@@ -56,7 +53,7 @@ impl World {
         let awake = || processes.iter().enumerate().filter(|(_, process)| !process.is_paused(step));
         let ready: Vec<_> =
             awake().flat_map(|(index, process)| process.ready(now).map(move |part| (index, part))).collect();
-        let requests = lock(&self.requests).len();
+        let requests = self.requests.locked().len();
         if ready.is_empty() && requests == 0 {
             self.clock.advance(
                 awake()
@@ -73,7 +70,7 @@ impl World {
         ));
         match self.random(|random| random.size(0..=ready.len() + requests - 1)) {
             chosen if chosen < requests => {
-                let request = lock(&self.requests).remove(chosen);
+                let request = self.requests.locked().remove(chosen);
                 request();
                 None
             }

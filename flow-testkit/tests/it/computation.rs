@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use flow_core::{Computation, Context, Fallible, Result, Row, Schema, Setup, Span, ValueState};
 use flow_testkit::{
-    ComputationHarness, HarnessBuilder, Registry, Request, Syntax, TestClock, assert_mentions,
+    ComputationHarness, ComputationHarnessBuilder, Registry, Request, Syntax, TestClock, assert_mentions,
 };
 use serde::{Deserialize, Serialize};
 
@@ -50,7 +50,7 @@ impl Computation for Tally {
     }
 }
 
-fn builder(declare_more: fn(&mut Setup<Tally>) -> Result<()>) -> HarnessBuilder {
+fn builder(declare_more: fn(&mut Setup<Tally>) -> Result<()>) -> ComputationHarnessBuilder {
     let clock = TestClock::default();
     let builder = ComputationHarness::builder().spec_text(SPEC, Syntax::Yson).clock(clock.clone());
     builder.registry(Registry::new().function("tally", move |setup| {
@@ -122,7 +122,7 @@ fn each_mistake_in_a_request_says_what_and_where() -> Fallible {
 
 #[test]
 fn each_mistake_in_a_harness_says_what_and_where() -> Fallible {
-    let refusal = |builder: HarnessBuilder| {
+    let refusal = |builder: ComputationHarnessBuilder| {
         builder.build().and_then(|harness| harness.process(orders(&[]))).unwrap_err()
     };
     assert_mentions(refusal(ComputationHarness::builder().spec_text(SPEC, Syntax::Yson)), &["no registry"]);

@@ -5,13 +5,15 @@ use flow_testkit::simulation::check_seed;
 
 #[test]
 fn no_seed_loses_or_repeats_a_row() -> Fallible {
-    let chosen = std::env::var("FLOW_SEED").ok().map(|seed| seed.parse::<u64>()).transpose()?;
-    let (seeds, mut starts) = (chosen.map_or(0..300, |seed| seed..seed + 1), 0);
+    let (seeds, mut starts) = (flow_testkit::seeds(300), 0);
     for seed in seeds.clone() {
         starts += check_seed(seed)
             .map_err(|fault| format!("seed {seed} fails (replay it with FLOW_SEED={seed}): {fault}"))?;
     }
-    assert!(chosen.is_some() || starts > 4 * seeds.count(), "faults hardly struck: {starts} starts");
+    assert!(
+        seeds.end - seeds.start == 1 || starts > 4 * seeds.count(),
+        "faults hardly struck: {starts} starts"
+    );
     Ok(())
 }
 

@@ -87,7 +87,7 @@ pub(crate) fn sink(connection: &Connection<'_>) -> Fallible<KafkaSink<Row>> {
             out.timestamp(*time);
         }
         match tombstone.map(|place| &values[place]) {
-            Some(Value::Bool(true)) => Ok(()),
+            Some(Value::Boolean(true)) => Ok(()),
             _ if is_whole && values[places[0]].is_null() => Ok(()),
             _ if left_out.is_empty() => encoder.encode(row, out.value()),
             _ => encoder.encode(&part_of(row, of_value, &places), out.value()),

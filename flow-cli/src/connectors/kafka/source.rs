@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use flow_connector_kafka::{Incoming, KafkaSource, Start};
-use flow_core::{Column, Fallible, Row, Schema, Timestamp, Type, Value, did_you_mean};
+use flow_core::engine::did_you_mean;
+use flow_core::{Column, Fallible, Row, Schema, Timestamp, Type, Value};
 use flow_format::Decoder;
 use flow_spec::Connection;
 use serde::Deserialize;
@@ -89,7 +90,7 @@ pub(crate) fn source(connection: &Connection<'_>) -> Fallible<KafkaSource<Row>> 
         .fold(source, |source, topic| source.and_topic(topic))
         .start(start(&options).map_err(|error| connection.refuse("start", error))?);
     let source = options.group.iter().fold(source, |source, group| source.group(group));
-    Ok(if options.stop.is_some() { source.stop_at_end() } else { source })
+    Ok(source.stop_at_end(options.stop.is_some()))
 }
 
 fn start(options: &Options) -> Result<Start, KafkaOptionError> {

@@ -16,6 +16,7 @@ computations:
     window: { sliding: 200ms, every: 100ms }
     select: "key, count(*) AS c, sum(n) AS s, avg(x) AS a, min(id) AS m, last(at) AS l, count(DISTINCT n) AS d, list(id) AS ids"
   sessions: { from: events, key: [n], window: { session: 50ms }, select: [n, count(*) AS c] }
+  tallies: { from: events, key: [key], window: { tumbling: 5s }, select: [key, sum(x) AS x, max(at) AS a, min(n) AS n] }
   counted: { from: events, key: [key], window: { count: 7 }, select: [key, sum(id) AS s] }
   # It keeps enough rows of one key for them to be stored in pages.
   interval:
@@ -38,6 +39,7 @@ computations:
 sinks:
   panes: { from: panes, file: { path: out } }
   sessions: { from: sessions, file: { path: out } }
+  tallies: { from: tallies, file: { path: out } }
   counted: { from: counted, file: { path: out, roll: { size: 1MiB } } }
   interval: { from: interval, file: { path: out } }
   latest: { from: latest, file: { path: out } }

@@ -1,0 +1,135 @@
+//! `--http`: the metrics, the health and the status page. It only reads, and asks for no login.
+
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use flow_core::engine::Locking;
+use flow_core::{Error, ErrorKind, Result};
+use flow_runtime::Monitor;
+use http_body_util::Full;
+use hyper::body::Bytes;
+use hyper::header::{self, HeaderValue};
+use hyper::server::conn::http1;
+use hyper::{Method, Request, Response, StatusCode};
+use hyper_util::rt::TokioIo;
+use tokio::runtime::Runtime;
+use tokio::sync::Semaphore;
+
+use super::page::page;
+use super::rates::Rates;
+
+const MAX_CONNECTIONS: usize = 64;
+/// A connection serves one request, and a client that dawdles over it loses it.
+const PATIENCE: Duration = Duration::from_secs(10);
+const MAX_REQUEST: usize = 16 << 10;
+const SAMPLE_EVERY: Duration = Duration::from_secs(1);
+const TEXT: &str = "text/plain; charset=utf-8";
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "cannot listen on `{address}`: {source}; give `--http` an address of this machine and a free port, as in 127.0.0.1:9464"
+)]
+struct CannotListen {
+    address: String,
+    source: std::io::Error,
+}
+
+/// Dropping it stops the server.
+pub(crate) struct Listener {
+    runtime: Runtime,
+    socket: Option<tokio::net::TcpListener>,
+}
+
+struct Site {
+    monitor: Monitor,
+    rates: Mutex<Rates>,
+    has_slots: bool,
+}
+
+impl Listener {
+    /// Call this before the job starts, so that a wrong address does not take a running job over.
+    pub(crate) fn bind(address: &str) -> Result<Self> {
+        let bind = || {
+            let mut runtime = tokio::runtime::Builder::new_multi_thread();
+            let runtime = runtime.worker_threads(1).thread_name("flow-http").enable_all().build()?;
+            let socket = runtime.block_on(tokio::net::TcpListener::bind(address))?;
+            tracing::info!("the status page is at http://{}/", socket.local_addr()?);
+            Ok(Self { runtime, socket: Some(socket) })
+        };
+        bind().map_err(|source: std::io::Error| {
+            let is_taken = source.kind() == std::io::ErrorKind::AddrInUse;
+            let kind = if is_taken { ErrorKind::Unavailable } else { ErrorKind::Invalid };
+            Error::new(kind, CannotListen { address: address.to_owned(), source })
+        })
+    }
+
+    pub(crate) fn serve(&mut self, monitor: Monitor, has_slots: bool) {
+        let site = Arc::new(Site { monitor, rates: Mutex::default(), has_slots });
+        self.socket.take().map(|socket| self.runtime.spawn(accept(socket, site.clone())));
+        self.runtime.spawn(async move {
+            loop {
+                site.rates.locked().sample(&site.monitor.status());
+                tokio::time::sleep(SAMPLE_EVERY).await;
+            }
+        });
+    }
+}
+
+async fn accept(socket: tokio::net::TcpListener, site: Arc<Site>) {
+    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    while let Ok(place) = places.clone().acquire_owned().await {
+        let Ok((stream, _)) = socket.accept().await else {
+            // Probably out of descriptors, which trying again at once would not mend.
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        let site = site.clone();
+        tokio::spawn(async move {
+            let answer = hyper::service::service_fn(|request| {
+                std::future::ready(Ok::<_, Infallible>(site.answer(&request)))
+            });
+            let served = http1::Builder::new()
+                .keep_alive(false)
+                .max_buf_size(MAX_REQUEST)
+                .serve_connection(TokioIo::new(stream), answer);
+            drop((tokio::time::timeout(PATIENCE, served).await, place));
+        });
+    }
+}
+
+impl Site {
+    fn answer<B>(&self, request: &Request<B>) -> Response<Full<Bytes>> {
+        let (status, content_type, body) = match request.uri().path() {
+            _ if ![Method::GET, Method::HEAD].contains(request.method()) => {
+                (StatusCode::METHOD_NOT_ALLOWED, TEXT, "this server only reads\n".to_owned())
+            }
+            "/metrics" => (StatusCode::OK, Monitor::CONTENT_TYPE, self.monitor.metrics()),
+            "/healthz" => match self.monitor.health() {
+                Ok(()) => (StatusCode::OK, TEXT, "ok\n".to_owned()),
+                Err(error) => (StatusCode::SERVICE_UNAVAILABLE, TEXT, format!("{error}\n")),
+            },
+            "/" => {
+                let status = self.monitor.status();
+                let rates = self.rates.locked().until(&status);
+                (
+                    StatusCode::OK,
+                    "text/html; charset=utf-8",
+                    page(&status, &rates, self.has_slots).into_string(),
+                )
+            }
+            _ => (StatusCode::NOT_FOUND, TEXT, "there are only /, /metrics and /healthz\n".to_owned()),
+        };
+        let mut response = Response::new(Full::from(body));
+        *response.status_mut() = status;
+        let headers = [
+            (header::CONTENT_TYPE, content_type),
+            (header::ALLOW, "GET, HEAD"),
+            (header::CACHE_CONTROL, "no-store"),
+            (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+            (header::CONTENT_SECURITY_POLICY, "default-src 'none'; style-src 'unsafe-inline'; img-src data:"),
+        ];
+        response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        response
+    }
+}

@@ -1,0 +1,120 @@
+//! `flow inspect`.
+
+use flow_core::Fallible;
+use flow_testkit::{Process, Scratch, assert_mentions, wait_until};
+use serde_json::{Value as Json, json};
+
+use crate::job::{Job, flow, json_lines};
+
+const DOCUMENT: &str = "
+name: look
+sources:
+  in:
+    file: { path: in.jsonl, follow: true }
+    schema: { card: string, day: timestamp, n: int64, x: double, at: timestamp }
+    time: { column: at }
+computations:
+  sums: { from: in, key: [card, day], window: { tumbling: 1m }, select: [sum(n) AS n, max(x) AS x] }
+  texts: { from: in, key: card, window: { tumbling: 1m }, select: [count(*) AS n] }
+  pairs: { from: { l: in, r: in }, join: { left: l, right: r, on: l.card = r.card, between: [1h, 2h] }, select: [l.n] }
+sinks:
+  out: { from: [texts, pairs], file: { path: out } }
+";
+
+/// A job that has read 200 rows, which is enough for a join to keep them in pages.
+fn stopped(options: &str) -> Fallible<Scratch> {
+    let (folder, row) = (
+        Scratch::new()?,
+        |n| json!({ "card": "7", "day": "2026-01-31T00:00:00Z", "n": n, "x": 0.5, "at": n }),
+    );
+    folder.write("job.yaml", DOCUMENT)?;
+    folder.write("in.jsonl", (0..200).map(|n| format!("{}\n", row(n))).collect::<String>())?;
+    let job = Process::start(&mut flow(
+        &folder,
+        &format!("run job.yaml --checkpoints cp --checkpoint-every 50ms {options}"),
+    ))?;
+    wait_until("all is in a checkpoint", || {
+        Ok(Process::run(&mut flow(&folder, "inspect cp"))?.stdout.contains("line 201"))
+    })?;
+    job.terminate()?.assert(0, &[]);
+    Ok(folder)
+}
+
+#[test]
+fn it_shows_checkpoints_positions_and_one_keys_state_and_timers() -> Fallible {
+    for options in ["--workers 3", "--workers 2 --state memory"] {
+        let folder = stopped(options)?;
+        let overview = json_lines(&folder, "inspect cp --json")?.remove(0);
+        assert_eq!(
+            Vec::from_iter(overview["computations"].as_object().ok_or("none")?.keys()),
+            ["pairs", "sums", "texts"]
+        );
+        assert_eq!(
+            overview["checkpoints"].as_array().and_then(|all| all.last()).ok_or("none")?["status"],
+            "stopped"
+        );
+        let (sums, partition) = (&overview["computations"]["sums"], &overview["sources"]["in"][0]);
+        assert_eq!((&sums["keys"], &sums["watermark"]), (&json!(1), &json!("1970-01-01T00:00:00.199Z")));
+        assert!(sums["bytes"].as_u64() > Some(0));
+        assert_eq!(
+            (&partition["partition"], &partition["position"]["line"]),
+            (&json!("in.jsonl"), &json!(201))
+        );
+
+        let expected = json!({
+            "key": ["7", 1_769_817_600_000_i64],
+            "state": { "panes": { "1970-01-01T00:00:00.000Z": [0.5, 19_900] } },
+            "timers": [{ "stream": "timer", "clock": "event_time", "trigger": "1970-01-01T00:01:00.000Z" }],
+        });
+        for key in ["", "--key 7 --key 2026-01-31T00:00:00Z", "--key [\"7\",1769817600000]"] {
+            assert_eq!(
+                json_lines(&folder, &format!("inspect cp --computation sums {key}"))?,
+                std::slice::from_ref(&expected)
+            );
+        }
+        let left = json_lines(&folder, "inspect cp --computation pairs --key 7 --state left")?.remove(0);
+        let rows = left["value"].as_array().ok_or("it is no list")?;
+        assert_eq!(
+            Vec::from_iter(rows.iter().map(|entry| entry["value"][0]["n"].clone())),
+            Vec::from_iter((0..200).map(Json::from))
+        );
+        assert_eq!(rows[5]["value"][0]["at"], "1970-01-01T00:00:00.005Z");
+    }
+    Ok(())
+}
+
+#[test]
+fn it_changes_nothing_and_says_what_is_wrong() -> Fallible {
+    let folder = stopped("--workers 1")?;
+    let before = folder.files("")?;
+    for (arguments, status, mention) in [
+        ("nowhere", 2, "holds no checkpoint"),
+        ("cp --computation sum", 2, "did you mean `sums`?"),
+        ("cp --computation texts --state pane", 2, "did you mean `panes`?"),
+        ("cp --checkpoint 99999", 2, "not kept"),
+        ("cp --computation texts --key 8", 1, "nothing for the key 8"),
+    ] {
+        Process::run(&mut flow(&folder, &format!("inspect {arguments}")))?.assert(status, &[mention]);
+    }
+    assert_eq!((folder.files("")?, folder.path("nowhere").exists()), (before, false));
+    Process::run(&mut flow(&folder, "savepoint cp saved"))?.assert(0, &[]);
+    assert_mentions(
+        Process::run(&mut flow(&folder, "inspect saved"))?.stdout,
+        &["savepoint", "sums", "in.jsonl"],
+    );
+    folder.files("cp/data")?.iter().try_for_each(|file| folder.write(file, "damaged"))?;
+    Process::run(&mut flow(&folder, "inspect cp --computation texts"))?.assert(1, &["fails its checksum"]);
+    Ok(())
+}
+
+#[test]
+fn it_is_safe_beside_a_job_that_keeps_replacing_its_checkpoints() -> Fallible {
+    let job = Job::new(30_000)?;
+    let running = job.start_slowly(&mut job.command("--checkpoints cp --keep-checkpoints 1"))?;
+    for _ in 0..20 {
+        assert_ne!(json_lines(&job.folder, "inspect cp --computation sums")?.len(), 0);
+    }
+    running.terminate()?.assert(0, &["has stopped"]);
+    Process::run(&mut job.command("--checkpoints cp"))?.assert(0, &["finished"]);
+    job.assert_output_is_whole()
+}

@@ -1,0 +1,143 @@
+//! `--http`, the terminal, and logs.
+
+use std::process::{Command, Stdio};
+
+use flow_core::Fallible;
+use flow_testkit::{
+    KafkaBroker, Process, Scratch, TopicRecord, assert_mentions, browse, http, metric, wait_until,
+};
+use serde_json::Value as Json;
+
+use crate::job::{Job, flow};
+
+/// Starts `job.yaml`, and returns where it listens.
+fn serve(folder: &Scratch, options: &str) -> Fallible<(Process, String)> {
+    let arguments = format!("run job.yaml --checkpoint-every 50ms --http 127.0.0.1:0 {options}");
+    let mut process = Process::start(&mut flow(folder, &arguments))?;
+    wait_until("it listens", || Ok(!process.is_running()? || process.stderr()?.contains("/\n")))?;
+    let log = process.stderr()?;
+    let address = log.split_once("http://").and_then(|(_, rest)| rest.split_once('/')).ok_or(log.clone())?.0;
+    Ok((process, address.to_owned()))
+}
+
+fn wait_for_text(address: &str, request: &str, text: &str) -> Fallible {
+    let waited = wait_until(text, || Ok(http(address, request)?.1.contains(text)));
+    waited.map_err(|error| format!("{error} is in {:?}", http(address, request)).into())
+}
+
+#[test]
+fn the_page_names_the_partition_that_holds_the_watermark_back_and_names_stay_text() -> Fallible {
+    let folder = Scratch::new()?;
+    let document = "
+sources:
+  events: { file: { path: in, follow: true }, schema: { at: timestamp }, time: { column: at } }
+computations:
+  <b>counts: { from: events, window: { tumbling: 1s }, select: [count(*) AS n] }
+sinks:
+  out: { from: <b>counts, file: { path: out } }";
+    folder.write("job.yaml", document)?;
+    folder.write("in/busy.jsonl", "{\"at\": 1000}\n{\"at\": 9000}\n")?;
+    folder.write("in/<img src=x>.jsonl", "")?;
+    let (process, address) = serve(&folder, "--workers 2")?;
+    wait_for_text(&address, "GET /", "it has never had a row")?;
+    wait_for_text(&address, "GET /", "idle_after")?;
+    let page = browse(&format!("http://{address}/"))?;
+    assert_mentions(
+        &page,
+        &[
+            "<code>&lt;b&gt;counts</code> has no watermark yet",
+            "Partition <code>in/&lt;img src=x&gt;.jsonl</code> of <code>events</code> holds it back",
+        ],
+    );
+    assert_eq!(
+        ["<g class=\"step", "class=\"edge", "<img", "<b>", "<script"].map(|part| page.matches(part).count()),
+        [3, 2, 0, 0, 0]
+    );
+
+    folder.append("in/<img src=x>.jsonl", "{\"at\": 20000}\n")?;
+    wait_for_text(&address, "GET /", "Partition <code>in/busy.jsonl</code>")?;
+    wait_for_text(&address, "GET /", "has its watermark at 1970-01-01T00:00:09.000Z")?;
+    let (status, metrics) = http(&address, "GET /metrics")?;
+    assert_eq!((status, metric(&metrics, "flow_source_lag_bytes", &[])), (200, Some(0.0)));
+    for (request, status) in
+        [("GET /healthz", 200), ("GET /../job.yaml", 404), ("POST /", 405), ("NON SENSE /", 400)]
+    {
+        assert_eq!(http(&address, request)?.0, status, "{request}");
+    }
+    let taken = format!("run job.yaml --http {address}");
+    Process::run(&mut flow(&folder, &taken))?.assert(1, &["cannot listen", "free port"]);
+    process.terminate()?.assert(0, &["has stopped"]);
+    Ok(())
+}
+
+#[test]
+fn lag_is_what_a_topic_has_beyond_the_jobs_position_also_with_slots() -> Fallible {
+    let topic = KafkaBroker::shared()?.topic(2, &[])?;
+    topic.write((0..30).map(|n| TopicRecord::new(i32::from(n >= 10), "{}")))?;
+    for (options, rate, lags) in
+        [("", "1e-6", [10.0, 20.0]), ("--slots 2", "1e-6", [10.0, 20.0]), ("", "1e6", [0.0; 2])]
+    {
+        let (folder, kafka) =
+            (Scratch::new()?, format!("brokers: '{}', topic: {}", topic.brokers(), topic.name()));
+        let source = format!("{{ kafka: {{ {kafka} }}, schema: {{ n: int64 }}, max_rate: {rate} }}");
+        folder.write("job.yaml", format!("name: lag\nsources: {{ in: {source} }}"))?;
+        let (_process, address) = serve(&folder, options)?;
+        wait_until("the lag is right", || {
+            let metrics = http(&address, "GET /metrics")?.1;
+            let of =
+                |partition| metric(&metrics, "flow_partition_lag_records", &[&format!("/{partition}\"")]);
+            let total = metric(&metrics, "flow_source_lag_records", &[]);
+            Ok([of(0), of(1), total] == [lags[0], lags[1], lags[0] + lags[1]].map(Some))
+        })?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_terminal_gets_a_bar_for_files_and_a_rate_for_endless_input() -> Fallible {
+    for (follow, shown, hidden) in [(false, "% ", "\n\n"), (true, "/s · ", "% ")] {
+        let job = Job::new(3000)?;
+        job.folder.write(
+            "job.yaml",
+            crate::job::DOCUMENT.replace("path: in", &format!("path: in, follow: {follow}")),
+        )?;
+        let mut command = Command::new("script");
+        command.args([
+            "--quiet",
+            "--flush",
+            "--command",
+            "stty cols 120; exec \"$FLOW\" run job.yaml",
+            "screen",
+        ]);
+        command.envs([
+            ("FLOW", env!("CARGO_BIN_EXE_flow")),
+            ("TERM", "xterm"),
+            ("RATE", "20"),
+            ("TMPDIR", "."),
+        ]);
+        let process = Process::start(command.current_dir(job.folder.path("")).stdin(Stdio::piped()))?;
+        let screen = || std::fs::read_to_string(job.folder.path("screen")).unwrap_or_default();
+        wait_until("it shows its progress", || Ok(screen().contains(shown) && screen().contains(" in · ")))?;
+        assert!(!screen().contains(hidden), "{}", screen());
+        process.terminate()?;
+    }
+    Ok(())
+}
+
+#[test]
+fn json_logs_are_all_that_goes_to_standard_error() -> Fallible {
+    let job = Job::new(30)?;
+    let lines = |options| -> Fallible<Vec<Json>> {
+        let stderr = Process::run(&mut job.command(options))?.stderr;
+        stderr.lines().map(|line| Ok(serde_json::from_str(line)?)).collect()
+    };
+    let logged = lines("-v --log-format json")?;
+    assert!(
+        logged.iter().any(|line| line["message"] == "checkpoint stored" && line["bytes"].is_u64()),
+        "{logged:?}"
+    );
+    assert!(logged.iter().any(|line| line["message"] == "read 30 rows from `events`"), "{logged:?}");
+    let failure = lines("--fresh --log-format json")?.pop().unwrap_or_default();
+    assert_eq!((&failure["level"], &failure["kind"]), (&"ERROR".into(), &"Invalid".into()));
+    Ok(())
+}

@@ -1,0 +1,81 @@
+//! Rust snippets. Most are doc tests; those marked `no_run` are programs in `src/bin/snippets`, and are run here.
+
+use std::process::Command;
+
+use flow_core::Fallible;
+use flow_testkit::{KafkaBroker, Process, Scratch, TopicRecord, assert_mentions, wait_until};
+
+use super::Page;
+
+const PROGRAMS: [&str; 5] = ["card_totals", "identities", "large_payments", "own_functions", "spending"];
+
+fn program(name: &str, folder: &Scratch, arguments: &str) -> Command {
+    let mut command = folder.command(env!("CARGO_BIN_EXE_snippets"), arguments);
+    command.env("SNIPPET", name);
+    command
+}
+
+fn beside_the_examples() -> Fallible<Scratch> {
+    let folder = Scratch::new()?;
+    for file in ["cards.jsonl", "identity.schema.json", "word-count.yaml", "words.csv"] {
+        folder.write(file, std::fs::read(crate::pipeline(file))?)?;
+    }
+    Ok(folder)
+}
+
+#[test]
+fn every_snippet_is_a_doc_test_or_one_of_the_programs() -> Fallible {
+    let source_of = |name| Page::read(format!("flow-examples/src/bin/snippets/{name}.rs"));
+    let mut programs = PROGRAMS
+        .map(|name| Ok(source_of(name)?.text.replace("pub(crate) ", "")))
+        .into_iter()
+        .collect::<Fallible<Vec<_>>>()?;
+    let (doc_tests, mut shown) = (Page::read("flow-examples/src/lib.rs")?.text, Vec::new());
+    for page in Page::all()? {
+        shown.extend(page.snippets("rust,no_run"));
+        assert_eq!(
+            page.text.matches("```rust").count(),
+            page.snippets("rust").len() + page.snippets("rust,no_run").len()
+        );
+        if !page.snippets("rust").is_empty() {
+            assert_mentions(&doc_tests, &[&format!("\"../../{}\"", page.path.display())]);
+        }
+    }
+    programs.sort();
+    shown.sort();
+    assert_eq!(shown, programs);
+    Ok(())
+}
+
+#[test]
+fn the_programs_on_files_work() -> Fallible {
+    let folder = beside_the_examples()?;
+    Process::run(&mut program("card_totals", &folder, ""))?.assert(0, &[]);
+    assert_eq!(folder.committed("totals")?.messages().len(), 9);
+    let counts = Process::run(&mut program("own_functions", &folder, "run word-count.yaml"))?;
+    assert_mentions(&counts.assert(0, &[]).stdout, &[r#"{"word":"flow","count":2}"#]);
+    Ok(())
+}
+
+#[test]
+fn the_programs_on_kafka_work() -> Fallible {
+    let broker = KafkaBroker::shared()?;
+    let [payments, large, spending, identities, _errors] =
+        ["payments", "large-payments", "spending", "identities", "identity-errors"]
+            .map(|name| broker.named_topic(name, 1, &[]));
+    let (small, big) = (r#"{"card":"a","cents":5}"#, r#"{"card":"a","cents":90000}"#);
+    payments?.write([small, big].map(|payment| TopicRecord::new(0, payment)))?;
+    for (name, output, expected) in
+        [("large_payments", large?, vec![big]), ("spending", spending?, vec![r#"["a",5]"#, r#"["a",90005]"#])]
+    {
+        let folder = Scratch::new()?;
+        let mut job = Process::start(program(name, &folder, "").env("BROKERS", broker.address()))?;
+        wait_until("it has written", || Ok(!job.is_running()? || output.read()?.len() >= expected.len()))?;
+        assert_eq!(output.texts()?.values(), expected, "{}", job.stderr()?);
+    }
+    identities?.write([TopicRecord::new(0, r#"{"account": "ada", "event": "granted", "role": "admin"}"#)])?;
+    let folder = beside_the_examples()?;
+    let read = Process::run(program("identities", &folder, "").env("BROKERS", broker.address()))?;
+    assert_mentions(&read.assert(0, &[]).stdout, &["ada: ", "granted"]);
+    Ok(())
+}

@@ -1,0 +1,222 @@
+//! The keyed state of one computation. The fields' names are those that `flow inspect` prints, and never change.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use flow_checkpoint::engine::{Executor, Manifest, Storage, download};
+use flow_core::engine::shape::Shape;
+use flow_core::engine::{Folder, Snapshot, did_you_mean, pages_of, to_json, to_json_as};
+use flow_core::{ErrorKind, Key, Result, TimeDomain, Timestamp};
+use flow_state::engine::{Resources, SnapshotReader, StoredKey, needs_folder};
+use flow_state::{MemoryBudget, StateBackend};
+use serde::Serialize;
+use serde_json::Value as Json;
+
+use super::{ATTEMPTS, InspectError, Inspector};
+use crate::job::{Stored, StoredState, StoredStep, Threads};
+
+const BUDGET: usize = 128 << 20;
+
+#[derive(Debug, Serialize)]
+pub struct KeyReport {
+    #[serde(skip)]
+    pub raw_key: Key,
+    pub key: Json,
+    pub state: BTreeMap<String, Json>,
+    pub timers: Vec<TimerReport>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct TimerReport {
+    /// A timer stream, or the state whose expiry it is.
+    pub stream: String,
+    pub clock: &'static str,
+    pub trigger: Timestamp,
+}
+
+pub struct StateReport<'a> {
+    pub name: &'a str,
+    pub is_external: bool,
+}
+
+/// Local copies of a computation's state, which stay as they are whatever the job does.
+pub struct StepReader {
+    outline: StoredStep,
+    pieces: Vec<Downloaded>,
+    resources: Resources,
+}
+
+struct Downloaded {
+    snapshot: Snapshot,
+    /// Its own key groups, and how many the job has.
+    groups: (std::ops::Range<u16>, u16),
+    /// Those of the wanted keys that it may have.
+    wanted: Option<Vec<Key>>,
+}
+
+impl Inspector {
+    /// Fetches the state of `step` into a folder under `scratch`: with `wanted`, only the parts that can have those keys.
+    pub async fn computation(
+        &self,
+        step: &str,
+        wanted: Option<&[Key]>,
+        scratch: &Path,
+    ) -> Result<StepReader> {
+        let resources = Resources::new(StateBackend::Memory, MemoryBudget::new(BUDGET), scratch.to_owned())?;
+        let (mut reader, mut names) =
+            (StepReader { outline: StoredStep::default(), pieces: Vec::new(), resources }, BTreeSet::new());
+        for (slot, chain) in self.chains.iter().enumerate() {
+            let in_slot = |key: &&Key| usize::from(key.group(self.chains.len() as u16)) == slot;
+            let wanted: Option<Vec<_>> = wanted.map(|keys| keys.iter().filter(in_slot).cloned().collect());
+            if let Some(manifest) = self.fetch(&mut reader, &**chain, step, wanted.as_deref()).await? {
+                let has_state = |piece: &&_| matches!(Stored::from_piece(piece), Ok(Stored::Step(stored)) if !stored.is_union());
+                names.extend(manifest.pieces.iter().filter(has_state).map(|piece| piece.step.clone()));
+            }
+        }
+        if !names.contains(step) {
+            return Err(InspectError::UnknownStep {
+                name: step.to_owned(),
+                hint: did_you_mean(step, &names),
+            }
+            .into());
+        }
+        Ok(reader)
+    }
+
+    /// Returns the manifest that it read from.
+    async fn fetch(
+        &self,
+        reader: &mut StepReader,
+        chain: &dyn Storage,
+        step: &str,
+        wanted: Option<&[Key]>,
+    ) -> Result<Option<Manifest>> {
+        let mut manifest = self.manifest(chain).await?;
+        for _ in 0..ATTEMPTS {
+            let Some(current) = &manifest else { return Ok(None) };
+            match reader.download(chain, current, step, wanted).await {
+                Err(error) if error.kind() == ErrorKind::Damaged => {
+                    let checkpoint = current.checkpoint;
+                    manifest = self.manifest(chain).await?;
+                    if manifest.as_ref().is_none_or(|newer| newer.checkpoint == checkpoint) {
+                        return Err(error);
+                    }
+                }
+                outcome => return outcome.map(|()| manifest),
+            }
+        }
+        Err(InspectError::Outrun.into())
+    }
+}
+
+impl StepReader {
+    /// Adds all of a manifest's pieces, or none.
+    async fn download(
+        &mut self,
+        chain: &dyn Storage,
+        manifest: &Manifest,
+        step: &str,
+        wanted: Option<&[Key]>,
+    ) -> Result<()> {
+        let (mut pieces, all_groups) = (Vec::new(), manifest.key_groups as u16);
+        let executor: &dyn Executor = &Threads::of_this_runtime();
+        for piece in manifest.pieces.iter().filter(|piece| piece.step == step) {
+            let Stored::Step(stored) = Stored::from_piece(piece)? else { continue };
+            let groups = stored.first_group as u16..stored.end_group as u16;
+            let is_here = |key: &&Key| groups.contains(&key.group(all_groups));
+            let wanted: Option<Vec<_>> = wanted.map(|keys| keys.iter().filter(is_here).cloned().collect());
+            self.outline = stored;
+            if !piece.files.is_empty() && wanted.as_ref().is_none_or(|keys| !keys.is_empty()) {
+                let folder =
+                    needs_folder(&piece.files_format).then(|| self.resources.new_folder()).transpose()?;
+                let snapshot =
+                    download(chain, executor, piece, folder.map(|folder| Arc::new(folder) as Folder), None)
+                        .await?;
+                pieces.push(Downloaded { snapshot, groups: (groups, all_groups), wanted });
+            }
+        }
+        self.pieces.append(&mut pieces);
+        Ok(())
+    }
+
+    /// What the meaning of the state depends on.
+    pub fn settings(&self) -> &BTreeMap<String, String> {
+        &self.outline.settings
+    }
+
+    pub fn states(&self) -> impl Iterator<Item = StateReport<'_>> {
+        let keyed = self.outline.states.iter().filter(|state| state.is_keyed());
+        keyed.map(|state| StateReport { name: &state.name, is_external: state.kind == "external" })
+    }
+
+    /// Visits the wanted keys that have anything, or else all.
+    pub fn for_each(&self, mut visit: impl FnMut(KeyReport) -> Result<()>) -> Result<()> {
+        for Downloaded { snapshot, groups: (groups, all_groups), wanted } in &self.pieces {
+            let open = || SnapshotReader::open(&self.resources, snapshot, *all_groups);
+            let (mut keys, mut pages) = (open()?, open()?);
+            let mut report = |stored| visit(self.report(stored, &mut pages)?);
+            match wanted {
+                Some(wanted) => {
+                    wanted.iter().try_for_each(|key| keys.get(key)?.map_or(Ok(()), &mut report))?
+                }
+                None => keys.for_each(groups.clone(), report)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn report(&self, stored: StoredKey, pages: &mut SnapshotReader) -> Result<KeyReport> {
+        let declared = |id: u32| self.outline.states.iter().find(|state| state.id == id);
+        let name = |id: u32| declared(id).map_or_else(|| format!("{id:08x}"), |state| state.name.clone());
+        let mut state = BTreeMap::new();
+        for (id, bytes) in &stored.states {
+            let page = |page| pages.page(&stored.key, *id, page);
+            let value =
+                declared(*id).map_or_else(|| Ok(to_json(bytes)?), |state| value_of(state, bytes, page))?;
+            state.insert(name(*id), value);
+        }
+        let timers = stored.timers.iter().map(|(domain, timer)| TimerReport {
+            stream: name(timer.stream),
+            clock: if *domain == TimeDomain::EventTime { "event_time" } else { "wall_clock" },
+            trigger: timer.trigger,
+        });
+        Ok(KeyReport {
+            key: to_json(stored.key.as_bytes())?,
+            state,
+            timers: timers.collect(),
+            raw_key: stored.key,
+        })
+    }
+}
+
+fn value_of(state: &StoredState, bytes: &[u8], page: impl FnMut(u64) -> Result<Vec<u8>>) -> Result<Json> {
+    let shape = match (state.kind.as_str(), state.shape()) {
+        ("map", shape) => shape,
+        // Its items are stored under their numbers.
+        ("list", Shape::List(item)) => Shape::Map(Box::new([Shape::Tuple(Vec::new()), *item])),
+        ("external", _) => return Ok(to_json_as(&Shape::Plain("row".to_owned()), bytes)?),
+        (_, shape) => return Ok(to_json_as(&shape, bytes)?),
+    };
+    let pages = match pages_of(bytes)? {
+        Some(numbers) => numbers.into_iter().map(page).collect::<Result<_>>()?,
+        None => vec![bytes.to_vec()],
+    };
+    let (mut entries, mut named) = (Vec::new(), serde_json::Map::new());
+    for page in pages {
+        match to_json_as(&shape, &page)? {
+            Json::Object(mut more) => named.append(&mut more),
+            Json::Array(more) if state.kind == "list" => {
+                entries.extend(more.into_iter().map(|mut entry| entry["value"].take()))
+            }
+            Json::Array(more) => entries.extend(more),
+            other => entries.push(other),
+        }
+    }
+    if named.is_empty() || !entries.is_empty() {
+        // A page that did not fit the shape has come as an object.
+        entries.extend((!named.is_empty()).then_some(Json::Object(named)));
+        return Ok(entries.into());
+    }
+    Ok(named.into())
+}

@@ -1,0 +1,69 @@
+//! Finds the partitions of sources, at the start and while the job runs.
+
+use std::sync::Arc;
+
+use flow_checkpoint::engine::{Executor, Status, blocking};
+use flow_core::{Error, ErrorKind, Result, Span};
+
+use super::{Restored, StoredPartition};
+use crate::graph::SourceStep;
+use crate::run::Run;
+use crate::task::Directory;
+
+const LIST_PARTITIONS_EVERY: Span = Span::seconds(1);
+
+async fn list_partitions(source: &Arc<dyn SourceStep>, executor: &dyn Executor) -> Result<Vec<String>> {
+    let lister = source.clone();
+    let listed = blocking(executor, move || {
+        lister.partitions().map_err(|error| Error::from_boxed(error, ErrorKind::Input))
+    });
+    listed.await.map_err(|error| error.in_step(source.name()))
+}
+
+/// Also says whether a partition has just got a start such as "the latest", which a crash would move until it is stored.
+pub(crate) async fn first_directory(
+    source: &Arc<dyn SourceStep>,
+    restored: &mut Restored,
+    workers: usize,
+    executor: &dyn Executor,
+) -> Result<(Directory, bool)> {
+    let (checker, stored) = (source.clone(), restored.take_partitions(source.name()));
+    let check_and_deal = move || {
+        let input = |error| Error::from_boxed(error, ErrorKind::Input);
+        let (is_known, stored) = (stored.is_some(), stored.unwrap_or_default());
+        let positions = StoredPartition::positions(&stored);
+        let mut listed = checker
+            .resuming(is_known.then_some(&positions))
+            .and_then(|()| checker.partitions())
+            .map_err(input)?;
+        listed.sort();
+        for done in stored
+            .iter()
+            .filter(|partition| partition.finished && listed.binary_search(&partition.name).is_ok())
+        {
+            let checked = checker.check_finished(&done.name, done.position.as_deref().unwrap_or_default());
+            checked.map_err(input)?;
+        }
+        let has_new_starts = !is_known && listed.iter().any(|name| checker.start_position(name).is_some());
+        Ok((Directory::new(workers, stored, listed, &*checker), has_new_starts))
+    };
+    blocking(executor, check_and_deal).await.map_err(|error| error.in_step(source.name()))
+}
+
+/// Returns only with an error.
+pub(super) async fn watch_for_partitions(run: &Run, executor: &dyn Executor) -> Result<Status> {
+    loop {
+        executor.sleep_until(executor.now() + LIST_PARTITIONS_EVERY).await;
+        for (source, directory) in
+            run.graph.sources.iter().zip(&run.directories).filter(|(source, _)| !source.is_bounded())
+        {
+            match list_partitions(source, executor).await {
+                Ok(listed) => directory.update(listed, &**source),
+                Err(error) if error.kind() == ErrorKind::Unavailable => {
+                    tracing::warn!("cannot look for new partitions: {error}")
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! What tasks and coordinators last said of themselves.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, Weak};
+
+use flow_core::engine::Locking;
+use flow_core::{Source, Span, Timestamp};
+
+use crate::mark::Mark;
+
+const PUBLISH_EVERY: Span = Span::millis(250);
+
+/// A reading goes when its owner does, as when a slot moves to another process.
+pub(super) struct Readings<T>(Mutex<Vec<Weak<Mutex<Option<T>>>>>);
+
+impl<T> Default for Readings<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<T: Clone> Readings<T> {
+    pub(super) fn add(&self, first: Option<T>) -> Arc<Mutex<Option<T>>> {
+        let (reading, mut all) = (Arc::new(Mutex::new(first)), self.0.locked());
+        all.retain(|other| other.strong_count() > 0);
+        all.push(Arc::downgrade(&reading));
+        reading
+    }
+
+    pub(super) fn all(&self) -> Vec<T> {
+        self.0.locked().iter().filter_map(|reading| reading.upgrade()?.locked().clone()).collect()
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct RunReading {
+    pub(crate) workers: usize,
+    /// When the last checkpoint became durable or, before that, when the workers started.
+    pub(crate) checkpointed_at: Timestamp,
+    /// The size of each step's state in that checkpoint.
+    pub(crate) stored_bytes: BTreeMap<String, u64>,
+    pub(crate) pending_commits: BTreeMap<String, u64>,
+    pub(crate) sources_are_paused: bool,
+    /// Why the last checkpoint failed, and the last commit, if they did.
+    pub(crate) checkpoint_trouble: Option<String>,
+    pub(crate) commit_trouble: Option<String>,
+}
+
+#[derive(Clone)]
+pub(crate) struct TaskReading {
+    pub(crate) step: String,
+    pub(crate) at: Timestamp,
+    /// That of a source's output, and of a computation's input.
+    pub(crate) mark: Mark,
+    pub(crate) work: Work,
+}
+
+type LagOf = Arc<dyn Fn(&PartitionReading) -> Option<flow_core::Lag> + Send + Sync>;
+
+#[derive(Clone)]
+pub(crate) enum Work {
+    Source { has_event_time: bool, is_bounded: bool, unfinished: Arc<[PartitionReading]>, lag_of: LagOf },
+    Computation(ComputationReading),
+}
+
+impl Work {
+    pub(crate) fn of_source(
+        source: &Arc<impl Source>,
+        has_event_time: bool,
+        unfinished: Vec<PartitionReading>,
+    ) -> Self {
+        // Weak, so that a source is not dropped on an observer's thread for having been looked at.
+        let (is_bounded, source) = (source.is_bounded(), Arc::downgrade(source));
+        let lag_of = move |partition: &PartitionReading| {
+            source.upgrade()?.lag(&partition.name, partition.position.as_deref())
+        };
+        Self::Source { has_event_time, is_bounded, unfinished: unfinished.into(), lag_of: Arc::new(lag_of) }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct ComputationReading {
+    pub(crate) needs_event_time: bool,
+    pub(crate) keys: u64,
+    pub(crate) cached_bytes: usize,
+    pub(crate) next_timer: Option<Timestamp>,
+}
+
+pub(crate) struct PartitionReading {
+    pub(crate) name: String,
+    pub(crate) position: Option<Vec<u8>>,
+    pub(crate) mark: Mark,
+    /// Unless it has more to read: since when it has had no row.
+    pub(crate) quiet_since: Option<Timestamp>,
+}
+
+/// A task's end of its reading.
+pub(crate) struct Publisher {
+    reading: Arc<Mutex<Option<TaskReading>>>,
+    is_watched: Arc<AtomicBool>,
+    due: Timestamp,
+}
+
+impl Publisher {
+    pub(super) fn new(reading: Arc<Mutex<Option<TaskReading>>>, is_watched: Arc<AtomicBool>) -> Self {
+        Self { reading, is_watched, due: Timestamp::MIN }
+    }
+
+    /// Calls `read` if it is time for a new reading.
+    pub(crate) fn publish(&mut self, step: &str, now: Timestamp, read: impl FnOnce() -> (Mark, Work)) {
+        if now < self.due || !self.is_watched.load(Relaxed) {
+            return;
+        }
+        let (mark, work) = read();
+        // Listing very many partitions must stay a small share of the worker's time.
+        let partitions =
+            if let Work::Source { unfinished, .. } = &work { unfinished.len() as i64 } else { 0 };
+        self.due = now + PUBLISH_EVERY.max(Span::millis((partitions / 50).min(5000)));
+        *self.reading.locked() = Some(TaskReading { step: step.to_owned(), at: now, mark, work });
+    }
+}

@@ -1,0 +1,220 @@
+//! A job at one moment, as the metrics, the status page and the progress line show it.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use flow_core::engine::Locking;
+use flow_core::{Lag, Span, Timestamp};
+
+use super::{Counted, RunReading, Shared, TaskReading, Work};
+use crate::CheckpointStats;
+use crate::mark::Mark;
+use crate::topology::{Outlet, Step, StepKind};
+
+/// Of a source's partitions, only so many are shown one by one: those furthest behind.
+const MAX_PARTITIONS: usize = 1000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    /// It is taking the job over and restoring state, or has no slot.
+    Starting,
+    Running,
+    Ended,
+}
+
+#[derive(Debug, Clone)]
+pub struct Status {
+    pub pipeline: String,
+    pub at: Timestamp,
+    pub phase: Phase,
+    /// In a job with slots, those of this process.
+    pub workers: usize,
+    /// When the worker that has been busy for longest last finished a turn.
+    pub slowest_turn: Option<Timestamp>,
+    pub memory_budget: usize,
+    pub steps: Vec<StepStatus>,
+    pub checkpoints: CheckpointStatus,
+}
+
+#[derive(Debug, Clone)]
+pub struct CheckpointStatus {
+    pub durable: u64,
+    pub failures: u64,
+    pub commit_failures: u64,
+    pub uploaded_bytes: u64,
+    pub age: Option<Span>,
+    /// Oldest first.
+    pub recent: Vec<CheckpointStats>,
+    pub sources_are_paused: bool,
+    pub troubles: Vec<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct StepStatus {
+    pub name: String,
+    pub kind: StepKind,
+    pub inputs: Vec<Outlet>,
+    pub rows_in: u64,
+    pub rows_out: u64,
+    pub late: u64,
+    pub bad: u64,
+    pub dropped: u64,
+    /// Added up over the workers.
+    pub back_pressure: Span,
+    /// Only sources with event time and stateful steps have one.
+    pub watermark: Option<Timestamp>,
+    /// Whether it is a computation that waits for its watermark.
+    pub goes_by_event_time: bool,
+    pub next_timer: Option<Timestamp>,
+    pub keys: Option<u64>,
+    pub cached_bytes: Option<u64>,
+    pub stored_bytes: Option<u64>,
+    pub pending_commits: u64,
+    pub is_bounded: bool,
+    /// That of all its partitions, if each is known.
+    pub lag: Option<Lag>,
+    /// The unfinished ones: those that hold the watermark back most first, and idle ones last.
+    pub partitions: Vec<PartitionStatus>,
+}
+
+#[derive(Debug, Clone)]
+pub struct PartitionStatus {
+    pub name: String,
+    pub watermark: Timestamp,
+    pub is_idle: bool,
+    /// Unless it has more to read: how long it has had no row.
+    pub quiet_for: Option<Span>,
+    pub lag: Option<Lag>,
+}
+
+impl Status {
+    pub(super) fn of(job: &Shared, now: Timestamp) -> Self {
+        let (runs, tasks) = (job.runs.all(), job.tasks.all());
+        let count = |counted| job.counters.value(counted, "");
+        let troubles = runs.iter().flat_map(|run| run.checkpoint_trouble.iter().chain(&run.commit_trouble));
+        Self {
+            pipeline: job.pipeline.clone(),
+            at: now,
+            phase: match tasks.is_empty() {
+                _ if job.has_ended.load(Relaxed) => Phase::Ended,
+                true => Phase::Starting,
+                false => Phase::Running,
+            },
+            workers: runs.iter().map(|run| run.workers).sum(),
+            slowest_turn: tasks.iter().map(|task| task.at).min(),
+            memory_budget: job.budget.bytes(),
+            steps: job
+                .topology
+                .steps
+                .iter()
+                .map(|step| StepStatus::of(step, job, &runs, &tasks, now))
+                .collect(),
+            checkpoints: CheckpointStatus {
+                durable: count(Counted::Checkpoints),
+                failures: count(Counted::CheckpointFailures),
+                commit_failures: count(Counted::CommitFailures),
+                uploaded_bytes: count(Counted::UploadedBytes),
+                age: runs.iter().map(|run| now - run.checkpointed_at).max(),
+                recent: job.recent.locked().iter().cloned().collect(),
+                sources_are_paused: runs.iter().any(|run| run.sources_are_paused),
+                troubles: troubles.cloned().collect(),
+            },
+        }
+    }
+
+    /// The sources whose rows can reach a step.
+    pub fn sources_of(&self, step: usize) -> Vec<&StepStatus> {
+        let (mut reached, mut next) = (vec![step], 0);
+        while let Some(&step) = reached.get(next) {
+            for input in &self.steps[step].inputs {
+                if !reached.contains(&input.step) {
+                    reached.push(input.step);
+                }
+            }
+            next += 1;
+        }
+        reached
+            .into_iter()
+            .map(|step| &self.steps[step])
+            .filter(|step| step.kind == StepKind::Source)
+            .collect()
+    }
+}
+
+impl StepStatus {
+    fn of(step: &Step, job: &Shared, runs: &[RunReading], tasks: &[TaskReading], now: Timestamp) -> Self {
+        let Step { name, kind, inputs, last_stages } = step;
+        // A sink may have the name of another step.
+        let is_sink = *kind == StepKind::Sink;
+        let count = |counted| if is_sink { 0 } else { job.counters.value(counted, name) };
+        let entered = match kind {
+            StepKind::Source => Counted::Read,
+            StepKind::Computation => Counted::Entered,
+            StepKind::Sink => Counted::Written,
+        };
+        let pending = runs.iter().filter(|_| is_sink).filter_map(|run| run.pending_commits.get(name));
+        let mut status = Self {
+            name: name.clone(),
+            kind: *kind,
+            inputs: inputs.clone(),
+            rows_in: job.counters.value(entered, name),
+            rows_out: last_stages.iter().map(|&stage| count(Counted::Emitted(stage))).sum(),
+            late: count(Counted::Late),
+            bad: count(Counted::Bad),
+            dropped: count(Counted::Dropped),
+            back_pressure: Span::millis(count(Counted::BlockedMillis) as i64),
+            watermark: None,
+            goes_by_event_time: false,
+            next_timer: None,
+            keys: None,
+            cached_bytes: None,
+            stored_bytes: None,
+            pending_commits: pending.sum(),
+            is_bounded: false,
+            lag: None,
+            partitions: Vec::new(),
+        };
+        let own: Vec<_> = tasks.iter().filter(|task| !is_sink && task.step == *name).collect();
+        own.iter().for_each(|task| status.add(&task.work, now));
+        status.watermark = status.watermark.map(|_| Mark::of_all(own.iter().map(|task| task.mark)).watermark);
+        status.stored_bytes =
+            status.keys.map(|_| runs.iter().filter_map(|run| run.stored_bytes.get(name)).sum());
+        status.lag = total_lag(&status.partitions);
+        status
+            .partitions
+            .sort_by(|a, b| (a.is_idle, a.watermark, &a.name).cmp(&(b.is_idle, b.watermark, &b.name)));
+        status.partitions.truncate(MAX_PARTITIONS);
+        status
+    }
+
+    /// Leaves the start of time in `watermark` if the step has one.
+    fn add(&mut self, work: &Work, now: Timestamp) {
+        match work {
+            Work::Source { has_event_time, is_bounded, unfinished, lag_of } => {
+                (self.watermark, self.is_bounded) = (has_event_time.then_some(Timestamp::MIN), *is_bounded);
+                self.partitions.extend(unfinished.iter().map(|partition| PartitionStatus {
+                    name: partition.name.clone(),
+                    watermark: partition.mark.watermark,
+                    is_idle: partition.mark.idle,
+                    quiet_for: partition.quiet_since.map(|since| now - since),
+                    lag: lag_of(partition),
+                }));
+            }
+            Work::Computation(reading) => {
+                self.watermark = Some(Timestamp::MIN);
+                self.goes_by_event_time |= reading.needs_event_time || reading.next_timer.is_some();
+                self.next_timer = self.next_timer.into_iter().chain(reading.next_timer).min();
+                *self.keys.get_or_insert(0) += reading.keys;
+                *self.cached_bytes.get_or_insert(0) += reading.cached_bytes as u64;
+            }
+        }
+    }
+}
+
+fn total_lag(partitions: &[PartitionStatus]) -> Option<Lag> {
+    let add = |total, lag| match (total?, lag?) {
+        (Lag::Records(total), Lag::Records(more)) => Some(Lag::Records(total + more)),
+        (Lag::Bytes(total), Lag::Bytes(more)) => Some(Lag::Bytes(total + more)),
+        _ => None,
+    };
+    partitions.iter().map(|partition| partition.lag).reduce(add)?
+}

@@ -1,0 +1,54 @@
+//! What a slot's checkpoint holds of its shuffles.
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub(crate) struct StoredInbound {
+    #[prost(bytes = "vec", optional, tag = "1")]
+    pub(crate) position: Option<Vec<u8>>,
+    #[prost(message, repeated, tag = "2")]
+    pub(super) shuffles: Vec<StoredShuffle>,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub(super) struct StoredShuffle {
+    #[prost(fixed64, tag = "1")]
+    pub(super) id: u64,
+    /// By slot.
+    #[prost(message, repeated, tag = "2")]
+    pub(super) senders: Vec<Sender>,
+    /// A hash of the names of the sources that feed it, and the revision that brought those.
+    #[prost(fixed64, tag = "3")]
+    pub(super) sources: u64,
+    #[prost(uint32, tag = "4")]
+    pub(super) sources_since: u32,
+}
+
+/// What has been heard from one slot. One that is silent is waited for, however long that takes.
+#[derive(Clone, PartialEq, prost::Message)]
+pub(super) struct Sender {
+    #[prost(sint64, tag = "1")]
+    pub(super) watermark: i64,
+    #[prost(bool, tag = "2")]
+    pub(super) idle: bool,
+    /// Those of its last frame.
+    #[prost(uint64, tag = "3")]
+    pub(super) checkpoint: u64,
+    #[prost(uint64, tag = "4")]
+    pub(super) index: u64,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_sample_of_version_1_opens() -> flow_core::Fallible {
+        let sample = b"\x0a\x01p\x12\x1e\x09\x07\0\0\0\0\0\0\0\x12\x08\x08\x0c\x10\x01\x18\x03\x20\x04\x19\x08\0\0\0\0\0\0\0\x20\x01";
+        let senders = vec![Sender { watermark: 6, idle: true, checkpoint: 3, index: 4 }];
+        let stored = StoredInbound {
+            position: Some(b"p".to_vec()),
+            shuffles: vec![StoredShuffle { id: 7, senders, sources: 8, sources_since: 1 }],
+        };
+        assert_eq!(<StoredInbound as prost::Message>::decode(&sample[..])?, stored);
+        Ok(())
+    }
+}
