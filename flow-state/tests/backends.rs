@@ -70,6 +70,34 @@ fn state_and_timers_follow_a_model_and_leave_nothing_behind() {
     });
 }
 
+#[test]
+fn keys_that_come_and_go_leave_nothing_dead_in_checkpoints() -> Fallible {
+    const KEYS: i64 = 25_000;
+    const LAST: i64 = 1000;
+    for backend in [Memory, RocksDb] {
+        let mut harness = OperatorHarness::builder(Totals::new).state(backend).build()?;
+        harness.push(-1, 0, LAST)?;
+        let mut snapshots = Vec::new();
+        for round in 1..=4 {
+            harness.advance_watermark(round - 1)?;
+            (0..KEYS).try_for_each(|key| harness.push(round * KEYS + key, round, round))?;
+            snapshots.push(harness.snapshot()?);
+        }
+        let (first, last) = (snapshots[0].bytes(), snapshots[3].bytes());
+        assert!(last < first + first / 4, "{backend:?} grew from {first} to {last} bytes");
+
+        // One that newer stores have replaced is whole too, with the key that never changed.
+        for (round, snapshot) in (1..).zip(&snapshots).skip(2) {
+            let mut restored =
+                OperatorHarness::builder(Totals::new).state(backend).restore(snapshot).build()?;
+            restored.advance_watermark(LAST)?;
+            let passing = (0..KEYS).map(|key| (round, round * KEYS + key, Some(round)));
+            restored.output().assert_unordered(passing.chain([(LAST, -1, Some(LAST))]));
+        }
+    }
+    Ok(())
+}
+
 struct Growing(MapState<u32, u32>);
 
 impl Computation for Growing {

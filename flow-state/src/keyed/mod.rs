@@ -37,6 +37,8 @@ pub struct KeyedState {
     holds: Holds,
     /// How many keys have a record in the store.
     stored_keys: u64,
+    /// Whether the store may have pages, which the cache need not hold even for its own keys.
+    has_stored_pages: bool,
     /// Each state's id and name.
     states: Vec<(u32, String)>,
     owned_groups: Range<u16>,
@@ -86,6 +88,7 @@ impl KeyedState {
             cold: Default::default(),
             holds: Holds::default(),
             stored_keys: 0,
+            has_stored_pages: false,
             states: declared.states.iter().map(|state| (state.id, state.name.clone())).collect(),
             owned_groups,
             lineage: (lineage.to_owned(), 0),

@@ -56,6 +56,7 @@ impl KeyedState {
         } else if self.cache.len() == 0 {
             self.cache.clear();
         }
+        self.start_over_if_cheaper()?;
         let mut dirty = std::mem::take(&mut self.cache.dirty);
         // In the order of the slots, which is that of their memory.
         dirty.sort_unstable();
@@ -70,6 +71,10 @@ impl KeyedState {
             record.clear();
             self.encode(slot, &mut record, &mut changes)?;
             let flushed = &mut self.cache.slots[slot];
+            if record.is_empty() && !flushed.stored {
+                blank.push(slot);
+                continue;
+            }
             stored_key.clear();
             layout::put_record_key(&mut stored_key, &flushed.key, self.lookup.groups);
             changes.put(&stored_key, &record);
@@ -85,9 +90,10 @@ impl KeyedState {
         self.cache.remove_all(&blank);
         if self.stored_keys == 0 {
             // Only deletions are left in it.
-            (self.lookup.store, self.cold) = Default::default();
+            (self.lookup.store, self.cold, self.has_stored_pages) = Default::default();
             return Ok(());
         }
+        self.has_stored_pages |= changes.len() > records;
         // Pages are not told apart, so one counts as overwritten.
         let (all, overwritten) = (changes.len(), overwritten + changes.len() - records);
         let churn = match (all - overwritten - deleted).max(deleted) {
@@ -96,6 +102,28 @@ impl KeyedState {
             _ => Churn::Mixed,
         };
         self.store_changes(changes, churn)
+    }
+
+    /// Where the cache holds all keys and nearly all have changed, as in a busy join, writing them to a new store costs
+    /// no deletions and no compaction, and leaves nothing dead in the checkpoint.
+    fn start_over_if_cheaper(&mut self) -> Result<()> {
+        let Some(store) =
+            self.lookup.store.as_mut().filter(|_| self.evicted.count() == 0 && !self.has_stored_pages)
+        else {
+            return Ok(());
+        };
+        let changed = self.cache.dirty.iter().filter(|&&slot| self.cache.slots[slot].in_use).count();
+        if changed < store.changes_worth_a_new_store() || changed < self.cache.len() / 8 * 7 {
+            return Ok(());
+        }
+        store.tidy(true)?;
+        (self.lookup.store, self.stored_keys) = (None, 0);
+        for slot in 0..self.cache.slots.len() as u32 {
+            if std::mem::take(&mut self.cache.slots[slot].stored) && self.cache.slots[slot].in_use {
+                self.cache.mark_dirty(slot);
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn store_changes(&mut self, changes: RunBuilder, churn: Churn) -> Result<()> {

@@ -77,6 +77,7 @@ impl KeyedState {
             let (key, id) = layout::parse_page_key(stored_key)?;
             if !dropped.contains(&id) {
                 check(id, &key, page)?;
+                self.has_stored_pages = true;
                 collected.copied.iter_mut().for_each(|copied| copied.put(stored_key, value));
             }
             return Ok(());

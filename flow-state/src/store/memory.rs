@@ -60,6 +60,10 @@ impl Store for MemoryStore {
         Ok(())
     }
 
+    fn changes_worth_a_new_store(&self) -> usize {
+        4
+    }
+
     fn snapshot(&mut self) -> Result<PendingSnapshot> {
         let file = |(number, run): &(u64, Run)| SnapshotFile {
             name: format!("{}/{number:06}.run", self.lineage),

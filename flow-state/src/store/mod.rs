@@ -46,6 +46,8 @@ pub(crate) trait Store: Send {
     fn write(&mut self, changes: Run, churn: Churn) -> Result<()>;
     /// Holds exactly the writes made before this call.
     fn snapshot(&mut self) -> Result<PendingSnapshot>;
+    /// So many changes cost about as much as closing it and opening another.
+    fn changes_worth_a_new_store(&self) -> usize;
     /// Frees the memory of writes that are done, or with `wait` of all, and reports any that failed.
     fn tidy(&mut self, _wait: bool) -> Result<()> {
         Ok(())

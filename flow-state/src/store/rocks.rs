@@ -208,6 +208,10 @@ impl Store for RocksStore {
         Ok(Box::new(move || reply.recv().map_err(|_| stopped)?))
     }
 
+    fn changes_worth_a_new_store(&self) -> usize {
+        20_000
+    }
+
     fn tidy(&mut self, wait: bool) -> Result<()> {
         self.settle(if wait { 0 } else { usize::MAX })
     }
