@@ -39,10 +39,13 @@ pub async fn newest(storage: &dyn Storage) -> Result<Option<(u64, Manifest)>> {
 pub async fn kept_checkpoints(storage: &dyn Storage) -> Result<Vec<Manifest>> {
     let Some((newest, manifest)) = newest(storage).await? else { return Ok(Vec::new()) };
     let mut kept = vec![manifest];
-    // Clean-up leaves an unbroken row of the newest. Claims stay too, but may have lost their files.
+    // Clean-up leaves an unbroken row of the newest. Claims stay too, but may have lost their files,
+    // and only repeat the manifest before them.
     for number in (1..newest).rev() {
         match read(storage, number).await {
-            Ok(Some(older)) if older.claim() != number && older.job_id == kept[0].job_id => kept.push(older),
+            Ok(Some(older)) if older.job_id == kept[0].job_id => {
+                kept.extend((older.claim() != number).then_some(older))
+            }
             Err(error) if error.kind() != ErrorKind::Damaged => return Err(error),
             _ => break,
         }

@@ -35,20 +35,20 @@ pub trait Participants: Send + Sync {
     /// The work that is not yet committed, and whether sources must wait for it.
     fn backlog(&self, pending: &[Work], pauses_sources: bool);
     /// An attempt has ended: well, or in an outage that the job waits out.
-    fn attempted(&self, attempt: Attempt, outage: Option<&Error>);
+    fn attempted(&self, attempt: Attempt<'_>, outage: Option<&Error>);
     /// A checkpoint has become durable.
     fn settled(&self, checkpoint: Settled<'_>);
 }
 
 /// Each reads as what it means for it to fail.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-pub enum Attempt {
+pub enum Attempt<'a> {
     #[error("a step is slow or stuck")]
     Collect,
     #[error("cannot store a checkpoint")]
     Store,
     #[error("cannot commit")]
-    Commit,
+    Commit { sink: &'a str },
 }
 
 pub struct Settled<'a> {
@@ -213,7 +213,7 @@ impl Session {
                     Event::Stored { durable }
                 }
                 Either::Right(Ok(Outcome::Committed(work, outcome))) => {
-                    let done = tolerate(outcome, Attempt::Commit, job, &mut last_error)?;
+                    let done = tolerate(outcome, Attempt::Commit { sink: &work.sink }, job, &mut last_error)?;
                     if done {
                         attachments.remove(&id_of(&work));
                     }
@@ -398,7 +398,7 @@ impl Session {
 /// Whether it went well. An outage is logged and remembered; any other error ends the job.
 fn tolerate(
     outcome: Result<()>,
-    attempt: Attempt,
+    attempt: Attempt<'_>,
     job: &dyn Participants,
     last_error: &mut Option<Error>,
 ) -> Result<bool> {

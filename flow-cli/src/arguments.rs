@@ -100,7 +100,7 @@ pub(crate) struct Run {
     /// When to give up on a checkpoint and try another
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = positive)]
     pub(crate) checkpoint_time_limit: Span,
-    /// How many of the newest checkpoints to keep
+    /// How many of the newest manifests to keep; each checkpoint, start and stop writes one
     #[arg(long, value_name = "N", default_value = "2")]
     pub(crate) keep_checkpoints: NonZero<usize>,
     /// Serve /metrics, /healthz and a status page there, with no login

@@ -85,9 +85,13 @@ pub(crate) fn print(line: impl Display) -> Result<()> {
 
 /// One line. It has left the process by the time this returns.
 pub(crate) fn print_json(value: &impl serde::Serialize) -> Result<()> {
-    let mut out = io::BufWriter::new(io::stdout().lock());
-    let written = serde_json::to_writer(&mut out, value).map_err(io::Error::from);
-    written.and_then(|()| writeln!(out)).and_then(|()| out.flush()).map_err(unwritable)
+    let json = serde_json::to_string(value).map_err(|error| unwritable(error.into()))?;
+    // JSON may have the control characters above ASCII as they are, and a terminal obeys those too.
+    let escape = |c: char| if c.is_control() { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
+    let mut line = if json.contains(char::is_control) { json.chars().map(escape).collect() } else { json };
+    line.push('\n');
+    let mut out = io::stdout().lock();
+    out.write_all(line.as_bytes()).and_then(|()| out.flush()).map_err(unwritable)
 }
 
 fn unwritable(error: io::Error) -> Error {

@@ -118,7 +118,7 @@ fn report(name: &str, checkpoints: &Location, summary: &Summary, took: Span) {
     ];
     for (counts, noun, stream) in mishaps {
         for (step, count) in counts.into_iter().filter(|(_, count)| *count > 0) {
-            tell(format_args!("  {} in `{step}`, sent to `{step}.{stream}`", counted(count, noun)));
+            tell(format_args!("  {} in `{step}`, sent to its `{stream}` output", counted(count, noun)));
         }
     }
     summary.warnings().iter().for_each(|warning| tell(format_args!("  warning: {warning}")));

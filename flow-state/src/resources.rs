@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use crate::MemoryBudget;
 use crate::error::StateError;
-use crate::scratch::{self, Scratch};
+use crate::scratch::Scratch;
 
 /// Where state goes that is not in the cache. A job can resume from a checkpoint of either.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
@@ -44,7 +44,6 @@ impl Resources {
             scratch: Arc::default(),
         };
         if backend == StateBackend::RocksDb {
-            scratch::sweep(&resources.parent);
             // A folder that cannot be used should be found now, not when the cache first fills.
             resources.new_folder()?;
         }

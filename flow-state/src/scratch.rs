@@ -1,6 +1,7 @@
-//! A folder of this job's own for RocksDB and spilled timers. Nothing in it outlives the job.
+//! A folder of this job's own, which no other user can read, for RocksDB and spilled timers. Nothing in it outlives the job.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use tempfile::TempDir;
@@ -18,9 +19,13 @@ pub(crate) struct Scratch {
 
 impl Scratch {
     pub(crate) fn create(parent: &Path) -> Result<Self, StateError> {
+        sweep(parent);
         let create = || {
             fs::create_dir_all(parent)?;
-            let folder = tempfile::Builder::new().prefix(PREFIX).tempdir_in(parent)?;
+            let folder = tempfile::Builder::new()
+                .prefix(PREFIX)
+                .permissions(Permissions::from_mode(0o700))
+                .tempdir_in(parent)?;
             // Locked before it gets its name, so that no sweep can find it unlocked.
             let unnamed = folder.path().join("starting");
             let lock = File::create(&unnamed)?;
@@ -37,7 +42,7 @@ impl Scratch {
 }
 
 /// Removes the folders that dead processes left under `parent`.
-pub(crate) fn sweep(parent: &Path) {
+fn sweep(parent: &Path) {
     for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
         let ours = entry.file_name().to_string_lossy().starts_with(PREFIX)
             && entry.file_type().is_ok_and(|kind| kind.is_dir());

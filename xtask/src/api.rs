@@ -49,7 +49,8 @@ fn listing(docs: &Path) -> Result<String, Failure> {
 }
 
 fn signatures(page: &str) -> Vec<String> {
-    let declaration: String = parts(page, "<pre class=\"rust item-decl\">", "</pre>").map(text_of).collect();
+    let declaration: String =
+        parts(page, "<pre class=\"rust item-decl\">", "</pre>").take(1).map(text_of).collect();
     // A line for each field, variant or method of a trait.
     let mut lines: Vec<String> = Vec::new();
     for line in declaration.lines().filter(|line| !line.trim_start().starts_with("//") && *line != "}") {

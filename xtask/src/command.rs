@@ -16,7 +16,7 @@ pub(crate) enum Failure {
     #[error("cannot read {}: {source}", path.display())]
     Read { path: PathBuf, source: std::io::Error },
     #[error(
-        "the public API of `{name}` differs from api/{name}.txt:\n{lines}What is released may only be added to. If this does no more, run `cargo xtask api`."
+        "the public API of `{name}` differs from api/{name}.txt:\n{lines}If this breaks no program, as CONTRIBUTING.md explains, run `cargo xtask api`."
     )]
     ApiChanged { name: &'static str, lines: String },
     #[error("`{package}` must build without `{dependency}`, and does not")]

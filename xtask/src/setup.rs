@@ -23,7 +23,8 @@ pub(crate) fn cache() -> PathBuf {
     let caches = from("XDG_CACHE_HOME")
         .or_else(|| Some(from("HOME")?.join(".cache")))
         .unwrap_or_else(std::env::temp_dir);
-    from("FLOW_CACHE").unwrap_or_else(|| caches.join("flow"))
+    let cache = from("FLOW_CACHE").unwrap_or_else(|| caches.join("flow"));
+    std::path::absolute(&cache).unwrap_or(cache)
 }
 
 pub(crate) fn setup(needs: Needs) -> Result<(), Failure> {

@@ -72,6 +72,12 @@ fn keys_spelled(columns: &[String]) -> Result<Vec<Key>> {
         && let Ok(printed) = serde_json::from_str::<Json>(only)
     {
         keys.insert(Key::of(&printed)?);
+        // Bytes are printed as text, so each column may need another type.
+        let as_word = |column: &Json| column.as_str().map_or_else(|| column.to_string(), str::to_owned);
+        if let Some(columns) = printed.as_array().filter(|columns| (2..=MAX_COLUMNS).contains(&columns.len()))
+        {
+            keys.extend(keys_spelled(&columns.iter().map(as_word).collect::<Vec<_>>())?);
+        }
     }
     Ok(keys.into_iter().collect())
 }

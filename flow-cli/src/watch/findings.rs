@@ -38,7 +38,11 @@ pub(super) fn holder_of(status: &Status, step: usize) -> Option<(&StepStatus, &P
 }
 
 pub(super) fn is_waiting(step: &StepStatus) -> bool {
-    step.goes_by_event_time && step.watermark != Some(Timestamp::MAX)
+    let has_let_nothing_in = step.rows_in > 0
+        && step.rows_out == 0
+        && step.keys == Some(0)
+        && step.watermark > Some(Timestamp::MIN);
+    step.goes_by_event_time && step.watermark != Some(Timestamp::MAX) && !has_let_nothing_in
 }
 
 fn of_job(status: &Status) -> Vec<Finding> {
@@ -76,10 +80,12 @@ fn of_step(step: &StepStatus) -> Option<Finding> {
             Level::Warning,
             html! {
                 (units::number(step.late)) " of " (seen) " rows came too late for " code { (name) }
-                ". They are in its output " code { "late" } "; a larger " code { "out_of_order" } " would wait for them."
+                ", and are lost unless something reads its late output. A larger " code { "out_of_order" } " would wait for them."
             },
         ),
-        StepKind::Computation if step.rows_in > 0 && step.rows_out == 0 && !step.goes_by_event_time => {
+        StepKind::Computation
+            if step.rows_in > 0 && step.rows_out == 0 && step.keys.unwrap_or(0) == 0 && !is_waiting(step) =>
+        {
             (Level::Note, html! { code { (name) } " has let none of its " (seen) " rows through." })
         }
         _ => return None,
@@ -125,12 +131,13 @@ fn held_by(source: &StepStatus, holder: &PartitionStatus, sources: &[&StepStatus
         @match (silence, holder.lag) {
             (Some(_), _) if holder.watermark == Timestamp::MIN => ": it has never had a row.",
             (Some(quiet), _) => { ": it has had no row for " (units::roughly(quiet)) "." },
+            (None, _) if holder.quiet_for.is_some() => ": all that it has is read.",
             (None, Some(lag)) => { ", with " (units::lag(lag)) " left to read." },
             (None, None) => ".",
         }
         @if silence.is_some() && others_are_ahead {
             " If it may be quiet, set " code { "idle_after" } " in the source's " code { "time" } "."
-        } @else if silence.is_some() {
+        } @else if holder.quiet_for.is_some() {
             " Event time moves only when rows come."
         }
     };

@@ -1,6 +1,5 @@
 //! `--http`: the metrics, the health and the status page. It only reads, and asks for no login.
 
-use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -12,16 +11,18 @@ use hyper::body::Bytes;
 use hyper::header::{self, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::{Method, Request, Response, StatusCode};
-use hyper_util::rt::TokioIo;
+use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::runtime::Runtime;
 use tokio::sync::Semaphore;
 
 use super::page::page;
 use super::rates::Rates;
 
-const MAX_CONNECTIONS: usize = 64;
+const MAX_CONNECTIONS: usize = 32;
 /// A connection serves one request, and a client that dawdles over it loses it.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// Short, since idle connections keep a probe of the health waiting.
+const PATIENCE_FOR_REQUEST: Duration = Duration::from_secs(1);
 const MAX_REQUEST: usize = 16 << 10;
 const SAMPLE_EVERY: Duration = Duration::from_secs(1);
 const TEXT: &str = "text/plain; charset=utf-8";
@@ -37,7 +38,7 @@ struct CannotListen {
 
 /// Dropping it stops the server.
 pub(crate) struct Listener {
-    runtime: Runtime,
+    runtime: Option<Runtime>,
     socket: Option<tokio::net::TcpListener>,
 }
 
@@ -52,10 +53,15 @@ impl Listener {
     pub(crate) fn bind(address: &str) -> Result<Self> {
         let bind = || {
             let mut runtime = tokio::runtime::Builder::new_multi_thread();
-            let runtime = runtime.worker_threads(1).thread_name("flow-http").enable_all().build()?;
+            let runtime = runtime
+                .worker_threads(1)
+                .max_blocking_threads(2)
+                .thread_name("flow-http")
+                .enable_all()
+                .build()?;
             let socket = runtime.block_on(tokio::net::TcpListener::bind(address))?;
             tracing::info!("the status page is at http://{}/", socket.local_addr()?);
-            Ok(Self { runtime, socket: Some(socket) })
+            Ok(Self { runtime: Some(runtime), socket: Some(socket) })
         };
         bind().map_err(|source: std::io::Error| {
             let is_taken = source.kind() == std::io::ErrorKind::AddrInUse;
@@ -66,13 +72,21 @@ impl Listener {
 
     pub(crate) fn serve(&mut self, monitor: Monitor, has_slots: bool) {
         let site = Arc::new(Site { monitor, rates: Mutex::default(), has_slots });
-        self.socket.take().map(|socket| self.runtime.spawn(accept(socket, site.clone())));
-        self.runtime.spawn(async move {
+        let Some((runtime, socket)) = self.runtime.as_ref().zip(self.socket.take()) else { return };
+        runtime.spawn(accept(socket, site.clone()));
+        runtime.spawn(async move {
             loop {
-                site.rates.locked().sample(&site.monitor.status());
+                site.rates.locked().sample(&site.monitor.quick_status());
                 tokio::time::sleep(SAMPLE_EVERY).await;
             }
         });
+    }
+}
+
+/// An answer may be stuck on a source's disk, and the process must not wait for that.
+impl Drop for Listener {
+    fn drop(&mut self) {
+        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
     }
 }
 
@@ -87,9 +101,18 @@ async fn accept(socket: tokio::net::TcpListener, site: Arc<Site>) {
         let site = site.clone();
         tokio::spawn(async move {
             let answer = hyper::service::service_fn(|request| {
-                std::future::ready(Ok::<_, Infallible>(site.answer(&request)))
+                let site = site.clone();
+                async move {
+                    // All else may wait for the sizes of a source's files.
+                    match request.uri().path() {
+                        "/healthz" => Ok(site.answer(&request)),
+                        _ => tokio::task::spawn_blocking(move || site.answer(&request)).await,
+                    }
+                }
             });
             let served = http1::Builder::new()
+                .timer(TokioTimer::new())
+                .header_read_timeout(PATIENCE_FOR_REQUEST)
                 .keep_alive(false)
                 .max_buf_size(MAX_REQUEST)
                 .serve_connection(TokioIo::new(stream), answer);

@@ -4,7 +4,7 @@ use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use flow_core::Lag;
+use flow_core::{Clock, Lag, SystemClock};
 use flow_runtime::Monitor;
 use flow_runtime::engine::{Phase, Status, StepKind, StepStatus};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -26,8 +26,12 @@ impl Progress {
         let draw = move || {
             let (line, mut rates) = (ProgressBar::no_length(), Rates::default());
             set_live_line(Some(line.clone()));
-            while stopped.recv_timeout(REDRAW_EVERY) == Err(RecvTimeoutError::Timeout) {
-                redraw(&line, &monitor.status(), &mut rates);
+            let mut pause = REDRAW_EVERY;
+            while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+                let status = monitor.status();
+                redraw(&line, &status, &mut rates);
+                // Measuring very many files must stay a small share of the time.
+                pause = REDRAW_EVERY.max(50 * (SystemClock.now() - status.at).to_duration());
             }
             line.finish_and_clear();
             set_live_line(None);

@@ -118,3 +118,43 @@ fn it_is_safe_beside_a_job_that_keeps_replacing_its_checkpoints() -> Fallible {
     Process::run(&mut job.command("--checkpoints cp"))?.assert(0, &["finished"]);
     job.assert_output_is_whole()
 }
+
+#[test]
+fn a_checkpoint_from_before_a_restart_is_read_and_a_printed_key_finds_itself() -> Fallible {
+    let folder = Scratch::new()?;
+    let source = "{ file: { path: in.jsonl, follow: true }, schema: { text: string, raw: bytes } }";
+    let counts = "{ from: in, key: [text, raw], window: { count: 9 }, select: [count(*) AS n] }";
+    folder.write("job.yaml", format!("sources: {{ in: {source} }}\ncomputations: {{ counts: {counts} }}"))?;
+    folder.write("in.jsonl", "{\"text\": \"\\u009b\", \"raw\": \"AAE=\"}\n")?;
+    let start = |every| {
+        Process::start(&mut flow(
+            &folder,
+            &format!("run job.yaml --checkpoints cp --keep-checkpoints 9999 --checkpoint-every {every}"),
+        ))
+    };
+    let inspect = |options: &str| Process::run(&mut flow(&folder, &format!("inspect cp {options}")));
+    let idle = start("1h")?;
+    wait_until("it has claimed the job", || {
+        Ok(inspect("--computation counts")?.stderr.contains("no checkpoint yet"))
+    })?;
+    let scratch =
+        || Ok::<_, std::io::Error>(folder.files("")?.into_iter().find(|file| file.ends_with("in-use")));
+    let scratch = folder.path(scratch()?.ok_or("it has no scratch folder")?).with_file_name("");
+    assert_eq!(std::os::unix::fs::MetadataExt::mode(&scratch.metadata()?) & 0o777, 0o700);
+    idle.kill()?;
+    let first = start("20ms")?;
+    wait_until("the key is stored", || Ok(!inspect("--computation counts")?.stdout.is_empty()))?;
+    first.terminate()?;
+    let before = json_lines(&folder, "inspect cp --json")?[0]["checkpoints"].as_array().map_or(0, Vec::len);
+    let second = start("20ms")?;
+    wait_until("it has a newer checkpoint", || {
+        Ok(inspect(&format!("--checkpoint {}", before + 1))?.status == Some(0))
+    })?;
+    second.terminate()?;
+    let key = r#"["\u009b","AAE="]"#;
+    assert_mentions(
+        &inspect(&format!("--checkpoint {before} --computation counts --key {key}"))?.assert(0, &[]).stdout,
+        &[key],
+    );
+    Ok(())
+}

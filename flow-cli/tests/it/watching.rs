@@ -141,3 +141,17 @@ fn json_logs_are_all_that_goes_to_standard_error() -> Fallible {
     assert_eq!((&failure["level"], &failure["kind"]), (&"ERROR".into(), &"Invalid".into()));
     Ok(())
 }
+
+#[test]
+fn the_page_tells_a_filter_that_passes_nothing_from_a_window_that_waits() -> Fallible {
+    let folder = Scratch::new()?;
+    let window = "window: { tumbling: 1h }, select: [count(*) AS n]";
+    let source = "{ file: { path: in.jsonl, follow: true }, schema: { n: int64, at: timestamp }, time: { column: at } }";
+    let steps = format!("{{ all: {{ from: in, {window} }}, none: {{ from: in, where: n > 5, {window} }} }}");
+    folder.write("job.yaml", format!("sources: {{ in: {source} }}\ncomputations: {steps}"))?;
+    folder.write("in.jsonl", "{\"n\": 1, \"at\": 1000}\n")?;
+    let (_process, address) = serve(&folder, "")?;
+    wait_for_text(&address, "GET /", "<code>none</code> has let none of its 1 rows through")?;
+    wait_for_text(&address, "GET /", "<code>all</code> has its watermark")?;
+    wait_for_text(&address, "GET /", "Event time moves only when rows come")
+}

@@ -78,7 +78,8 @@ impl Session {
     pub(super) fn lag(&self, partition: &str, position: Option<&[u8]>) -> Option<u64> {
         let position =
             position.map_or_else(|| self.start_of(partition), |bytes| Position::from_bytes(bytes).ok())?;
-        let end = position.end.or_else(|| self.ends.locked().get(partition).copied())?;
+        let listed = || self.ends.locked().get(partition).copied().filter(|_| !self.is_in_doubt());
+        let end = position.end.or_else(listed)?;
         Some((end - position.next).max(0) as u64)
     }
 

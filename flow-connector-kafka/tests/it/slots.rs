@@ -1,10 +1,13 @@
 //! A typed job with slots. The command's tests have the crashes.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
 use flow_connector_kafka::{KafkaSink, KafkaSource};
-use flow_core::{Fallible, Span, Timestamp};
+use flow_core::{BatchingSink, Error, ErrorKind, Fallible, Span, Timestamp};
 use flow_operators::{Count, KeyedOperators, Windows};
 use flow_runtime::{OutOfOrder, Pipeline, RunningJob};
-use flow_testkit::{Scratch, Topic, TopicRecord, wait_until};
+use flow_testkit::{Scratch, Topic, TopicRecord, assert_mentions, wait_until};
 
 use crate::{options, topic};
 
@@ -53,4 +56,26 @@ fn watermarks_cross_two_shuffles_past_a_slot_with_no_partition_and_survive_a_sto
     }
     output.texts()?.assert_values(["[1000,10]", "[2000,10]"].map(String::from));
     Ok(())
+}
+
+#[test]
+fn a_slot_that_keeps_failing_makes_its_process_unhealthy() -> Fallible {
+    let (input, folder, down) = (topic(1)?, Scratch::new()?, Arc::new(AtomicBool::new(false)));
+    let (flow, is_down) = (Pipeline::new("failing"), down.clone());
+    let sink = BatchingSink::new(move |_: Vec<i64>| match is_down.load(SeqCst) {
+        true => Err(Error::new(ErrorKind::Unavailable, "the database is down").into()),
+        false => Ok(()),
+    });
+    flow.source("in", KafkaSource::json::<i64>(input.brokers(), input.name())).sink("out", sink);
+    let job = flow.start(options(&folder).slots(1).checkpoint_time_limit(Span::seconds(5)))?;
+    let monitor = job.monitor();
+    wait_until("it has a checkpoint", || Ok(monitor.status().checkpoints.durable > 0))?;
+    down.store(true, SeqCst);
+    wait_until("it is unhealthy", || {
+        input.write([TopicRecord::new(0, "1")])?;
+        Ok(monitor.health().is_err())
+    })?;
+    assert_mentions(monitor.status().checkpoints.troubles.concat(), &["slot 0", "the database is down"]);
+    down.store(false, SeqCst);
+    wait_until("it is healthy again", || Ok(monitor.health().is_ok()))
 }

@@ -66,13 +66,18 @@ impl Inspector {
         let resources = Resources::new(StateBackend::Memory, MemoryBudget::new(BUDGET), scratch.to_owned())?;
         let (mut reader, mut names) =
             (StepReader { outline: StoredStep::default(), pieces: Vec::new(), resources }, BTreeSet::new());
+        let mut has_checkpoint = false;
         for (slot, chain) in self.chains.iter().enumerate() {
             let in_slot = |key: &&Key| usize::from(key.group(self.chains.len() as u16)) == slot;
             let wanted: Option<Vec<_>> = wanted.map(|keys| keys.iter().filter(in_slot).cloned().collect());
             if let Some(manifest) = self.fetch(&mut reader, &**chain, step, wanted.as_deref()).await? {
+                has_checkpoint = true;
                 let has_state = |piece: &&_| matches!(Stored::from_piece(piece), Ok(Stored::Step(stored)) if !stored.is_union());
                 names.extend(manifest.pieces.iter().filter(has_state).map(|piece| piece.step.clone()));
             }
+        }
+        if !has_checkpoint {
+            return Err(self.too_early());
         }
         if !names.contains(step) {
             return Err(InspectError::UnknownStep {

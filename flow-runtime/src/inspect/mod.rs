@@ -20,6 +20,8 @@ enum InspectError {
         "{location} holds no checkpoint; give the place that `--checkpoints` names, by default .flow/NAME beside the document"
     )]
     Empty { location: String },
+    #[error("the job in {location} has taken no checkpoint yet; try again after its first")]
+    TooEarly { location: String },
     #[error("checkpoint {wanted} is not kept; the newest is {newest}, and `--keep-checkpoints` keeps more")]
     NotKept { wanted: u64, newest: u64 },
     #[error(
@@ -77,7 +79,7 @@ impl Inspector {
         Ok(self.chosen(&kept_checkpoints(chain).await?)?.cloned())
     }
 
-    fn empty(&self) -> Error {
-        InspectError::Empty { location: self.location.clone() }.into()
+    fn too_early(&self) -> Error {
+        InspectError::TooEarly { location: self.location.clone() }.into()
     }
 }

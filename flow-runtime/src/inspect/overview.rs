@@ -80,7 +80,7 @@ impl Inspector {
             (step.watermark, step.input_ended) = (known(watermark), watermark == i64::MAX);
         }
         overview.sources.values_mut().for_each(|all| all.sort_by(|a, b| a.partition.cmp(&b.partition)));
-        if overview.checkpoints.is_empty() { Err(self.empty()) } else { Ok(overview) }
+        if overview.checkpoints.is_empty() { Err(self.too_early()) } else { Ok(overview) }
     }
 }
 

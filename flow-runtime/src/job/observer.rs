@@ -1,7 +1,7 @@
 //! Passes the coordinator's orders and news on to a run.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use flow_checkpoint::engine::{Attempt, Manifest, Participants, Settled, Work};
 use flow_core::engine::Locking;
@@ -9,27 +9,24 @@ use flow_core::{Error, Span};
 
 use super::stored::Stored;
 use super::{CheckpointStats, StoredPartition};
-use crate::monitor::{Counted, RunReading};
+use crate::monitor::{Counted, RunReading, Shelf};
 use crate::run::Run;
 use crate::slots::{SHUFFLE, StoredInbound, Trimming};
 
 pub(super) struct Observer<'a> {
     run: &'a Run,
-    reading: Arc<Mutex<Option<RunReading>>>,
+    reading: Shelf<RunReading>,
     trimming: Option<Mutex<Trimming>>,
 }
 
 impl<'a> Observer<'a> {
     pub(super) fn new(run: &'a Run, resumed: &Manifest, trimming: Option<Trimming>) -> Self {
-        let reading = run.controls.monitor.add_run(RunReading {
+        let reading = run.controls.monitor.add_run(Some(RunReading {
             workers: run.workers,
             checkpointed_at: run.clock.now(),
             stored_bytes: stored_bytes(resumed),
-            pending_commits: BTreeMap::new(),
-            sources_are_paused: false,
-            checkpoint_trouble: None,
-            commit_trouble: None,
-        });
+            ..RunReading::default()
+        }));
         Self { run, reading, trimming: trimming.map(Mutex::new) }
     }
 
@@ -60,14 +57,15 @@ impl Participants for Observer<'_> {
         });
     }
 
-    fn attempted(&self, attempt: Attempt, outage: Option<&Error>) {
-        let trouble = outage.map(|error| format!("{attempt}: {error}"));
-        let failures =
-            if attempt == Attempt::Commit { Counted::CommitFailures } else { Counted::CheckpointFailures };
+    fn attempted(&self, attempt: Attempt<'_>, outage: Option<&Error>) {
+        let (failures, sink) = match attempt {
+            Attempt::Commit { sink } => (Counted::CommitFailures, Some(sink.to_owned())),
+            Attempt::Collect | Attempt::Store => (Counted::CheckpointFailures, None),
+        };
         self.run.counters.get(failures, "").add(outage.iter().len());
-        self.note(|reading| match attempt {
-            Attempt::Commit => reading.commit_trouble = trouble,
-            Attempt::Collect | Attempt::Store => reading.checkpoint_trouble = trouble,
+        self.note(|reading| match outage {
+            Some(error) => drop(reading.troubles.insert(sink, format!("{attempt}: {error}"))),
+            None => drop(reading.troubles.remove(&sink)),
         });
     }
 
@@ -78,6 +76,7 @@ impl Participants for Observer<'_> {
         let held_workers = Span::millis(held.max().unwrap_or(0) as i64);
         let (checkpoint, bytes) = (manifest.checkpoint, manifest.bytes());
         tracing::debug!(checkpoint, bytes, uploaded_bytes, %took, %held_workers, "checkpoint stored");
+        self.run.seat.iter().for_each(|seat| *seat.outage.locked() = None);
         let durable_at = clock.now();
         controls.monitor.add_checkpoint(CheckpointStats {
             checkpoint,

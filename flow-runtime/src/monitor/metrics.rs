@@ -1,4 +1,4 @@
-//! A status as Prometheus metrics. `docs/monitoring.md` lists them; their names and labels never change.
+//! A status as Prometheus metrics. `docs/operations.md` lists them; their names and labels never change.
 
 use std::fmt;
 

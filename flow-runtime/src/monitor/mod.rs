@@ -18,7 +18,9 @@ use flow_core::engine::Locking;
 use flow_core::{Clock, Error, ErrorKind, Result, Span, SystemClock};
 use flow_state::MemoryBudget;
 use readings::Readings;
-pub(crate) use readings::{ComputationReading, PartitionReading, Publisher, RunReading, TaskReading, Work};
+pub(crate) use readings::{
+    ComputationReading, PartitionReading, Publisher, RunReading, Shelf, TaskReading, Work,
+};
 pub use status::{CheckpointStatus, PartitionStatus, Phase, Status, StepStatus};
 
 use crate::graph::Graph;
@@ -82,7 +84,13 @@ impl Monitor {
 
     #[doc(hidden)]
     pub fn status(&self) -> Status {
-        Status::of(&self.0, SystemClock.now())
+        Status::of(&self.0, SystemClock.now(), true)
+    }
+
+    /// It leaves partitions out, and so touches no file.
+    #[doc(hidden)]
+    pub fn quick_status(&self) -> Status {
+        Status::of(&self.0, SystemClock.now(), false)
     }
 
     pub(crate) fn new(graph: &Graph, options: &RunOptions) -> Self {
@@ -117,8 +125,8 @@ impl Monitor {
         Publisher::new(self.0.tasks.add(None), self.0.is_watched.clone())
     }
 
-    pub(crate) fn add_run(&self, reading: RunReading) -> Arc<Mutex<Option<RunReading>>> {
-        self.0.runs.add(Some(reading))
+    pub(crate) fn add_run(&self, reading: Option<RunReading>) -> Shelf<RunReading> {
+        self.0.runs.add(reading)
     }
 
     pub(crate) fn add_checkpoint(&self, stats: CheckpointStats) {

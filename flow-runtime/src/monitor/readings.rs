@@ -11,6 +11,9 @@ use crate::mark::Mark;
 
 const PUBLISH_EVERY: Span = Span::millis(250);
 
+/// Where its owner leaves a reading.
+pub(crate) type Shelf<T> = Arc<Mutex<Option<T>>>;
+
 /// A reading goes when its owner does, as when a slot moves to another process.
 pub(super) struct Readings<T>(Mutex<Vec<Weak<Mutex<Option<T>>>>>);
 
@@ -21,7 +24,7 @@ impl<T> Default for Readings<T> {
 }
 
 impl<T: Clone> Readings<T> {
-    pub(super) fn add(&self, first: Option<T>) -> Arc<Mutex<Option<T>>> {
+    pub(super) fn add(&self, first: Option<T>) -> Shelf<T> {
         let (reading, mut all) = (Arc::new(Mutex::new(first)), self.0.locked());
         all.retain(|other| other.strong_count() > 0);
         all.push(Arc::downgrade(&reading));
@@ -33,7 +36,7 @@ impl<T: Clone> Readings<T> {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct RunReading {
     pub(crate) workers: usize,
     /// When the last checkpoint became durable or, before that, when the workers started.
@@ -42,9 +45,8 @@ pub(crate) struct RunReading {
     pub(crate) stored_bytes: BTreeMap<String, u64>,
     pub(crate) pending_commits: BTreeMap<String, u64>,
     pub(crate) sources_are_paused: bool,
-    /// Why the last checkpoint failed, and the last commit, if they did.
-    pub(crate) checkpoint_trouble: Option<String>,
-    pub(crate) commit_trouble: Option<String>,
+    /// Why the last attempt failed: under a sink's name its commit, and under none the checkpoint.
+    pub(crate) troubles: BTreeMap<Option<String>, String>,
 }
 
 #[derive(Clone)]
@@ -97,13 +99,13 @@ pub(crate) struct PartitionReading {
 
 /// A task's end of its reading.
 pub(crate) struct Publisher {
-    reading: Arc<Mutex<Option<TaskReading>>>,
+    reading: Shelf<TaskReading>,
     is_watched: Arc<AtomicBool>,
     due: Timestamp,
 }
 
 impl Publisher {
-    pub(super) fn new(reading: Arc<Mutex<Option<TaskReading>>>, is_watched: Arc<AtomicBool>) -> Self {
+    pub(super) fn new(reading: Shelf<TaskReading>, is_watched: Arc<AtomicBool>) -> Self {
         Self { reading, is_watched, due: Timestamp::MIN }
     }
 

@@ -87,10 +87,15 @@ pub struct PartitionStatus {
 }
 
 impl Status {
-    pub(super) fn of(job: &Shared, now: Timestamp) -> Self {
-        let (runs, tasks) = (job.runs.all(), job.tasks.all());
+    pub(super) fn of(job: &Shared, now: Timestamp, with_partitions: bool) -> Self {
+        let (runs, mut tasks) = (job.runs.all(), job.tasks.all());
+        for task in tasks.iter_mut().filter(|_| !with_partitions) {
+            if let Work::Source { unfinished, .. } = &mut task.work {
+                *unfinished = Default::default();
+            }
+        }
         let count = |counted| job.counters.value(counted, "");
-        let troubles = runs.iter().flat_map(|run| run.checkpoint_trouble.iter().chain(&run.commit_trouble));
+        let troubles = runs.iter().flat_map(|run| run.troubles.values());
         Self {
             pipeline: job.pipeline.clone(),
             at: now,

@@ -22,6 +22,8 @@ use flow_checkpoint::engine::LocalCopies;
 use flow_core::Slot;
 use flow_core::engine::{Fleet, SharedJob};
 
+use crate::monitor::{RunReading, Shelf};
+
 pub(crate) use definition::SharingError;
 pub(crate) use inbound::Inbound;
 pub(crate) use outbound::Outbound;
@@ -40,6 +42,8 @@ pub(crate) struct Seat {
     pub(crate) fleet: Arc<dyn Fleet>,
     pub(crate) revision: u32,
     pub(crate) copies: Option<LocalCopies>,
+    /// Stands in for the slot in metrics, from when it fails until its next checkpoint.
+    pub(crate) outage: Shelf<RunReading>,
     /// Whether any slot of the process has got as far as running.
     pub(crate) any_has_run: Arc<AtomicBool>,
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use flow_checkpoint::Location;
 use flow_checkpoint::engine::{LocalCopies, blocking, slot_storage};
-use flow_core::engine::{Fleet, Membership, SharedJob};
+use flow_core::engine::{Fleet, Locking, Membership, SharedJob};
 use flow_core::{Error, ErrorKind, Fallible, Result, Slot, Span, Timestamp};
 use flow_state::StateBackend;
 use flow_state::engine::Resources;
@@ -19,7 +19,7 @@ use super::Seat;
 use super::definition::{Definition, SharingError};
 use crate::graph::Graph;
 use crate::job::{Controls, Ending, Host, RunOptions, Summary, run_once};
-use crate::monitor::{Counted, Monitor};
+use crate::monitor::{Counted, Monitor, RunReading, Shelf};
 
 const TICK: Span = Span::millis(100);
 const CHECK_REVISION_EVERY: Span = Span::seconds(5);
@@ -114,6 +114,8 @@ struct Holding {
     copies: Option<LocalCopies>,
     /// Since when its starts here have all failed before it ran.
     failing_since: Option<Timestamp>,
+    /// While it is assigned here.
+    outage: Option<Shelf<RunReading>>,
 }
 
 impl<'a> Process<'a> {
@@ -171,6 +173,10 @@ impl<'a> Process<'a> {
                 self.job.slots,
                 Vec::from_iter(&assigned)
             );
+            self.slots
+                .iter_mut()
+                .filter(|(slot, _)| !assigned.contains(slot))
+                .for_each(|(_, lost)| lost.outage = None);
             self.assigned = assigned;
         }
         let now = self.host.now();
@@ -201,6 +207,7 @@ impl<'a> Process<'a> {
             fleet: self.fleet.clone(),
             revision: options.revision,
             copies: holding.copies.clone(),
+            outage: holding.outage.get_or_insert_with(|| self.monitor.add_run(None)).clone(),
             any_has_run: self.any_has_run.clone(),
         });
         let graph = Arc::new(
@@ -231,6 +238,7 @@ impl<'a> Process<'a> {
         let failing_for = now - *holding.failing_since.get_or_insert(now);
         holding.failing_since.take_if(|_| has_run || outcome.is_ok());
         holding.rests_until = now;
+        holding.outage.take_if(|_| outcome.is_ok());
         match outcome {
             Ok(summary) if summary.ending == Ending::Stopped => tracing::debug!("slot {slot} has stopped"),
             Ok(summary) => {
@@ -246,6 +254,14 @@ impl<'a> Process<'a> {
                 tracing::warn!(
                     "slot {slot} has ended here, and starts again if it is still this process's; nothing is lost: {error}"
                 );
+                if let Some(outage) = &holding.outage {
+                    let since_now = || RunReading { checkpointed_at: now, ..RunReading::default() };
+                    outage
+                        .locked()
+                        .get_or_insert_with(since_now)
+                        .troubles
+                        .insert(None, format!("slot {slot} has failed: {error}"));
+                }
                 let longest = self.definition.options.interval.as_millis().saturating_mul(LONGEST_PAUSE);
                 let pause = if has_run { 0 } else { longest.min(failing_for.as_millis() / 4) };
                 holding.rests_until = now + Span::millis(pause).max(PAUSE_BEFORE_CLAIMING_AGAIN);

@@ -96,10 +96,15 @@ fn metrics_count_each_steps_rows_once_and_show_its_time_and_state() -> Fallible 
 #[test]
 fn commits_that_fail_are_counted_and_stay_pending() -> Fallible {
     let flow = Pipeline::new("job");
-    flow.source("in", TestSource::new([1]).endless()).sink("out", TestSink::new().failing(1.0, 0));
+    let numbers = flow.source("in", TestSource::new([1]).endless());
+    numbers.sink("out", TestSink::new().failing(1.0, 0));
+    numbers.sink("sound", TestSink::new());
     let job = flow.start(quick_options(Location::in_memory()))?;
     wait_for(&job.monitor(), "flow_commit_failures_total", "", |failures| failures > 1.0)?;
-    wait_for(&job.monitor(), "flow_pending_commits", "out", |pending| pending == 1.0)
+    wait_for(&job.monitor(), "flow_pending_commits", "out", |pending| pending == 1.0)?;
+    wait_for(&job.monitor(), "flow_pending_commits", "sound", |pending| pending == 0.0)?;
+    assert_mentions(job.monitor().status().checkpoints.troubles.concat(), &["cannot commit: step `out`"]);
+    Ok(())
 }
 
 #[test]
