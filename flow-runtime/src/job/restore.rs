@@ -209,11 +209,15 @@ impl RestoredStep {
     pub(crate) fn mismatch(&self, state: &StateDeclaration, key: &Key, error: CodecError) -> Error {
         let stored =
             self.stored.iter().flat_map(|(step, _)| &step.states).find(|stored| stored.id == state.id);
+        // serde tells this case only by its words.
+        let lacks_field = error.to_string().contains("missing field `");
+        let hint =
+            if lacks_field { " (a new field must be an `Option`, or have `#[serde(default)]`)" } else { "" };
         let change = Change::Type {
             state: state.name.clone(),
             stored: stored.map(|stored| stored.shape()).unwrap_or_default().to_string(),
             now: state.shape.to_string(),
-            detail: format!(", and for key {key} {error}"),
+            detail: format!(", and for key {key} {error}{hint}"),
         };
         Error::invalid(Refusal { name: format!("{}/{}", self.name, state.name), change })
     }

@@ -19,6 +19,12 @@ struct WithOptional {
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
+struct WithRequired {
+    seen: u32,
+    note: String,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct WithText {
     seen: String,
 }
@@ -83,13 +89,14 @@ fn a_new_step_or_a_new_optional_field_keeps_the_state() -> Fallible {
 #[test]
 fn a_change_that_would_lose_state_is_refused_with_both_sides_until_it_is_allowed() -> Fallible {
     type Steps = Box<dyn Fn(&Stream<u8>) -> Stream<bool>>;
-    let changes: [(Steps, &str, &[&str]); 4] = [
+    let changes: [(Steps, &str, &[&str]); 5] = [
         (Box::new(remembers::<String, Before>("step")), "step", &["`key`", "integer", "string"]),
         (
             Box::new(remembers::<u8, WithText>("step")),
             "step/memory",
             &["{ seen: integer }", "{ seen: string }"],
         ),
+        (Box::new(remembers::<u8, WithRequired>("step")), "step/memory", &["`note`", "`#[serde(default)]`"]),
         (Box::new(remembers::<u8, Renamed>("step")), "step/memory", &["lose the field `seen`"]),
         (Box::new(remembers::<u8, Before>("renamed")), "step", &["the state of `step`"]),
     ];
