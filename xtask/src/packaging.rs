@@ -37,11 +37,16 @@ pub(crate) fn check_each_alone() -> Result<(), Failure> {
 /// What comes from git is the last commit.
 pub(crate) fn packaging() -> Result<(), Failure> {
     check_each_alone()?;
-    cargo(&["package", "--locked", "--workspace", "--allow-dirty"])?;
     let outside = std::env::temp_dir().join(format!("flow-packaging-{}", std::process::id()));
-    let outcome = use_from_outside(&outside);
+    let outcome = package(&outside).and_then(|()| use_from_outside(&outside));
     drop(std::fs::remove_dir_all(&outside));
     outcome
+}
+
+/// Cargo keeps what it unpacked by target folder and version, so a folder that is used again verifies old code.
+fn package(outside: &Path) -> Result<(), Failure> {
+    let built = outside.join("target");
+    cargo(&["package", "--locked", "--workspace", "--allow-dirty", "--target-dir", &built.to_string_lossy()])
 }
 
 fn use_from_outside(outside: &Path) -> Result<(), Failure> {
@@ -52,7 +57,7 @@ fn use_from_outside(outside: &Path) -> Result<(), Failure> {
     }
     for name in CRATES {
         run(command("tar", &["-xzf"])
-            .arg(target().join(format!("package/{name}-{VERSION}.crate")))
+            .arg(format!("target/package/{name}-{VERSION}.crate"))
             .current_dir(outside))?;
         patches += &format!("{name} = {{ path = \"../{name}-{VERSION}\" }}\n");
     }
