@@ -32,6 +32,8 @@ pub(crate) fn measure() -> Fallible {
         "copying {RECORDS} records of 200 bytes, best of three: a bare loop {bare:.0} a second, exactly once {exactly_once:.0} ({:.0}%)",
         exactly_once / bare * 100.0
     );
+    // The copies leave a gigabyte for the kernel to write, which would hold up the checkpoints that are timed next.
+    std::process::Command::new("sync").status()?;
     latency(&broker)
 }
 
