@@ -64,7 +64,7 @@ fn the_quick_readers_agree_with_the_careful_ones_even_on_damaged_text() {
         "\"tab\there\"",
     ];
     for_seeds(300, |random| {
-        let mut reader = JsonRows::new(schema()?);
+        let (mut reader, mut typed) = (JsonRows::new(schema()?), Json::<Typed>::new());
         for _ in 0..60 {
             let mut names = NAMES.to_vec();
             names.retain(|_| random.chance(0.3));
@@ -81,7 +81,7 @@ fn the_quick_readers_agree_with_the_careful_ones_even_on_damaged_text() {
                 (reader.decode(&text).ok(), reader.decode(&[&text[..], b" "].concat()).ok());
             assert_eq!(quick, careful, "{}", String::from_utf8_lossy(&text));
             let [quick, careful] =
-                ["", " "].map(|end| Json::<Typed>::new().decode(&[&text[..], end.as_bytes()].concat()).ok());
+                ["", " "].map(|end| typed.decode(&[&text[..], end.as_bytes()].concat()).ok());
             assert_eq!(quick, careful, "{}", String::from_utf8_lossy(&text));
         }
         Ok(())

@@ -2,6 +2,7 @@
 
 mod encode;
 mod frame;
+mod lead;
 mod quick;
 mod rows;
 mod scan;
@@ -25,6 +26,7 @@ use crate::{Decoder, Limits, TextFormat};
 /// Reads JSON objects as a serde type, by serde's rules.
 pub struct Json<T> {
     limits: Limits,
+    expected: typed::Expected,
     record: PhantomData<fn() -> T>,
 }
 
@@ -33,7 +35,7 @@ flow_core::debug_by_name!(<T> for Json<T>);
 impl<T> Json<T> {
     /// With the default limits.
     pub fn new() -> Self {
-        Self { limits: Limits::default(), record: PhantomData }
+        Self { limits: Limits::default(), expected: typed::Expected::default(), record: PhantomData }
     }
 
     /// With other limits. Serde itself reads no deeper than 128 levels.
@@ -60,7 +62,7 @@ impl<T: Record + DeserializeOwned> Decoder for Json<T> {
 
     #[inline]
     fn decode(&mut self, message: &[u8]) -> Fallible<T> {
-        match typed::read(message, self.limits) {
+        match typed::read(message, self.limits, &mut self.expected) {
             Some((record, len)) if len == message.len() => Ok(record),
             _ => Ok(serde_json::from_str(value::checked_text(message, self.limits)?)
                 .map_err(FormatError::from)?),
@@ -71,7 +73,7 @@ impl<T: Record + DeserializeOwned> Decoder for Json<T> {
 impl<T: Record + DeserializeOwned> frame::LineDecoder for Json<T> {
     #[inline]
     fn decode_start(&mut self, text: &[u8]) -> Option<(T, usize)> {
-        typed::read(text, self.limits)
+        typed::read(text, self.limits, &mut self.expected)
     }
 }
 

@@ -3,6 +3,7 @@
 
 use flow_core::{Row, Schema, Timestamp, Type, Value};
 
+use super::lead::ShortLead;
 use super::rows::Seen;
 use super::scan::{after_spaces, any_value_len, ascii_string_len, integer, value_len};
 use super::value::convert;
@@ -25,8 +26,7 @@ pub(super) struct Quick {
 struct Field {
     /// All from the end of the value before to the start of this one, such as `,"id":`.
     lead: Vec<u8>,
-    /// The lead and a mask for its length, to compare a short one in one step.
-    packed: Option<(u128, u128)>,
+    short: Option<ShortLead>,
     slot: usize,
     action: Action,
 }
@@ -43,10 +43,7 @@ enum Action {
 impl Field {
     #[inline]
     fn starts(&self, text: &[u8]) -> bool {
-        match (self.packed, text.first_chunk()) {
-            (Some((lead, mask)), Some(next)) => u128::from_le_bytes(*next) & mask == lead,
-            _ => text.starts_with(&self.lead),
-        }
+        self.short.and_then(|short| short.starts(text)).unwrap_or_else(|| text.starts_with(&self.lead))
     }
 }
 
@@ -140,12 +137,8 @@ impl Quick {
             Type::String => Action::Text,
             _ => Action::Convert,
         });
-        let packed = (lead.len() <= 16).then(|| {
-            let mut padded = [0; 16];
-            padded[..lead.len()].copy_from_slice(lead);
-            (u128::from_le_bytes(padded), u128::MAX >> (128 - 8 * lead.len()))
-        });
-        self.expected.insert(index, Field { lead: lead.to_vec(), packed, slot: slot.unwrap_or(0), action });
+        let short = ShortLead::new(lead);
+        self.expected.insert(index, Field { lead: lead.to_vec(), short, slot: slot.unwrap_or(0), action });
         self.expected.truncate(index + 64);
         Some(())
     }

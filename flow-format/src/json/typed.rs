@@ -3,17 +3,35 @@
 
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, MapAccess, Visitor};
 
+use super::lead::ShortLead;
 use super::scan::{after_spaces, ascii_string_len, integer, value_len};
 use crate::Limits;
 
 /// One less than `serde_json` reads.
 const MAX_NESTING: usize = 127;
+const MAX_EXPECTED: usize = 256;
+
+/// The short names of the last object by position, which spare scanning for those of the next.
+#[derive(Default)]
+pub(super) struct Expected(Vec<Option<Known>>);
+
+/// A field's separator, name and colon, and where in them the name is.
+#[derive(Clone, Copy)]
+struct Known {
+    lead: ShortLead,
+    name_start: usize,
+    name_end: usize,
+}
 
 /// The struct that `text` starts with, and its length.
 #[inline]
-pub(super) fn read<T: DeserializeOwned>(text: &[u8], limits: Limits) -> Option<(T, usize)> {
+pub(super) fn read<T: DeserializeOwned>(
+    text: &[u8],
+    limits: Limits,
+    expected: &mut Expected,
+) -> Option<(T, usize)> {
     let limits = limits.nesting(limits.nesting.min(MAX_NESTING));
-    let mut object = Object { rest: text, limits, separator: b'{', is_closed: false, gave_up: false };
+    let mut object = Object { rest: text, limits, expected, names_read: 0, is_closed: false, gave_up: false };
     let record = T::deserialize(&mut object).ok()?;
     let len = text.len() - object.rest.len();
     (object.is_closed && !object.gave_up && len <= limits.row_size).then_some((record, len))
@@ -32,8 +50,8 @@ impl de::Error for GiveUp {
 struct Object<'de> {
     rest: &'de [u8],
     limits: Limits,
-    /// What comes before the next name.
-    separator: u8,
+    expected: &'de mut Expected,
+    names_read: usize,
     is_closed: bool,
     /// A type may swallow an error and go on with a default, which must not be taken for a result.
     gave_up: bool,
@@ -55,10 +73,33 @@ impl<'de> Object<'de> {
 
     #[inline]
     fn name(&mut self) -> Option<&'de [u8]> {
-        let quoted = after_spaces(self.rest.strip_prefix(&[self.separator])?);
-        let len = ascii_string_len(quoted)?;
-        (self.rest, self.separator) = (after_spaces(quoted[len..].strip_prefix(b":")?), b',');
-        Some(&quoted[1..len - 1])
+        let (start, end) = match self.expected.0.get(self.names_read) {
+            Some(Some(known)) if known.lead.starts(self.rest) == Some(true) => {
+                (known.name_start, known.name_end)
+            }
+            _ if self.rest.starts_with(b"}") => return None,
+            _ => self.scan_name()?,
+        };
+        let name = &self.rest[start..end];
+        (self.rest, self.names_read) = (after_spaces(&self.rest[end + 2..]), self.names_read + 1);
+        Some(name)
+    }
+
+    /// Where the next name is. A quote and a colon follow it.
+    #[inline(never)]
+    fn scan_name(&mut self) -> Option<(usize, usize)> {
+        let quoted = after_spaces(self.rest.strip_prefix(if self.names_read == 0 { b"{" } else { b"," })?);
+        let len = ascii_string_len(quoted).filter(|&len| quoted[len..].starts_with(b":"))?;
+        let name_start = self.rest.len() - quoted.len() + 1;
+        let name_end = name_start + len - 2;
+        let known =
+            ShortLead::new(&self.rest[..name_end + 2]).map(|lead| Known { lead, name_start, name_end });
+        match self.expected.0.get_mut(self.names_read) {
+            Some(place) => *place = known,
+            None if self.names_read < MAX_EXPECTED => self.expected.0.push(known),
+            None => {}
+        }
+        Some((name_start, name_end))
     }
 }
 
@@ -95,7 +136,7 @@ impl<'de> MapAccess<'de> for Object<'de> {
             return self.or_give_up(key).map(Some);
         }
         let after =
-            after_spaces(self.rest).strip_prefix(b"}").filter(|_| self.separator == b',' && !self.is_closed);
+            after_spaces(self.rest).strip_prefix(b"}").filter(|_| self.names_read > 0 && !self.is_closed);
         (self.rest, self.is_closed) = (self.or_give_up(after)?, true);
         Ok(None)
     }
