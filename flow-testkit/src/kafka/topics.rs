@@ -9,6 +9,8 @@ use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicRe
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::KafkaError;
+use rdkafka::error::KafkaResult;
+use rdkafka::error::RDKafkaErrorCode::{CoordinatorLoadInProgress, CoordinatorNotAvailable, NotCoordinator};
 use rdkafka::message::{Header, Headers, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
@@ -96,7 +98,8 @@ impl KafkaBroker {
 
     /// The names of all groups.
     pub fn groups(&self) -> Fallible<Vec<String>> {
-        let list = self.admin()?.inner().fetch_group_list(None, PATIENCE)?;
+        let admin = self.admin()?;
+        let list = ask_coordinator(|| admin.inner().fetch_group_list(None, PATIENCE))?;
         Ok(list.groups().iter().map(|group| group.name().to_owned()).collect())
     }
 
@@ -229,7 +232,8 @@ impl Topic {
     pub fn committed_by(&self, group: &str, partition: i32) -> Fallible<Option<i64>> {
         let mut wanted = TopicPartitionList::new();
         wanted.add_partition(&self.name, partition);
-        let offsets = self.consumer(group)?.committed_offsets(wanted, PATIENCE)?;
+        let consumer = self.consumer(group)?;
+        let offsets = ask_coordinator(|| consumer.committed_offsets(wanted.clone(), PATIENCE))?;
         Ok(offsets.elements().first().and_then(|only| only.offset().to_raw()).filter(|offset| *offset >= 0))
     }
 
@@ -237,7 +241,7 @@ impl Topic {
     pub fn commit_for(&self, group: &str, partition: i32, offset: i64) -> Fallible {
         let (consumer, mut offsets) = (self.consumer(group)?, TopicPartitionList::new());
         offsets.add_partition_offset(&self.name, partition, Offset::Offset(offset))?;
-        Ok(consumer.commit(&offsets, CommitMode::Sync)?)
+        ask_coordinator(|| consumer.commit(&offsets, CommitMode::Sync))
     }
 
     fn config(&self) -> ClientConfig {
@@ -297,4 +301,14 @@ impl Topic {
         }
         Ok(producer.flush(PATIENCE)?)
     }
+}
+
+/// A new broker starts its group coordinator on first use, and turns requests away until that has loaded.
+fn ask_coordinator<T>(request: impl Fn() -> KafkaResult<T>) -> Fallible<T> {
+    let mut answer = None;
+    wait_until("the group coordinator has loaded", || {
+        let code = answer.insert(request()).as_ref().err().and_then(|error| error.rdkafka_error_code());
+        Ok(!matches!(code, Some(NotCoordinator | CoordinatorLoadInProgress | CoordinatorNotAvailable)))
+    })?;
+    Ok(answer.ok_or("the group coordinator was not asked")??)
 }
