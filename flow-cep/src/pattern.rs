@@ -166,8 +166,10 @@ impl<T, S> PatternBuilder<T, S> {
     /// Checks the pattern.
     pub fn build(self) -> Result<Pattern<T, S>, PatternError> {
         crate::validate::validate(&self.steps)?;
-        if self.rules.within.is_some_and(|within| within <= Span::ZERO) {
-            return Err(PatternError::Whole { fault: "must have a `within` of more than zero" });
+        if self.rules.within.is_some_and(crate::validate::is_out_of_range) {
+            return Err(PatternError::Whole {
+                fault: "must have a `within` of more than zero, and at most 10,000 years",
+            });
         }
         if self.rules.limit == 0 {
             return Err(PatternError::Whole { fault: "must be allowed at least one partial match" });

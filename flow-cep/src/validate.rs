@@ -7,6 +7,8 @@ use flow_core::Span;
 use crate::{PatternError, Repeat, Step};
 
 const MAX_DEPTH: usize = 128;
+/// Any event's time plus this is still far from the end of time, so no deadline overflows.
+const LONGEST: Span = Span::days(10_000 * 366);
 /// The ways between steps can grow as the square of their number.
 const MAX_STEPS: usize = 1000;
 
@@ -15,6 +17,10 @@ pub(crate) fn validate<T, S>(steps: &[Step<T, S>]) -> Result<(), PatternError> {
         return Err(PatternError::Whole { fault: "has no steps" });
     }
     sequence(steps, 0, &mut BTreeSet::new())
+}
+
+pub(crate) fn is_out_of_range(within: Span) -> bool {
+    within <= Span::ZERO || within > LONGEST
 }
 
 fn sequence<'a, T, S>(
@@ -52,7 +58,10 @@ fn sequence<'a, T, S>(
                 is_group && step.within.is_some(),
                 "the group that starts here cannot have `within`; give it to its steps",
             ),
-            (step.within.is_some_and(|within| within <= Span::ZERO), "`within` must be more than zero"),
+            (
+                step.within.is_some_and(is_out_of_range),
+                "`within` must be more than zero, and at most 10,000 years",
+            ),
         ];
         if let Some((_, fault)) = faults.into_iter().find(|(found, _)| *found) {
             return Err(PatternError::Step { step: step.name.clone(), fault });

@@ -17,6 +17,7 @@ fn a_malformed_step_is_refused_by_name() {
         (json!({ "name": "b", "times": -1 }), "at least 1"),
         (json!({ "name": "b", "times": { "min": 3, "max": 2 } }), "above"),
         (json!({ "name": "b", "greedy": true }), "needs `times`"),
+        (json!({ "name": "b", "within": "106751991167d" }), "10,000 years"),
         (json!({ "name": "b", "repeat": "any" }), "needs `times`"),
         (json!({ "name": "b", "times": 2, "greedy": true, "repeat": "any" }), "contradicts"),
         (json!({ "name": "b", "times": 2, "until": "x" }), "`until`"),
@@ -37,6 +38,12 @@ fn a_malformed_step_is_refused_by_name() {
     for (step, fault) in faults {
         assert_mentions(build(json!({ "steps": [{ "name": "a" }, step] })).unwrap_err(), &["`b`", fault]);
     }
+}
+
+#[test]
+fn a_within_that_would_overflow_is_refused() {
+    let model = json!({ "steps": [{ "name": "a" }], "within": "106751991167d" });
+    assert_mentions(build(model).unwrap_err(), &["`within`", "10,000 years"]);
 }
 
 #[test]
