@@ -77,7 +77,8 @@ impl<L, R> Join<L, R> {
     }
 
     /// Pairs each left record with the latest right one at or before its time, once that is certain. Of right
-    /// records tied in time, the last to arrive counts.
+    /// records tied in time, the last to arrive counts. A late right record is reported as late, and is a version
+    /// for the left records to come all the same.
     pub fn as_of() -> Self {
         let names = ["left", "right"].map(str::to_owned);
         Self { between: None, ttl: None, kind: JoinKind::Inner, condition: None, has_null_key: None, names }
@@ -208,6 +209,11 @@ impl<K: KeyType, L: Data, R: Data, U: Record> Computation for JoinOperator<K, L,
         let has_null_key = self.shared.join.has_null_key.as_ref().is_some_and(|test| test(&record));
         match (record, &mut self.strategy) {
             (Side::Left(left), _) if ctx.is_late() => self.late.0.emit(ctx, left),
+            // It is too late for the left records that have gone, but those to come must not meet a stale version.
+            (Side::Right(right), Strategy::AsOf(as_of)) if ctx.is_late() && !has_null_key => {
+                self.late.1.emit(ctx, right.clone());
+                as_of.add(Side::Right(right), self.shared.join.ttl, ctx)?;
+            }
             (Side::Right(right), _) if ctx.is_late() => self.late.1.emit(ctx, right),
             (Side::Left(left), _) if has_null_key => {
                 self.shared.unmatched(ctx.time(), Some(&left), None, ctx)?

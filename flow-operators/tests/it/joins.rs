@@ -12,20 +12,25 @@ fn is_left(id: usize) -> bool {
     id % 5 < 2
 }
 
+fn is_on_time(arrival: &Arrival) -> bool {
+    arrival.time >= arrival.watermark
+}
+
 fn passes(left: usize, right: usize) -> bool {
     !(left + right).is_multiple_of(4)
 }
 
-/// Checks `join` against `model`, which gets the left and the right records that are not late.
+/// Checks `join` against `model`, which gets the left records that are not late, and all right ones.
 fn check(
     join: Join<usize, usize>,
     random: &mut Random,
     model: impl Fn(&[Arrival], &[Arrival]) -> Vec<(i64, Pair)>,
 ) -> Fallible {
     let arrivals = arrivals(random);
-    let (late, on_time): (Vec<Arrival>, Vec<_>) =
-        arrivals.iter().partition(|arrival| arrival.time < arrival.watermark);
-    let (lefts, rights): (Vec<Arrival>, Vec<_>) = on_time.iter().partition(|arrival| is_left(arrival.id));
+    let late: Vec<_> = arrivals.iter().filter(|arrival| !is_on_time(arrival)).collect();
+    let (mut lefts, rights): (Vec<Arrival>, Vec<_>) =
+        arrivals.iter().partition(|arrival| is_left(arrival.id));
+    lefts.retain(is_on_time);
     let join = join.filter(|left, right| Ok(passes(*left, *right)));
     let create = move |setup: &mut flow_core::Setup<JoinOperator<i64, usize, usize, Pair>>| {
         JoinOperator::new(setup, join.clone(), |left: Option<&usize>, right: Option<&usize>| {
@@ -56,6 +61,7 @@ fn interval_joins_follow_the_model() {
                 && passes(left.id, right.id)
         };
         check(Join::between(Span::millis(lower), Span::millis(upper)).kind(kind), random, |lefts, rights| {
+            let rights: Vec<_> = rights.iter().copied().filter(is_on_time).collect();
             let pairs = lefts.iter().flat_map(|left| {
                 rights
                     .iter()
@@ -87,6 +93,8 @@ fn as_of_joins_follow_the_model() {
                 let latest = rights
                     .iter()
                     .filter(|right| right.key == left.key && right.time <= left.time)
+                    // A late version counts for the left records that were still waiting when it came.
+                    .filter(|right| right.watermark <= left.time)
                     .max_by_key(|right| (right.time, right.id));
                 let partner = latest
                     .filter(|right| left.time - right.time <= ttl && passes(left.id, right.id))
