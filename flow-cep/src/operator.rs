@@ -50,6 +50,8 @@ impl<K: KeyType, T: Data + Sync, S: Data + Default> PatternOperator<K, T, S> {
         if domain == TimeDomain::EventTime {
             setup.require_event_time();
             setup.prefer_time_order();
+        } else {
+            setup.allow_no_event_time();
         }
         setup.drain_completely();
         setup.setting("pattern", &pattern);

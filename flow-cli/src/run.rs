@@ -111,15 +111,16 @@ fn report(name: &str, checkpoints: &Location, summary: &Summary, took: Span) {
             counted(summary.rebalances(), "rebalance")
         ));
     }
-    let mishaps = [
-        (summary.late(), "late row", "late"),
-        (summary.bad(), "bad row", "errors"),
-        (summary.dropped(), "dropped record", "dropped"),
-    ];
-    for (counts, noun, stream) in mishaps {
-        for (step, count) in counts.into_iter().filter(|(_, count)| *count > 0) {
-            tell(format_args!("  {} in `{step}`, sent to its `{stream}` output", counted(count, noun)));
-        }
+    let any = |(_, count): &(&str, u64)| *count > 0;
+    for (step, count) in summary.late().into_iter().filter(any) {
+        let fate = if summary.drops_late_rows(step) { "dropped" } else { "sent to its `late` output" };
+        tell(format_args!("  {} in `{step}` since the job began, {fate}", counted(count, "late row")));
+    }
+    for (step, count) in summary.bad().into_iter().filter(any) {
+        tell(format_args!("  {} in `{step}`, sent to its `errors` output", counted(count, "bad row")));
+    }
+    for (step, count) in summary.dropped().into_iter().filter(any) {
+        tell(format_args!("  {} in `{step}`, to keep within a limit", counted(count, "dropped record")));
     }
     summary.warnings().iter().for_each(|warning| tell(format_args!("  warning: {warning}")));
 }

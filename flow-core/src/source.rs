@@ -205,7 +205,7 @@ impl<T> Fetch<'_, T> {
                 Ok(())
             }
             Ok(time) if time.is_in_calendar() => {
-                self.reject(format!("its event time {time} is more than `max_ahead` in the future"), origin)
+                self.reject(format!("its event time {time} is more than `max_ahead` in the future, and would make all later rows late; check its unit and the clocks, or raise `max_ahead`"), origin)
             }
             Ok(time) => self.reject(
                 format!(

@@ -24,6 +24,11 @@ pub(crate) enum GraphError {
     NoSource,
     #[error("it goes by event time, but source `{name}` has none; give that source a time")]
     NoEventTime { name: String },
+    #[error(
+        "its {what} goes by event time, but source `{name}` has none, so it would never come due; give that source a \
+         time, or go by the wall clock"
+    )]
+    NeverDue { what: String, name: String },
     #[error("it declares keyed state `{state}`, but its input has no key; call `key_by` first")]
     NotKeyed { state: String },
     #[error("it declares no output `{output}`; {hint}")]
@@ -59,6 +64,8 @@ pub struct Graph {
 pub(crate) trait SourceStep: Send + Sync {
     fn name(&self) -> &str;
     fn has_event_time(&self) -> bool;
+    /// Whether it has event time, and nobody has said how far out of order that may be.
+    fn states_no_bound(&self) -> bool;
     fn is_bounded(&self) -> bool;
     fn partitions(&self) -> Fallible<Vec<String>>;
     fn start_position(&self, partition: &str) -> Option<Vec<u8>>;
@@ -76,6 +83,8 @@ pub(crate) trait ComputationStep: Send + Sync {
     fn declared(&self) -> &Declarations;
     /// The indexes of the sources whose rows can reach it.
     fn sources(&self) -> &BTreeSet<usize>;
+    /// Whether it has a `late` output that nothing reads.
+    fn drops_late_rows(&self) -> bool;
     fn task(&self, wiring: &mut Wiring<'_>) -> Result<Box<dyn Task>>;
 }
 
@@ -102,15 +111,29 @@ impl Graph {
                 return Err(GraphError::SameName { name: name.to_owned() }.into());
             }
         }
-        for step in self.computations.iter().filter(|step| step.declared().needs_event_time) {
-            if let Some(source) =
-                step.sources().iter().map(|&index| &self.sources[index]).find(|s| !s.has_event_time())
-            {
-                return Err(Error::from(GraphError::NoEventTime { name: source.name().to_owned() })
-                    .in_step(step.name()));
-            }
+        for step in &self.computations {
+            self.check_event_time(&**step).map_err(|error| Error::from(error).in_step(step.name()))?;
         }
         if self.sources.is_empty() { Err(GraphError::NoSource.into()) } else { Ok(()) }
+    }
+
+    fn check_event_time(&self, step: &dyn ComputationStep) -> Result<(), GraphError> {
+        let Some(name) = self.source_without_time(step.sources()) else { return Ok(()) };
+        if step.declared().needs_event_time {
+            return Err(GraphError::NoEventTime { name });
+        }
+        step.declared().waits_for_watermark().map_or(Ok(()), |what| Err(GraphError::NeverDue { what, name }))
+    }
+
+    /// The name of one of `sources` that has no event time.
+    pub(crate) fn source_without_time(&self, sources: &BTreeSet<usize>) -> Option<String> {
+        let mut sources = sources.iter().map(|&index| &self.sources[index]);
+        sources.find(|source| !source.has_event_time()).map(|source| source.name().to_owned())
+    }
+
+    pub(crate) fn steps_that_drop_late_rows(&self) -> BTreeSet<String> {
+        let dropping = self.computations.iter().filter(|step| step.drops_late_rows());
+        dropping.map(|step| step.name().to_owned()).collect()
     }
 
     /// The same steps, with sources and sinks that serve one slot.

@@ -31,6 +31,16 @@ impl Mark {
         }
     }
 
+    /// The mark of senders that all hear the same watermarks. Once one of them is busy, an idle one has only not caught
+    /// up, and may be about to send earlier rows. So none is passed over.
+    #[inline]
+    pub(crate) fn of_agreeing(marks: impl IntoIterator<Item = Self>) -> Self {
+        let unended = marks.into_iter().filter(|mark| *mark != Self::END);
+        let least =
+            |a: Self, b: Self| Self { watermark: a.watermark.min(b.watermark), idle: a.idle && b.idle };
+        unended.reduce(least).unwrap_or(Self::END)
+    }
+
     #[inline]
     pub(crate) fn of_all(marks: impl IntoIterator<Item = Self>) -> Self {
         marks.into_iter().fold(Self::END, Self::meet)

@@ -23,10 +23,11 @@ pub(super) fn print_overview(overview: &Overview) -> Result<()> {
             units::number(step.keys),
             units::bytes(step.bytes),
             units::watermark(watermark),
+            units::number(step.late_rows),
             states,
         ]
     });
-    print_table(["COMPUTATION", "KEYS", "SIZE", "WATERMARK", "STATES"], computations)?;
+    print_table(["COMPUTATION", "KEYS", "SIZE", "WATERMARK", "LATE", "STATES"], computations)?;
     let partitions =
         overview.sources.iter().flat_map(|(source, all)| all.iter().map(|one| partition(source, one)));
     print_table(["SOURCE", "PARTITION", "POSITION", "LATEST EVENT", ""], partitions)?;

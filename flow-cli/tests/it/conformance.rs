@@ -57,6 +57,6 @@ fn the_json_schema_accepts_every_valid_document_and_refuses_a_misspelt_key() -> 
             }
         }
     }
-    assert_eq!(checked, 613);
+    assert_eq!(checked, 620);
     Ok(())
 }

@@ -114,6 +114,8 @@ pub(crate) struct Frame {
     pub(crate) drops_new_timers: bool,
     /// Set by every change to keyed state or timers, to catch those made where there is no key.
     pub(crate) used_key: bool,
+    /// Set by an event-time timer for anything but the end of input, to catch those that can never come due.
+    pub(crate) awaits_watermark: bool,
 }
 
 impl KeyContext<'_> {

@@ -196,6 +196,12 @@ impl<C: Computation> Setup<'_, C> {
         self.declared.needs_event_time = true;
     }
 
+    /// Accepts inputs that have no event time, though event-time timers then fire only when input ends. Without this,
+    /// such a timer, queue or time to live is an error, unless it is a timer for [`Timestamp::MAX`](crate::Timestamp::MAX).
+    pub fn allow_no_event_time(&mut self) {
+        self.declared.works_without_event_time = true;
+    }
+
     /// Keeps the output watermark `delay` behind the input's, for results that are that much older.
     pub fn delay_watermark(&mut self, delay: Span) {
         self.declared.watermark_delay = delay.max(Span::ZERO);

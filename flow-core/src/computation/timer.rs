@@ -59,6 +59,7 @@ impl TimerStream {
             return;
         }
         ctx.frame.used_key = true;
+        ctx.frame.awaits_watermark |= self.domain == TimeDomain::EventTime && trigger != Timestamp::MAX;
         ctx.frame.timer_is_due |= self.domain == TimeDomain::EventTime && trigger <= ctx.frame.watermark;
         // The watermark cannot go back, so this is the earliest time that is not late.
         let event_time = event_time.max(ctx.frame.output_watermark);

@@ -7,7 +7,7 @@ use std::fmt;
 use super::codec::{self, CodecError};
 use super::shape::Shape;
 use super::{Column, Payload, RecordType};
-use crate::{Data, Message, Record, Span, TimeDomain, TimerStream};
+use crate::{Data, Message, Record, Span, TimeDomain, TimerStream, Timestamp};
 
 #[derive(Clone, Default)]
 pub struct Declarations {
@@ -17,9 +17,28 @@ pub struct Declarations {
     pub outputs: Vec<SideOutput>,
     pub settings: BTreeMap<String, String>,
     pub needs_event_time: bool,
+    /// Its results are right even if the watermark moves only at the end of input.
+    pub works_without_event_time: bool,
     pub watermark_delay: Span,
     pub drains_completely: bool,
     pub prefers_time_order: bool,
+}
+
+/// The timer stream that every computation has.
+pub(super) const DEFAULT_TIMERS: &str = "timer";
+
+impl Declarations {
+    /// Describes a timer stream, a queue or a time to live that only a moving watermark brings due. The default timer
+    /// stream is not one, since nothing says yet whether it is used.
+    pub fn waits_for_watermark(&self) -> Option<String> {
+        let expiring = self.states.iter().find(|state| matches!(state.ttl, Some((TimeDomain::EventTime, _))));
+        let mut own_timers = self.timers.iter().filter(|timers| timers.name != DEFAULT_TIMERS);
+        let timers = own_timers.find(|timers| timers.stream.domain() == TimeDomain::EventTime);
+        expiring
+            .map(|state| format!("time to live of `{}`", state.name))
+            .or_else(|| timers.map(|timers| format!("timer stream or queue `{}`", timers.name)))
+            .filter(|_| !self.works_without_event_time)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -116,17 +135,24 @@ pub struct SideOutput {
     pub record: RecordType,
     pub(crate) new_buffer: fn() -> Box<dyn Any + Send>,
     pub len: fn(&dyn Any) -> usize,
+    pub earliest: fn(&dyn Any) -> Option<Timestamp>,
     pub clear: fn(&mut dyn Any),
     pub take_boxed: fn(&mut dyn Any) -> Vec<Message<Payload>>,
 }
 
 impl SideOutput {
+    pub fn is_late(&self) -> bool {
+        self.name.split('.').next() == Some(super::LATE)
+    }
     pub(crate) fn of<T: Record>(name: &str, record: RecordType) -> Self {
         Self {
             name: name.to_owned(),
             record,
             new_buffer: || Box::new(Vec::<Message<T>>::new()),
             len: |buffer| buffer.downcast_ref::<Vec<Message<T>>>().map_or(0, Vec::len),
+            earliest: |buffer| {
+                buffer.downcast_ref::<Vec<Message<T>>>()?.iter().map(|message| message.time).min()
+            },
             clear: |buffer| buffer.downcast_mut::<Vec<Message<T>>>().into_iter().for_each(Vec::clear),
             take_boxed: |buffer| {
                 let messages =

@@ -65,7 +65,7 @@ fn failed(error: crate::BoxError) -> Error {
 impl<C: Computation> Driver<C> {
     pub fn new(factory: &Factory<C>, config: &StepConfig, placement: Placement) -> Result<Self> {
         let mut setup = Setup { config, declared: Declarations::default(), inputs: Vec::new() };
-        let default_timers = setup.timers("timer", TimeDomain::EventTime)?;
+        let default_timers = setup.timers(super::declarations::DEFAULT_TIMERS, TimeDomain::EventTime)?;
         let build = || factory(&mut setup).map_err(|error| Error::from_boxed(error, ErrorKind::Invalid));
         let computation = super::catch_panic(build).map_err(|error| error.in_step(&placement.name))?;
         let Setup { declared, inputs, .. } = setup;
@@ -90,6 +90,7 @@ impl<C: Computation> Driver<C> {
             timer_is_due: false,
             drops_new_timers: false,
             used_key: false,
+            awaits_watermark: false,
         };
         let outbox = Outbox { main: Vec::new(), feedback: VecDeque::new() };
         Ok(Self { computation, declared, inputs, frame, outbox, max_iterations: config.max_iterations })
@@ -136,6 +137,11 @@ impl<C: Computation> Driver<C> {
     /// Whether the computation holds its watermark for work that is still under way.
     pub fn is_holding(&self) -> bool {
         self.frame.hold != Timestamp::MAX
+    }
+
+    /// Whether it has set a timer that only a moving watermark brings due.
+    pub fn awaits_watermark(&self) -> bool {
+        self.frame.awaits_watermark && !self.declared.works_without_event_time
     }
 
     /// What may be promised downstream, once all due timers have fired.

@@ -91,7 +91,9 @@ impl<K: KeyType, T: Data, A: Aggregate<T>, U: Record> WindowOperator<K, T, A, U>
         finish: impl Fn(WindowResult<K, A::Output>) -> Fallible<I> + Send + 'static,
     ) -> Fallible<Self> {
         windows.validate()?;
-        if !matches!(windows.kind, Kind::Global) {
+        if matches!(windows.kind, Kind::Global) {
+            setup.allow_no_event_time();
+        } else {
             setup.require_event_time();
         }
         setup.drain_completely();

@@ -13,21 +13,24 @@ use crate::task::{SourceNode, SourceSettings};
 use crate::topology::StepKind;
 
 /// How far a record may be behind the latest one of its partition without being late.
+///
+/// Behind a stated bound, a late record is dropped and counted. The default states none: it allows no disorder, and a
+/// late record fails the job unless something reads the step's `late` output.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct OutOfOrder(Span);
+pub struct OutOfOrder(Option<Span>);
 
 impl OutOfOrder {
     /// Each partition is in order.
-    pub const NEVER: Self = Self(Span::ZERO);
+    pub const NEVER: Self = Self::by(Span::ZERO);
 
     /// By at most `span`.
     pub const fn by(span: Span) -> Self {
-        Self(span)
+        Self(Some(span))
     }
 
     /// By at most so many seconds.
     pub const fn seconds(seconds: i64) -> Self {
-        Self(Span::seconds(seconds))
+        Self::by(Span::seconds(seconds))
     }
 }
 
@@ -93,10 +96,15 @@ impl<T: Record> SourceStream<T> {
         time_of: impl Fn(&T) -> Fallible<Timestamp> + Send + Sync + 'static,
         OutOfOrder(out_of_order): OutOfOrder,
     ) -> Self {
-        self.set("out_of_order", "zero or more", out_of_order >= Span::ZERO, |settings| {
-            settings.time_of = Some(Arc::new(time_of));
-            settings.out_of_order = out_of_order;
-        })
+        self.set(
+            "out_of_order",
+            "zero or more",
+            out_of_order.is_none_or(|bound| bound >= Span::ZERO),
+            |settings| {
+                settings.time_of = Some(Arc::new(time_of));
+                settings.out_of_order = out_of_order;
+            },
+        )
     }
 
     /// Stops waiting for a partition that has had nothing to read for `quiet`, until it has again.
@@ -106,11 +114,10 @@ impl<T: Record> SourceStream<T> {
         })
     }
 
-    /// Makes a bad row of a record more than `ahead` past the wall clock, which would make all others late.
+    /// Makes a bad row of a record more than `ahead` past the wall clock, which would make all others late:
+    /// one day unless set.
     pub fn max_ahead(self, ahead: Span) -> Self {
-        self.set("max_ahead", "zero or more", ahead >= Span::ZERO, |settings| {
-            settings.max_ahead = Some(ahead)
-        })
+        self.set("max_ahead", "zero or more", ahead >= Span::ZERO, |settings| settings.max_ahead = ahead)
     }
 
     /// Reads at most so many records a second in this process, evenly paced.

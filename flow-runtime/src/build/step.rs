@@ -131,7 +131,7 @@ impl<T: Record> StepStream<T> {
 
         let graph = &mut builder.lock().graph;
         let connect = |(index, input): (usize, &Input<C::Input>)| {
-            let edge = Edge { id: graph.edges, routing };
+            let edge = Edge { id: graph.edges, routing, senders_agree: input.origin.follows_keyed_step };
             graph.edges += 1;
             (input.connect)(edge);
             if let Some(wire) = &input.wire {
@@ -150,6 +150,7 @@ impl<T: Record> StepStream<T> {
             }
             (input.origin.name.to_string(), edge)
         };
+        let input_sources = inputs.iter().map(|input| input.origin.sources.clone()).collect();
         let inputs = inputs.iter().enumerate().map(connect).collect();
         let (main, errors, sides) = (step.main.port.clone(), step.errors.clone(), step.sides.clone());
         let name = name.to_owned();
@@ -160,6 +161,7 @@ impl<T: Record> StepStream<T> {
             factory,
             declared,
             inputs,
+            input_sources,
             routing,
             sources,
             main,

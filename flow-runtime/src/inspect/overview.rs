@@ -39,6 +39,8 @@ pub struct StepOverview {
     /// None before the first; of slots, the least.
     pub watermark: Option<Timestamp>,
     pub input_ended: bool,
+    /// Since the job began.
+    pub late_rows: u64,
     pub settings: BTreeMap<String, String>,
     /// Each with its kind and type.
     pub states: BTreeMap<String, String>,
@@ -98,6 +100,7 @@ impl Overview {
                     *least = stored.watermark.min(*least);
                     let step = self.computations.entry(piece.step.clone()).or_default();
                     (step.keys, step.bytes) = (step.keys + stored.keys, step.bytes + piece.bytes());
+                    step.late_rows += stored.late_rows;
                     let states = stored.states.iter().filter(|state| !state.is_timers());
                     step.states = states.map(|state| (state.name.clone(), state.describe())).collect();
                     step.settings = stored.settings;

@@ -149,6 +149,7 @@ async fn claim_and_run(
         ending: if status == Status::Finished { Ending::Finished } else { Ending::Stopped },
         resumed_from,
         counts: run.counters.values(),
+        drops_late_rows: graph.steps_that_drop_late_rows(),
         warnings: graph.sources.iter().flat_map(warnings).collect(),
         checkpoints: controls.monitor.recent_checkpoints(),
     })

@@ -196,14 +196,18 @@ impl RestoredStep {
         self.stored.iter().all(|(step, _)| step.finished)
     }
 
-    /// The stored lists that fall to worker `index` of `count`.
-    pub(crate) fn worker_state(
-        &self,
-        name: &str,
-        (index, count): (usize, usize),
-    ) -> impl Iterator<Item = &[u8]> {
+    /// What falls to worker `index` of `count`, of all that belongs to no key.
+    fn share(&self, (index, count): (usize, usize)) -> impl Iterator<Item = &StoredStep> {
         let own = self.stored.iter().filter(move |(_, piece)| piece.worker as usize % count == index);
-        own.filter_map(move |(step, _)| Some(&step.worker_states.get(name)?[..]))
+        own.map(|(step, _)| step)
+    }
+
+    pub(crate) fn worker_state(&self, name: &str, worker: (usize, usize)) -> impl Iterator<Item = &[u8]> {
+        self.share(worker).filter_map(move |step| Some(&step.worker_states.get(name)?[..]))
+    }
+
+    pub(crate) fn late_rows(&self, worker: (usize, usize)) -> u64 {
+        self.share(worker).map(|step| step.late_rows).sum()
     }
 
     pub(crate) fn mismatch(&self, state: &StateDeclaration, key: &Key, error: CodecError) -> Error {

@@ -12,7 +12,7 @@ use prost::Message;
 use crate::slots::{SHUFFLE, StoredInbound};
 
 const SOURCE: &str = "source/1";
-const COMPUTATION: &str = "computation/1";
+const COMPUTATION: &str = "computation/2";
 const INBOUND: &str = "shuffles/1";
 /// The setting that marks a union.
 pub(crate) const UNION: &str = "(union)";
@@ -36,7 +36,8 @@ impl Stored {
     pub(crate) fn from_piece(piece: &Piece) -> Result<Self> {
         let stored = match piece.kind.as_str() {
             SOURCE => Message::decode(&piece.contents[..]).ok().map(Self::Source),
-            COMPUTATION => Message::decode(&piece.contents[..]).ok().map(Self::Step),
+            // Version 2 only added fields, whose defaults are right for version 1.
+            COMPUTATION | "computation/1" => Message::decode(&piece.contents[..]).ok().map(Self::Step),
             INBOUND => Message::decode(&piece.contents[..]).ok().map(Self::Inbound),
             _ => None,
         };
@@ -118,6 +119,9 @@ pub(crate) struct StoredStep {
     pub(crate) states: Vec<StoredState>,
     #[prost(btree_map = "string, bytes", tag = "8")]
     pub(crate) worker_states: BTreeMap<String, Vec<u8>>,
+    /// Since the job began.
+    #[prost(uint64, tag = "9")]
+    pub(crate) late_rows: u64,
 }
 
 /// A state or a timer stream.

@@ -1,6 +1,6 @@
 //! What a run did.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use flow_core::{Span, Timestamp};
 
@@ -36,12 +36,13 @@ pub struct CheckpointStats {
     pub held_workers: Span,
 }
 
-/// What one run of a job did. Counts start from zero at each run.
+/// What one run of a job did. Counts start from zero at each run, but for that of late rows.
 #[derive(Debug, Clone)]
 pub struct Summary {
     pub(crate) ending: Ending,
     pub(crate) resumed_from: Option<u64>,
     pub(crate) counts: BTreeMap<(Counted, String), u64>,
+    pub(crate) drops_late_rows: BTreeSet<String>,
     pub(crate) warnings: Vec<String>,
     pub(crate) checkpoints: Vec<CheckpointStats>,
 }
@@ -52,6 +53,7 @@ impl Summary {
             ending,
             resumed_from: None,
             counts: BTreeMap::new(),
+            drops_late_rows: BTreeSet::new(),
             warnings: Vec::new(),
             checkpoints: Vec::new(),
         }
@@ -77,9 +79,15 @@ impl Summary {
         self.of(Counted::Written)
     }
 
-    /// The rows that came too late for each step: those of its side outputs named `late` or `late.SOMETHING`.
+    /// The rows that have come too late for each step since the job began: those of its side outputs named `late` or
+    /// `late.SOMETHING`.
     pub fn late(&self) -> BTreeMap<&str, u64> {
         self.of(Counted::Late)
+    }
+
+    /// Whether the late rows of `step` are lost, because nothing reads them.
+    pub fn drops_late_rows(&self, step: &str) -> bool {
+        self.drops_late_rows.contains(step)
     }
 
     /// The rows that each step sent to its `errors` stream.

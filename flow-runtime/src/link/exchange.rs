@@ -42,6 +42,8 @@ pub(crate) enum Routing {
 pub(crate) struct Edge {
     pub(crate) id: usize,
     pub(crate) routing: Routing,
+    /// Whether its senders come after a keyed step, and so all hear the same watermarks in the end.
+    pub(crate) senders_agree: bool,
 }
 
 impl Edge {

@@ -28,6 +28,10 @@ impl<T: Record> Port<T> {
         self.0.locked().push(reader);
     }
 
+    pub(crate) fn is_read(&self) -> bool {
+        !self.0.locked().is_empty()
+    }
+
     /// The link to all readers, if there are any.
     pub(crate) fn link_if_read(&self, wiring: &mut Wiring<'_>) -> Result<Option<Next<T>>> {
         let readers = self.0.locked().clone();

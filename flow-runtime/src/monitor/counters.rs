@@ -39,6 +39,14 @@ impl Counter {
         }
     }
 
+    pub(crate) fn set(&self, value: u64) {
+        self.0.store(value, Relaxed);
+    }
+
+    pub(crate) fn value(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+
     pub(crate) fn raise_to(&self, value: u64) {
         self.0.fetch_max(value, Relaxed);
     }
@@ -49,11 +57,23 @@ impl Counter {
 }
 
 #[derive(Default)]
-pub(crate) struct Counters(Mutex<BTreeMap<(Counted, String), Counter>>);
+pub(crate) struct Counters(Mutex<BTreeMap<(Counted, String), Shares>>);
+
+/// The parts of one count, by worker or slot. Most counts have only one.
+type Shares = BTreeMap<usize, Counter>;
+
+fn total(shares: &Shares) -> u64 {
+    shares.values().map(Counter::value).sum()
+}
 
 impl Counters {
     pub(crate) fn get(&self, counted: Counted, step: &str) -> Counter {
-        self.0.locked().entry((counted, step.to_owned())).or_default().clone()
+        self.share(counted, step, 0)
+    }
+
+    /// The part of a count that one worker or slot stores in its checkpoints, and sets again when it starts.
+    pub(crate) fn share(&self, counted: Counted, step: &str, subtask: usize) -> Counter {
+        self.0.locked().entry((counted, step.to_owned())).or_default().entry(subtask).or_default().clone()
     }
 
     /// A counter that nobody reads, unless `is_counted`.
@@ -62,11 +82,11 @@ impl Counters {
     }
 
     pub(super) fn value(&self, counted: Counted, step: &str) -> u64 {
-        self.0.locked().get(&(counted, step.to_owned())).map_or(0, |counter| counter.0.load(Relaxed))
+        self.0.locked().get(&(counted, step.to_owned())).map_or(0, total)
     }
 
     pub(crate) fn values(&self) -> BTreeMap<(Counted, String), u64> {
         let counters = self.0.locked();
-        counters.iter().map(|(name, counter)| (name.clone(), counter.0.load(Relaxed))).collect()
+        counters.iter().map(|(name, shares)| (name.clone(), total(shares))).collect()
     }
 }

@@ -84,6 +84,7 @@ pub(crate) async fn run_slots(
     }
     Ok(Summary {
         counts: controls.monitor.counters().values(),
+        drops_late_rows: graph.steps_that_drop_late_rows(),
         checkpoints: controls.monitor.recent_checkpoints(),
         warnings: process.warnings.into_iter().collect(),
         ..Summary::empty(ending)

@@ -10,10 +10,11 @@ use flow_core::{BadRow, Computation, Error, ErrorKind, Result, StepConfig, TimeD
 use flow_state::engine::KeyedState;
 
 use super::gate::{Arrival, Gate};
+use super::late::LateRows;
 use super::outputs::Outputs;
 use super::reorder::Reorder;
 use super::{SidePorts, Task};
-use crate::graph::ComputationStep;
+use crate::graph::{ComputationStep, GraphError};
 use crate::job::{RestoredStep, StoredStep};
 use crate::link::{Barrier, Edge, Port, Routing};
 use crate::mark::Mark;
@@ -31,6 +32,8 @@ pub(crate) struct ComputationNode<C: Computation> {
     pub(crate) factory: Factory<C>,
     pub(crate) declared: Declarations,
     pub(crate) inputs: Vec<(String, Edge)>,
+    /// The indexes of the sources behind each input.
+    pub(crate) input_sources: Vec<BTreeSet<usize>>,
     pub(crate) routing: Routing,
     pub(crate) sources: BTreeSet<usize>,
     pub(crate) main: Port<C::Output>,
@@ -49,6 +52,10 @@ impl<C: Computation> ComputationStep for ComputationNode<C> {
 
     fn sources(&self) -> &BTreeSet<usize> {
         &self.sources
+    }
+
+    fn drops_late_rows(&self) -> bool {
+        self.declared.outputs.iter().any(|output| output.is_late() && self.sides.get(&output.name).is_none())
     }
 
     fn task(&self, wiring: &mut Wiring<'_>) -> Result<Box<dyn Task>> {
@@ -70,7 +77,16 @@ impl<C: Computation> ComputationStep for ComputationNode<C> {
         let room = run.resources.budget().queue_bytes()
             / (8 * size_of::<Keyed<C::Input>>() * run.graph.edges * parallelism);
         let entered = |&is_entry: &bool| run.counters.get_if(is_entry, Counted::Entered, &self.name);
+        let has_late = self.declared.outputs.iter().any(|output| output.is_late());
+        let late = if has_late {
+            run.counters.share(Counted::Late, &self.name, subtask)
+        } else {
+            Counter::default()
+        };
         Ok(Box::new(ComputationTask {
+            late: LateRows::new(&self.name, late, &self.input_sources, &run.graph),
+            last_input: None,
+            source_without_time: run.graph.source_without_time(&self.sources),
             reorder: self.declared.prefers_time_order.then(|| Reorder::new(room)),
             after_release: None,
             name: self.name.clone(),
@@ -102,6 +118,10 @@ struct ComputationTask<C: Computation> {
     reorder: Option<Reorder<C::Input>>,
     /// What waits until `reorder` has released what must come before it.
     after_release: Option<Deferred>,
+    late: LateRows,
+    /// The input that the last rows came through, unless they were reordered.
+    last_input: Option<usize>,
+    source_without_time: Option<String>,
     /// One for each input.
     entered: Vec<Counter>,
     publisher: Publisher,
@@ -130,6 +150,7 @@ impl<C: Computation> Task for ComputationTask<C> {
     }
 
     fn open(&mut self, now: Timestamp) -> Result<()> {
+        self.late.count.set(self.restored.as_ref().map_or(0, |restored| restored.late_rows(self.worker)));
         if let Some(restored) = self.restored.take() {
             let mismatch = |state: usize, key: &_, error| {
                 restored.mismatch(&self.driver.declared().states[state], key, error)
@@ -178,6 +199,9 @@ impl<C: Computation> Task for ComputationTask<C> {
         }
         if !self.keyed {
             self.driver.check_keyless("a step without `key_by`")?;
+        }
+        if let Some(name) = self.source_without_time.take_if(|_| self.driver.awaits_watermark()) {
+            return Err(GraphError::NeverDue { what: "timer".to_owned(), name }.into());
         }
         self.state.tidy()?;
         self.outputs.flush(now)?;
@@ -245,6 +269,7 @@ impl<C: Computation> ComputationTask<C> {
                 let mut left = offered;
                 self.driver.on_messages(&mut self.state, input, rows, &mut left)?;
                 self.entered[input].add(offered - left);
+                self.last_input = Some(input);
                 self.timers_may_be_due = true;
                 return Ok(Some(offered - left));
             }
@@ -281,8 +306,11 @@ impl<C: Computation> ComputationTask<C> {
             if !emitted.main.is_empty() {
                 self.outputs.push(emitted.main)?;
             }
-            self.outputs.push_sides(emitted.sides)?;
+            let late = self.outputs.push_sides(emitted.sides)?;
             emitted.bad_rows.map_or(Ok(()), |rows| self.outputs.push_errors(rows))?;
+            if late.count > 0 {
+                self.late.add(late, self.last_input, self.driver.watermark(), self.clock.now())?;
+            }
         }
         Ok(())
     }
@@ -298,7 +326,11 @@ impl<C: Computation> ComputationTask<C> {
             watermark = self.driver.output_watermark(&self.state);
         }
         self.send_output()?;
-        let is_holding = self.after_release.is_some()
+        // What a timer emits has the timer's time, so later steps must not move on without this worker.
+        let has_timers =
+            self.state.next_wake_up(TimeDomain::EventTime).is_some_and(|time| time != Timestamp::MAX);
+        let is_holding = has_timers
+            || self.after_release.is_some()
             || self.driver.is_holding()
             || self.state.earliest_hold() != Timestamp::MAX;
         self.outputs.mark(Mark {
@@ -317,6 +349,7 @@ impl<C: Computation> ComputationTask<C> {
             let mut stored = self.outline.clone();
             (stored.watermark, stored.finished) = (self.driver.watermark().as_millis(), self.finished);
             stored.keys = self.state.key_count();
+            stored.late_rows = self.late.count.value();
             for (name, list) in self.driver.worker_states() {
                 stored.worker_states.extend(
                     Some(list.encode()?)

@@ -11,7 +11,9 @@ use crate::mark::Mark;
 use crate::run::Wiring;
 
 pub(super) struct Gate<T> {
+    /// As many for each input as for the others, input by input.
     channels: Vec<Channel<T>>,
+    inputs: Vec<Edge>,
     /// The channel whose packet is being read.
     turn: usize,
     greeted: bool,
@@ -65,8 +67,9 @@ impl<T> Channel<T> {
 
 impl<T: Record> Gate<T> {
     pub(super) fn new(edges: impl Iterator<Item = Edge>, wiring: &mut Wiring<'_>) -> Self {
+        let inputs: Vec<Edge> = edges.collect();
         let mut channels = Vec::new();
-        for (input, edge) in edges.enumerate() {
+        for (input, edge) in inputs.iter().enumerate() {
             for sender in edge.peers(wiring) {
                 let (queue, sender) =
                     (edge.queue(wiring, sender, wiring.worker), wiring.run.controls.waker(sender));
@@ -81,7 +84,7 @@ impl<T: Record> Gate<T> {
                 });
             }
         }
-        Self { channels, turn: 0, greeted: false }
+        Self { channels, inputs, turn: 0, greeted: false }
     }
 
     /// Whether every sender has said where it stands. Until then nothing is read, or whether a row is late would
@@ -95,13 +98,13 @@ impl<T: Record> Gate<T> {
     }
 
     pub(super) fn mark(&self) -> Mark {
-        Mark::of_all(self.channels.iter().map(|channel| channel.mark))
+        Mark::of_all((0..self.inputs.len()).map(|input| self.mark_of(input)))
     }
 
     pub(super) fn mark_of(&self, input: usize) -> Mark {
-        Mark::of_all(
-            self.channels.iter().filter(|channel| channel.input == input).map(|channel| channel.mark),
-        )
+        let senders = self.channels.len() / self.inputs.len();
+        let marks = self.channels[input * senders..][..senders].iter().map(|channel| channel.mark);
+        if self.inputs[input].senders_agree { Mark::of_agreeing(marks) } else { Mark::of_all(marks) }
     }
 
     /// What comes next, taking the channels a packet each in turn. Without `wants_rows` it stops at rows.

@@ -3,6 +3,7 @@
 mod computation;
 mod directory;
 mod gate;
+mod late;
 mod outputs;
 mod pace;
 mod partitions;

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use flow_checkpoint::engine::{PendingPiece, Report};
-use flow_core::engine::{DROPPED, LATE, Locking, Payload, SideOutput};
+use flow_core::engine::{DROPPED, Locking, Payload, SideOutput};
 use flow_core::{BadRow, Message, Record, Result, Timestamp};
 
+use super::late::LateBatch;
 use crate::job::Controls;
 use crate::link::{Barrier, Link, Next, Port, Signal};
 use crate::mark::Mark;
@@ -23,6 +24,7 @@ type MakeSideLink = Arc<dyn Fn(&mut Wiring<'_>) -> Result<Box<dyn SideLink>> + S
 #[derive(Clone)]
 pub(crate) struct SidePort {
     port: Arc<dyn Any + Send + Sync>,
+    is_read: Arc<dyn Fn() -> bool + Send + Sync>,
     link: MakeSideLink,
 }
 
@@ -31,8 +33,9 @@ impl SidePorts {
         self.0.locked().entry(name.to_owned()).or_insert_with(create).port.clone()
     }
 
-    fn get(&self, name: &str) -> Option<SidePort> {
-        self.0.locked().get(name).cloned()
+    /// None unless something reads it.
+    pub(super) fn get(&self, name: &str) -> Option<SidePort> {
+        self.0.locked().get(name).filter(|port| (port.is_read)()).cloned()
     }
 }
 
@@ -46,8 +49,10 @@ impl SidePort {
     }
 
     fn new<T: Record>(port: Port<T>, take: Take<T>) -> Self {
+        let watched = port.clone();
         Self {
             port: Arc::new(port.clone()),
+            is_read: Arc::new(move || watched.is_read()),
             link: Arc::new(move |wiring| Ok(Box::new((port.link(wiring)?, take)))),
         }
     }
@@ -73,7 +78,8 @@ impl<T> SideLink for (Next<T>, Take<T>) {
 struct Side {
     declared: SideOutput,
     link: Option<Box<dyn SideLink>>,
-    counter: Option<Counter>,
+    is_late: bool,
+    dropped: Counter,
 }
 
 pub(super) struct Outputs<T> {
@@ -126,13 +132,9 @@ impl<T: Record> Outputs<T> {
     ) -> Result<()> {
         for declared in declared {
             let link = ports.get(&declared.name).map(|port| (port.link)(wiring)).transpose()?;
-            let counted = match declared.name.split('.').next() {
-                Some(LATE) => Some(Counted::Late),
-                Some(DROPPED) => Some(Counted::Dropped),
-                _ => None,
-            };
-            let counter = counted.map(|counted| wiring.run.counters.get(counted, step));
-            self.sides.push(Side { declared: declared.clone(), link, counter });
+            let is_dropped = declared.name.split('.').next() == Some(DROPPED);
+            let dropped = wiring.run.counters.get_if(is_dropped, Counted::Dropped, step);
+            self.sides.push(Side { declared: declared.clone(), link, is_late: declared.is_late(), dropped });
         }
         Ok(())
     }
@@ -156,16 +158,28 @@ impl<T: Record> Outputs<T> {
         }
     }
 
-    pub(super) fn push_sides(&mut self, buffers: &mut [Box<dyn Any + Send>]) -> Result<()> {
+    pub(super) fn push_sides(&mut self, buffers: &mut [Box<dyn Any + Send>]) -> Result<LateBatch> {
+        let mut late = LateBatch::default();
         for (side, buffer) in self.sides.iter_mut().zip(buffers) {
             let count = (side.declared.len)(&**buffer);
-            side.counter.iter().for_each(|counter| counter.add(count));
+            if count == 0 {
+                continue;
+            }
+            side.dropped.add(count);
+            if side.is_late {
+                late.count += count;
+            }
             match &mut side.link {
-                Some(link) if count > 0 => link.push(&mut **buffer)?,
-                _ => (side.declared.clear)(&mut **buffer),
+                Some(link) => link.push(&mut **buffer)?,
+                None => {
+                    if side.is_late {
+                        late.earliest_dropped = (side.declared.earliest)(&**buffer);
+                    }
+                    (side.declared.clear)(&mut **buffer);
+                }
             }
         }
-        Ok(())
+        Ok(late)
     }
 
     pub(super) fn has_room(&mut self) -> bool {

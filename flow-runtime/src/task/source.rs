@@ -30,15 +30,17 @@ type TimeOf<T> = Arc<dyn Fn(&T) -> Fallible<Timestamp> + Send + Sync>;
 #[derive(Clone)]
 pub(crate) struct SourceSettings<T> {
     pub(crate) time_of: Option<TimeOf<T>>,
-    pub(crate) out_of_order: Span,
+    /// None if the job states no bound.
+    pub(crate) out_of_order: Option<Span>,
     pub(crate) idle_after: Option<Span>,
-    pub(crate) max_ahead: Option<Span>,
+    pub(crate) max_ahead: Span,
     pub(crate) max_rate: Option<f64>,
 }
 
 impl<T> Default for SourceSettings<T> {
     fn default() -> Self {
-        Self { time_of: None, out_of_order: Span::ZERO, idle_after: None, max_ahead: None, max_rate: None }
+        // A day covers a clock that is set to the wrong time zone.
+        Self { time_of: None, out_of_order: None, idle_after: None, max_ahead: Span::days(1), max_rate: None }
     }
 }
 
@@ -66,6 +68,10 @@ impl<S: Source> SourceStep for SourceNode<S> {
 
     fn has_event_time(&self) -> bool {
         self.settings().time_of.is_some()
+    }
+
+    fn states_no_bound(&self) -> bool {
+        self.has_event_time() && self.settings().out_of_order.is_none()
     }
 
     fn is_bounded(&self) -> bool {
@@ -129,7 +135,11 @@ impl<S: Source> SourceStep for SourceNode<S> {
         Ok(Box::new(SourceTask {
             name: self.name.clone(),
             source: self.source.clone(),
-            partitions: Partitions::new(settings.out_of_order, max_open, !self.source.is_bounded()),
+            partitions: Partitions::new(
+                settings.out_of_order.unwrap_or_default(),
+                max_open,
+                !self.source.is_bounded(),
+            ),
             settings,
             directory: (run.directories[index].clone(), 0),
             pace: self.pace.clone(),
@@ -260,7 +270,7 @@ impl<S: Source> SourceTask<S> {
 
     fn read(&mut self, index: usize, at_most: usize, now: Timestamp) -> Result<usize> {
         let input = |error| Error::from_boxed(error, ErrorKind::Input);
-        let latest_time = self.settings.max_ahead.map_or(Timestamp::MAX, |ahead| now + ahead);
+        let latest_time = now + self.settings.max_ahead;
         let limits = FetchLimits { rows: at_most, bytes: FETCH_BYTES, latest_time };
         let time_of_reading = |_: &S::Record| Ok(now);
         let time_of =
@@ -315,7 +325,7 @@ impl<S: Source> SourceTask<S> {
             since_cut += 1;
             if message.time > latest {
                 latest = message.time;
-                own = own.max(latest - self.settings.out_of_order);
+                own = own.max(latest - self.settings.out_of_order.unwrap_or_default());
             }
         }
         if cuts.is_empty() {

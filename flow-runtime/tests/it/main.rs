@@ -1,6 +1,7 @@
 //! Whole jobs: on real threads, and in the harness.
 
 mod building;
+mod lateness;
 mod monitor;
 mod threads;
 mod upgrades;

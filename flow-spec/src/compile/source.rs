@@ -86,8 +86,8 @@ fn with_time(stream: SourceStream<Row>, schema: Schema, time: Cursor<'_>) -> Che
             Unit::Us => Timestamp::from_millis(count.div_euclid(1000)),
         })
     };
-    let stream = stream
-        .try_event_time(time_of, OutOfOrder::by(time.optional::<Span>("out_of_order")?.unwrap_or_default()));
+    let out_of_order = time.optional::<Span>("out_of_order")?.map(OutOfOrder::by).unwrap_or_default();
+    let stream = stream.try_event_time(time_of, out_of_order);
     let stream = time.optional("idle_after")?.into_iter().fold(stream, SourceStream::idle_after);
     Ok(time.optional("max_ahead")?.into_iter().fold(stream, SourceStream::max_ahead))
 }
