@@ -9,11 +9,13 @@ use tempfile::TempDir;
 use crate::error::StateError;
 
 const PREFIX: &str = "flow-state-";
-const LOCK: &str = "in-use";
+/// A process of the first release locks this file, and not its folder.
+const FIRST_RELEASES_LOCK: &str = "in-use";
 
 pub(crate) struct Scratch {
     folder: TempDir,
-    /// The system releases this lock however the process ends, which is how a sweep tells the dead.
+    /// The system releases this lock however the process ends, which is how a sweep tells the dead. It is on the folder
+    /// itself, so it holds for as long as anything is left there.
     _lock: File,
 }
 
@@ -22,16 +24,17 @@ impl Scratch {
         sweep(parent);
         let create = || {
             fs::create_dir_all(parent)?;
-            let folder = tempfile::Builder::new()
-                .prefix(PREFIX)
-                .permissions(Permissions::from_mode(0o700))
-                .tempdir_in(parent)?;
-            // Locked before it gets its name, so that no sweep can find it unlocked.
-            let unnamed = folder.path().join("starting");
-            let lock = File::create(&unnamed)?;
-            lock.lock()?;
-            fs::rename(unnamed, folder.path().join(LOCK))?;
-            Ok(Self { folder, _lock: lock })
+            loop {
+                let folder = tempfile::Builder::new()
+                    .prefix(PREFIX)
+                    .permissions(Permissions::from_mode(0o700))
+                    .tempdir_in(parent)?;
+                match File::open(folder.path()).and_then(|lock| lock.lock_shared().map(|()| lock)) {
+                    // Another process's sweep came before the lock.
+                    _ if !folder.path().exists() => {}
+                    lock => return Ok(Self { folder, _lock: lock? }),
+                }
+            }
         };
         create().map_err(StateError::io(parent))
     }
@@ -48,7 +51,9 @@ fn sweep(parent: &Path) {
             && entry.file_type().is_ok_and(|kind| kind.is_dir());
         let folder = entry.path();
         if ours
-            && File::open(folder.join(LOCK)).is_ok_and(|lock| lock.try_lock().is_ok())
+            && let Ok(lock) = File::open(&folder)
+            && lock.try_lock().is_ok()
+            && !File::open(folder.join(FIRST_RELEASES_LOCK)).is_ok_and(|lock| lock.try_lock().is_err())
             && let Err(error) = fs::remove_dir_all(&folder)
         {
             tracing::debug!(folder = %folder.display(), %error, "cannot remove a dead process's state");
