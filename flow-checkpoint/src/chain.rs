@@ -8,7 +8,7 @@ use flow_core::{ErrorKind, Result};
 
 use crate::error::CheckpointError;
 use crate::manifest::{DATA, MANIFESTS, Manifest, SAVED, data_prefix, manifest_path, number_in};
-use crate::storage::{Storage, failed};
+use crate::storage::{PathIsTaken, Storage, failed};
 
 /// How often to start over when a live owner moves the chain on between two of our steps.
 const ATTEMPTS: usize = 50;
@@ -88,6 +88,17 @@ pub(crate) async fn create(storage: &dyn Storage, number: u64, bytes: Bytes) -> 
     }
 }
 
+/// Some S3 servers ignore `If-None-Match`, and two owners would then both commit. Writing our own claim a second time
+/// finds that out, and changes nothing even there.
+async fn check_refuses_overwrites(storage: &dyn Storage, number: u64, claim: &Manifest) -> Result<()> {
+    let path = manifest_path(number);
+    match storage.create(&path, claim.to_file().into()).await {
+        Err(error) if error.is::<PathIsTaken>() => Ok(()),
+        Err(error) => Err(failed(storage, "write", &path)(error).into()),
+        Ok(()) => Err(CheckpointError::NoFencing { location: storage.name_of("") }.into()),
+    }
+}
+
 /// Who is about to claim.
 #[derive(Debug, Clone, Copy)]
 pub struct Writer {
@@ -145,6 +156,7 @@ impl Chain {
             if create(&*storage, number, latest.to_file().into()).await?
                 && newest_number(&*storage).await? == Some(number)
             {
+                check_refuses_overwrites(&*storage, number, &latest).await?;
                 return Ok(Some(Self { storage, number, latest, uncertain: None }));
             }
         }

@@ -27,6 +27,11 @@ pub(crate) enum CheckpointError {
         "another process keeps writing checkpoints to {location} faster than this one can take over; stop it first"
     )]
     Contended { location: String },
+    #[error(
+        "{location} overwrites a file when asked to write it only if it is new (it ignores `If-None-Match`), so two \
+         processes could both commit the job's output; use a store that honours that header, or a folder"
+    )]
+    NoFencing { location: String },
     #[error("checkpoint {checkpoint} took longer than {limit}")]
     TimedOut { checkpoint: u64, limit: Span },
     #[error("{location} holds no checkpoint")]
@@ -43,7 +48,9 @@ impl From<CheckpointError> for Error {
     fn from(error: CheckpointError) -> Self {
         use CheckpointError::*;
         let kind = match error {
-            Location { .. } | Empty { .. } | Shared { .. } | Occupied { .. } => ErrorKind::Invalid,
+            Location { .. } | NoFencing { .. } | Empty { .. } | Shared { .. } | Occupied { .. } => {
+                ErrorKind::Invalid
+            }
             Storage { .. } | Local { .. } | Contended { .. } | TimedOut { .. } => ErrorKind::Unavailable,
             Damaged { .. } | Newer { .. } => ErrorKind::Damaged,
             Replaced { .. } => ErrorKind::Replaced,

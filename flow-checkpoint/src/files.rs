@@ -1,6 +1,6 @@
 //! Moves the files of snapshots to and from storage, in parts small enough to hold in memory.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::{File, OpenOptions};
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::Path;
@@ -43,7 +43,32 @@ impl Uploader {
         Self { storage, executor, prefix, uploads: 0, copies, stored: HashMap::new(), bytes_uploaded: 0 }
     }
 
-    /// Call this before any clean-up, which may remove all that `manifest` does not hold.
+    /// The parts that later checkpoints may refer to without uploading them, and that clean-up must therefore leave.
+    pub(crate) fn stored_parts(&self) -> impl Iterator<Item = String> {
+        self.stored.values().flat_map(DataFile::parts).map(|(path, _)| path)
+    }
+
+    /// Lets go of what failed attempts have uploaded and the next one has no use for. `wanted` is by step and name.
+    pub(crate) fn forget_all_but(&mut self, wanted: &HashSet<(String, String)>) {
+        self.stored.retain(|key, _| wanted.contains(key));
+    }
+
+    /// Has the files that something else has deleted uploaded again. Otherwise every later checkpoint would refer to them,
+    /// and none could be restored.
+    pub(crate) fn forget_missing(&mut self, present: &BTreeSet<String>) {
+        let is_missing = |_: &_, file: &mut DataFile| file.parts().any(|(path, _)| !present.contains(&path));
+        let missing: Vec<_> = self.stored.extract_if(is_missing).collect();
+        if let Some((_, example)) = missing.first() {
+            tracing::warn!(
+                files = missing.len(),
+                "checkpoint data such as {} is missing, and is uploaded again with the next checkpoint. The job cannot be \
+                 restored until then. Look for an expiry or lifecycle rule on that location",
+                self.storage.name_of(&example.path)
+            );
+        }
+    }
+
+    /// Call this once `manifest` is the latest.
     pub(crate) fn keep_only(&mut self, manifest: &Manifest) {
         self.copies.iter().for_each(|copies| copies.keep_only(manifest));
         let files =

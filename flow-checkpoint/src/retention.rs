@@ -1,19 +1,24 @@
 //! Removes old manifests, and the data that no kept manifest holds.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use flow_core::{ErrorKind, Result};
 
 use crate::chain::{self, Chain};
+use crate::files::Uploader;
 use crate::manifest::{DATA, Manifest, manifest_path, number_in};
-use crate::storage::failed;
+use crate::storage::{Storage, failed};
 
-/// Keeps the newest `keep` manifests up to our own. Call it only right after one of ours became durable, with
-/// no upload under way.
+pub(crate) async fn list_data(storage: &dyn Storage) -> Result<BTreeSet<String>> {
+    Ok(storage.list(DATA).await.map_err(failed(storage, "list", DATA))?.into_iter().collect())
+}
+
+/// Keeps the newest `keep` manifests up to our own, and the files that `uploader` counts on. Call it only with no upload
+/// under way.
 ///
 /// We may have been replaced since. A successor starts from our latest manifest and writes under a higher claim,
 /// so sparing those two spares everything of its.
-pub(crate) async fn clean_up(chain: &Chain, keep: usize) -> Result<()> {
+pub(crate) async fn clean_up(chain: &Chain, keep: usize, uploader: &mut Uploader) -> Result<()> {
     if !chain.is_settled() {
         return Ok(());
     }
@@ -39,7 +44,9 @@ pub(crate) async fn clean_up(chain: &Chain, keep: usize) -> Result<()> {
     let manifests =
         older.into_iter().filter(|number| latest.claims.binary_search(number).is_err()).map(manifest_path);
     let mut unneeded: Vec<String> = manifests.collect();
-    let data = storage.list(DATA).await.map_err(failed(storage, "list", DATA))?;
+    let data = list_data(storage).await?;
+    uploader.forget_missing(&data);
+    needed.extend(uploader.stored_parts());
     let ours_to_remove = |path: &String| number_in(path).is_some_and(|claim| claim <= latest.claim());
     unneeded.extend(data.into_iter().filter(|path| ours_to_remove(path) && !needed.contains(path)));
     for paths in unneeded.chunks(8) {

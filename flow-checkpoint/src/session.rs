@@ -32,6 +32,9 @@ pub trait Committer: Send + Sync {
 /// The running job, as the coordinator sees it.
 pub trait Participants: Send + Sync {
     fn trigger(&self, checkpoint: u64, last: bool);
+    /// What every checkpoint holds of the job as a whole.
+    fn own_piece(&self) -> Piece;
+
     /// The work that is not yet committed, and whether sources must wait for it.
     fn backlog(&self, pending: &[Work], pauses_sources: bool);
     /// An attempt has ended: well, or in an outage that the job waits out.
@@ -71,6 +74,10 @@ type Attachments = BTreeMap<(String, u64, u32, Vec<u8>), Arc<dyn Attachment>>;
 
 fn id_of(work: &Work) -> (String, u64, u32, Vec<u8>) {
     (work.sink.clone(), work.checkpoint, work.worker, work.prepared.clone())
+}
+
+fn attachment_name(work: &Work) -> String {
+    format!("{}-{}-{:x}", work.checkpoint, work.worker, xxhash_rust::xxh3::xxh3_64(&work.prepared))
 }
 
 /// What the job tells the coordinator.
@@ -152,7 +159,13 @@ impl Session {
             storage.sweep("", claim);
             Ok(())
         })
-        .await
+        .await?;
+        drop(writing);
+        // What an earlier owner left half uploaded may be what fills the disk.
+        if claim > 1 {
+            self.clean_up(true).await;
+        }
+        Ok(())
     }
 
     async fn commit_stored(&self, work: &Work, storage: &dyn Storage) -> Result<()> {
@@ -207,9 +220,8 @@ impl Session {
                 Either::Right(Ok(Outcome::Tick)) => Event::Tick,
                 Either::Right(Ok(Outcome::Stored(outcome))) => {
                     let durable = tolerate(outcome, Attempt::Store, job, &mut last_error)?;
-                    if durable {
-                        under_way.push(self.clean_up(false).map(|()| Ok(Outcome::Tick)).boxed());
-                    }
+                    // A failed upload leaves parts behind, which would keep a full disk full.
+                    under_way.push(self.clean_up(false).map(|()| Ok(Outcome::Tick)).boxed());
                     Event::Stored { durable }
                 }
                 Either::Right(Ok(Outcome::Committed(work, outcome))) => {
@@ -295,6 +307,15 @@ impl Session {
             let mut writing = self.writing.lock().await;
             let Writing { chain, uploader, .. } = &mut *writing;
             let (mut pieces, before) = (Vec::new(), uploader.bytes_uploaded);
+            let files = snapshots.iter().flat_map(|(piece, snapshot)| {
+                snapshot.files.iter().map(|file| (piece.step.clone(), file.name.clone()))
+            });
+            let attached = outline.pending.iter().map(|work| (work.sink.clone(), attachment_name(work)));
+            uploader.forget_all_but(&files.chain(attached).collect());
+            if outline.status() != Status::Running {
+                // No later checkpoint could make up for a file that has gone.
+                uploader.forget_missing(&retention::list_data(&*chain.storage).await?);
+            }
             for (mut piece, snapshot) in snapshots {
                 piece.files_format = snapshot.format;
                 for file in snapshot.files {
@@ -302,16 +323,14 @@ impl Session {
                 }
                 pieces.push(piece);
             }
+            pieces.push(job.own_piece());
             for work in &mut outline.pending {
                 if let Some(attachment) = attachments.get(&id_of(work)).cloned() {
-                    let name = format!(
-                        "{}-{}-{:x}",
-                        work.checkpoint,
-                        work.worker,
-                        xxhash_rust::xxh3::xxh3_64(&work.prepared)
-                    );
-                    let file =
-                        SnapshotFile { name, immutable: true, content: FileContent::Attached(attachment) };
+                    let file = SnapshotFile {
+                        name: attachment_name(work),
+                        immutable: true,
+                        content: FileContent::Attached(attachment),
+                    };
                     work.attachment = Some(uploader.upload(&work.sink, file).await?);
                 }
             }
@@ -351,9 +370,9 @@ impl Session {
         if regardless_of_time || writing.cleaned_at + CLEAN_UP_EVERY <= now {
             writing.cleaned_at = now;
             let Writing { chain, uploader, .. } = &mut *writing;
-            uploader.keep_only(chain.latest());
             let (deadline, checkpoint) = (now + self.policy.time_limit, chain.latest().checkpoint);
-            if let Err(error) = self.within(deadline, checkpoint, retention::clean_up(chain, self.keep)).await
+            if let Err(error) =
+                self.within(deadline, checkpoint, retention::clean_up(chain, self.keep, uploader)).await
             {
                 tracing::warn!("old checkpoints stay for now: {error}");
             }

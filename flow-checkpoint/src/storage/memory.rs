@@ -8,7 +8,7 @@ use flow_core::Fallible;
 use flow_core::engine::Locking;
 use futures::future::BoxFuture;
 
-use super::Storage;
+use super::{PathIsTaken, Storage};
 
 #[doc(hidden)]
 #[derive(Default)]
@@ -42,7 +42,7 @@ impl Storage for MemoryStorage {
     fn create<'a>(&'a self, path: &'a str, bytes: Bytes) -> BoxFuture<'a, Fallible> {
         self.with(|files| {
             if files.contains_key(path) {
-                return Err("it exists already".into());
+                return Err(PathIsTaken.into());
             }
             files.insert(path.to_owned(), bytes);
             Ok(())

@@ -23,7 +23,7 @@ pub trait Storage: Send + Sync {
     fn name_of(&self, path: &str) -> String;
     fn get<'a>(&'a self, path: &'a str) -> BoxFuture<'a, Fallible<Option<Bytes>>>;
     fn put<'a>(&'a self, path: &'a str, bytes: Bytes) -> BoxFuture<'a, Fallible>;
-    /// Like `put`, but fails if the path is taken, even in a race.
+    /// Like `put`, but fails with [`PathIsTaken`] if the path is taken, even in a race.
     fn create<'a>(&'a self, path: &'a str, bytes: Bytes) -> BoxFuture<'a, Fallible>;
     /// All paths below `folder`, in no order.
     fn list<'a>(&'a self, folder: &'a str) -> BoxFuture<'a, Fallible<Vec<String>>>;
@@ -31,6 +31,11 @@ pub trait Storage: Send + Sync {
     /// Removes what interrupted writes under claims below `claim` have left in `folder`, if `list` hides it.
     fn sweep(&self, _folder: &str, _claim: u64) {}
 }
+
+/// Why [`Storage::create`] wrote nothing.
+#[derive(Debug, thiserror::Error)]
+#[error("it exists already")]
+pub(crate) struct PathIsTaken;
 
 pub(crate) fn failed<'a>(
     storage: &'a dyn Storage,
@@ -52,7 +57,7 @@ enum Place {
 }
 
 impl Location {
-    /// A folder, which is made if need be. It must be on a file system that has hard links.
+    /// A folder, which is made if need be, closed to other accounts. It must be on a file system that has hard links.
     pub fn folder(path: impl Into<PathBuf>) -> Self {
         Self(Place::Folder(path.into()))
     }

@@ -1,6 +1,7 @@
 //! Storage in a folder or in S3, through `object_store`.
 
 use std::fs;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path as LocalPath, PathBuf};
 use std::sync::Arc;
 
@@ -12,7 +13,7 @@ use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode};
 
-use super::Storage;
+use super::{PathIsTaken, Storage};
 use crate::manifest::{DATA, MANIFESTS};
 
 struct Objects {
@@ -21,8 +22,16 @@ struct Objects {
     folder: Option<PathBuf>,
 }
 
+/// Checkpoints hold users' rows, so no other account may read them.
+fn create_private_folder(path: &LocalPath) -> std::io::Result<()> {
+    let missing: Vec<_> =
+        path.ancestors().take_while(|folder| !folder.as_os_str().is_empty() && !folder.is_dir()).collect();
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+    missing.iter().try_for_each(|folder| fs::File::open(folder.join(".."))?.sync_all())
+}
+
 pub(super) fn folder(path: &LocalPath) -> Result<Arc<dyn Storage>, String> {
-    fs::create_dir_all(path).map_err(|error| error.to_string())?;
+    create_private_folder(path).map_err(|error| error.to_string())?;
     let store = LocalFileSystem::new_with_prefix(path).map_err(|error| error.to_string())?.with_fsync(true);
     Ok(Arc::new(Objects {
         store: Box::new(store),
@@ -57,7 +66,14 @@ pub(super) fn s3(url: &str, options: &[(String, String)]) -> Result<Arc<dyn Stor
 
 impl Objects {
     async fn write(&self, path: &str, bytes: Bytes, mode: PutMode) -> Fallible {
-        self.store.put_opts(&Path::from(path), bytes.into(), mode.into()).await?;
+        let local = self.folder.as_ref().map(|folder| folder.join(path));
+        local.as_deref().and_then(LocalPath::parent).map_or(Ok(()), create_private_folder)?;
+        match self.store.put_opts(&Path::from(path), bytes.into(), mode.into()).await {
+            Err(object_store::Error::AlreadyExists { .. }) => return Err(PathIsTaken.into()),
+            outcome => outcome?,
+        };
+        // The folder is what keeps others out. This is for a copy of the file, and not every file system has modes.
+        local.inspect(|file| drop(fs::set_permissions(file, fs::Permissions::from_mode(0o600))));
         Ok(())
     }
 }
