@@ -4,7 +4,7 @@ use std::num::NonZero;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use flow_core::Span;
+use flow_core::{ReadFrom, Span};
 use flow_spec::engine::Size;
 
 /// Exactly-once stream processing from a pipeline document.
@@ -35,11 +35,8 @@ pub(crate) enum LogFormat {
 pub(crate) enum Command {
     /// Run a document. The same command resumes after a crash or a stop
     Run(Run),
-    /// Check a document and print each stream's schema, without touching any source
-    Check {
-        /// A pipeline document (.yaml, .json or .yson), or a YTsaurus Flow spec
-        document: PathBuf,
-    },
+    /// Check a document and print each stream's schema; with --checkpoints, say what a run would keep or refuse
+    Check(Check),
     /// Print a document's steps as a Mermaid flowchart
     Graph {
         /// A pipeline document (.yaml, .json or .yson)
@@ -106,21 +103,46 @@ pub(crate) struct Run {
     /// Serve /metrics, /healthz and a status page there, with no login
     #[arg(long, value_name = "HOST:PORT")]
     pub(crate) http: Option<String>,
-    /// Start over in place of resuming; refuses to mix with a sink folder's earlier output
-    #[arg(long)]
-    pub(crate) fresh: bool,
-    /// Start from a savepoint, and after that resume as usual
-    #[arg(long, value_name = "URL")]
-    pub(crate) from_savepoint: Option<String>,
+    #[command(flatten)]
+    pub(crate) start: Start,
     /// Share the job, in so many parts of one thread each, with every process that runs this command; needs Kafka
     #[arg(long, value_name = "P", value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub(crate) slots: Option<u16>,
     /// With --slots: raise it to replace the pipeline on all processes
     #[arg(long, value_name = "N", default_value_t = 1, requires = "slots")]
     pub(crate) revision: u32,
+}
+
+/// What a run goes on from.
+#[derive(Args)]
+pub(crate) struct Start {
+    /// Start over in place of resuming; refuses to mix with a sink folder's earlier output
+    #[arg(long)]
+    pub(crate) fresh: bool,
+    /// Start from a savepoint, and after that resume as usual
+    #[arg(long, value_name = "URL")]
+    pub(crate) from_savepoint: Option<String>,
     /// Lose what is stored for a step, or for one of its states, if it has changed or is gone
     #[arg(long, value_name = "STEP[/STATE]")]
     pub(crate) drop_state: Vec<String>,
+    /// Read a source again, once: from `start`, from a time, or from PARTITION@OFFSET,... Sinks get those rows again
+    #[arg(long, value_name = "SOURCE=PLACE", value_parser = read_from)]
+    pub(crate) read_from: Vec<(String, ReadFrom)>,
+    /// Let a watermark start again that a row from the far future has set
+    #[arg(long)]
+    pub(crate) reset_watermarks: bool,
+}
+
+#[derive(Args)]
+#[command(mut_group("Start", |group| group.requires("checkpoints")))]
+pub(crate) struct Check {
+    /// A pipeline document (.yaml, .json or .yson), or a YTsaurus Flow spec
+    pub(crate) document: PathBuf,
+    /// Try the document against a job's checkpoints, its sources and its sinks. It is safe beside the running job
+    #[arg(long, value_name = "URL")]
+    pub(crate) checkpoints: Option<String>,
+    #[command(flatten)]
+    pub(crate) start: Start,
 }
 
 #[derive(Args)]
@@ -140,6 +162,11 @@ pub(crate) struct Test {
     /// Decides the order of work and the moments of crashes
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub(crate) seed: u64,
+}
+
+fn read_from(text: &str) -> flow_core::Fallible<(String, ReadFrom)> {
+    let (source, place) = text.split_once('=').ok_or("name the source first, as in payments=start")?;
+    Ok((source.to_owned(), place.parse()?))
 }
 
 fn positive(text: &str) -> flow_core::Fallible<Span> {

@@ -1,14 +1,24 @@
 //! `flow check`.
 
-use std::path::Path;
-
-use flow_core::Result;
+use flow_core::{Error, Result};
+use flow_runtime::{Finding, Location, RunOptions, Verdict};
 use flow_spec::{Document, Registry};
 
+use crate::arguments::Check;
 use crate::console::{print, tell};
+use crate::run::starting;
 
-pub(crate) fn check(path: &Path, registry: &Registry) -> Result<()> {
+#[derive(Debug, thiserror::Error)]
+#[error("a run on these checkpoints would be refused; the lines that start with `refused` say why")]
+struct WouldBeRefused;
+
+pub(crate) fn check(arguments: &Check, registry: &Registry) -> Result<()> {
+    let path = &arguments.document;
     let document = Document::load(path)?;
+    if let Some(url) = &arguments.checkpoints {
+        let options = starting(RunOptions::new(Location::parse(url)?), &arguments.start, &document)?;
+        return report(&document.compile(registry)?.dry_run(&options)?);
+    }
     if !document.is_ytsaurus_spec() {
         document.compile(registry)?;
     }
@@ -33,4 +43,17 @@ pub(crate) fn check(path: &Path, registry: &Registry) -> Result<()> {
     }
     tell(format_args!("{} is valid", path.display()));
     Ok(())
+}
+
+fn report(findings: &[Finding]) -> Result<()> {
+    let width = findings.iter().map(|finding| finding.name.chars().count()).max().unwrap_or(0);
+    let printed = findings.iter().try_for_each(|Finding { verdict, name, detail, .. }| {
+        print(format_args!("{verdict:8} {name:width$}  {detail}"))
+    });
+    // The status must tell of a refusal even if nobody reads on.
+    if findings.iter().any(|finding| finding.verdict == Verdict::Refused) {
+        return Err(Error::invalid(WouldBeRefused));
+    }
+    tell("a run on these checkpoints would start; nothing was claimed or written");
+    printed
 }

@@ -1,4 +1,4 @@
-//! What the processes of a job with slots must agree on.
+//! What tells one document from another: for the processes of a job with slots, and for a job that has finished.
 
 use flow_core::Result;
 use flow_spec::Document;
@@ -18,7 +18,8 @@ pub(crate) fn fingerprint(document: &Document) -> Result<String> {
             step.remove("max_rate");
             for options in step.values_mut().filter_map(|options| options.as_object_mut()) {
                 options.retain(|key, _| {
-                    !["brokers", "properties", "missing_marker", "refused"].contains(&key.as_str())
+                    !["brokers", "properties", "missing_marker", "refused", "skip_lost"]
+                        .contains(&key.as_str())
                 });
             }
         }

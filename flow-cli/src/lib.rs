@@ -50,7 +50,7 @@ pub fn main(registry: Registry) -> ExitCode {
     let registry = connectors().merge(registry);
     let outcome = match arguments.command {
         Command::Run(run) => run::run(&run, &registry),
-        Command::Check { document } => check::check(&document, &registry),
+        Command::Check(check) => check::check(&check, &registry),
         Command::Graph { document } => graph(&document, &registry),
         Command::Inspect(arguments) => with_tokio(inspect::inspect(&arguments)),
         Command::Test(test) => test::test(&test, &registry),

@@ -8,11 +8,18 @@ use flow_spec::{Document, Registry};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use crate::arguments::{Run, State};
-use crate::console::{logs_json, tell};
+use crate::arguments::{Run, Start, State};
+use crate::console::{is_closed_pipe, logs_json, tell};
 use crate::fingerprint::fingerprint;
 use crate::units::{self, counted};
 use crate::watch::{Listener, Progress};
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the reader of standard output has gone, so the job has stopped before its other sinks had all their rows; run it \
+     again with a reader that stays, and it resumes"
+)]
+struct ReaderHasGone;
 
 pub(crate) fn run(arguments: &Run, registry: &Registry) -> Result<()> {
     // Listening starts first, so that a signal during start-up is a stop too.
@@ -24,11 +31,11 @@ pub(crate) fn run(arguments: &Run, registry: &Registry) -> Result<()> {
         Some(url) => Location::parse(url)?,
         None => Location::folder(arguments.document.with_file_name(".flow").join(&name)),
     };
-    let options = options(arguments, checkpoints.clone())?;
+    let options = starting(options(arguments, checkpoints.clone()), &arguments.start, &document)?;
     let (mut listener, started) =
         (arguments.http.as_deref().map(Listener::bind).transpose()?, SystemClock.now());
     let job = pipeline.start(match arguments.slots {
-        Some(slots) => options.slots(slots).revision(arguments.revision).fingerprint(fingerprint(&document)?),
+        Some(slots) => options.slots(slots).revision(arguments.revision),
         None => options,
     })?;
     listener.iter_mut().for_each(|listener| listener.serve(job.monitor(), arguments.slots.is_some()));
@@ -44,22 +51,31 @@ pub(crate) fn run(arguments: &Run, registry: &Registry) -> Result<()> {
             .into_iter()
             .for_each(|signal| drop(signal_hook::low_level::emulate_default_handler(signal)));
     });
-    let summary = job.wait()?;
+    let summary = match job.wait() {
+        Err(error) if is_closed_pipe(&error) && sinks_print(&document).contains(&false) => {
+            return Err(Error::new(ErrorKind::Unavailable, ReaderHasGone));
+        }
+        outcome => outcome?,
+    };
     drop(progress);
     report(&name, &checkpoints, &summary, SystemClock.now() - started);
     Ok(())
 }
 
+/// For each sink, whether it is standard output.
+fn sinks_print(document: &Document) -> Vec<bool> {
+    let tree: serde_json::Value = document.read().unwrap_or_default();
+    let sinks = tree["sinks"].as_object().into_iter().flat_map(|sinks| sinks.values());
+    sinks.map(|sink| sink.get("stdout").is_some()).collect()
+}
+
 /// Not where rows or JSON go to the same terminal.
 fn has_line_for_progress(document: &Document) -> bool {
-    let tree: serde_json::Value = document.read().unwrap_or_default();
-    let prints_rows = tree["sinks"]
-        .as_object()
-        .is_some_and(|sinks| sinks.values().any(|sink| sink.get("stdout").is_some()));
+    let prints_rows = sinks_print(document).contains(&true);
     std::io::stderr().is_terminal() && !logs_json() && !(prints_rows && std::io::stdout().is_terminal())
 }
 
-fn options(arguments: &Run, checkpoints: Location) -> Result<RunOptions> {
+fn options(arguments: &Run, checkpoints: Location) -> RunOptions {
     let options = RunOptions::new(checkpoints)
         .state(match arguments.state {
             State::Rocksdb => StateBackend::RocksDb,
@@ -68,26 +84,32 @@ fn options(arguments: &Run, checkpoints: Location) -> Result<RunOptions> {
         .memory(budget_of(arguments.memory.bytes()))
         .checkpoint_every(arguments.checkpoint_every)
         .checkpoint_time_limit(arguments.checkpoint_time_limit)
-        .keep_checkpoints(arguments.keep_checkpoints.get())
-        .fresh(arguments.fresh);
+        .keep_checkpoints(arguments.keep_checkpoints.get());
     let options =
         arguments.workers.map(|workers| workers.get().into()).into_iter().fold(options, RunOptions::workers);
-    let options = arguments.state_dir.iter().fold(options, RunOptions::state_dir);
-    let options = arguments.drop_state.iter().fold(options, RunOptions::drop_state);
-    Ok(arguments
-        .from_savepoint
-        .as_deref()
-        .map(Location::parse)
-        .transpose()?
-        .into_iter()
-        .fold(options, RunOptions::start_from_savepoint))
+    arguments.state_dir.iter().fold(options, RunOptions::state_dir)
+}
+
+/// Adds what a run and a dry run have in common.
+pub(crate) fn starting(options: RunOptions, start: &Start, document: &Document) -> Result<RunOptions> {
+    let mut options = options
+        .fresh(start.fresh)
+        .reset_watermarks(start.reset_watermarks)
+        .fingerprint(fingerprint(document)?);
+    if let Some(url) = &start.from_savepoint {
+        options = options.start_from_savepoint(Location::parse(url)?);
+    }
+    for (source, place) in &start.read_from {
+        options = options.read_from(source, place.clone());
+    }
+    Ok(start.drop_state.iter().fold(options, RunOptions::drop_state))
 }
 
 fn report(name: &str, checkpoints: &Location, summary: &Summary, took: Span) {
     match summary.ending() {
         Ending::AlreadyFinished => {
             return tell(format_args!(
-                "`{name}` has already finished (its checkpoints are in {checkpoints}), so nothing was read or written, whatever has changed since; to run it again, move its output away and add --fresh"
+                "`{name}` has already finished (its checkpoints are in {checkpoints}), so nothing was read or written; to run it again, move its output away and add --fresh"
             ));
         }
         Ending::Stopped => tell(format_args!(

@@ -7,7 +7,8 @@ use smallvec::SmallVec;
 
 use crate::engine::codec::{self, CodecError};
 use crate::engine::shape::Shape;
-use crate::{Data, Record, Result, Type, Value};
+use crate::engine::{fidelity, short_type_name, tracer};
+use crate::{Data, Error, Record, Result, Type, Value};
 
 const INLINE: usize = 22;
 
@@ -179,8 +180,8 @@ impl fmt::Debug for Key {
     }
 }
 
-/// What a stream can be keyed by: any [`Data`] that always serializes the same way (so no `HashMap`),
-/// or a ready-made [`Key`].
+/// What a stream can be keyed by: a ready-made [`Key`], or any [`Data`] whose bytes tell one value from another.
+/// A job is refused whose key has a `HashMap`, or does not decode to what was encoded.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a key",
     note = "use an owned value such as a `String`, an integer or a tuple, or derive `Clone, Serialize, Deserialize`"
@@ -192,6 +193,14 @@ pub trait KeyType: Record + sealed::Sealed {
     fn from_key(key: &Key) -> Result<Self>;
     #[doc(hidden)]
     fn shape() -> Option<Shape>;
+
+    /// Refuses a type that can merge or split keys. True if that depends on the value, so that each must be checked.
+    #[doc(hidden)]
+    fn check_type() -> Result<bool>;
+
+    /// Like `into_key`, but fails unless the key decodes to this value.
+    #[doc(hidden)]
+    fn into_checked_key(self) -> Result<Key>;
 }
 
 mod sealed {
@@ -215,6 +224,22 @@ impl<K: Data> KeyType for K {
     fn shape() -> Option<Shape> {
         Some(Shape::of::<K>())
     }
+
+    fn check_type() -> Result<bool> {
+        let samples = tracer::samples::<K>();
+        if samples.has_unordered {
+            return Err(Error::invalid(CodecError::Unordered { rust_type: short_type_name::<K>() }));
+        }
+        let encodable = samples.values.into_iter().filter(|sample| Key::of(sample).is_ok());
+        encodable.map(Self::into_checked_key).try_for_each(|key| key.map(drop))?;
+        Ok(samples.has_untagged)
+    }
+
+    fn into_checked_key(self) -> Result<Key> {
+        let key = Key::of(&self)?;
+        fidelity::check_bytes(&self, key.as_bytes()).map_err(|source| Error::invalid(UnfitKey { source }))?;
+        Ok(key)
+    }
 }
 
 impl KeyType for Key {
@@ -231,6 +256,20 @@ impl KeyType for Key {
     fn shape() -> Option<Shape> {
         None
     }
+
+    fn check_type() -> Result<bool> {
+        Ok(false)
+    }
+
+    fn into_checked_key(self) -> Result<Key> {
+        Ok(self)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("two keys could be taken for one: {source}")]
+struct UnfitKey {
+    source: CodecError,
 }
 
 /// Restores what MessagePack does not tell apart.

@@ -12,6 +12,7 @@ pub mod engine;
 mod error;
 mod key;
 mod message;
+mod read_from;
 mod row;
 mod sink;
 mod slot;
@@ -30,8 +31,11 @@ pub use key::{Key, KeyType};
 pub use message::{BadRow, Data, Message, Proto, Record};
 /// The version of `prost` that [`Proto`] takes messages of.
 pub use prost;
+pub use read_from::ReadFrom;
 pub use row::{Column, FromValue, Row, RowBuilder, RowError, Schema, Text, Type, Value};
-pub use sink::{Attachment, Barrier, Claim, Messages, Prepared, Sink, SinkContext, SinkWriter};
+pub use sink::{
+    Attachment, Barrier, Claim, JobOrigin, Messages, Prepared, Sink, SinkContext, SinkStart, SinkWriter,
+};
 pub use slot::{Slot, SlotCluster};
 pub use source::{Fetch, Lag, Origin, Partition, Positions, Progress, Source, SourceContext};
 pub use state::{

@@ -21,6 +21,12 @@ pub trait Sink<T>: Send + Sync + 'static {
         Ok(())
     }
 
+    /// Called at each start before the job is claimed, and in a dry run, so it must change nothing. Refuse here what would
+    /// repeat output, or fail later: a process that still runs the job is then left alone.
+    fn check_start(&self, _start: &SinkStart) -> Fallible {
+        Ok(())
+    }
+
     /// Called at each start once the job has been claimed, before any commit or writer.
     fn open(&self, _context: &SinkContext, _claim: &Claim) -> Fallible {
         Ok(())
@@ -49,6 +55,17 @@ pub trait Sink<T>: Send + Sync + 'static {
     /// of this job's work under a **lower** [`SinkContext::claim_number`]. A higher one is a successor's.
     fn abort_uncovered(&self, _context: &SinkContext) -> Fallible {
         Ok(())
+    }
+
+    /// Called once all input has ended, and a checkpoint records that all work is committed. None is committed again.
+    fn finish(&self, _context: &SinkContext) -> Fallible {
+        Ok(())
+    }
+
+    /// A name like those of the local files that it commits, so that no source of the job reads them back.
+    #[doc(hidden)]
+    fn local_file(&self) -> Option<std::path::PathBuf> {
+        None
     }
 
     /// A sink like this one for `slot`, to which the slot is a job with an id of its own. Give it only if any machine
@@ -201,6 +218,56 @@ impl Claim {
     /// for writers, and it cannot be used in a `PipelineHarness`.
     pub fn check(&self) -> Result<()> {
         self.0()
+    }
+}
+
+/// What a start goes on from.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum JobOrigin {
+    /// It is a new job, which reads its input from the beginning.
+    Nothing,
+    /// It is a new job, which writes all that comes after a savepoint.
+    #[non_exhaustive]
+    Savepoint {
+        /// The job that the savepoint is of.
+        job_id: String,
+        /// The savepoint's number. The new job's checkpoints go on from it.
+        checkpoint: u64,
+    },
+    /// It resumes from its own checkpoints.
+    Checkpoint,
+}
+
+impl JobOrigin {
+    #[doc(hidden)]
+    pub fn savepoint(job_id: &str, checkpoint: u64) -> Self {
+        Self::Savepoint { job_id: job_id.to_owned(), checkpoint }
+    }
+}
+
+/// A start that a sink is asked about.
+#[derive(Debug, Clone)]
+pub struct SinkStart {
+    pub(crate) step: String,
+    pub(crate) origin: JobOrigin,
+    pub(crate) is_fresh: bool,
+}
+
+impl SinkStart {
+    /// The sink's name in the pipeline.
+    pub fn step(&self) -> &str {
+        &self.step
+    }
+
+    /// What the job goes on from.
+    pub fn origin(&self) -> &JobOrigin {
+        &self.origin
+    }
+
+    /// Whether the user has asked to start over. Without that, a new job may be one whose checkpoints were lost.
+    pub fn is_fresh(&self) -> bool {
+        self.is_fresh
     }
 }
 

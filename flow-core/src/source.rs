@@ -2,7 +2,7 @@
 
 use std::task::Waker;
 
-use crate::{BadRow, Fallible, Message, Record, Slot, Timestamp};
+use crate::{BadRow, Fallible, Message, ReadFrom, Record, Slot, Timestamp};
 
 /// A set of partitions, each a sequence of records that can be read again from a position.
 ///
@@ -36,7 +36,7 @@ pub trait Source: Send + Sync + 'static {
     }
 
     /// Called at every start before `partitions`, with the positions that the checkpoint has; with none if it
-    /// does not know this source.
+    /// does not know this source. A start may call both twice, since it checks all it can before it takes the job over.
     fn resuming(&self, _positions: Option<&Positions<'_>>) -> Fallible {
         Ok(())
     }
@@ -44,6 +44,19 @@ pub trait Source: Send + Sync + 'static {
     /// Called at a restart for a listed partition that had ended. Refuse here if it has changed since.
     fn check_finished(&self, _partition: &str, _position: &[u8]) -> Fallible {
         Ok(())
+    }
+
+    /// The position at which a listed partition, now at `current`, is read again from `place`.
+    ///
+    /// A source that gives none is read from its start. For a time, the runtime then passes over records until one has at
+    /// least that event time. Offsets are refused.
+    fn seek(
+        &self,
+        _partition: &str,
+        _current: Option<&[u8]>,
+        _place: &ReadFrom,
+    ) -> Fallible<Option<Vec<u8>>> {
+        Ok(None)
     }
 
     /// Tells of positions that a durable checkpoint holds, for lag monitors. It must not block.
@@ -67,6 +80,12 @@ pub trait Source: Send + Sync + 'static {
         Self: Sized,
     {
         None
+    }
+
+    /// Whether it would read a local file of this name, were there one.
+    #[doc(hidden)]
+    fn would_read(&self, _file: &std::path::Path) -> bool {
+        false
     }
 
     #[doc(hidden)]

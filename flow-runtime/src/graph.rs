@@ -2,12 +2,14 @@
 
 use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use flow_checkpoint::engine::Committer;
 use flow_core::engine::{Declarations, Fleet, Frame};
-use flow_core::{Error, Fallible, Positions, Result, Sink, SinkContext, Slot};
+use flow_core::{Error, Fallible, Positions, ReadFrom, Result, Sink, SinkContext, SinkStart, Slot, Span};
 
+use crate::job::Description;
 use crate::link::SinkNode;
 use crate::run::Wiring;
 use crate::slots::{SHUFFLE, SharingError, Shuffle};
@@ -35,6 +37,11 @@ pub(crate) enum GraphError {
     UnknownOutput { output: String, hint: String },
     #[error("its output `{output}` carries {declared}, not {wanted}")]
     OutputType { output: String, declared: String, wanted: String },
+    #[error(
+        "source `{name}` would read this sink's output in {} back in; move one of them, or narrow the source's `path`",
+        folder.display()
+    )]
+    ReadsOwnOutput { name: String, folder: PathBuf },
     #[error("streams of two pipelines cannot be combined")]
     TwoPipelines,
     #[error("`{option}` must be {wanted}")]
@@ -48,7 +55,7 @@ impl From<GraphError> for Error {
 }
 
 /// What a pipeline's builder has made. It can be run any number of times.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Graph {
     pub(crate) name: String,
     pub(crate) sources: Vec<Arc<dyn SourceStep>>,
@@ -59,6 +66,7 @@ pub struct Graph {
     pub(crate) topology: Topology,
     /// The keyed ones, in order.
     pub(crate) shuffles: Vec<Shuffle>,
+    pub(crate) descriptions: Vec<Description>,
 }
 
 pub(crate) trait SourceStep: Send + Sync {
@@ -71,6 +79,9 @@ pub(crate) trait SourceStep: Send + Sync {
     fn start_position(&self, partition: &str) -> Option<Vec<u8>>;
     fn resuming(&self, positions: Option<&Positions<'_>>) -> Fallible;
     fn check_finished(&self, partition: &str, position: &[u8]) -> Fallible;
+    fn seek(&self, partition: &str, current: Option<&[u8]>, place: &ReadFrom) -> Fallible<Option<Vec<u8>>>;
+    fn max_ahead(&self) -> Span;
+    fn would_read(&self, file: &Path) -> bool;
     fn checkpointed(&self, positions: &Positions<'_>);
     fn warnings(&self) -> Vec<String>;
     fn for_slot(&self, slot: Slot) -> Option<Arc<dyn SourceStep>>;
@@ -91,7 +102,11 @@ pub(crate) trait ComputationStep: Send + Sync {
 pub(crate) trait SinkStep: Committer + Any {
     fn for_slot(&self, slot: Slot) -> Option<Arc<dyn SinkStep>>;
     fn open(&self, context: &SinkContext, claim: &flow_core::Claim) -> Fallible;
-    fn check_unused(&self) -> Fallible;
+    fn check_start(&self, start: &SinkStart) -> Fallible;
+    fn finish(&self, context: &SinkContext) -> Fallible;
+    fn local_file(&self) -> Option<PathBuf>;
+    /// A sink of the same type of record that keeps nothing.
+    fn discarding(&self) -> Arc<dyn SinkStep>;
     fn abort_uncovered(&self, context: &SinkContext) -> Fallible;
 }
 
@@ -113,6 +128,13 @@ impl Graph {
         }
         for step in &self.computations {
             self.check_event_time(&**step).map_err(|error| Error::from(error).in_step(step.name()))?;
+        }
+        for (sink, file) in self.sinks.iter().filter_map(|(name, sink)| Some((name, sink.local_file()?))) {
+            if let Some(source) = self.sources.iter().find(|source| source.would_read(&file)) {
+                let folder = file.parent().unwrap_or(&file).to_owned();
+                let error = GraphError::ReadsOwnOutput { name: source.name().to_owned(), folder };
+                return Err(Error::from(error).in_step(sink));
+            }
         }
         if self.sources.is_empty() { Err(GraphError::NoSource.into()) } else { Ok(()) }
     }
@@ -147,14 +169,21 @@ impl Graph {
             Ok((name.clone(), sink.for_slot(slot).ok_or_else(|| immobile("sink", name))?))
         });
         Ok(Self {
-            name: self.name.clone(),
             sources: sources.collect::<Result<_>>()?,
-            computations: self.computations.clone(),
             sinks: sinks.collect::<Result<_>>()?,
-            edges: self.edges,
-            topology: self.topology.clone(),
-            shuffles: self.shuffles.clone(),
+            ..self.clone()
         })
+    }
+
+    /// The same steps with no output, for a trial run.
+    pub fn without_output(&self) -> Self {
+        let sinks = self.sinks.iter().map(|(name, sink)| (name.clone(), sink.discarding()));
+        Self { sinks: sinks.collect(), ..self.clone() }
+    }
+
+    /// The computations that rows of the source at `index` can reach.
+    pub(crate) fn steps_after(&self, index: usize) -> impl Iterator<Item = &dyn ComputationStep> {
+        self.computations.iter().map(|step| &**step).filter(move |step| step.sources().contains(&index))
     }
 
     pub(crate) fn with_shuffle_sink(mut self, sink: Arc<dyn Sink<Frame>>) -> Self {

@@ -22,7 +22,7 @@ mod worker;
 pub use build::{KeyedStream, OutOfOrder, Pipeline, SourceStream, StepStream, Stream};
 pub use flow_checkpoint::{Location, Savepoint, Spill, savepoint};
 pub use flow_state::{MemoryBudget, StateBackend};
-pub use job::{CheckpointStats, Ending, RunOptions, RunningJob, Stopper, Summary};
+pub use job::{CheckpointStats, Ending, Finding, RunOptions, RunningJob, Stopper, Summary, Verdict};
 pub use monitor::Monitor;
 
 /// What the harnesses and the command need. It may change in any release.
@@ -33,7 +33,7 @@ pub mod engine {
         CheckpointOverview, Inspector, KeyReport, Overview, PartitionOverview, PendingOverview, StateReport,
         StepOverview, StepReader, TimerReport,
     };
-    pub use crate::job::{Controls, Host, run_job};
+    pub use crate::job::{Aspect, Controls, Description, Host, Tripwire, run_job};
     pub use crate::monitor::{CheckpointStatus, PartitionStatus, Phase, Status, StepStatus};
     pub use crate::topology::{Outlet, StepKind};
     pub use crate::worker::Worker;

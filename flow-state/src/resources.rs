@@ -28,6 +28,7 @@ pub struct Resources {
     pub(crate) backend: StateBackend,
     pub(crate) budget: MemoryBudget,
     pub(crate) evicts: bool,
+    pub(crate) checks_every_value: bool,
     parent: PathBuf,
     scratch: Arc<Mutex<Option<Scratch>>>,
 }
@@ -40,6 +41,7 @@ impl Resources {
             backend,
             budget,
             evicts: backend != StateBackend::Memory,
+            checks_every_value: false,
             parent,
             scratch: Arc::default(),
         };
@@ -54,6 +56,12 @@ impl Resources {
     #[must_use]
     pub fn always_evicting(self) -> Self {
         Self { evicts: true, ..self }
+    }
+
+    /// Checks after every change that state would come back from storage as it is. This is slow, and for tests.
+    #[must_use]
+    pub fn checking_every_value(self) -> Self {
+        Self { checks_every_value: true, ..self }
     }
 
     /// The budget.

@@ -27,6 +27,11 @@ pub(crate) enum HarnessError {
     TimeLimit { took: Span, limit: Span },
     #[error("the job was still running after {steps} steps of seed {seed}; its sources must end")]
     Endless { seed: u64, steps: u64 },
+    #[error(
+        "with seed {seed}, no crash made the job resume from its middle, so the test proves nothing; give the job rows to \
+         read (it read {rows})"
+    )]
+    NoCrashMidJob { seed: u64, rows: usize },
 }
 
 impl HarnessError {

@@ -99,7 +99,9 @@ impl<C: Computation> OperatorHarnessBuilder<C> {
             ..Placement::alone(NAME)
         };
         let driver = Driver::new(&self.factory, &self.config, placement)?;
-        let resources = Resources::new(self.backend, MemoryBudget::default(), std::env::temp_dir())?;
+        driver.declared().check_types::<C::Key>()?;
+        let resources = Resources::new(self.backend, MemoryBudget::default(), std::env::temp_dir())?
+            .checking_every_value();
         let state = KeyedState::new(
             &resources,
             driver.declared(),
@@ -179,7 +181,7 @@ impl<C: Computation> OperatorHarness<C> {
     /// Hands over one message, and fires the timers that it makes due.
     pub fn push(&mut self, key: C::Key, time: i64, message: C::Input) -> Result<()> {
         let mut queue = VecDeque::from([Keyed {
-            key: key.into_key()?,
+            key: key.into_checked_key()?,
             message: Message::new(Timestamp::from_millis(time), message),
         }]);
         self.driver.on_messages(&mut self.state, 0, &mut queue, &mut 1)?;

@@ -141,10 +141,15 @@ fn completions_are_a_script_that_knows_the_options() -> Fallible {
 fn a_closed_pipe_is_a_quiet_exit() -> Fallible {
     let job = Job::new(3000)?;
     job.start_slowly(&mut job.command("--checkpoints cp"))?.terminate()?;
-    job.folder.write(
-        "print.yaml",
-        DOCUMENT.replace("file: { path: out/ids }", "stdout: {}").replace("out/", "other/"),
-    )?;
+    let printing = DOCUMENT.replace("file: { path: out/ids }", "stdout: {}");
+    job.folder.write("mixed.yaml", printing.replace("out/", "other/"))?;
+    job.folder.write("print.yaml", printing.replace("file: { path: out/sums }", "stdout: {}"))?;
+    // Its other sink would be left short of rows.
+    let (reader, writer) = std::io::pipe()?;
+    drop(reader);
+    let output = flow(&job.folder, "run mixed.yaml --checkpoints mixed").stdout(writer).output()?;
+    assert_eq!(output.status.code(), Some(1));
+    assert_mentions(String::from_utf8_lossy(&output.stderr), &["standard output", "other sinks"]);
     for arguments in [
         "run print.yaml",
         "check job.yaml",

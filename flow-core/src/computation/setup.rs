@@ -191,6 +191,15 @@ impl<C: Computation> Setup<'_, C> {
         self.declared.settings.insert(name.to_owned(), value.to_string());
     }
 
+    /// A setting whose `value` may hold a secret. Checkpoints and messages get `shown` in its place.
+    #[doc(hidden)]
+    pub fn secret_setting(&mut self, name: &str, value: &str, shown: &str) {
+        self.setting(name, value);
+        if shown != value {
+            self.declared.shown_settings.insert(name.to_owned(), shown.to_owned());
+        }
+    }
+
     /// Refuses inputs that have no event time.
     pub fn require_event_time(&mut self) {
         self.declared.needs_event_time = true;
@@ -246,6 +255,7 @@ impl<C: Computation> Setup<'_, C> {
             cell: TypeId::of::<S>(),
             rust_type: S::rust_type(),
             new_column: crate::engine::new_column::<S>,
+            check_samples: S::check_samples,
         };
         let index = declare(&mut self.declared.states, new, |known, new| {
             let identity = |state: &StateDeclaration| (state.cell, state.kind, state.version, state.ttl);

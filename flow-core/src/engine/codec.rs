@@ -16,6 +16,18 @@ pub enum CodecError {
     Encode(#[from] rmp_serde::encode::Error),
     #[error("a stored value cannot be read: {0}")]
     Decode(#[from] rmp_serde::decode::Error),
+    #[error(
+        "a `{rust_type}` does not come back from storage as it went in ({how}). Look in it for `skip_serializing_if`, \
+         `untagged` or an `Option` of an `Option`, and use a plain field or a tagged enum there"
+    )]
+    Unfaithful { rust_type: String, how: String },
+    #[error(
+        "a `{rust_type}` cannot be a key: a hash map or hash set in it has no fixed order, so one key would become many. \
+         Use a `BTreeMap` or `BTreeSet`"
+    )]
+    Unordered { rust_type: String },
+    #[error("it would lose the field `{field}`")]
+    FieldLost { field: String },
 }
 
 impl From<CodecError> for Error {

@@ -3,8 +3,12 @@
 use std::any::Any;
 
 use super::codec::{self, CodecError};
-use super::{PageReader, PageWriter, Slab, short_type_name};
+use super::{PageReader, PageWriter, Slab, fidelity, short_type_name};
 use crate::{Data, Result};
+
+/// Of the cells that a column encodes, the first so many are checked to come back unchanged, and then one in so many.
+const CHECK_FIRST: u64 = 64;
+const CHECK_EVERY: u64 = 4096;
 
 /// One state of one key. The default is empty.
 pub(crate) trait Cell: Default + Send + 'static {
@@ -17,6 +21,15 @@ pub(crate) trait Cell: Default + Send + 'static {
     /// Appends nothing if empty.
     fn encode(&mut self, out: &mut Vec<u8>, pages: &mut dyn PageWriter) -> Result<(), CodecError>;
     fn decode(bytes: &[u8]) -> Result<Self, CodecError>;
+    /// Whether made-up values of its type come back from storage unchanged.
+    fn check_samples() -> Result<(), CodecError>;
+
+    /// The same for what it holds, or for the latest of that.
+    fn check_contents(&self) -> Result<(), CodecError>;
+
+    /// Whether a stored cell or page has a field that its type would pass over.
+    fn check_no_field_is_lost(bytes: &[u8]) -> Result<(), CodecError>;
+
     /// Everything in one piece, which `decode` also reads.
     fn export(&mut self, pages: &mut dyn PageReader) -> Result<Vec<u8>>;
 }
@@ -46,6 +59,18 @@ impl<T: Data> Cell for Option<T> {
         codec::decode(bytes).map(Some)
     }
 
+    fn check_samples() -> Result<(), CodecError> {
+        fidelity::check_samples::<T>()
+    }
+
+    fn check_contents(&self) -> Result<(), CodecError> {
+        self.as_ref().map_or(Ok(()), fidelity::check_value)
+    }
+
+    fn check_no_field_is_lost(bytes: &[u8]) -> Result<(), CodecError> {
+        fidelity::check_no_field_is_lost::<T>(bytes)
+    }
+
     fn export(&mut self, _: &mut dyn PageReader) -> Result<Vec<u8>> {
         Ok(self.as_ref().map_or(Ok(Vec::new()), codec::to_bytes)?)
     }
@@ -66,22 +91,28 @@ pub trait Column: Send {
     /// Appends nothing for an empty cell.
     fn encode(&mut self, slot: u32, out: &mut Vec<u8>, pages: &mut dyn PageWriter) -> Result<(), CodecError>;
     fn decode(&mut self, slot: u32, bytes: &[u8]) -> Result<(), CodecError>;
-    /// Whether a stored cell or page can be read as this column's type.
-    fn check(&self, bytes: &[u8]) -> Result<(), CodecError>;
+    /// Whether a stored cell or page can be read as this column's type and, if `whole`, with no field left over.
+    fn check(&self, bytes: &[u8], whole: bool) -> Result<(), CodecError>;
+
+    /// Whether a cell would come back from storage unchanged.
+    fn check_contents(&self, slot: u32) -> Result<(), CodecError>;
     /// The whole cell in one piece, which `decode` also reads; nothing if it is empty.
     fn export(&mut self, slot: u32, pages: &mut dyn PageReader) -> Result<Vec<u8>>;
 }
 
 pub(crate) fn new_column<S: Cell>() -> Box<dyn Column> {
-    Box::new(Cells::<S>(Slab::default()))
+    Box::new(Cells::<S> { cells: Slab::default(), encoded: 0 })
 }
 
-struct Cells<S>(Slab<S>);
+struct Cells<S> {
+    cells: Slab<S>,
+    encoded: u64,
+}
 
 impl<S: Cell> Cells<S> {
     #[inline]
     fn cell(&mut self, slot: u32) -> &mut S {
-        self.0.get_or_default(slot)
+        self.cells.get_or_default(slot)
     }
 }
 
@@ -91,7 +122,7 @@ impl<S: Cell> Column for Cells<S> {
     }
 
     fn get(&self, slot: u32) -> Option<&dyn Any> {
-        self.0.get(slot).map(|cell| cell as &dyn Any)
+        self.cells.get(slot).map(|cell| cell as &dyn Any)
     }
 
     fn get_mut(&mut self, slot: u32) -> &mut dyn Any {
@@ -99,41 +130,50 @@ impl<S: Cell> Column for Cells<S> {
     }
 
     fn prefetch(&self, slots: &[u32]) {
-        let cells = || slots.iter().filter_map(|&slot| self.0.get(slot));
+        let cells = || slots.iter().filter_map(|&slot| self.cells.get(slot));
         cells().for_each(super::prefetch);
         cells().for_each(S::prefetch_contents);
     }
 
     fn is_empty(&self, slot: u32) -> bool {
-        self.0.get(slot).is_none_or(S::is_empty)
+        self.cells.get(slot).is_none_or(S::is_empty)
     }
 
     fn clear(&mut self, slot: u32) {
-        self.0.get_mut(slot).into_iter().for_each(S::clear);
+        self.cells.get_mut(slot).into_iter().for_each(S::clear);
     }
 
     fn release(&mut self, slot: u32) {
-        self.0.get_mut(slot).into_iter().for_each(|cell| *cell = S::default());
+        self.cells.get_mut(slot).into_iter().for_each(|cell| *cell = S::default());
     }
 
     fn release_all(&mut self) {
-        self.0 = Slab::default();
+        self.cells = Slab::default();
     }
 
     fn heap_size(&self, slot: u32) -> usize {
-        self.0.get(slot).map_or(0, S::heap_size)
+        self.cells.get(slot).map_or(0, S::heap_size)
     }
 
     fn encode(&mut self, slot: u32, out: &mut Vec<u8>, pages: &mut dyn PageWriter) -> Result<(), CodecError> {
-        self.0.get_mut(slot).map_or(Ok(()), |cell| cell.encode(out, pages))
+        let Some(cell) = self.cells.get_mut(slot) else { return Ok(()) };
+        self.encoded += 1;
+        if self.encoded <= CHECK_FIRST || self.encoded.is_multiple_of(CHECK_EVERY) {
+            cell.check_contents()?;
+        }
+        cell.encode(out, pages)
     }
 
     fn decode(&mut self, slot: u32, bytes: &[u8]) -> Result<(), CodecError> {
         S::decode(bytes).map(|cell| *self.cell(slot) = cell)
     }
 
-    fn check(&self, bytes: &[u8]) -> Result<(), CodecError> {
-        S::decode(bytes).map(drop)
+    fn check(&self, bytes: &[u8], whole: bool) -> Result<(), CodecError> {
+        if whole { S::check_no_field_is_lost(bytes) } else { S::decode(bytes).map(drop) }
+    }
+
+    fn check_contents(&self, slot: u32) -> Result<(), CodecError> {
+        self.cells.get(slot).map_or(Ok(()), S::check_contents)
     }
 
     fn export(&mut self, slot: u32, pages: &mut dyn PageReader) -> Result<Vec<u8>> {

@@ -6,8 +6,8 @@ use std::fmt;
 
 use super::codec::{self, CodecError};
 use super::shape::Shape;
-use super::{Column, Payload, RecordType};
-use crate::{Data, Message, Record, Span, TimeDomain, TimerStream, Timestamp};
+use super::{Column, Payload, RecordType, fidelity};
+use crate::{Data, Error, KeyType, Message, Record, Span, TimeDomain, TimerStream, Timestamp};
 
 #[derive(Clone, Default)]
 pub struct Declarations {
@@ -16,6 +16,8 @@ pub struct Declarations {
     pub worker_states: Vec<WorkerStateDeclaration>,
     pub outputs: Vec<SideOutput>,
     pub settings: BTreeMap<String, String>,
+    /// What stands in for the settings that may hold a secret.
+    pub shown_settings: BTreeMap<String, String>,
     pub needs_event_time: bool,
     /// Its results are right even if the watermark moves only at the end of input.
     pub works_without_event_time: bool,
@@ -24,10 +26,26 @@ pub struct Declarations {
     pub prefers_time_order: bool,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("state `{name}`: {source}")]
+struct UnfitState {
+    name: String,
+    source: CodecError,
+}
+
 /// The timer stream that every computation has.
 pub(super) const DEFAULT_TIMERS: &str = "timer";
 
 impl Declarations {
+    /// Refuses the types that can be told, with no data, not to come back from storage as they went in.
+    pub fn check_types<K: KeyType>(&self) -> crate::Result<()> {
+        K::check_type()?;
+        let keyed = self.states.iter().map(|state| (&state.name, state.check_samples));
+        let of_workers = self.worker_states.iter().map(|state| (&state.name, state.check_samples));
+        keyed.chain(of_workers).try_for_each(|(name, check)| {
+            check().map_err(|source| Error::invalid(UnfitState { name: name.clone(), source }))
+        })
+    }
     /// Describes a timer stream, a queue or a time to live that only a moving watermark brings due. The default timer
     /// stream is not one, since nothing says yet whether it is used.
     pub fn waits_for_watermark(&self) -> Option<String> {
@@ -69,7 +87,8 @@ pub struct StateDeclaration {
     pub version: u32,
     pub ttl: Option<(TimeDomain, Span)>,
     pub shape: Shape,
-    pub(crate) cell: TypeId,
+    pub cell: TypeId,
+    pub(crate) check_samples: fn() -> Result<(), CodecError>,
     pub rust_type: String,
     pub new_column: fn() -> Box<dyn Column>,
 }
@@ -99,7 +118,8 @@ pub struct WorkerStateDeclaration {
     pub name: String,
     pub shape: Shape,
     pub(crate) record: RecordType,
-    pub(crate) new_list: fn() -> Box<dyn StoredList>,
+    pub new_list: fn() -> Box<dyn StoredList>,
+    check_samples: fn() -> Result<(), CodecError>,
 }
 
 impl WorkerStateDeclaration {
@@ -109,6 +129,7 @@ impl WorkerStateDeclaration {
             shape: Shape::List(Box::new(Shape::of::<T>())),
             record: RecordType::of::<T>(),
             new_list: || Box::new(std::collections::VecDeque::<T>::new()),
+            check_samples: fidelity::check_samples::<T>,
         }
     }
 }
@@ -120,10 +141,12 @@ pub trait StoredList: Any + Send {
 
 impl<T: Data> StoredList for std::collections::VecDeque<T> {
     fn encode(&self) -> Result<Vec<u8>, CodecError> {
+        self.back().map_or(Ok(()), fidelity::check_value)?;
         if self.is_empty() { Ok(Vec::new()) } else { codec::to_bytes(self) }
     }
 
     fn append(&mut self, bytes: &[u8]) -> Result<(), CodecError> {
+        fidelity::check_no_field_is_lost::<Vec<T>>(bytes)?;
         codec::decode::<Vec<T>>(bytes).map(|items| self.extend(items))
     }
 }

@@ -7,6 +7,7 @@ mod column;
 mod declarations;
 mod driver;
 mod dynamic;
+pub(crate) mod fidelity;
 mod fleet;
 mod hint;
 mod locking;
@@ -16,6 +17,7 @@ mod row_reader;
 pub mod shape;
 mod slab;
 mod snapshot;
+pub(crate) mod tracer;
 
 use std::task::Waker;
 
@@ -57,7 +59,12 @@ pub struct Keyed<T> {
 
 /// The number under which a state or a timer stream is stored.
 pub fn name_id(kind: &str, name: &str) -> u32 {
-    xxhash_rust::xxh3::xxh3_64(format!("{kind}:{name}").as_bytes()) as u32
+    stable_hash(&format!("{kind}:{name}")) as u32
+}
+
+/// A hash that is the same on every machine and in every release, and so may be stored.
+pub fn stable_hash(text: &str) -> u64 {
+    xxhash_rust::xxh3::xxh3_64(text.as_bytes())
 }
 
 /// A state's name is the same with or without a leading slash.
@@ -79,6 +86,10 @@ pub(crate) fn foreign_handle() -> ! {
 
 pub fn sink_context(job_id: &str, step: &str, claim: u64, resumed_from: u64, worker: usize) -> SinkContext {
     SinkContext { job_id: job_id.to_owned(), step: step.to_owned(), claim, worker, resumed_from }
+}
+
+pub fn sink_start(step: &str, origin: crate::JobOrigin, is_fresh: bool) -> crate::SinkStart {
+    crate::SinkStart { step: step.to_owned(), origin, is_fresh }
 }
 
 pub fn claim(check: impl Fn() -> crate::Result<()> + Send + Sync + 'static) -> crate::Claim {

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use smallvec::SmallVec;
 
 use crate::engine::codec::{self, CodecError};
-use crate::engine::{Cell, PageReader, PageWriter, prefetch, short_type_name};
+use crate::engine::{Cell, PageReader, PageWriter, fidelity, prefetch, short_type_name};
 use crate::{Data, Result};
 
 const PAGE_ENTRIES: usize = 64;
@@ -267,6 +267,9 @@ impl<K: Data + Ord, V: Data> Pages<K, V> {
 }
 
 /// Stored as a MessagePack map of the entries, or as the array `[length, next page, [[lower key, page], ...]]`.
+/// How many of a map's last entries are checked to come back from storage unchanged.
+const CHECKED_ENTRIES: usize = 8;
+
 impl<K: Data + Ord, V: Data> Cell for Entries<K, V> {
     fn rust_type() -> String {
         format!("{} to {}", short_type_name::<K>(), short_type_name::<V>())
@@ -309,6 +312,29 @@ impl<K: Data + Ord, V: Data> Cell for Entries<K, V> {
                     loaded().map(|run| size_of_val(run) + slots(run) + run.len() * sample).sum();
                 pages + paged.pages.capacity() * size_of::<Page<K, V>>()
             }
+        }
+    }
+
+    fn check_samples() -> Result<(), CodecError> {
+        fidelity::check_samples::<K>().and_then(|()| fidelity::check_samples::<V>())
+    }
+
+    fn check_contents(&self) -> Result<(), CodecError> {
+        let latest = match self {
+            Self::Inline(run) => Some(run),
+            Self::Paged(paged) => paged.pages.iter().rev().find_map(|page| page.entries.as_deref()),
+        };
+        let mut entries = latest.into_iter().flatten().rev().take(CHECKED_ENTRIES);
+        entries.try_for_each(|(key, value)| {
+            fidelity::check_value(key).and_then(|()| fidelity::check_value(value))
+        })
+    }
+
+    fn check_no_field_is_lost(bytes: &[u8]) -> Result<(), CodecError> {
+        match rmp::decode::read_map_len(&mut &*bytes) {
+            Ok(_) => fidelity::check_no_field_is_lost::<std::collections::BTreeMap<K, V>>(bytes),
+            // This is the index of a paged map. Its pages are checked by themselves.
+            Err(_) => Self::decode(bytes).map(drop),
         }
     }
 

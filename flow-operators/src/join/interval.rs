@@ -29,7 +29,7 @@ impl<T: Data> Buffer<T> {
         &self,
         (lower, upper): (Span, Span),
         ctx: &mut Context<C>,
-        pair: impl Fn(&T) -> Option<Fallible<C::Output>>,
+        pair: impl Fn(&T) -> Option<Fallible<Option<C::Output>>>,
     ) -> Fallible<bool> {
         let (time, mut results) = (ctx.time(), SmallVec::<[_; 2]>::new());
         self.records.for_each_mut(

@@ -122,7 +122,7 @@ pub struct JoinOperator<K, L, R, U> {
 
 flow_core::debug_by_name!(<K, L, R, U> for JoinOperator<K, L, R, U>);
 
-type Combine<L, R, U> = Box<dyn Fn(Option<&L>, Option<&R>) -> Fallible<U> + Send>;
+type Combine<L, R, U> = Box<dyn Fn(Option<&L>, Option<&R>) -> Fallible<Option<U>> + Send>;
 type JoinContext<'a, K, L, R, U> = Context<'a, JoinOperator<K, L, R, U>>;
 
 struct Shared<L, R, U> {
@@ -141,6 +141,15 @@ impl<K: KeyType, L: Data, R: Data, U: Record> JoinOperator<K, L, R, U> {
         setup: &mut Setup<Self>,
         join: Join<L, R>,
         combine: impl Fn(Option<&L>, Option<&R>) -> Fallible<U> + Send + 'static,
+    ) -> Fallible<Self> {
+        Self::filtering(setup, join, move |left, right| combine(left, right).map(Some))
+    }
+
+    /// The same, where `combine` may make nothing of a result, as SQL's `WHERE` does. Its records still count as matched.
+    pub fn filtering(
+        setup: &mut Setup<Self>,
+        join: Join<L, R>,
+        combine: impl Fn(Option<&L>, Option<&R>) -> Fallible<Option<U>> + Send + 'static,
     ) -> Fallible<Self> {
         setup.require_event_time();
         setup.drain_completely();
@@ -174,7 +183,7 @@ impl<K: KeyType, L: Data, R: Data, U: Record> JoinOperator<K, L, R, U> {
 impl<L: Data, R: Data, U: Record> Shared<L, R, U> {
     /// The result for two records of one key and the right times, if they are partners.
     #[inline]
-    fn pair(&self, left: &L, right: &R) -> Option<Fallible<U>> {
+    fn pair(&self, left: &L, right: &R) -> Option<Fallible<Option<U>>> {
         match self.join.condition.as_ref().map_or(Ok(true), |condition| condition(left, right)) {
             Ok(met) => met.then(|| (self.combine)(Some(left), Some(right))),
             Err(error) => Some(Err(error)),
@@ -195,8 +204,17 @@ impl<L: Data, R: Data, U: Record> Shared<L, R, U> {
 }
 
 #[inline]
-fn emit<C: Computation>(time: Timestamp, result: Fallible<C::Output>, ctx: &mut Context<C>) -> Fallible {
-    result.map(|output| ctx.emit_at(time, output)).or_else(|error| ctx.reject_if_bad_row(error))
+fn emit<C: Computation>(
+    time: Timestamp,
+    result: Fallible<Option<C::Output>>,
+    ctx: &mut Context<C>,
+) -> Fallible {
+    match result {
+        Ok(Some(output)) => ctx.emit_at(time, output),
+        Ok(None) => {}
+        Err(error) => ctx.reject_if_bad_row(error)?,
+    }
+    Ok(())
 }
 
 impl<K: KeyType, L: Data, R: Data, U: Record> Computation for JoinOperator<K, L, R, U> {

@@ -15,7 +15,7 @@ pub use step::StepStream;
 pub use stream::Stream;
 
 use crate::graph::Graph;
-use crate::job::{RunOptions, RunningJob, Summary};
+use crate::job::{Description, Finding, RunOptions, RunningJob, Summary};
 
 /// A job's steps, from sources to sinks.
 ///
@@ -70,6 +70,17 @@ impl Pipeline {
     /// Starts the job on threads of its own. The result can be stopped, waited for, or awaited in any runtime.
     pub fn start(self, options: RunOptions) -> Result<RunningJob> {
         RunningJob::start(self.into_graph()?, options)
+    }
+
+    /// Says what a start with `options` would keep, add, drop or refuse. It asks the checkpoints, the sources and the sinks,
+    /// but claims and writes nothing, so it is safe beside the running job.
+    pub fn dry_run(self, options: &RunOptions) -> Result<Vec<Finding>> {
+        crate::job::dry_run(&self.into_graph()?, options)
+    }
+
+    #[doc(hidden)]
+    pub fn describe(&self, description: Description) {
+        self.0.lock().graph.descriptions.push(description);
     }
 
     /// Reports the first mistake since the last call.

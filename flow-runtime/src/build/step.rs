@@ -103,6 +103,9 @@ impl<T: Record> StepStream<T> {
         if let Some(state) = declared.states.first().filter(|_| routing == Routing::Forward) {
             builder.refuse(name, GraphError::NotKeyed { state: state.name.clone() });
         }
+        if let Err(error) = declared.check_types::<C::Key>() {
+            builder.refuse(name, error);
+        }
         if let Some(shape) = C::Key::shape() {
             declared.settings.entry("key".to_owned()).or_insert_with(|| shape.to_string());
         }

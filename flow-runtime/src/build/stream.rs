@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use flow_core::{
     BadRow, Computation, Context, Data, Fallible, Key, KeyType, Message, Record, Setup, Sink, StepConfig,
@@ -132,8 +133,15 @@ impl<T: Record> Stream<T> {
     where
         T: Data,
     {
+        // Samples cannot be made of every type, so the first real keys are checked too. A type that is refused is reported
+        // by the step that reads this stream.
+        let checks_all = K::check_type().unwrap_or(false);
+        let checked = AtomicUsize::new(0);
         KeyedStream::new(Input::new(self, Some(Wire::new(String::new())), move |value| {
-            Ok((key_of(&value).into_key()?, value))
+            let key = key_of(&value);
+            let checks = checks_all
+                || (checked.load(Relaxed) < CHECKED_KEYS && checked.fetch_add(1, Relaxed) < CHECKED_KEYS);
+            Ok((if checks { key.into_checked_key()? } else { key.into_key()? }, value))
         }))
     }
 
@@ -226,3 +234,6 @@ impl<T: Record> Computation for Union<T> {
         Ok(())
     }
 }
+
+/// How many of a stream's first keys are checked to decode to what was encoded.
+const CHECKED_KEYS: usize = 4096;

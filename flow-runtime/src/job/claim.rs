@@ -2,15 +2,17 @@
 //! so that a mistaken command does not stop a running job.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use flow_checkpoint::Location;
-use flow_checkpoint::engine::{
-    Chain, Executor, Manifest, Status, Storage, Writer, blocking, import_savepoint, newest,
-};
-use flow_core::{Error, ErrorKind, Result};
+use flow_checkpoint::engine::{Chain, Executor, Manifest, Status, Storage, Writer, import_savepoint, newest};
+use flow_core::{Error, ErrorKind, JobOrigin, Result};
+use flow_state::engine::Resources;
 
-use super::restore::Consent;
-use super::{Restored, RunOptions};
+use super::finished::check_is_the_same_job;
+use super::prepare::{check_sinks, list_the_rest, prepare};
+use super::trial::Trial;
+use super::{Restored, Review, RunOptions, outline};
 use crate::graph::Graph;
 
 #[derive(Debug, thiserror::Error)]
@@ -46,17 +48,62 @@ pub(super) struct Claimant<'a> {
     pub(super) options: &'a RunOptions,
     pub(super) executor: &'a dyn Executor,
     pub(super) storage: Arc<dyn Storage>,
+    pub(super) resources: &'a Resources,
+}
+
+/// What a start goes on from.
+enum Start {
+    Nothing,
+    /// With the storage that holds it.
+    Savepoint(Manifest, Arc<dyn Storage>),
+    Checkpoint(Manifest),
+    /// The job has finished, and no source is to be read again.
+    Finished(Manifest),
+}
+
+/// How much of the stored state is decoded before the claim. A restore decodes all of it in any case.
+#[derive(PartialEq)]
+pub(super) enum Thoroughness {
+    /// Only where a refusal after the claim could stop a running job.
+    Start,
+    DryRun,
 }
 
 impl Claimant<'_> {
     /// None if the job has finished and nothing is left to do.
     pub(super) async fn claim(&self, token: u64) -> Result<Option<Chain>> {
-        let start_over = self.options.fresh;
-        Chain::claim(self.storage.clone(), token, start_over, |newest, writer| self.contents(newest, writer))
-            .await
+        // The checks may take longer than a live owner's checkpoints do, so a second try for the claim goes without.
+        let is_reviewed = AtomicBool::new(false);
+        let contents = async |newest: Option<Manifest>, writer| {
+            let is_occupied = newest.is_some();
+            let start = self.start(newest).await?;
+            if !is_reviewed.swap(true, Relaxed) {
+                let mut review = Review::new(&self.options.may_drop);
+                match &start {
+                    // The whole job was reviewed when its definition was agreed on.
+                    _ if self.options.slots.is_some() => {}
+                    // There is no job here to disturb, and the sources are checked in a moment.
+                    Start::Nothing if !is_occupied => {
+                        self.check_sinks(&JobOrigin::Nothing, &mut review).await
+                    }
+                    start => self.review(start, Thoroughness::Start, &mut review).await?,
+                }
+                review.check()?;
+            }
+            self.contents(start, writer).await
+        };
+        Chain::claim(self.storage.clone(), token, self.options.fresh, |newest, writer| {
+            contents(newest, writer)
+        })
+        .await
     }
 
-    async fn contents(&self, newest: Option<Manifest>, writer: Writer) -> Result<Option<Manifest>> {
+    /// Goes through all the checks of a start, and claims nothing.
+    pub(super) async fn dry_run(&self, newest: Option<Manifest>, review: &mut Review<'_>) -> Result<()> {
+        self.review(&self.start(newest).await?, Thoroughness::DryRun, review).await
+    }
+
+    async fn start(&self, newest: Option<Manifest>) -> Result<Start> {
         let location = || self.storage.name_of("");
         match &newest {
             Some(Manifest { sharing: Some(sharing), .. }) => {
@@ -71,34 +118,93 @@ impl Claimant<'_> {
             }
             _ => {}
         }
+        match (newest.filter(|_| !self.options.fresh), &self.options.savepoint) {
+            (Some(newest), Some(savepoint)) if newest.started_from != savepoint.to_string() => {
+                Err(ClaimError::OtherOrigin { location: location() }.into())
+            }
+            (Some(newest), _) if newest.status() == Status::Finished => {
+                let restored = Restored::read(&newest)?;
+                let mut sources = self.options.read_from.keys();
+                Ok(match sources.any(|source| restored.read_from(source, self.options).is_some()) {
+                    true => Start::Checkpoint(Manifest { status: Status::Running.into(), ..newest }),
+                    false => Start::Finished(newest),
+                })
+            }
+            (Some(newest), _) => Ok(Start::Checkpoint(newest)),
+            (None, Some(savepoint)) => open_savepoint(savepoint).await,
+            (None, None) => Ok(Start::Nothing),
+        }
+    }
+
+    async fn review(&self, start: &Start, thoroughness: Thoroughness, review: &mut Review<'_>) -> Result<()> {
+        let (manifest, storage, origin) = match start {
+            Start::Nothing => (&self.first_manifest(), &self.storage, JobOrigin::Nothing),
+            Start::Savepoint(saved, from) => {
+                (saved, from, JobOrigin::savepoint(&saved.job_id, saved.checkpoint))
+            }
+            Start::Checkpoint(newest) => (newest, &self.storage, JobOrigin::Checkpoint),
+            Start::Finished(last) => {
+                let location = self.storage.name_of("");
+                match check_is_the_same_job(last, location, self.graph, self.options, self.executor).await {
+                    Ok(()) => review.note(
+                        super::Verdict::Kept,
+                        &self.graph.name,
+                        "the job has finished, and would do nothing",
+                    ),
+                    Err(error) => review.refuse(error),
+                }
+                return Ok(());
+            }
+        };
+        let mut restored = prepare(manifest, self.graph, self.options, self.executor, review).await?.restored;
+        let is_new_build =
+            restored.pipeline.as_ref().is_none_or(|old| old.build != outline::build(self.graph));
+        if thoroughness == Thoroughness::DryRun || (is_new_build && manifest.status() == Status::Running) {
+            let key_groups = manifest.key_groups as u16;
+            let trial =
+                Trial { storage: &**storage, executor: self.executor, resources: self.resources, key_groups };
+            match trial.run(&mut restored, self.graph, review, |_, _, _| true).await {
+                // A running job may have cleaned this checkpoint away by now. If it is really damaged, the restore says so.
+                Err(error) if error.kind() == ErrorKind::Damaged && thoroughness == Thoroughness::Start => {}
+                outcome => outcome?,
+            }
+        }
+        // A slot's sinks are not the job's, and other slots write there too.
+        if self.options.slots.is_none() {
+            self.check_sinks(&origin, review).await;
+        }
+        list_the_rest(&restored, self.graph, review);
+        Ok(())
+    }
+
+    async fn check_sinks(&self, origin: &JobOrigin, review: &mut Review<'_>) {
+        check_sinks(self.graph, origin, self.options.fresh, self.executor, review).await;
+    }
+
+    fn first_manifest(&self) -> Manifest {
+        Manifest { key_groups: self.options.key_groups.into(), ..Manifest::default() }
+    }
+
+    /// The manifest to claim the job with, or none to leave it alone.
+    async fn contents(&self, start: Start, writer: Writer) -> Result<Option<Manifest>> {
         let new_job = |contents: Manifest| Manifest {
             job_name: self.graph.name.clone(),
             job_id: format!("{:016x}", writer.token),
             ..contents
         };
-        let contents = match (newest.filter(|_| !self.options.fresh), &self.options.savepoint) {
-            (Some(newest), Some(savepoint)) if newest.started_from != savepoint.to_string() => {
-                return Err(ClaimError::OtherOrigin { location: location() }.into());
+        Ok(Some(match start {
+            Start::Finished(last) if last.is_done() => return Ok(None),
+            Start::Finished(newest) | Start::Checkpoint(newest) => self.check(newest)?,
+            Start::Savepoint(saved, from) => {
+                let imported = import_savepoint(&*from, self.check(saved)?, &*self.storage, writer).await?;
+                let started_from = self.options.savepoint.iter().map(Location::to_string).collect();
+                new_job(Manifest { started_from, ..imported })
             }
-            (Some(newest), _) if newest.is_done() => {
-                return Ok(None);
-            }
-            (Some(newest), _) => self.check(newest)?,
-            (None, Some(savepoint)) => new_job(self.import(savepoint, writer).await?),
-            (None, None) => {
-                // A slot's sinks were checked when the whole job was created, and others may have written since.
-                if self.options.slots.is_none() {
-                    check_sinks_are_unused(self.graph, self.executor).await?;
-                }
-                self.check(new_job(Manifest {
-                    key_groups: self.options.key_groups.into(),
-                    ..Manifest::default()
-                }))?
-            }
-        };
-        Ok(Some(contents))
+            Start::Nothing => self.check(new_job(self.first_manifest()))?,
+        }))
     }
 
+    /// The checks that are quick enough to make on the very manifest that is claimed.
     fn check(&self, manifest: Manifest) -> Result<Manifest> {
         if self.options.workers > manifest.key_groups as usize {
             return Err(ClaimError::TooManyWorkers {
@@ -107,26 +213,16 @@ impl Claimant<'_> {
             }
             .into());
         }
-        Restored::plan(&manifest, self.graph, Consent::silent(&self.options.may_drop)).map(|_| manifest)
-    }
-
-    async fn import(&self, location: &Location, writer: Writer) -> Result<Manifest> {
-        let missing = || ClaimError::NoSavepoint { location: location.to_string() };
-        let from = location.open_if_present()?.ok_or_else(missing)?;
-        let savepoint = newest(&*from).await?.filter(|(_, manifest)| manifest.status() == Status::Savepoint);
-        let (_, savepoint) = savepoint.ok_or_else(missing)?;
-        let imported = import_savepoint(&*from, self.check(savepoint)?, &*self.storage, writer).await?;
-        Ok(Manifest { started_from: location.to_string(), ..imported })
+        let mut review = Review::new(&self.options.may_drop);
+        Restored::plan(&manifest, self.graph, &mut review)?;
+        review.check().map(|()| manifest)
     }
 }
 
-pub(crate) async fn check_sinks_are_unused(graph: &Arc<Graph>, executor: &dyn Executor) -> Result<()> {
-    let graph = graph.clone();
-    let check_all = move || {
-        let mut sinks = graph.sinks.iter();
-        sinks.try_for_each(|(name, sink)| {
-            sink.check_unused().map_err(|e| Error::from_boxed(e, ErrorKind::Invalid).in_step(name))
-        })
-    };
-    blocking(executor, check_all).await
+async fn open_savepoint(location: &Location) -> Result<Start> {
+    let missing = || ClaimError::NoSavepoint { location: location.to_string() };
+    let from = location.open_if_present()?.ok_or_else(missing)?;
+    let savepoint = newest(&*from).await?.filter(|(_, manifest)| manifest.status() == Status::Savepoint);
+    let (_, savepoint) = savepoint.ok_or_else(missing)?;
+    Ok(Start::Savepoint(savepoint, from))
 }

@@ -11,7 +11,7 @@ use flow_core::Error;
 use flow_core::engine::Locking;
 use futures::channel::mpsc::{self, UnboundedReceiver, UnboundedSender};
 
-use super::RunOptions;
+use super::{RunOptions, Tripwire};
 use crate::graph::Graph;
 use crate::link::Barrier;
 use crate::monitor::Monitor;
@@ -42,6 +42,10 @@ pub struct Controls {
     stop_requested: AtomicBool,
     shut_down: AtomicBool,
     rows_until_stop: Option<AtomicUsize>,
+    tripwire: Option<Arc<Tripwire>>,
+    /// For the tripwire: the rows that this run has read, and the first checkpoint that has any.
+    rows_read: AtomicUsize,
+    first_checkpoint_with_rows: AtomicU64,
     tasks: AtomicUsize,
     ended_tasks: AtomicUsize,
 }
@@ -65,6 +69,9 @@ impl Controls {
             stop_requested: AtomicBool::new(false),
             shut_down: AtomicBool::new(false),
             rows_until_stop: options.stop_after_rows.map(AtomicUsize::new),
+            tripwire: options.tripwire.clone(),
+            rows_read: AtomicUsize::new(0),
+            first_checkpoint_with_rows: AtomicU64::new(u64::MAX),
             tasks: AtomicUsize::new(0),
             ended_tasks: AtomicUsize::new(0),
         })
@@ -113,6 +120,7 @@ impl Controls {
 
     pub(crate) fn task_ended(&self) {
         if self.ended_tasks.fetch_add(1, SeqCst) + 1 == self.tasks.load(SeqCst) {
+            self.tripwire.iter().for_each(|tripwire| tripwire.input_has_ended.store(true, SeqCst));
             self.report(Report::InputEnded);
         }
     }
@@ -123,6 +131,44 @@ impl Controls {
         }
         self.newest_barrier.store(checkpoint, SeqCst);
         self.wake_all();
+    }
+
+    /// Tells the tripwire that a source has given `checkpoint` a position with rows of this run behind it.
+    pub(crate) fn checkpoint_has_rows(&self, checkpoint: u64) {
+        if let Some(tripwire) = &self.tripwire {
+            self.first_checkpoint_with_rows.fetch_min(checkpoint, SeqCst);
+            tripwire.first_checkpoint_with_rows.locked().get_or_insert(checkpoint);
+        }
+    }
+
+    /// A process may have died after it stored a checkpoint, and before it learned of that.
+    pub(crate) fn resumes_from(&self, checkpoint: u64) {
+        if let Some(tripwire) = &self.tripwire
+            && tripwire.first_checkpoint_with_rows.locked().take().is_some_and(|first| first <= checkpoint)
+        {
+            tripwire.has_checkpointed_rows.store(true, SeqCst);
+        }
+    }
+
+    pub(crate) fn checkpoint_is_durable(&self, checkpoint: u64, has_finished: bool) {
+        let Some(tripwire) = &self.tripwire else { return };
+        if has_finished {
+            tripwire.has_finished.store(true, SeqCst);
+        } else if checkpoint >= self.first_checkpoint_with_rows.load(SeqCst) {
+            tripwire.has_checkpointed_rows.store(true, SeqCst);
+            self.wake_all();
+        }
+    }
+
+    /// How many more rows the tripwire lets this run read.
+    fn rows_until_held(&self) -> Option<usize> {
+        let tripwire =
+            self.tripwire.as_ref().filter(|tripwire| !tripwire.has_checkpointed_rows.load(SeqCst))?;
+        Some(tripwire.hold_after_rows?.saturating_sub(self.rows_read.load(SeqCst)))
+    }
+
+    pub(crate) fn limit_fetch(&self, rows: usize) -> usize {
+        self.rows_until_held().map_or(rows, |left| rows.min(left))
     }
 
     pub(crate) fn barrier_after(&self, passed: u64) -> Option<Barrier> {
@@ -139,10 +185,18 @@ impl Controls {
 
     pub(crate) fn sources_are_paused(&self) -> bool {
         self.sources_paused.load(SeqCst)
+            || self.rows_until_held() == Some(0)
             || self.rows_until_stop.as_ref().is_some_and(|left| left.load(SeqCst) == 0)
     }
 
     pub(crate) fn count_rows(&self, rows: usize) {
+        if let Some(tripwire) = &self.tripwire {
+            tripwire.rows_read.fetch_add(rows, SeqCst);
+            self.rows_read.fetch_add(rows, SeqCst);
+            if self.rows_until_held() == Some(0) {
+                self.report(Report::CheckpointWanted);
+            }
+        }
         if self
             .rows_until_stop
             .as_ref()

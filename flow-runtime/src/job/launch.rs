@@ -14,9 +14,11 @@ use futures::future::{Either, select, try_join_all};
 
 use super::claim::Claimant;
 use super::observer::Observer;
-use super::partitions::{first_directory, watch_for_partitions};
-use super::restore::Consent;
-use super::{Controls, Ending, Restored, RunOptions, Summary};
+use super::outline::StoredPipeline;
+use super::partitions::watch_for_partitions;
+use super::prepare::{Prepared, prepare};
+use super::trial::Trial;
+use super::{Controls, Ending, Restored, Review, RunOptions, Summary};
 use crate::graph::{Graph, SourceStep};
 use crate::run::{Run, Wiring};
 use crate::slots::{Inbound, Seat, Trimming, run_slots};
@@ -81,10 +83,13 @@ async fn claim_and_run(
     let storage = options.checkpoints.clone().unwrap_or_else(Location::in_memory).open()?;
     let resources = Resources::new(options.state, options.memory.clone(), options.state_dir.clone())?;
     let resources = if options.always_evict { resources.always_evicting() } else { resources };
+    // Only a harness sets a tripwire.
+    let resources = if options.tripwire.is_some() { resources.checking_every_value() } else { resources };
     let (nothing_done, copies) =
         (Summary::empty(Ending::AlreadyFinished), seat.and_then(|seat| seat.copies.as_ref()));
 
-    let claimant = Claimant { graph, options, executor: &*executor, storage: storage.clone() };
+    let claimant =
+        Claimant { graph, options, executor: &*executor, storage: storage.clone(), resources: &resources };
     let Some(chain) = claimant.claim(host.random()).await? else { return Ok(nothing_done) };
     let manifest = chain.latest().clone();
     *claimed = Some((storage.clone(), manifest.claim()));
@@ -96,32 +101,34 @@ async fn claim_and_run(
     // While one slot waits to start again, all others wait for its watermarks.
     session.recover(if seat.is_some() { 3 } else { 0 }).await?;
     if manifest.status() == Status::Finished {
+        finish_sinks(graph, &manifest, &*executor).await;
         return Ok(nothing_done);
     }
+    controls.resumes_from(manifest.checkpoint);
     let resumed_from = (manifest.checkpoint > 0).then_some(manifest.checkpoint);
     resumed_from
         .inspect(|checkpoint| tracing::info!("resuming `{}` from checkpoint {checkpoint}", graph.name));
 
-    let mut restored = Restored::plan(&manifest, graph, Consent::telling(&options.may_drop))?;
-    let mut directories = Vec::new();
-    for source in &graph.sources {
-        let (directory, has_new_starts) =
-            first_directory(source, &mut restored, options.workers, &*executor).await?;
-        directories.push(Arc::new(directory));
-        if has_new_starts {
-            controls.report(Report::CheckpointWanted);
-        }
+    let mut review = Review::new(&options.may_drop);
+    let Prepared { mut restored, directories, wants_checkpoint } =
+        prepare(&manifest, graph, options, &*executor, &mut review).await?;
+    review.check()?;
+    // A worker that meets a value it cannot read is too late to drop that state: the others may have kept theirs.
+    let key_groups = manifest.key_groups as u16;
+    let trial = Trial { storage: &*storage, executor: &*executor, resources: &resources, key_groups };
+    trial.run(&mut restored, graph, &mut review, |review, step, state| review.may_drop(step, state)).await?;
+    review.check()?;
+    review.tell();
+    if wants_checkpoint {
+        controls.report(Report::CheckpointWanted);
     }
-    let has_more =
-        |source: usize| !graph.sources[source].is_bounded() || directories[source].has_unfinished();
-    restored.check_time_has_not_ended(graph, has_more, &options.may_drop)?;
     restored.download(&*storage, &*executor, &resources, copies).await?;
     let run = Arc::new(Run {
         graph: graph.clone(),
         controls: controls.clone(),
         clock: host.clone(),
         workers: options.workers,
-        key_groups: manifest.key_groups as u16,
+        key_groups,
         claim: manifest.claim(),
         resumed_from: manifest.checkpoint,
         job_id: manifest.job_id.clone(),
@@ -137,11 +144,15 @@ async fn claim_and_run(
     seat.inspect(|seat| seat.any_has_run.store(true, SeqCst));
 
     let trimming = seat.map(|seat| Trimming::new(seat.clone(), executor.clone(), options.keep));
-    let (observer, mut inbox) = (Observer::new(&run, &manifest, trimming), controls.take_inbox());
+    let observer = Observer::new(&run, &manifest, StoredPipeline::of(graph, options).to_piece(), trimming);
+    let mut inbox = controls.take_inbox();
     let coordinating = std::pin::pin!(session.run(&observer, controls.tasks(), &mut inbox));
     let status = match select(coordinating, std::pin::pin!(watch_for_partitions(&run, &*executor))).await {
         Either::Left((status, _)) | Either::Right((status, _)) => status?,
     };
+    if status == Status::Finished {
+        finish_sinks(graph, &manifest, &*executor).await;
+    }
     let warnings = |source: &Arc<dyn SourceStep>| {
         source.warnings().iter().map(|text| format!("source `{}`: {text}", source.name())).collect::<Vec<_>>()
     };
@@ -175,6 +186,20 @@ async fn open_sinks(
         })
     });
     try_join_all(opened.collect::<Vec<_>>()).await.map(drop)
+}
+
+/// All output is committed by now, so a failure here is no failure of the job.
+async fn finish_sinks(graph: &Graph, manifest: &Manifest, executor: &dyn Executor) {
+    for (name, sink) in &graph.sinks {
+        let context =
+            flow_core::engine::sink_context(&manifest.job_id, name, manifest.claim(), manifest.checkpoint, 0);
+        let sink = sink.clone();
+        let finish =
+            move || sink.finish(&context).map_err(|error| Error::from_boxed(error, ErrorKind::Unavailable));
+        if let Err(error) = blocking(executor, finish).await {
+            tracing::warn!("sink `{name}` could not tidy up: {error}");
+        }
+    }
 }
 
 async fn open_workers(run: &Arc<Run>, restored: Restored, executor: &dyn Executor) -> Result<Vec<Worker>> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use flow_checkpoint::engine::{Attempt, Manifest, Participants, Settled, Work};
+use flow_checkpoint::engine::{Attempt, Manifest, Participants, Piece, Settled, Status, Work};
 use flow_core::engine::Locking;
 use flow_core::{Error, Span};
 
@@ -15,19 +15,20 @@ use crate::slots::{SHUFFLE, StoredInbound, Trimming};
 
 pub(super) struct Observer<'a> {
     run: &'a Run,
+    pipeline: Piece,
     reading: Shelf<RunReading>,
     trimming: Option<Mutex<Trimming>>,
 }
 
 impl<'a> Observer<'a> {
-    pub(super) fn new(run: &'a Run, resumed: &Manifest, trimming: Option<Trimming>) -> Self {
+    pub(super) fn new(run: &'a Run, resumed: &Manifest, pipeline: Piece, trimming: Option<Trimming>) -> Self {
         let reading = run.controls.monitor.add_run(Some(RunReading {
             workers: run.workers,
             checkpointed_at: run.clock.now(),
             stored_bytes: stored_bytes(resumed),
             ..RunReading::default()
         }));
-        Self { run, reading, trimming: trimming.map(Mutex::new) }
+        Self { run, pipeline, reading, trimming: trimming.map(Mutex::new) }
     }
 
     fn note(&self, change: impl FnOnce(&mut RunReading)) {
@@ -44,6 +45,10 @@ fn stored_bytes(manifest: &Manifest) -> BTreeMap<String, u64> {
 impl Participants for Observer<'_> {
     fn trigger(&self, checkpoint: u64, last: bool) {
         self.run.controls.trigger(checkpoint, last);
+    }
+
+    fn own_piece(&self) -> Piece {
+        self.pipeline.clone()
     }
 
     fn backlog(&self, pending: &[Work], pauses_sources: bool) {
@@ -77,6 +82,7 @@ impl Participants for Observer<'_> {
         let (checkpoint, bytes) = (manifest.checkpoint, manifest.bytes());
         tracing::debug!(checkpoint, bytes, uploaded_bytes, %took, %held_workers, "checkpoint stored");
         self.run.seat.iter().for_each(|seat| *seat.outage.locked() = None);
+        controls.checkpoint_is_durable(checkpoint, manifest.status() == Status::Finished);
         let durable_at = clock.now();
         controls.monitor.add_checkpoint(CheckpointStats {
             checkpoint,

@@ -1,16 +1,18 @@
 //! How to run a pipeline.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use flow_checkpoint::Location;
 use flow_core::engine::Fleet;
-use flow_core::{Result, SlotCluster, Span};
+use flow_core::{ReadFrom, Result, SlotCluster, Span};
 use flow_state::{MemoryBudget, StateBackend};
 
+use super::Tripwire;
 use crate::graph::GraphError;
 
-/// How to run a pipeline. None of this changes its results.
+/// How to run a pipeline. Only what goes back or drops state changes its results.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct RunOptions {
@@ -26,6 +28,8 @@ pub struct RunOptions {
     pub(crate) fresh: bool,
     pub(crate) savepoint: Option<Location>,
     pub(crate) may_drop: Vec<String>,
+    pub(crate) read_from: BTreeMap<String, ReadFrom>,
+    pub(crate) resets_watermarks: bool,
     pub(crate) slots: Option<u16>,
     pub(crate) fleet: Option<Arc<dyn Fleet>>,
     pub(crate) revision: u32,
@@ -33,6 +37,7 @@ pub struct RunOptions {
     pub(crate) fetch_rows: usize,
     pub(crate) always_evict: bool,
     pub(crate) stop_after_rows: Option<usize>,
+    pub(crate) tripwire: Option<Arc<Tripwire>>,
 }
 
 impl RunOptions {
@@ -56,6 +61,8 @@ impl RunOptions {
             fresh: false,
             savepoint: None,
             may_drop: Vec::new(),
+            read_from: BTreeMap::new(),
+            resets_watermarks: false,
             slots: None,
             fleet: None,
             revision: 1,
@@ -63,6 +70,7 @@ impl RunOptions {
             fetch_rows: 1024,
             always_evict: false,
             stop_after_rows: None,
+            tripwire: None,
         }
     }
 
@@ -124,6 +132,22 @@ impl RunOptions {
         self
     }
 
+    /// Reads `source` from `place`, and not from where the checkpoint has it.
+    ///
+    /// Sinks get the results of rows that were read before a second time. The watermarks of the source and of the steps
+    /// after it start again. Those steps keep their state, unless [`Self::drop_state`] names them. This happens once: a
+    /// restart with the same `place` resumes as usual.
+    pub fn read_from(mut self, source: impl Into<String>, place: ReadFrom) -> Self {
+        self.read_from.insert(source.into(), place);
+        self
+    }
+
+    /// Lets a stored watermark start again if it is more than `max_ahead` in the future, where every row would be late.
+    /// It does nothing to any other, so it is safe to leave in place.
+    pub fn reset_watermarks(self, resets_watermarks: bool) -> Self {
+        Self { resets_watermarks, ..self }
+    }
+
     /// Shares the job with every process that runs it on the same checkpoints, through the cluster of the first source
     /// that has one. Each of the `count` slots has one thread, whatever [`Self::workers`] says, and the count can never
     /// change. `docs/deployment.md` is the guide.
@@ -160,8 +184,14 @@ impl RunOptions {
         Self { stop_after_rows: Some(rows), ..self }
     }
 
+    #[doc(hidden)]
+    pub fn tripwire(self, tripwire: Arc<Tripwire>) -> Self {
+        Self { tripwire: Some(tripwire), ..self }
+    }
+
     pub(crate) fn validate(&self) -> Result<()> {
         let checks = [
+            ("read_from", "left out for a job with slots", self.slots.is_none() || self.read_from.is_empty()),
             ("workers", "from 1 to the number of key groups", self.workers >= 1),
             ("slots", "from 1 to 1024", self.slots.is_none_or(|count| (1..=1024).contains(&count))),
             ("key_groups", "at least 1", self.key_groups >= 1),

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use flow_checkpoint::engine::{Executor, Status, blocking};
-use flow_core::{Error, ErrorKind, Result, Span};
+use flow_core::{Error, ErrorKind, ReadFrom, Result, Span};
 
-use super::{Restored, StoredPartition};
+use super::{StoredPartition, rewind};
 use crate::graph::SourceStep;
 use crate::run::Run;
 use crate::task::Directory;
@@ -21,13 +21,14 @@ async fn list_partitions(source: &Arc<dyn SourceStep>, executor: &dyn Executor) 
 }
 
 /// Also says whether a partition has just got a start such as "the latest", which a crash would move until it is stored.
-pub(crate) async fn first_directory(
+pub(super) async fn first_directory(
     source: &Arc<dyn SourceStep>,
-    restored: &mut Restored,
+    stored: Option<Vec<StoredPartition>>,
+    read_from: Option<ReadFrom>,
     workers: usize,
     executor: &dyn Executor,
 ) -> Result<(Directory, bool)> {
-    let (checker, stored) = (source.clone(), restored.take_partitions(source.name()));
+    let checker = source.clone();
     let check_and_deal = move || {
         let input = |error| Error::from_boxed(error, ErrorKind::Input);
         let (is_known, stored) = (stored.is_some(), stored.unwrap_or_default());
@@ -37,6 +38,10 @@ pub(crate) async fn first_directory(
             .and_then(|()| checker.partitions())
             .map_err(input)?;
         listed.sort();
+        if let Some(place) = read_from {
+            let moved = rewind::seek(&*checker, &stored, &listed, &place)?;
+            return Ok((Directory::new(workers, moved, listed, &*checker), true));
+        }
         for done in stored
             .iter()
             .filter(|partition| partition.finished && listed.binary_search(&partition.name).is_ok())

@@ -10,38 +10,19 @@ use flow_core::engine::{Declarations, Folder, StateDeclaration};
 use flow_core::{Error, Key, Result, Timestamp};
 use flow_state::engine::{Resources, StoredPiece, needs_folder};
 
+use super::outline::{Aspect, Description, StoredPipeline};
+use super::review::{Change, Refusal, Review, Verdict};
 use super::stored::{Stored, StoredPartition, StoredState, StoredStep, WORKER_STATE};
 use crate::graph::Graph;
 use crate::slots::{SHUFFLE, StoredInbound};
 
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "{change}. Undo the change, or lose what is stored with `--drop-state {name}` (`RunOptions::drop_state`)"
-)]
-struct Refusal {
-    name: String,
-    change: Change,
-}
-
-#[derive(Debug, thiserror::Error)]
-enum Change {
-    #[error(
-        "its input had ended and all its timers have fired, so the new rows of source `{name}` would be late"
-    )]
-    MoreInput { name: String },
-    #[error("the checkpoint has {what} of `{name}`, and the pipeline has nothing of that kind and name")]
-    Unclaimed { what: String, name: String },
-    #[error("its `{setting}` is {stored} in the checkpoint and {now} in the pipeline")]
-    Setting { setting: String, stored: String, now: String },
-    #[error("`{state}` is {stored} in the checkpoint and {now} in the pipeline{detail}")]
-    Type { state: String, stored: String, now: String, detail: String },
-}
-
 /// What a run goes on from.
 #[derive(Default)]
 pub(crate) struct Restored {
-    sources: BTreeMap<String, Vec<StoredPartition>>,
-    steps: BTreeMap<String, Arc<RestoredStep>>,
+    /// None in a checkpoint of the first release.
+    pub(super) pipeline: Option<StoredPipeline>,
+    pub(super) sources: BTreeMap<String, Vec<StoredPartition>>,
+    pub(super) steps: BTreeMap<String, Arc<RestoredStep>>,
     pub(crate) inbound: StoredInbound,
 }
 
@@ -54,76 +35,127 @@ pub(crate) struct RestoredStep {
     pub(crate) dropped_ids: Vec<u32>,
 }
 
-/// Lets a change pass if the user has agreed to lose what it affects.
-pub(crate) struct Consent<'a> {
-    may_drop: &'a [String],
-    tells: bool,
-}
-
-impl<'a> Consent<'a> {
-    pub(crate) fn silent(may_drop: &'a [String]) -> Self {
-        Self { may_drop, tells: false }
-    }
-
-    pub(super) fn telling(may_drop: &'a [String]) -> Self {
-        Self { may_drop, tells: true }
-    }
-
-    fn covers(&self, step: &str, name: &str) -> bool {
-        self.may_drop.iter().any(|agreed| agreed == step || agreed == name)
-    }
-
-    fn ask(&self, step: &str, name: &str, change: Change) -> Result<()> {
-        if !self.covers(step, name) {
-            return Err(Error::invalid(Refusal { name: name.to_owned(), change }).in_step(step));
-        }
-        if self.tells {
-            tracing::warn!("dropping what is stored for `{name}`, as asked: {change}");
-        }
-        Ok(())
-    }
-}
-
 impl Restored {
-    /// Refuses a checkpoint that `graph` would misread or silently lose a part of.
-    pub(crate) fn plan(manifest: &Manifest, graph: &Graph, consent: Consent<'_>) -> Result<Self> {
-        let (mut restored, mut steps) = (Self::default(), BTreeMap::new());
+    /// Sorts a checkpoint's pieces by step.
+    pub(super) fn read(manifest: &Manifest) -> Result<Self> {
+        let mut restored = Self::default();
         for piece in &manifest.pieces {
             match Stored::from_piece(piece)? {
+                Stored::Pipeline(pipeline) => restored.pipeline = Some(pipeline),
                 Stored::Source(source) => {
                     restored.sources.entry(piece.step.clone()).or_default().extend(source.partitions)
                 }
                 Stored::Inbound(inbound) => restored.inbound = inbound,
-                Stored::Step(step) => {
-                    steps.entry(&piece.step).or_insert_with(Vec::new).push((step, piece.clone()))
+                Stored::Step(stored) => {
+                    let step = Arc::make_mut(restored.steps.entry(piece.step.clone()).or_default());
+                    step.name.clone_from(&piece.step);
+                    step.stored.push((stored, piece.clone()));
                 }
             }
         }
-        let unclaimed = |what: &str, name: &str| {
-            consent.ask(name, name, Change::Unclaimed { what: what.to_owned(), name: name.to_owned() })
+        Ok(restored)
+    }
+
+    /// Leaves out what `graph` would misread or has no place for, and tells `review` of it.
+    pub(crate) fn plan(manifest: &Manifest, graph: &Graph, review: &mut Review<'_>) -> Result<Self> {
+        let mut restored = Self::read(manifest)?;
+        let unclaimed = |review: &mut Review<'_>, what: &str, name: &str| {
+            review.drop_or_refuse(
+                name,
+                name,
+                Change::Unclaimed { what: what.to_owned(), name: name.to_owned() },
+            )
         };
         for name in
             restored.sources.keys().filter(|name| !graph.sources.iter().any(|source| source.name() == *name))
         {
-            unclaimed("the source positions", name)?;
+            unclaimed(review, "the source positions", name);
         }
         for work in manifest
             .pending
             .iter()
             .filter(|work| work.sink != SHUFFLE && !graph.sinks.contains_key(&work.sink))
         {
-            unclaimed("uncommitted output", &work.sink)?;
+            unclaimed(review, "uncommitted output", &work.sink);
         }
-        for (name, stored) in steps {
-            let mut step = RestoredStep { name: name.clone(), stored, ..RestoredStep::default() };
-            let kept = match graph.computations.iter().find(|computation| computation.name() == name) {
-                Some(computation) => step.reconcile(computation.declared(), &consent)?,
-                None if step.is_empty() => false,
-                None => unclaimed("the state", name).map(|()| false)?,
-            };
-            restored.steps.extend(kept.then(|| (name.clone(), Arc::new(step))));
-        }
+        restored.steps.retain(|name, step| match graph.computations.iter().find(|now| now.name() == name) {
+            Some(now) => Arc::make_mut(step).reconcile(now.declared(), review),
+            None if step.is_empty() => false,
+            None => {
+                unclaimed(review, "the state", name);
+                false
+            }
+        });
         Ok(restored)
+    }
+
+    /// Compares what the two pipelines say of themselves. Returns the indexes of the sources whose event time has changed.
+    pub(super) fn compare_descriptions(&mut self, graph: &Graph, review: &mut Review<'_>) -> Vec<usize> {
+        let Some(before) = self.pipeline.as_ref().map(|pipeline| pipeline.descriptions.clone()) else {
+            return Vec::new();
+        };
+        let mut retimed = Vec::new();
+        for now in &graph.descriptions {
+            let is_known =
+                self.sources.contains_key(&now.step) || before.iter().any(|old| old.step == now.step);
+            let meaning = |what: String, old: &Description| Change::Meaning {
+                what,
+                stored: old.text.clone(),
+                now: now.text.clone(),
+            };
+            match (now.aspect(), now.among(&before)) {
+                (_, Some(old)) if old.hash == now.hash => {}
+                (Aspect::Rule, Some(old)) => review.note(
+                    Verdict::Changed,
+                    &now.step,
+                    format!("`{}` was {} and is {}", now.name, old.text, now.text),
+                ),
+                (Aspect::Rule, None) if is_known => {
+                    review.note(Verdict::Changed, &now.step, format!("`{}` is new: {}", now.name, now.text))
+                }
+                (Aspect::Column, Some(old)) => {
+                    self.give_up(&now.step, meaning(format!("its `{}`", now.name), old), review)
+                }
+                (Aspect::EventTime, Some(old)) => {
+                    let Some(source) = graph.sources.iter().position(|source| source.name() == now.step)
+                    else {
+                        continue;
+                    };
+                    for step in
+                        graph.steps_after(source).filter(|step| !step.declared().works_without_event_time)
+                    {
+                        self.give_up(
+                            step.name(),
+                            meaning(format!("the event time of `{}`", now.step), old),
+                            review,
+                        );
+                    }
+                    retimed.push(source);
+                }
+                (_, None) => {}
+            }
+        }
+        for old in before
+            .iter()
+            .filter(|old| old.aspect() == Aspect::Rule && old.among(&graph.descriptions).is_none())
+        {
+            if graph.descriptions.iter().any(|now| now.step == old.step) {
+                review.note(
+                    Verdict::Changed,
+                    &old.step,
+                    format!("`{}` is gone, and was {}", old.name, old.text),
+                );
+            }
+        }
+        retimed
+    }
+
+    /// Leaves out a step's state, if it has any.
+    pub(super) fn give_up(&mut self, step: &str, change: Change, review: &mut Review<'_>) {
+        if self.steps.get(step).is_some_and(|stored| !stored.is_empty()) {
+            review.drop_or_refuse(step, step, change);
+            self.steps.remove(step);
+        }
     }
 
     /// A step whose input has ended stands at the end of time, where any further row would be late.
@@ -131,18 +163,17 @@ impl Restored {
         &mut self,
         graph: &Graph,
         has_more: impl Fn(usize) -> bool,
-        may_drop: &[String],
-    ) -> Result<()> {
+        review: &mut Review<'_>,
+    ) {
         for step in graph.computations.iter().filter(|step| step.declared().needs_event_time) {
             if self.steps.get(step.name()).is_some_and(|stored| stored.watermark() == Timestamp::MAX)
                 && let Some(&source) = step.sources().iter().find(|&&source| has_more(source))
             {
                 let change = Change::MoreInput { name: graph.sources[source].name().to_owned() };
-                Consent::telling(may_drop).ask(step.name(), step.name(), change)?;
+                review.drop_or_refuse(step.name(), step.name(), change);
                 self.steps.remove(step.name());
             }
         }
-        Ok(())
     }
 
     pub(crate) async fn download(
@@ -153,27 +184,9 @@ impl Restored {
         copies: Option<&LocalCopies>,
     ) -> Result<()> {
         for step in self.steps.values_mut().map(Arc::make_mut) {
-            for (stored, piece) in &step.stored {
-                let folder = needs_folder(&piece.files_format).then(|| resources.new_folder()).transpose()?;
-                let snapshot = download(
-                    storage,
-                    executor,
-                    piece,
-                    folder.map(|folder| Arc::new(folder) as Folder),
-                    copies,
-                )
-                .await?;
-                step.pieces.push(StoredPiece {
-                    groups: stored.first_group as u16..stored.end_group as u16,
-                    snapshot,
-                });
-            }
+            step.pieces = step.download(storage, executor, resources, copies).await?;
         }
         Ok(())
-    }
-
-    pub(crate) fn take_partitions(&mut self, source: &str) -> Option<Vec<StoredPartition>> {
-        self.sources.remove(source)
     }
 
     pub(crate) fn step(&self, name: &str) -> Option<Arc<RestoredStep>> {
@@ -182,6 +195,38 @@ impl Restored {
 }
 
 impl RestoredStep {
+    pub(super) async fn download(
+        &self,
+        storage: &dyn Storage,
+        executor: &dyn Executor,
+        resources: &Resources,
+        copies: Option<&LocalCopies>,
+    ) -> Result<Vec<StoredPiece>> {
+        let mut pieces = Vec::new();
+        for (stored, piece) in &self.stored {
+            let folder = needs_folder(&piece.files_format).then(|| resources.new_folder()).transpose()?;
+            let folder = folder.map(|folder| Arc::new(folder) as Folder);
+            let snapshot = download(storage, executor, piece, folder, copies).await?;
+            pieces.push(StoredPiece { groups: stored.first_group as u16..stored.end_group as u16, snapshot });
+        }
+        Ok(pieces)
+    }
+
+    /// Takes it back to the start of time, with its state as it is.
+    pub(super) fn reset_watermark(&mut self) {
+        for (step, _) in &mut self.stored {
+            (step.watermark, step.finished) = (i64::MIN, false);
+        }
+    }
+
+    pub(super) fn keys(&self) -> u64 {
+        self.stored.iter().map(|(step, _)| step.keys).sum()
+    }
+
+    /// The states and timer streams that it was stored with.
+    pub(super) fn states(&self) -> &[StoredState] {
+        self.stored.first().map_or(&[], |(step, _)| &step.states)
+    }
     /// Workers that have passed one barrier have heard the same watermarks, but for the timing of idleness.
     /// The highest is safe: no window that has fired can open again.
     pub(crate) fn watermark(&self) -> Timestamp {
@@ -210,9 +255,9 @@ impl RestoredStep {
         self.share(worker).map(|step| step.late_rows).sum()
     }
 
+    /// The error for a stored value that the code cannot read.
     pub(crate) fn mismatch(&self, state: &StateDeclaration, key: &Key, error: CodecError) -> Error {
-        let stored =
-            self.stored.iter().flat_map(|(step, _)| &step.states).find(|stored| stored.id == state.id);
+        let stored = self.states().iter().find(|stored| stored.id == state.id);
         // serde tells this case only by its words.
         let lacks_field = error.to_string().contains("missing field `");
         let hint =
@@ -226,37 +271,37 @@ impl RestoredStep {
         Error::invalid(Refusal { name: format!("{}/{}", self.name, state.name), change })
     }
 
-    fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.stored.iter().all(|(step, _)| step.is_empty())
     }
 
     /// Says whether the step keeps its state, and notes the parts that it does not.
-    fn reconcile(&mut self, declared: &Declarations, consent: &Consent<'_>) -> Result<bool> {
+    fn reconcile(&mut self, declared: &Declarations, review: &mut Review<'_>) -> bool {
         let Some((before, _)) = self.stored.first().filter(|_| !self.is_empty()).cloned() else {
-            return Ok(true);
+            return true;
         };
         let now = StoredStep::outline(declared, 0..0);
-        let differs = |setting: &&String| before.settings.get(*setting) != now.settings.get(*setting);
-        if let Some(setting) = before.settings.keys().chain(now.settings.keys()).find(differs) {
+        if let Some(setting) = before.changed_setting(declared) {
             let value = |step: &StoredStep| {
                 step.settings.get(setting).map_or("not set".to_owned(), |value| format!("`{value}`"))
             };
             let change =
                 Change::Setting { setting: setting.clone(), stored: value(&before), now: value(&now) };
-            return consent.ask(&self.name, &self.name, change).map(|()| false);
+            review.drop_or_refuse(&self.name, &self.name, change);
+            return false;
         }
         for old in &before.states {
             let name = format!("{}/{}", self.name, old.name);
             let new = now.states.iter().find(|new| (new.id, &new.name) == (old.id, &old.name));
-            let Some(change) = change_between(old, new, consent.covers(&self.name, &name)) else { continue };
-            consent.ask(&self.name, &name, change)?;
+            let Some(change) = change_between(old, new, review.may_drop(&self.name, &name)) else { continue };
+            review.drop_or_refuse(&self.name, &name, change);
             if old.kind == WORKER_STATE {
                 self.stored.iter_mut().for_each(|(step, _)| drop(step.worker_states.remove(&old.name)));
             } else {
                 self.dropped_ids.push(old.id);
             }
         }
-        Ok(true)
+        true
     }
 }
 

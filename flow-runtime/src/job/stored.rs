@@ -4,14 +4,16 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use flow_checkpoint::engine::Piece;
-use flow_core::engine::Declarations;
 use flow_core::engine::shape::Shape;
+use flow_core::engine::{Declarations, stable_hash};
 use flow_core::{Error, ErrorKind, Positions, Result, TimeDomain};
 use prost::Message;
 
+use super::outline::StoredPipeline;
 use crate::slots::{SHUFFLE, StoredInbound};
 
-const SOURCE: &str = "source/1";
+const PIPELINE: &str = "pipeline/1";
+const SOURCE: &str = "source/2";
 const COMPUTATION: &str = "computation/2";
 const INBOUND: &str = "shuffles/1";
 /// The setting that marks a union.
@@ -27,6 +29,7 @@ struct Unreadable {
 }
 
 pub(crate) enum Stored {
+    Pipeline(StoredPipeline),
     Source(StoredSource),
     Step(StoredStep),
     Inbound(StoredInbound),
@@ -35,8 +38,9 @@ pub(crate) enum Stored {
 impl Stored {
     pub(crate) fn from_piece(piece: &Piece) -> Result<Self> {
         let stored = match piece.kind.as_str() {
-            SOURCE => Message::decode(&piece.contents[..]).ok().map(Self::Source),
-            // Version 2 only added fields, whose defaults are right for version 1.
+            PIPELINE => Message::decode(&piece.contents[..]).ok().map(Self::Pipeline),
+            // Version 2 of these only added fields, whose defaults are right for version 1.
+            SOURCE | "source/1" => Message::decode(&piece.contents[..]).ok().map(Self::Source),
             COMPUTATION | "computation/1" => Message::decode(&piece.contents[..]).ok().map(Self::Step),
             INBOUND => Message::decode(&piece.contents[..]).ok().map(Self::Inbound),
             _ => None,
@@ -56,6 +60,12 @@ fn piece(step: &str, worker: usize, kind: &str, contents: &impl Message) -> Piec
 pub(crate) struct StoredSource {
     #[prost(message, repeated, tag = "1")]
     pub(crate) partitions: Vec<StoredPartition>,
+}
+
+impl StoredPipeline {
+    pub(crate) fn to_piece(&self) -> Piece {
+        piece("", 0, PIPELINE, self)
+    }
 }
 
 impl StoredInbound {
@@ -83,6 +93,9 @@ pub(crate) struct StoredPartition {
     pub(crate) idle: bool,
     #[prost(bool, tag = "5")]
     pub(crate) finished: bool,
+    /// Its rows are passed over until one has at least this event time.
+    #[prost(sint64, optional, tag = "6")]
+    pub(crate) skips_until: Option<i64>,
 }
 
 impl StoredPartition {
@@ -186,10 +199,14 @@ impl StoredStep {
             .worker_states
             .iter()
             .map(|state| StoredState::new(&state.name, 0, WORKER_STATE, 1, &state.shape));
+        let stored_setting = |(name, value): (&String, &String)| match declared.shown_settings.get(name) {
+            Some(shown) => (name.clone(), format!("{shown}{}", mark_of_secret(value))),
+            None => (name.clone(), value.clone()),
+        };
         Self {
             first_group: groups.start.into(),
             end_group: groups.end.into(),
-            settings: declared.settings.clone(),
+            settings: declared.settings.iter().map(stored_setting).collect(),
             states: keyed.chain(timers).chain(workers).collect(),
             ..Self::default()
         }
@@ -199,12 +216,23 @@ impl StoredStep {
         piece(step, worker, COMPUTATION, &self)
     }
 
-    /// Its settings and states, as text to compare.
-    pub(crate) fn summary(&self) -> String {
-        let states = self.states.iter().map(|state| {
+    /// The name of a setting that `declared` has another value for.
+    pub(super) fn changed_setting<'a>(&'a self, declared: &'a Declarations) -> Option<&'a String> {
+        let differs = |name: &&String| match (self.settings.get(*name), declared.settings.get(*name)) {
+            (Some(stored), Some(now)) => stored != now && !stored.ends_with(&mark_of_secret(now)),
+            _ => true,
+        };
+        self.settings.keys().chain(declared.settings.keys()).find(differs)
+    }
+
+    /// A step's settings and states, as text to hash.
+    pub(crate) fn summary(declared: &Declarations) -> String {
+        let outline = Self::outline(declared, 0..0);
+        let states = outline.states.iter().map(|state| {
             [&state.name, &state.kind, &state.version.to_string(), &state.shape].map(String::as_str).join(" ")
         });
-        self.settings
+        declared
+            .settings
             .iter()
             .map(|(name, value)| format!("{name}={value}"))
             .chain(states)
@@ -220,4 +248,9 @@ impl StoredStep {
     pub(super) fn is_empty(&self) -> bool {
         self.keys == 0 && self.worker_states.is_empty()
     }
+}
+
+/// Ends a setting that is stored without its secrets, so that a change of those is still noticed.
+fn mark_of_secret(value: &str) -> String {
+    format!(" #{:08x}", stable_hash(value) as u32)
 }

@@ -13,7 +13,7 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, executor};
 use tokio::runtime::Handle;
 
-use super::{Controls, Host, RunOptions, Stopper, Summary, run_job};
+use super::{Controls, Finding, Host, RunOptions, Stopper, Summary, run_job};
 use crate::graph::Graph;
 use crate::monitor::Monitor;
 use crate::worker::Worker;
@@ -97,6 +97,17 @@ fn drive(graph: Arc<Graph>, options: RunOptions, controls: Arc<Controls>) -> Res
     }
     runtime.shutdown_timeout(PATIENCE);
     outcome
+}
+
+/// It has a thread of its own, since the caller's may belong to another runtime.
+pub(crate) fn dry_run(graph: &Arc<Graph>, options: &RunOptions) -> Result<Vec<Finding>> {
+    let review = || {
+        let runtime =
+            tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(no_threads)?;
+        runtime.block_on(async { super::dry_run::dry_run(graph, options, &Threads::of_this_runtime()).await })
+    };
+    std::thread::scope(|scope| scope.spawn(review).join())
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 pub(crate) struct Threads {

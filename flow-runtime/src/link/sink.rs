@@ -1,13 +1,14 @@
 //! The end of a chain: one worker's writer of a sink.
 
 use std::any::Any;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use flow_checkpoint::engine::{Committer, Work};
 use flow_core::engine::catch_panic;
 use flow_core::{
-    Attachment, Claim, Error, ErrorKind, Fallible, Message, Record, Result, Sink, SinkContext, SinkWriter,
-    Slot,
+    Attachment, Claim, Error, ErrorKind, Fallible, JobOrigin, Message, Messages, Prepared, Record, Result,
+    Sink, SinkContext, SinkStart, SinkWriter, Slot,
 };
 
 use super::{Downstream, Link, Signal};
@@ -58,12 +59,49 @@ impl<T: Record> SinkStep for SinkNode<T> {
         self.sink.open(context, claim)
     }
 
-    fn check_unused(&self) -> Fallible {
-        self.sink.check_unused()
+    fn check_start(&self, start: &SinkStart) -> Fallible {
+        if *start.origin() == JobOrigin::Nothing {
+            self.sink.check_unused()?;
+        }
+        self.sink.check_start(start)
     }
 
     fn abort_uncovered(&self, context: &SinkContext) -> Fallible {
         self.sink.abort_uncovered(context)
+    }
+
+    fn finish(&self, context: &SinkContext) -> Fallible {
+        self.sink.finish(context)
+    }
+
+    fn local_file(&self) -> Option<PathBuf> {
+        self.sink.local_file()
+    }
+
+    fn discarding(&self) -> Arc<dyn SinkStep> {
+        Arc::new(Self::new(Discard))
+    }
+}
+
+struct Discard;
+
+impl<T> Sink<T> for Discard {
+    fn writer(&self, _: &SinkContext) -> Fallible<Box<dyn SinkWriter<T>>> {
+        Ok(Box::new(Self))
+    }
+
+    fn for_slot(&self, _: Slot) -> Option<Self> {
+        Some(Self)
+    }
+}
+
+impl<T> SinkWriter<T> for Discard {
+    fn write(&mut self, _: Messages<'_, T>) -> Fallible {
+        Ok(())
+    }
+
+    fn prepare(&mut self, _: &flow_core::Barrier) -> Fallible<Vec<Prepared>> {
+        Ok(Vec::new())
     }
 }
 

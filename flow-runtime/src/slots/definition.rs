@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use flow_checkpoint::engine::{Chain, Manifest, Sharing, Storage, newest, slot_storage};
 use flow_core::engine::SharedJob;
-use flow_core::{Error, ErrorKind, Result, Slot};
+use flow_core::{Error, ErrorKind, JobOrigin, Result, Slot};
 
 use crate::graph::Graph;
 use crate::job::{
-    ClaimError, Consent, Host, Restored, RunOptions, StoredStep, check_sinks_are_unused, first_directory,
+    ClaimError, Difference, Host, NotTheFinishedJob, Review, RunOptions, check_sinks, fingerprint, prepare,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -72,7 +72,11 @@ impl Definition<'_> {
             let job_id = match stored {
                 Some(stored) if !self.replaces(&stored, host).await? => return Ok(None),
                 Some(stored) => stored.job_id,
-                None => check_sinks_are_unused(self.graph, host).await.map(|()| format!("{token:016x}"))?,
+                None => {
+                    let mut review = Review::new(&[]);
+                    check_sinks(self.graph, &JobOrigin::Nothing, false, host, &mut review).await;
+                    review.check().map(|()| format!("{token:016x}"))?
+                }
             };
             Ok(Some(Manifest {
                 job_name: job_name(),
@@ -120,20 +124,11 @@ impl Definition<'_> {
     }
 
     fn sharing(&self) -> Sharing {
-        let Graph { sources, computations, sinks, shuffles, .. } = &**self.graph;
-        let mut parts = vec![self.options.fingerprint.clone()];
-        parts.extend(sources.iter().map(|source| format!("source {}", source.name())));
-        parts.extend(computations.iter().map(|step| {
-            format!("step {} {}", step.name(), StoredStep::outline(step.declared(), 0..0).summary())
-        }));
-        parts.extend(sinks.keys().map(|sink| format!("sink {sink}")));
-        parts.extend(shuffles.iter().map(|shuffle| shuffle.id.to_string()));
-        parts.sort();
         Sharing {
             slots: self.slots.into(),
             revision: self.options.revision,
-            fingerprint: xxhash_rust::xxh3::xxh3_64(parts.join("\n").as_bytes()),
-            shuffles: shuffles.iter().map(|shuffle| (shuffle.id, shuffle.step.clone())).collect(),
+            fingerprint: fingerprint(self.graph, self.options),
+            shuffles: self.graph.shuffles.iter().map(|shuffle| (shuffle.id, shuffle.step.clone())).collect(),
         }
     }
 
@@ -160,27 +155,33 @@ impl Definition<'_> {
             Some(old) if old.revision == own.revision => {
                 SharingError::OtherPipeline { name, revision: old.revision }
             }
+            Some(old) if old.fingerprint != own.fingerprint && self.has_finished().await? => {
+                return Err(Error::invalid(NotTheFinishedJob { location, difference: Difference::Pipeline }));
+            }
             Some(old) => {
-                match old.shuffles.iter().find(|(id, step)| {
-                    !own.shuffles.contains_key(id) && !self.options.may_drop.contains(step)
-                }) {
-                    Some((_, step)) => SharingError::ShuffleChanged { step: step.clone() },
-                    None => return self.check_slots_can_resume(host).await.map(|()| true),
-                }
+                check_shuffles(old, self.graph, self.options)?;
+                return self.check_slots_can_resume(host).await.map(|()| true);
             }
         };
         Err(refusal.into())
     }
 
     async fn check_slots_can_resume(&self, host: &dyn Host) -> Result<()> {
+        let mut review = Review::new(&self.options.may_drop);
         for slot in Slot::all(self.slots) {
             let (_, manifest) = newest(&*slot_storage(self.storage, slot.index())).await?.unwrap_or_default();
-            let mut restored =
-                Restored::plan(&manifest, self.graph, Consent::silent(&self.options.may_drop))?;
-            for source in &self.graph.for_slot(slot)?.sources {
-                first_directory(source, &mut restored, 1, host).await?;
-            }
+            prepare(&manifest, &self.graph.for_slot(slot)?, self.options, host, &mut review).await?;
         }
-        Ok(())
+        check_sinks(self.graph, &JobOrigin::Checkpoint, false, host, &mut review).await;
+        review.check()
     }
+}
+
+/// Refuses a pipeline that cannot read the rows which are on their way to a step of the `old` one.
+pub(crate) fn check_shuffles(old: &Sharing, graph: &Graph, options: &RunOptions) -> Result<()> {
+    let is_lost = |(id, step): &(&u64, &String)| {
+        !graph.shuffles.iter().any(|shuffle| shuffle.id == **id) && !options.may_drop.contains(step)
+    };
+    let lost = old.shuffles.iter().find(is_lost);
+    lost.map_or(Ok(()), |(_, step)| Err(SharingError::ShuffleChanged { step: step.clone() }.into()))
 }

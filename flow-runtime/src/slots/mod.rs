@@ -24,7 +24,7 @@ use flow_core::engine::{Fleet, SharedJob};
 
 use crate::monitor::{RunReading, Shelf};
 
-pub(crate) use definition::SharingError;
+pub(crate) use definition::{SharingError, check_shuffles};
 pub(crate) use inbound::Inbound;
 pub(crate) use outbound::Outbound;
 pub(crate) use shuffle::{Shuffle, Wire};

@@ -27,7 +27,7 @@ type MakeDelivery = Arc<dyn Fn(&mut Wiring<'_>) -> Box<dyn Delivery> + Send + Sy
 #[derive(Clone)]
 pub(crate) struct Shuffle {
     /// Differs whenever rows that are on their way would be misread.
-    pub(super) id: u64,
+    pub(crate) id: u64,
     pub(super) step: String,
     pub(super) edge: usize,
     /// Whether its senders are themselves fed by a shuffle, and so all hear the same watermarks in the end.

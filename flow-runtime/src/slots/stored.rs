@@ -8,6 +8,21 @@ pub(crate) struct StoredInbound {
     pub(super) shuffles: Vec<StoredShuffle>,
 }
 
+impl StoredInbound {
+    /// Disowns all watermarks that were sent before `revision`, as a change of a shuffle's sources does.
+    pub(crate) fn reset_watermarks(&mut self, revision: u32) {
+        for shuffle in self.shuffles.iter_mut().filter(|shuffle| shuffle.sources_since < revision) {
+            shuffle.senders.iter_mut().for_each(|sender| (sender.watermark, sender.idle) = (i64::MIN, false));
+            shuffle.sources_since = revision;
+        }
+    }
+
+    pub(crate) fn has_watermark_after(&self, time: flow_core::Timestamp) -> bool {
+        let mut senders = self.shuffles.iter().flat_map(|shuffle| &shuffle.senders);
+        senders.any(|sender| sender.watermark > time.as_millis() && sender.watermark != i64::MAX)
+    }
+}
+
 #[derive(Clone, PartialEq, prost::Message)]
 pub(super) struct StoredShuffle {
     #[prost(fixed64, tag = "1")]

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::task::Waker;
 
-use flow_core::{Fallible, Partition, Progress, Source, SourceContext, Span, Timestamp};
+use flow_core::{Fallible, Message, Partition, Progress, Source, SourceContext, Span, Timestamp};
 
 use crate::job::StoredPartition;
 use crate::mark::Mark;
@@ -177,6 +177,16 @@ impl<T> Partitions<T> {
                 reading.rows_when_opened = reading.rows;
                 Ok(&mut **closed.insert(source.open(&context)?))
             }
+        }
+    }
+
+    /// Drops the rows that come before the first one of the time from which the source is read again.
+    pub(super) fn skip_early_rows(&mut self, index: usize, rows: &mut Vec<Message<T>>) {
+        let skips_until = &mut self.reading[index].stored.skips_until;
+        if let Some(time) = *skips_until {
+            let first = rows.iter().position(|row| row.time.as_millis() >= time);
+            rows.drain(..first.unwrap_or(rows.len()));
+            skips_until.take_if(|_| first.is_some());
         }
     }
 

@@ -7,7 +7,7 @@ use std::task::Waker;
 use flow_checkpoint::engine::PendingPiece;
 use flow_core::engine::{FetchLimits, Fleet, Locking, fetch};
 use flow_core::{
-    BadRow, Error, ErrorKind, Fallible, Message, Positions, Result, Slot, Source, Span, Timestamp,
+    BadRow, Error, ErrorKind, Fallible, Message, Positions, ReadFrom, Result, Slot, Source, Span, Timestamp,
 };
 
 use super::outputs::Outputs;
@@ -94,6 +94,18 @@ impl<S: Source> SourceStep for SourceNode<S> {
         self.source.check_finished(partition, position)
     }
 
+    fn seek(&self, partition: &str, current: Option<&[u8]>, place: &ReadFrom) -> Fallible<Option<Vec<u8>>> {
+        self.source.seek(partition, current, place)
+    }
+
+    fn max_ahead(&self) -> Span {
+        self.settings().max_ahead
+    }
+
+    fn would_read(&self, file: &std::path::Path) -> bool {
+        self.source.would_read(file)
+    }
+
     fn checkpointed(&self, positions: &Positions<'_>) {
         self.source.checkpointed(positions);
     }
@@ -147,6 +159,7 @@ impl<S: Source> SourceStep for SourceNode<S> {
             outputs: Outputs::new(&self.name, self.stage, &self.main, &self.errors, wiring)?,
             controls: run.controls.clone(),
             last_barrier: run.resumed_from,
+            has_read_rows: false,
             waker: run.controls.flagging_waker(worker, woken.clone()),
             woken,
             worker,
@@ -173,6 +186,7 @@ struct SourceTask<S: Source> {
     outputs: Outputs<S::Record>,
     controls: Arc<Controls>,
     last_barrier: u64,
+    has_read_rows: bool,
     waker: Waker,
     woken: Arc<AtomicBool>,
     worker: usize,
@@ -228,6 +242,9 @@ impl<S: Source> SourceTask<S> {
         // Every barrier is sent, even one that was given up on, so that all queues carry the same sequence.
         if let Some(barrier) = self.controls.barrier_after(self.last_barrier) {
             self.last_barrier = barrier.checkpoint;
+            if self.has_read_rows {
+                self.controls.checkpoint_has_rows(barrier.checkpoint);
+            }
             let piece =
                 StoredSource { partitions: self.partitions.to_stored() }.into_piece(&self.name, self.worker);
             return self
@@ -249,7 +266,7 @@ impl<S: Source> SourceTask<S> {
             Ok(allowed) => allowed,
             Err(later) => return Ok(later),
         };
-        let rows = self.read(index, allowed, now)?;
+        let rows = self.read(index, self.controls.limit_fetch(allowed), now)?;
         if pace.is_some() {
             self.pace.give_back(allowed.saturating_sub(rows));
         }
@@ -287,6 +304,7 @@ impl<S: Source> SourceTask<S> {
 
         let rows = self.fetched.len() + bad_rows.len();
         if rows > 0 {
+            self.has_read_rows = true;
             self.read.add(rows);
             self.controls.count_rows(rows);
             self.alignment.fetched_at(self.partitions.watermark(index));
@@ -295,6 +313,7 @@ impl<S: Source> SourceTask<S> {
             let time = time.or(self.fetched.first().map(|message| message.time)).unwrap_or(now);
             self.outputs
                 .push_errors(&mut bad_rows.into_iter().map(|row| Message::new(time, row)).collect())?;
+            self.partitions.skip_early_rows(index, &mut self.fetched);
             let latest = self.send_fetched(index)?;
             self.partitions.saw_rows(index, rows, latest, now);
             self.outputs.mark(self.partitions.mark(None))?;

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use flow_core::{BadRow, Key, Row, Schema, Span, StepConfig};
+use flow_core::{BadRow, Column, Key, Row, Schema, Span, StepConfig};
 use flow_operators::Dedupe;
 use flow_runtime::{KeyedStream, StepStream, Stream};
 
+use super::lineage::Stores;
 use super::{Compiler, Table, streams};
 use crate::ComputationOutline;
 use crate::error::Checked;
-use crate::sql::{Expr, Formula, Sql, Tables};
+use crate::sql::{Expr, Formula, Sql, Tables, Written};
 use crate::tree::Cursor;
 
 const OPERATORS: [&str; 5] = ["window", "join", "pattern", "dedupe", "function"];
@@ -25,6 +26,7 @@ pub(super) struct Step<'a> {
     /// Each place in it where a row can fail.
     pub(super) errors: Vec<Stream<BadRow>>,
     pub(super) outline: ComputationOutline,
+    pub(super) stores: Stores,
 }
 
 /// The input of a stateful computation.
@@ -58,10 +60,12 @@ impl<'a> Compiler<'a, '_> {
             config: StepConfig::new(),
             schemas: BTreeMap::new(),
         };
+        let written = Written::of(node);
         let mut step = Step {
             name,
             node,
-            sql: Sql { computation: name, nesting: self.limits.nesting },
+            sql: Sql { computation: name, nesting: self.limits.nesting, written: &written },
+            stores: operator.map_or(Stores::Nothing, |_| Stores::Columns(Vec::new())),
             errors: Vec::new(),
             outline,
         };
@@ -73,6 +77,8 @@ impl<'a> Compiler<'a, '_> {
             Some((_, function)) => self.function(&mut step, function)?,
             None => self.plain(&mut step)?,
         };
+        self.describe_rules(name, node);
+        self.describe_columns(&step, main.schema.columns().iter().map(Column::name).collect());
         self.streams.add_errors(name, step.errors, &main.rows);
         self.streams.add(name, main.schema, move || main.rows);
         self.outlines.push(step.outline);
@@ -102,6 +108,7 @@ impl<'a> Compiler<'a, '_> {
             setup.setting("input", schema);
             Dedupe::new(setup, within)
         });
+        step.stores = Stores::Rows;
         self.check(dedupe)?;
         let rows = (*passed).clone();
         self.add_late(step, "late", schema, &passed.into());

@@ -9,9 +9,10 @@ use smallvec::SmallVec;
 use sqlparser::ast;
 
 use super::computation::Step;
+use super::lineage::Stores;
 use super::{Compiler, Table};
 use crate::error::{Checked, Fault};
-use crate::sql::{Binder, Expr, Formula, Sql, SqlError, Tables, Typed, conjuncts, unify};
+use crate::sql::{Binder, Expr, Formula, Sql, Tables, Typed, conjuncts, unify};
 use crate::tree::{Cursor, Located};
 
 /// What `on` comes to.
@@ -21,6 +22,14 @@ struct On {
     /// The equalities, in words that stay the same while the keys do.
     described: Vec<String>,
     further: Vec<Formula>,
+}
+
+/// What `where` comes to. It filters the join's result, as in SQL. A part that gives the same result on one input goes
+/// there instead, so that the join stores less.
+#[derive(Default)]
+struct Where {
+    before: [Vec<Formula>; 2],
+    after: Vec<Formula>,
 }
 
 struct Inputs<'a> {
@@ -38,24 +47,20 @@ impl Compiler<'_, '_> {
             sql: step.sql,
             scope: Tables::new([(&*left_name, left.schema), (&*right_name, right.schema)]),
         };
-        let [left_filter, right_filter] = step
-            .node
-            .optional("where")?
-            .map_or(Ok(Default::default()), |sql: Located| inputs.filters(&sql))?;
+        let kind: JoinKind = node.optional("kind")?.unwrap_or_default();
+        // A side that may come out as nulls cannot be filtered first. Nor can an as-of join's right side, where an older
+        // version would take the place of the one that was filtered out.
+        let may_filter = [
+            matches!(kind, JoinKind::Inner | JoinKind::Left),
+            matches!(kind, JoinKind::Inner | JoinKind::Right) && node.optional("as_of")? != Some(true),
+        ];
+        let Where { before: [left_filter, right_filter], after } = match step.node.optional("where")? {
+            Some(sql) => inputs.filters(&sql, may_filter)?,
+            None => Where::default(),
+        };
         let On { keys, described, further } = inputs.on(&node.require("on")?.read()?)?;
         let select = Arc::new(step.sql.projection(step.node, &mut inputs.scope)?);
 
-        let kind: JoinKind = node.optional("kind")?.unwrap_or_default();
-        for (filter, alias, padded_by) in
-            [(&left_filter, &left_name, JoinKind::Right), (&right_filter, &right_name, JoinKind::Left)]
-        {
-            if !filter.is_empty() && [padded_by, JoinKind::Full].contains(&kind) && self.stand_ins.is_none() {
-                tracing::warn!(
-                    "in `{}`, `where` filters `{alias}` before the join, so unlike in SQL, unmatched rows still come out; to filter the result, use a later computation",
-                    step.name
-                );
-            }
-        }
         let (left, right) = (step.filter(&left.rows, left_filter), step.filter(&right.rows, right_filter));
         let keyed = step.side(&left, &keys[0], Side::Left).union(&step.side(&right, &keys[1], Side::Right));
         let mut join = timing(node)?.kind(kind).side_names(&left_name, &right_name).null_keys(move |side| {
@@ -75,17 +80,25 @@ impl Compiler<'_, '_> {
             });
         }
         let schema = select.schema;
+        let key = step.sql.setting(&described, " AND ");
         let joined = keyed.process(step.name, move |setup| {
-            setup.setting("key", described.join(" AND "));
+            key.declare("key", setup);
             setup.setting("input", format_args!("{} and {}", schemas[0], schemas[1]));
             let select = select.clone();
-            JoinOperator::new(setup, join.clone(), move |left, right| {
+            let after = after.clone();
+            JoinOperator::filtering(setup, join.clone(), move |left, right| {
                 let sides = [left, right];
-                select.row(&sides.map(|side| side.map_or(&[][..], Row::values)), || {
-                    serde_json::to_string(&sides).unwrap_or_default()
-                })
+                let rows = sides.map(|side| side.map_or(&[][..], Row::values));
+                let raw = || serde_json::to_string(&sides).unwrap_or_default();
+                for condition in &after {
+                    if !condition.holds(&rows, raw)? {
+                        return Ok(None);
+                    }
+                }
+                select.row(&rows, raw).map(Some)
             })
         });
+        step.stores = Stores::Rows;
         self.check(node)?;
         step.errors.push(joined.errors());
         let (rows, joined) = ((*joined).clone(), joined.into());
@@ -190,17 +203,15 @@ impl Inputs<'_> {
             .formula(Binder::new(&mut self.scope, self.sql.nesting).condition(tree)?, &tree.to_string()))
     }
 
-    /// Each part of `where` filters the input that it reads.
-    fn filters(&mut self, sql: &Located) -> Checked<[Vec<Formula>; 2]> {
-        let mut filters: [Vec<Formula>; 2] = Default::default();
+    fn filters(&mut self, sql: &Located, may_filter: [bool; 2]) -> Checked<Where> {
+        let mut filters = Where::default();
         for part in conjuncts(&self.sql.parse(sql)?) {
             let formula = self.condition(part).map_err(|fault| sql.fault(fault))?;
-            if self.scope.used == [true; 2] {
-                let rule = "reads both inputs, but `where` filters each before the join; move it to `on`, or to a later computation";
-                return Err(sql.fault(SqlError::Misplaced { name: part.to_string(), rule }));
+            match self.scope.used {
+                [true, false] if may_filter[0] => filters.before[0].push(formula),
+                [false, true] if may_filter[1] => filters.before[1].push(formula),
+                _ => filters.after.push(formula),
             }
-            let sides = filters.iter_mut().zip([!self.scope.used[1], !self.scope.used[0]]);
-            sides.filter(|(_, applies)| *applies).for_each(|(filter, _)| filter.push(formula.clone()));
         }
         Ok(filters)
     }

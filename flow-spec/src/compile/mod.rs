@@ -4,6 +4,7 @@ mod accumulators;
 mod computation;
 mod function;
 mod join;
+mod lineage;
 mod pattern;
 mod pattern_scope;
 mod schema;
@@ -11,6 +12,8 @@ mod source;
 mod stand_ins;
 mod streams;
 mod window;
+
+use std::collections::BTreeMap;
 
 use flow_core::{Row, Schema};
 use flow_runtime::{Pipeline, Stream};
@@ -42,6 +45,8 @@ struct Compiler<'a, 's> {
     uncompiled: Vec<(&'a str, Cursor<'a>)>,
     under_way: Vec<&'a str>,
     outlines: Vec<ComputationOutline>,
+    /// Those of each step's main stream.
+    meanings: BTreeMap<String, lineage::Meanings>,
 }
 
 pub(crate) fn compile(
@@ -83,6 +88,7 @@ pub(crate) fn compile(
         uncompiled: computations,
         under_way,
         outlines,
+        meanings: BTreeMap::new(),
     };
     for (name, source) in sources {
         compiler.source(name, source).map_err(|error| error.within("source", name))?;

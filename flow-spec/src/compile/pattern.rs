@@ -9,6 +9,7 @@ use flow_runtime::{StepStream, Stream};
 use smallvec::SmallVec;
 
 use super::computation::Step;
+use super::lineage::Stores;
 use super::pattern_scope::{Fold, Lookback, PatternScope};
 use super::{Compiler, Table};
 use crate::DocumentError;
@@ -58,13 +59,15 @@ impl Compiler<'_, '_> {
             .map(|fold| fold.aggregator.sql.clone())
             .collect();
 
+        let described = sql.setting(&described, ", ");
+        step.stores = Stores::Rows;
         let mut in_select = scope(Some(key));
         let projection = sql.projection(step.node, &mut in_select)?;
         let select = Arc::new(Select { projection, lookbacks: in_select.lookbacks, folds: in_select.folds });
         let matches = Rc::new(input.rows.process(step.name, move |setup| {
             setup.setting("key", key);
             setup.setting("input", schema);
-            setup.setting("aggregates in conditions", described.join(", "));
+            described.declare("aggregates in conditions", setup);
             PatternOperator::new(setup, pattern.clone(), TimeDomain::EventTime)
         }));
         self.add_late(step, "late", schema, &matches);

@@ -1,10 +1,12 @@
 //! A source and its event time.
 
-use flow_core::{Fallible, Row, Schema, Span, Timestamp, Type, Value};
+use flow_core::engine::stable_hash;
+use flow_core::{Column, Fallible, Row, Schema, Span, Timestamp, Type, Value};
+use flow_runtime::engine::{Aspect, Description};
 use flow_runtime::{OutOfOrder, SourceStream};
 use serde::Deserialize;
 
-use super::{Compiler, schema};
+use super::{Compiler, lineage, schema};
 use crate::Connection;
 use crate::error::{Checked, Fault};
 use crate::tree::Cursor;
@@ -34,14 +36,29 @@ impl<'a> Compiler<'a, '_> {
         let mut stream = self.connect(kind, &connection).map_err(|error| options.fault(error))?;
         if let Some(time) = source.get("time") {
             stream = with_time(stream, schema, time)?;
+            self.describe_time(name, time)?;
             self.check(time)?;
         }
         if let Some(rate) = source.get("max_rate") {
             stream = stream.max_rate(rate.read()?);
             self.check(rate)?;
         }
+        self.describe_rules(name, source);
+        self.meanings.insert(name.to_owned(), lineage::plain(schema.columns().iter().map(Column::name)));
         self.streams.add_errors(name, vec![stream.errors()], &stream);
         self.streams.add(name, schema, move || (*stream).clone());
+        Ok(())
+    }
+
+    fn describe_time(&self, source: &str, time: Cursor<'_>) -> Checked<()> {
+        let unit = match time.optional("unit")? {
+            Some(Unit::S) => " in seconds",
+            Some(Unit::Us) => " in microseconds",
+            Some(Unit::Ms) | None => "",
+        };
+        let text = format!("`{}`{unit}", time.require("column")?.text()?);
+        let hash = stable_hash(&text);
+        self.pipeline.describe(Description::new(source, Aspect::EventTime, "time", text, hash));
         Ok(())
     }
 

@@ -9,10 +9,11 @@ use smallvec::SmallVec;
 
 use super::accumulators::{Accumulating, Aggregators, Cells, Tallies};
 use super::computation::Step;
+use super::lineage::Stores;
 use super::{Compiler, Table};
 use crate::error::{Checked, Fault};
 use crate::sql::{
-    AggregateCall, Aggregator, Cell, Expr, Formula, Projection, Scope, Sql, SqlError, Tables, Typed,
+    AggregateCall, Aggregator, Cell, Expr, Formula, Projection, Scope, Setting, Sql, SqlError, Tables, Typed,
 };
 use crate::tree::Cursor;
 
@@ -54,9 +55,14 @@ impl Compiler<'_, '_> {
         places.sort_by_key(|&place| &scope.aggregators[place].0.sql);
         let stored: Vec<_> = places.iter().map(|&place| scope.aggregators[place].clone()).collect();
         let (aggregators, schema): (Aggregators, _) = (stored.into(), select.schema);
+        step.stores = Stores::Columns(aggregators.iter().map(|(one, _)| one.sql.clone()).collect());
+        let described =
+            aggregators.iter().map(|(one, _)| (&*one.sql, format!(" of {} as {}", one.input, one.result)));
+        let described = step.sql.setting_of(described, ", ");
         let key_types = key.columns().iter().map(|column| column.kind().clone()).collect();
         let finish = Finish {
             aggregators: aggregators.clone(),
+            described,
             places,
             key,
             key_types,
@@ -189,6 +195,7 @@ impl Scope for WindowScope<'_> {
 
 struct Finish {
     aggregators: Aggregators,
+    described: Setting,
     /// Where expressions look for each aggregate.
     places: Vec<usize>,
     key: Schema,
@@ -208,13 +215,10 @@ impl Finish {
         rows: &KeyedStream<Key, Row>,
         name: &str,
     ) -> StepStream<Row> {
-        let describe = |(aggregator, _): &(Aggregator, _)| {
-            format!("{} of {} as {}", aggregator.sql, aggregator.input, aggregator.result)
-        };
-        let (described, finish) = (self.aggregators.iter().map(describe).collect::<Vec<_>>(), Arc::new(self));
+        let finish = Arc::new(self);
         rows.process(name, move |setup| {
             setup.setting("key", finish.key);
-            setup.setting("aggregates", described.join(", "));
+            finish.described.declare("aggregates", setup);
             let (finish, own) = (finish.clone(), aggregate.clone());
             WindowOperator::new(setup, windows.clone(), aggregate.clone(), move |result| {
                 finish.row(&result.key, result.window, own.cells(result.value))

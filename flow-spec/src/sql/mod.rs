@@ -13,6 +13,7 @@ mod select;
 mod tally;
 mod text;
 mod typed;
+mod written;
 
 pub(crate) use aggregate::{Aggregator, Cell};
 pub(crate) use bind::Binder;
@@ -24,3 +25,4 @@ pub(crate) use scope::{Scope, Tables};
 pub(crate) use select::{Formula, Projection, Sql};
 pub(crate) use tally::Tally;
 pub(crate) use typed::{Typed, unify};
+pub(crate) use written::{Setting, Written, words};

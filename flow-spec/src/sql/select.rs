@@ -7,6 +7,7 @@ use sqlparser::ast::{self, SelectItem, SelectItemQualifiedWildcardKind};
 
 use super::bind::unsupported;
 use super::parse::parse;
+use super::written::{Secrets, Setting, Written};
 use super::{Binder, EvalError, Expr, Rows, Scope, Typed};
 use crate::error::{Checked, DocumentError};
 use crate::tree::{Cursor, Located};
@@ -16,14 +17,21 @@ use crate::tree::{Cursor, Located};
 pub(crate) struct Sql<'a> {
     pub(crate) computation: &'a str,
     pub(crate) nesting: usize,
+    pub(crate) written: &'a Written,
 }
 
 /// An expression that knows how to describe its own failure.
 #[derive(Clone)]
 pub(crate) struct Formula {
     pub(crate) expr: Expr,
-    /// Its text, and its computation.
-    origin: Arc<(String, String)>,
+    origin: Arc<Origin>,
+}
+
+struct Origin {
+    /// As the document has it.
+    sql: String,
+    computation: String,
+    secrets: Secrets,
 }
 
 impl Formula {
@@ -34,7 +42,8 @@ impl Formula {
     /// A [`BadRow`], so that it goes to the computation's `errors`.
     #[cold]
     pub(crate) fn failure(&self, error: &EvalError, raw: impl ToString) -> BoxError {
-        let (sql, computation) = &*self.origin;
+        let Origin { sql, computation, secrets } = &*self.origin;
+        let error = secrets.scrub(&error.to_string());
         BadRow::new(sql, format_args!("{error}, in `{computation}`"), raw.to_string()).into()
     }
 
@@ -75,7 +84,11 @@ struct InSql {
 
 impl Located {
     pub(crate) fn fault(&self, fault: impl Into<BoxError>) -> DocumentError {
-        self.place.fault(InSql { sql: self.text.clone(), fault: fault.into() })
+        let mut fault = fault.into();
+        if self.written != self.text {
+            fault = Secrets::of(&self.written, &self.text).scrub(&fault.to_string()).into();
+        }
+        self.place.fault(InSql { sql: self.written.clone(), fault })
     }
 }
 
@@ -89,7 +102,38 @@ impl Sql<'_> {
     }
 
     pub(crate) fn formula(self, expr: Expr, sql: &str) -> Formula {
-        Formula { expr, origin: Arc::new((format!("{sql:.120}"), self.computation.to_owned())) }
+        let origin = Origin {
+            sql: format!("{:.120}", self.written.shown(sql)),
+            computation: self.computation.to_owned(),
+            secrets: self.written.secrets(),
+        };
+        Formula { expr, origin: Arc::new(origin) }
+    }
+
+    /// A setting that lists expressions.
+    pub(crate) fn setting(self, expressions: &[String], separator: &str) -> Setting {
+        self.setting_of(expressions.iter().map(|sql| (sql.as_str(), String::new())), separator)
+    }
+
+    /// A setting that lists expressions, each with a remark after it.
+    pub(crate) fn setting_of<'s>(
+        self,
+        parts: impl Iterator<Item = (&'s str, String)>,
+        separator: &str,
+    ) -> Setting {
+        let (values, shown): (Vec<_>, Vec<_>) =
+            parts.map(|(sql, remark)| (format!("{sql}{remark}"), self.written.shown(sql) + &remark)).unzip();
+        Setting { value: values.join(separator), shown: shown.join(separator) }
+    }
+
+    /// The items of a `select` that has compiled, or none for one that is absent.
+    pub(crate) fn select_items(self, computation: Cursor<'_>) -> Vec<SelectItem> {
+        let parts = computation.get("select").and_then(|select| whole_items(select).ok()).unwrap_or_default();
+        parts.iter().flat_map(|part| self.parse_items(&part.text).unwrap_or_default()).collect()
+    }
+
+    fn parse_items(self, sql: &str) -> Fallible<Vec<SelectItem>> {
+        parse(sql, self.nesting, |parser| parser.parse_comma_separated(|parser| parser.parse_select_item()))
     }
 
     pub(crate) fn condition(self, sql: &Located, scope: &mut dyn Scope) -> Checked<Formula> {
@@ -102,9 +146,8 @@ impl Sql<'_> {
     /// Compiles the `select` of `computation`, which is `*` if it has none.
     pub(crate) fn projection(self, computation: Cursor<'_>, scope: &mut dyn Scope) -> Checked<Projection> {
         let select = computation.get("select").unwrap_or(computation);
-        let parts = computation
-            .get("select")
-            .map_or(Ok(vec![Located { place: select.node.place, text: "*".to_owned() }]), whole_items)?;
+        let star = Located { place: select.node.place, text: "*".to_owned(), written: "*".to_owned() };
+        let parts = computation.get("select").map_or(Ok(vec![star]), whole_items)?;
         let (mut columns, mut formulas) = (Vec::new(), Vec::new());
         for part in parts {
             for (name, typed) in self.columns(&part.text, scope).map_err(|fault| part.fault(fault))? {
@@ -120,9 +163,7 @@ impl Sql<'_> {
 
     fn columns(self, sql: &str, scope: &mut dyn Scope) -> Fallible<Vec<(String, Typed)>> {
         let mut columns = Vec::new();
-        for item in parse(sql, self.nesting, |parser| {
-            parser.parse_comma_separated(|parser| parser.parse_select_item())
-        })? {
+        for item in self.parse_items(sql)? {
             let mut bind = |tree| Binder::new(scope, self.nesting).bind(tree);
             match &item {
                 SelectItem::Wildcard(_) => columns.extend(scope.star(None)?),
@@ -135,7 +176,7 @@ impl Sql<'_> {
                     let name = match tree {
                         ast::Expr::Identifier(name) => name.value.clone(),
                         ast::Expr::CompoundIdentifier(parts) => parts[1].value.clone(),
-                        other => other.to_string(),
+                        other => self.written.shown(&other.to_string()),
                     };
                     columns.push((name, typed));
                 }
@@ -159,7 +200,10 @@ fn whole_items(select: Cursor<'_>) -> Checked<Vec<Located>> {
     for cursor in select.items() {
         let item: Located = cursor.read()?;
         match items.last_mut().filter(is_open) {
-            Some(open) if open.text.len() < 4096 => open.text = format!("{}, {}", open.text, item.text),
+            Some(open) if open.text.len() < 4096 => {
+                open.text = format!("{}, {}", open.text, item.text);
+                open.written = format!("{}, {}", open.written, item.written);
+            }
             _ => items.push(item),
         }
     }

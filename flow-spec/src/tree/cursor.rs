@@ -24,6 +24,20 @@ impl<'a> Cursor<'a> {
         Self { node, ..self }
     }
 
+    /// The same node, with `${` as plain text.
+    pub(crate) fn verbatim(self) -> Self {
+        Self { variables: None, ..self }
+    }
+
+    /// The items of a list, or the values of a map.
+    pub(crate) fn children(self) -> Vec<Self> {
+        match &*self.node.content {
+            Content::List(_) => self.items(),
+            Content::Map(entries) => entries.iter().map(|entry| self.at(&entry.value)).collect(),
+            _ => Vec::new(),
+        }
+    }
+
     pub(crate) fn fault(self, fault: impl Into<BoxError>) -> DocumentError {
         self.node.place.fault(fault)
     }

@@ -12,14 +12,16 @@ use crate::error::{Checked, DocumentError, Place};
 pub(crate) struct Located {
     pub(crate) place: Place,
     pub(crate) text: String,
+    /// The same with no variable expanded, for messages.
+    pub(crate) written: String,
 }
 
 impl<'de> Deserialize<'de> for Located {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         #[derive(Deserialize)]
-        struct LocatedText(usize, usize, String);
-        let LocatedText(line, column, text) = LocatedText::deserialize(deserializer)?;
-        Ok(Self { place: Place { line, column }, text })
+        struct LocatedText(usize, usize, String, String);
+        let LocatedText(line, column, text, written) = LocatedText::deserialize(deserializer)?;
+        Ok(Self { place: Place { line, column }, text, written })
     }
 }
 
@@ -110,7 +112,9 @@ impl<'de> Deserializer<'de> for Cursor<'_> {
             return self.deserialize_tuple(len, visitor);
         }
         let Place { line, column } = self.node.place;
-        serde_json::json!([line, column, self.text()?]).deserialize_any(visitor).map_err(de::Error::custom)
+        serde_json::json!([line, column, self.text()?, self.verbatim().text()?])
+            .deserialize_any(visitor)
+            .map_err(de::Error::custom)
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Checked<V::Value> {

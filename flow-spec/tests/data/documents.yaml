@@ -59,17 +59,17 @@
   given: { a: [{ k: x, n: 1 }, { k: y, n: 5 }], b: [{ k: x, n: 2 }] }
   expect: { pairs: [{ name: X, total: 3 }] }
 
-- name: where filters each side of a join, and a failing key is a bad row
+- name: where filters the rows that a join gives, and a failing key is a bad row
   pipeline:
     sources: { in: { file: {}, schema: { side: string, k: string, t: int64 }, time: { column: t } } }
     computations:
       j:
         from: { l: in, r: in }
-        where: l.side = 'l' AND r.side = 'r'
+        where: l.side = 'l' AND (r.side = 'r' OR r.side IS NULL)
         join: { left: l, right: r, on: CAST(l.k AS int64) = r.t, between: [-1s, 1s], kind: left }
         select: [l.t, r.t AS partner]
       failed: { from: j.errors, select: [raw] }
-  given: { in: [{ side: l, k: "3", t: 1 }, { side: l, k: x, t: 2 }, { side: r, t: 3 }, { side: l, k: "1", t: 4 }] }
+  given: { in: [{ side: l, k: "3", t: 1 }, { side: l, k: x, t: 2 }, { side: r, t: 3 }, { side: l, k: "7", t: 4 }] }
   expect:
     j: [{ t: 1, partner: 3 }, { t: 4, partner: null }]
     failed: [{ raw: '{"side":"l","k":"x","t":2}' }]

@@ -41,6 +41,10 @@ pub struct KeyedState {
     has_stored_pages: bool,
     /// Each state's id and name.
     states: Vec<(u32, String)>,
+    /// For each state, whether its shape leaves out some of its fields.
+    hides_fields: Vec<bool>,
+    /// Found by `deselect`, which cannot fail, and reported by `tidy`.
+    unfit_value: Option<StateError>,
     owned_groups: Range<u16>,
     lineage: (String, u64),
     share: CacheShare,
@@ -90,6 +94,8 @@ impl KeyedState {
             stored_keys: 0,
             has_stored_pages: false,
             states: declared.states.iter().map(|state| (state.id, state.name.clone())).collect(),
+            hides_fields: declared.states.iter().map(|state| state.shape.hides_fields()).collect(),
+            unfit_value: None,
             owned_groups,
             lineage: (lineage.to_owned(), 0),
             share: resources.budget.join(),
@@ -100,6 +106,9 @@ impl KeyedState {
     /// Keeps to the memory budget. Call it between batches.
     pub fn tidy(&mut self) -> Result<()> {
         self.deselect();
+        if let Some(error) = self.unfit_value.take() {
+            return Err(error.into());
+        }
         self.cache.prune_wake_ups();
         if self.share.report(self.cached_bytes()) && self.resources.evicts && !self.cache.slots.is_empty() {
             self.evict()?;
@@ -198,11 +207,23 @@ impl KeyedState {
     #[inline]
     fn deselect(&mut self) {
         let Some(slot) = self.selected.take() else { return };
+        if self.resources.checks_every_value {
+            self.check_contents(slot);
+        }
         // The slot of a stored key stays until a flush has deleted its record.
         if !self.cache.slots[slot].stored && self.cache.is_blank(slot) {
             self.cache.remove(slot);
         } else {
             self.cache.sample(slot);
+        }
+    }
+
+    #[cold]
+    fn check_contents(&mut self, slot: u32) {
+        for state in 0..self.states.len() {
+            if let Err(error) = self.cache.columns[state].check_contents(slot) {
+                self.unfit_value = Some(self.codec_error(state, slot, error));
+            }
         }
     }
 

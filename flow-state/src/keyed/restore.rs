@@ -68,9 +68,9 @@ impl KeyedState {
     ) -> Result<()> {
         let check =
             |id: u32, key: &Key, bytes: &[u8]| match self.states.iter().position(|(known, _)| *known == id) {
-                Some(state) => {
-                    self.cache.columns[state].check(bytes).map_err(|error| mismatch(state, key, error))
-                }
+                Some(state) => self.cache.columns[state]
+                    .check(bytes, self.hides_fields[state])
+                    .map_err(|error| mismatch(state, key, error)),
                 None => Ok(()),
             };
         if let Some((&layout::PAGE, page)) = value.split_first() {

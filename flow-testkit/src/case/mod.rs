@@ -12,7 +12,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value as Json;
 
 use crate::diff::diff_unordered;
-use crate::{PipelineHarness, Scratch};
+use crate::{PipelineHarness, Runs, Scratch};
 
 #[derive(Debug, thiserror::Error)]
 enum CaseError {
@@ -99,19 +99,26 @@ impl Case {
 
     /// Runs it in `harness`. The error says how the outcome differs from the expected one.
     pub fn run(&self, registry: &Registry, harness: &PipelineHarness) -> Fallible {
+        self.run_counting(registry, harness).map(drop)
+    }
+
+    /// The same, which also says how the job got to its end, unless it failed as the case expects. A case with no rows passes
+    /// though no crash can come in its middle.
+    pub fn run_counting(&self, registry: &Registry, harness: &PipelineHarness) -> Fallible<Option<Runs>> {
         let mut document = self.document()?;
         let files = self.parts.inputs.as_ref().map(|inputs| self.lay_out(inputs)).transpose()?;
         if let Some(files) = &files {
             document = document.relative_to(files.path(""));
         }
         let mut stand_ins = stand_ins::ForCase::new(&self.parts, &document)?;
-        let outcome =
-            document.compile_with(registry, &mut stand_ins).and_then(|pipeline| harness.run(pipeline));
+        let outcome = document
+            .compile_with(registry, &mut stand_ins)
+            .and_then(|pipeline| harness.run_even_if_empty(pipeline));
         match (outcome, &self.parts.fails) {
-            (Ok(_), None) => self.compare(&stand_ins),
+            (Ok(runs), None) => self.compare(&stand_ins).map(|()| Some(runs)),
             (Ok(_), Some(_)) => Err(CaseError::DidNotFail.into()),
             (Err(error), None) => Err(error.into()),
-            (Err(error), Some(failure)) => failure.check(error),
+            (Err(error), Some(failure)) => failure.check(error).map(|()| None),
         }
     }
 

@@ -82,7 +82,8 @@ impl<'a> Call<'a> {
             }
             .into());
         }
-        let resources = Resources::new(StateBackend::Memory, MemoryBudget::default(), std::env::temp_dir())?;
+        let resources = Resources::new(StateBackend::Memory, MemoryBudget::default(), std::env::temp_dir())?
+            .checking_every_value();
         let backend = Recorder {
             state: KeyedState::new(&resources, declared, 1, 0..1, "request"),
             modified: Default::default(),
@@ -228,6 +229,8 @@ impl<'a> Call<'a> {
         let (declared, state) = (self.instance.declared(), &mut self.backend.state);
         let (mut modified, mut timers) =
             (StateView { key_columns: self.keys, ..StateView::default() }, Vec::new());
+        // This reports a value that would not read back as it was written.
+        state.tidy()?;
         for (index, key) in self.backend.modified {
             state.select(key.clone())?;
             let bytes = state.export(index)?;

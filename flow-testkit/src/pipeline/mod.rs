@@ -8,7 +8,9 @@ mod world;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use flow_checkpoint::engine::Storage;
 use flow_core::{ErrorKind, Result, Span};
+use flow_runtime::engine::{Graph, Tripwire};
 use flow_runtime::{Ending, Location, MemoryBudget, Pipeline, RunOptions, StateBackend, Summary};
 
 use crate::error::HarnessError;
@@ -58,6 +60,17 @@ pub struct Runs {
     pub summary: Summary,
     /// How often the job was started.
     pub starts: usize,
+    /// How often it was killed.
+    pub crashes: usize,
+    /// How many of those kills left a checkpoint with some rows behind it and work ahead of it.
+    pub resumed_mid_job: usize,
+}
+
+/// How long a job is when nothing goes wrong.
+#[derive(Clone, Copy, Default)]
+struct Length {
+    rows: usize,
+    steps: usize,
 }
 
 impl PipelineHarness {
@@ -89,6 +102,9 @@ impl PipelineHarness {
     }
 
     /// Kills the job up to so many times, at any point, and starts it again.
+    ///
+    /// The job first runs once with no output, to find its length. At least one crash then comes after a checkpoint in its
+    /// middle. If the job has no rows, so that none can, [`Self::run`] fails. A job that is stopped is not held to that.
     pub fn crashes(self, crashes: usize) -> Self {
         Self { crashes, ..self }
     }
@@ -130,8 +146,67 @@ impl PipelineHarness {
 
     /// Runs the job to its end, or to an error that no fault explains.
     pub fn run(&self, pipeline: Pipeline) -> Result<Runs> {
-        let (graph, world) = (pipeline.into_graph()?, World::new(self.seed));
+        let (runs, length) = self.run_with_length(pipeline)?;
+        if self.aims_at_middle() && runs.resumed_mid_job == 0 {
+            return Err(HarnessError::NoCrashMidJob { seed: self.seed, rows: length.rows }.into());
+        }
+        Ok(runs)
+    }
+
+    pub(crate) fn run_even_if_empty(&self, pipeline: Pipeline) -> Result<Runs> {
+        let (runs, length) = self.run_with_length(pipeline)?;
+        if self.aims_at_middle() && runs.resumed_mid_job == 0 && length.rows > 0 {
+            return Err(HarnessError::NoCrashMidJob { seed: self.seed, rows: length.rows }.into());
+        }
+        Ok(runs)
+    }
+
+    fn aims_at_middle(&self) -> bool {
+        self.crashes > 0 && self.stop_after_rows.is_none()
+    }
+
+    fn run_with_length(&self, pipeline: Pipeline) -> Result<(Runs, Length)> {
+        let graph = pipeline.into_graph()?;
         let storage = self.checkpoints.clone().unwrap_or_else(Location::in_memory).open()?;
+        let length =
+            if self.crashes + self.pauses > 0 { self.rehearse(&graph, &*storage) } else { Length::default() };
+        let mut tripwire = Tripwire::default();
+        if self.aims_at_middle() && length.rows > 0 {
+            // Slots divide the rows, and each counts its own.
+            let rows = length.rows / usize::from(self.slots.unwrap_or(1));
+            tripwire = Tripwire::holding_after(
+                crate::Random::new(self.seed).size(1..=rows.saturating_sub(1).max(1)),
+            );
+        }
+        Ok((self.simulate(&graph, storage, &Arc::new(tripwire), length.steps, &mut 0)?, length))
+    }
+
+    fn rehearse(&self, graph: &Graph, storage: &dyn Storage) -> Length {
+        let calm = Self { crashes: 0, pauses: 0, storage_failures: 0.0, slots: None, ..self.clone() };
+        let (tripwire, mut steps) = (Arc::default(), 0);
+        // A job that fails does so again in the real run.
+        drop(calm.simulate(
+            &Arc::new(graph.without_output()),
+            storage::copy_of(storage),
+            &tripwire,
+            0,
+            &mut steps,
+        ));
+        Length { rows: tripwire.rows_read(), steps: steps as usize }
+    }
+
+    /// Spreads the faults over `length` steps, and counts in `steps_taken` how many the job takes.
+    fn simulate(
+        &self,
+        graph: &Arc<Graph>,
+        storage: Arc<dyn Storage>,
+        tripwire: &Arc<Tripwire>,
+        length: usize,
+        steps_taken: &mut u64,
+    ) -> Result<Runs> {
+        let world = World::new(self.seed);
+        let share = length / (self.crashes + self.pauses).max(1);
+        let mut resumed_mid_job = 0;
         let location = Location::from_storage(Arc::new(storage::Unreliable::new(
             storage,
             world.clone(),
@@ -148,29 +223,42 @@ impl PipelineHarness {
                 .fold(options, |options, (slots, fleet)| options.slots(*slots).slots_through(fleet.clone()))
         };
         for step in 0..MAX_STEPS {
+            *steps_taken = step;
             if ended.is_none()
                 && processes.iter().filter(|process| !process.is_paused(step)).count()
                     <= usize::from(fleet.is_some())
             {
                 processes.iter_mut().for_each(|process| process.has_rival = true);
                 processes.push(Process::start(
-                    &graph,
-                    shared(self.run_options(&world, &location)),
+                    graph,
+                    shared(self.run_options(&world, &location)).tripwire(tripwire.clone()),
                     &world,
                     !processes.is_empty(),
                 ));
-                (starts, next_fault) = (starts + 1, step + world.duration_in_steps());
+                (starts, next_fault) = (starts + 1, step + world.duration_in_steps(share));
             }
-            if step >= next_fault && ended.is_none() && crashes + pauses > 0 {
+            // One crash is kept for the middle of the job, and comes at the end of the input at the latest.
+            let is_owed = self.aims_at_middle() && resumed_mid_job == 0;
+            if is_owed && crashes > 0 && tripwire.is_mid_job() && tripwire.input_has_ended() {
+                processes.clear();
+                (crashes, resumed_mid_job) = (crashes - 1, 1);
+                continue;
+            }
+            let free_crashes = crashes.saturating_sub(usize::from(is_owed && !tripwire.is_mid_job()));
+            if step >= next_fault && free_crashes + pauses == 0 {
+                next_fault = step + world.duration_in_steps(share);
+            }
+            if step >= next_fault && ended.is_none() {
                 let victim = world.random(|random| random.size(0..=processes.len() - 1));
-                if world.random(|random| random.size(1..=crashes + pauses)) <= crashes {
+                if world.random(|random| random.size(1..=free_crashes + pauses)) <= free_crashes {
                     processes.remove(victim);
+                    resumed_mid_job += usize::from(tripwire.is_mid_job());
                     crashes -= 1;
                 } else {
-                    processes[victim].paused_until = step + 4 * world.duration_in_steps();
+                    processes[victim].paused_until = step + 4 * world.duration_in_steps(share);
                     pauses -= 1;
                 }
-                next_fault = step + world.duration_in_steps();
+                next_fault = step + world.duration_in_steps(share);
                 continue;
             }
             match world
@@ -191,7 +279,7 @@ impl PipelineHarness {
                 Some((_, Err(_))) | None => {}
             }
             if let Some(summary) = ended.take_if(|_| processes.is_empty()) {
-                return Ok(Runs { summary, starts });
+                return Ok(Runs { summary, starts, crashes: self.crashes - crashes, resumed_mid_job });
             }
         }
         Err(HarnessError::Endless { seed: self.seed, steps: MAX_STEPS }.into())

@@ -3,13 +3,27 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use flow_checkpoint::engine::Storage;
+use flow_checkpoint::engine::{MemoryStorage, Storage};
 use flow_core::Fallible;
 use futures::FutureExt;
 use futures::channel::oneshot;
 use futures::future::BoxFuture;
 
 use super::world::World;
+
+/// A place of its own with what `storage` holds now.
+pub(super) fn copy_of(storage: &dyn Storage) -> Arc<dyn Storage> {
+    let copy = MemoryStorage::default();
+    let copying = async {
+        for path in storage.list("").await? {
+            copy.put(&path, storage.get(&path).await?.unwrap_or_default()).await?;
+        }
+        Fallible::Ok(())
+    };
+    // Only storage in memory answers at once, and the run itself reports any other.
+    drop(copying.now_or_never());
+    Arc::new(copy)
+}
 
 pub(super) struct Unreliable {
     inner: Arc<dyn Storage>,

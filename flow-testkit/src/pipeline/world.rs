@@ -35,11 +35,12 @@ impl World {
         choose(&mut self.random.locked())
     }
 
-    /// Short ones hit the start of a run, and long ones its middle and its end.
-    pub(super) fn duration_in_steps(&self) -> u64 {
+    /// Short ones hit the start of a run, and long ones its middle and its end. `share` is the part of the job's length that
+    /// falls to one fault.
+    pub(super) fn duration_in_steps(&self, share: usize) -> u64 {
         self.random(|random| {
-            let longest = random.pick(&[30, 150, 600]);
-            random.size(1..=longest) as u64
+            let longest = random.pick(&[30, share, 2 * share, 3 * share]);
+            random.size(1..=longest.max(1)) as u64
         })
     }
 

@@ -1,0 +1,63 @@
+//! What a start would do, found out with no claim and no write.
+
+use std::sync::Arc;
+
+use flow_checkpoint::Location;
+use flow_checkpoint::engine::{Executor, Storage, newest, slot_storage};
+use flow_core::{ErrorKind, Result, Slot};
+use flow_state::engine::Resources;
+
+use super::claim::Claimant;
+use super::{Finding, Review, RunOptions};
+use crate::graph::Graph;
+use crate::slots::check_shuffles;
+
+/// How often to start over when the running job cleans away the checkpoint that is being read.
+const ATTEMPTS: usize = 5;
+
+pub(crate) async fn dry_run(
+    graph: &Arc<Graph>,
+    options: &RunOptions,
+    executor: &dyn Executor,
+) -> Result<Vec<Finding>> {
+    options.validate()?;
+    let present = options.checkpoints.as_ref().map(Location::open_if_present).transpose()?.flatten();
+    let storage = present.map_or_else(|| Location::in_memory().open(), Ok)?;
+    let mut attempts = 1;
+    loop {
+        let mut review = Review::new(&options.may_drop);
+        match review_job(graph, options, executor, &storage, &mut review).await {
+            Err(error) if error.kind() == ErrorKind::Damaged && attempts < ATTEMPTS => attempts += 1,
+            outcome => return outcome.map(|()| review.into_findings()),
+        }
+    }
+}
+
+async fn review_job(
+    graph: &Arc<Graph>,
+    options: &RunOptions,
+    executor: &dyn Executor,
+    storage: &Arc<dyn Storage>,
+    review: &mut Review<'_>,
+) -> Result<()> {
+    let resources = &Resources::new(options.state, options.memory.clone(), options.state_dir.clone())?;
+    let top = newest(&**storage).await?.map(|(_, manifest)| manifest);
+    let Some(sharing) = top.as_ref().and_then(|top| top.sharing.as_ref()) else {
+        return Claimant { graph, options, executor, storage: storage.clone(), resources }
+            .dry_run(top, review)
+            .await;
+    };
+    if let Err(error) = check_shuffles(sharing, graph, options) {
+        review.refuse(error);
+    }
+    let slots = sharing.slots as u16;
+    let options =
+        &RunOptions { slots: Some(slots), revision: sharing.revision + 1, workers: 1, ..options.clone() };
+    for slot in Slot::all(slots) {
+        let graph = &Arc::new(graph.for_slot(slot)?);
+        let storage = slot_storage(storage, slot.index());
+        let newest = newest(&*storage).await?.map(|(_, manifest)| manifest);
+        Claimant { graph, options, executor, storage, resources }.dry_run(newest, review).await?;
+    }
+    Ok(())
+}

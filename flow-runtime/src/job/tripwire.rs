@@ -1,0 +1,39 @@
+//! Lets a test aim a crash at the middle of a job, however short the job is.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+
+/// Holds the sources at a given row until a checkpoint has some of their rows, and tells how far the job has got. All
+/// processes of one simulated job share it.
+#[derive(Debug, Default)]
+pub struct Tripwire {
+    /// None if sources are never held.
+    pub(super) hold_after_rows: Option<usize>,
+    pub(super) rows_read: AtomicUsize,
+    /// Of the last run. It may or may not have been stored.
+    pub(super) first_checkpoint_with_rows: std::sync::Mutex<Option<u64>>,
+    pub(super) has_checkpointed_rows: AtomicBool,
+    pub(super) input_has_ended: AtomicBool,
+    pub(super) has_finished: AtomicBool,
+}
+
+impl Tripwire {
+    /// Holds the sources once they have read so many rows.
+    pub fn holding_after(rows: usize) -> Self {
+        Self { hold_after_rows: Some(rows), ..Self::default() }
+    }
+
+    /// Counts rows that were read again too.
+    pub fn rows_read(&self) -> usize {
+        self.rows_read.load(SeqCst)
+    }
+
+    /// Whether a start would now resume with some rows behind it and work ahead of it.
+    pub fn is_mid_job(&self) -> bool {
+        self.has_checkpointed_rows.load(SeqCst) && !self.has_finished.load(SeqCst)
+    }
+
+    /// Whether any process has read to the end.
+    pub fn input_has_ended(&self) -> bool {
+        self.input_has_ended.load(SeqCst)
+    }
+}
