@@ -2,6 +2,8 @@
 
 use std::ops::{Deref, DerefMut};
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use serde::de::{self, DeserializeOwned, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -54,7 +56,7 @@ pub struct BadRow {
     pub position: String,
     /// What is wrong with it.
     pub error: String,
-    /// The row as text.
+    /// The row as text. If it is not UTF-8, this is `base64:` and then its bytes in Base64; see [`BadRow::bytes`].
     pub raw: String,
 }
 
@@ -63,10 +65,28 @@ impl BadRow {
     pub fn new(position: impl Into<String>, error: impl ToString, raw: impl Into<String>) -> Self {
         Self { position: position.into(), error: error.to_string(), raw: raw.into() }
     }
+
+    /// The row's bytes as they were read, for replaying it.
+    pub fn bytes(&self) -> Vec<u8> {
+        let encoded =
+            self.raw.strip_prefix(BASE64_PREFIX).and_then(|encoded| BASE64_STANDARD.decode(encoded).ok());
+        encoded.unwrap_or_else(|| self.raw.clone().into_bytes())
+    }
+}
+
+const BASE64_PREFIX: &str = "base64:";
+
+/// Bytes as text from which they can be had again: as they are if they are UTF-8, and otherwise `base64:` and their
+/// Base64. Text that starts with `base64:` is encoded too.
+pub fn lossless_text(bytes: &[u8]) -> String {
+    match str::from_utf8(bytes) {
+        Ok(text) if !text.starts_with(BASE64_PREFIX) => text.to_owned(),
+        _ => format!("{BASE64_PREFIX}{}", BASE64_STANDARD.encode(bytes)),
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("{row}{} (to set such rows aside instead, read this step's `errors` stream)", excerpt(&row.raw))]
+#[error("{row}{} (to set such rows aside instead, read this step's `errors` stream)", excerpt(&String::from_utf8_lossy(&row.bytes())))]
 struct UnreadBadRow {
     row: BadRow,
 }

@@ -62,6 +62,16 @@ impl Columns {
         })
     }
 
+    /// The column whose name differs from that of a field, which is no column, only in case and punctuation.
+    pub(crate) fn resembled_by(&self, field: &str) -> Option<usize> {
+        fn letters(name: &str) -> impl Iterator<Item = char> {
+            name.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase)
+        }
+        let slot =
+            self.schema.columns().iter().position(|column| letters(column.name()).eq(letters(field)))?;
+        self.find(field).is_none().then_some(slot)
+    }
+
     /// For each column, which of `names` it is. An exact name wins over one that differs in case or spaces.
     pub(crate) fn place(&self, names: &[impl AsRef<str>]) -> Result<Vec<Option<usize>>, FormatError> {
         let found: Vec<_> = names.iter().map(|name| self.find(name.as_ref())).collect();

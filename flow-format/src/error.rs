@@ -18,6 +18,22 @@ pub(crate) enum FormatError {
     Fields { reason: String, column: usize },
     #[error("the text is not UTF-8; name the file's `encoding`, such as windows-1252")]
     NotUtf8,
+    #[error(
+        "the text has zero bytes; if it is UTF-16 with no byte-order mark, set `encoding` to utf-16le or utf-16be"
+    )]
+    Nul,
+    #[error(
+        "the field `{field}` is spelled almost like the column `{column}`, which would stay null; name the column `{field}`, and rename it with `AS`. If they are two things, declare both"
+    )]
+    Misspelt { column: String, field: String },
+    #[error(
+        "this line has the shape of a row, but stands above the header on line {header}; move the header to the top, or remove the line"
+    )]
+    RowAboveHeader { header: u64 },
+    #[error(
+        "a cell starts with `\"`, which may be its text or a quote around it; set `quote` to `none` or to `'\"'`"
+    )]
+    DoubtfulQuote,
     #[error("column `{column}` is {kind}, but holds {text:?}{advice}")]
     Cell { column: String, kind: Type, text: String, advice: &'static str },
     #[error("both `{first}` and `{second}` could be column `{column}`; rename or remove one")]

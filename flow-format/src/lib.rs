@@ -69,6 +69,12 @@ pub trait Decoder: Clone + Send + Sync + 'static {
     fn warnings(&self) -> Vec<String> {
         Vec::new()
     }
+
+    /// For protobuf: where its message type stands in its `.proto` file, as a registry's frame says it.
+    #[doc(hidden)]
+    fn message_indexes(&self) -> Vec<u64> {
+        vec![0]
+    }
 }
 
 /// Writes one record at a time. Each worker works on a clone of its own.

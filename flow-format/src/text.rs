@@ -67,6 +67,7 @@ pub trait TextReader<T>: Send {
 }
 
 /// The unread part of a file that is at hand, in UTF-8.
+#[derive(Clone, Copy)]
 pub struct Text<'a> {
     pub name: &'a str,
     pub rest: &'a [u8],
@@ -85,7 +86,7 @@ impl Origin for Place<'_> {
     }
 
     fn raw(&self) -> String {
-        String::from_utf8_lossy(&self.0.rest[..self.1]).into_owned()
+        flow_core::engine::lossless_text(&self.0.rest[..self.1])
     }
 }
 
@@ -95,15 +96,23 @@ impl Text<'_> {
     pub(crate) fn hand_over<T>(&self, len: usize, record: Fallible<T>, fetch: &mut Fetch<'_, T>) -> Fallible {
         match record {
             Ok(record) => fetch.push(record, len, &Place(self, len)),
+            Err(_) if self.starts_with_nul() => fetch.reject(FormatError::Nul, &Place(self, len)),
             Err(error) => fetch.reject(error, &Place(self, len)),
         }
     }
 
     pub(crate) fn reject_too_large<T>(&self, len: usize, limit: usize, fetch: &mut Fetch<'_, T>) -> Fallible {
-        fetch.reject(FormatError::TooLarge { limit }, &Place(self, len.min(KEPT_OF_LARGE_ROW)))
+        let starts_character = |at: &usize| self.rest.get(*at).is_none_or(|byte| byte & 0xc0 != 0x80);
+        let kept = (0..=len.min(KEPT_OF_LARGE_ROW)).rev().find(starts_character).unwrap_or(0);
+        fetch.reject(FormatError::TooLarge { limit }, &Place(self, kept))
+    }
+
+    fn starts_with_nul(&self) -> bool {
+        self.rest.iter().take(2).any(|&byte| byte == 0)
     }
 
     pub(crate) fn broken(&self, fault: FormatError) -> flow_core::BoxError {
+        let fault = if self.starts_with_nul() { FormatError::Nul } else { fault };
         Error::from(BrokenFile { position: Place(self, 0).place(), fault }).into()
     }
 

@@ -170,7 +170,10 @@ fn a_prost_type_is_read_with_and_without_a_registry_frame() -> Fallible {
     format.encode(&Proto("ada".to_owned()), &mut plain)?;
     assert_eq!(plain, b"\x0a\x03ada");
     let mut reader = Unframed::protobuf(format);
-    for frame in [&b""[..], b"\0\0\0\0\x07\0", b"\0\0\0\0\x07\x04\x02\x06"] {
+    let nested = [b"\0\0\0\0\x07\x04\x02\x06", &plain[..]].concat();
+    assert_mentions(reader.decode(&nested).unwrap_err(), &["[1, 3]"]);
+    assert_eq!(reader.clone().message_indexes([1, 3]).decode(&nested)?.0, "ada");
+    for frame in [&b""[..], b"\0\0\0\0\x07\0"] {
         assert_eq!(reader.decode(&[frame, &plain].concat())?.0, "ada");
     }
     assert_mentions(reader.decode(b"\0\0\0").unwrap_err(), &["cut short"]);

@@ -38,7 +38,7 @@ macro_rules! files {
     )*};
 }
 
-files!(windows: 120, joins: 86, expressions: 36, inputs: 29, patterns: 358);
+files!(windows: 120, joins: 86, expressions: 36, inputs: 29, patterns: 358, defaults: 7);
 
 #[test]
 fn the_json_schema_accepts_every_valid_document_and_refuses_a_misspelt_key() -> Fallible {

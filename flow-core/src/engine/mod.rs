@@ -39,6 +39,7 @@ pub(crate) use row_reader::RowReader;
 pub use slab::Slab;
 pub use snapshot::{FileContent, Folder, PendingSnapshot, Snapshot, SnapshotFile};
 
+pub use crate::message::lossless_text;
 pub use crate::state::pages_of;
 use crate::{BadRow, Fallible, Fetch, Key, Message, SinkContext, Timestamp};
 

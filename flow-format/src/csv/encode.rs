@@ -39,7 +39,7 @@ impl CsvEncoder {
         Self { for_spreadsheet, ..self }
     }
 
-    fn put(&self, index: usize, text: &str, is_text: bool, out: &mut Vec<u8>) {
+    fn put(&self, index: usize, text: &str, is_text: bool, must_quote: bool, out: &mut Vec<u8>) {
         out.extend((index > 0).then_some(self.separator));
         let like_formula =
             || text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
@@ -48,7 +48,8 @@ impl CsvEncoder {
         let may_split = |byte| self.for_spreadsheet && matches!(byte, b',' | b';' | b'\t');
         let is_special =
             |byte| matches!(byte, b'"' | b'\n' | b'\r') || byte == self.separator || may_split(byte);
-        if text.bytes().any(is_special) || (is_text && text.is_empty()) {
+        let is_invisible = text.trim_ascii().is_empty() || text.starts_with('\u{feff}');
+        if text.bytes().any(is_special) || must_quote || (is_text && is_invisible) {
             out.extend_from_slice(format!("\"{guard}{}\"", text.replace('"', "\"\"")).as_bytes());
         } else {
             out.extend_from_slice(guard.as_bytes());
@@ -59,17 +60,35 @@ impl CsvEncoder {
 
 impl Encoder<Row> for CsvEncoder {
     fn encode(&mut self, row: &Row, out: &mut Vec<u8>) -> Fallible {
+        let mut cells = row.values().iter().zip(row.schema().columns());
+        // Quotes tell such a row from a header that has been repeated.
+        let is_like_header =
+            cells.all(|(value, column)| matches!(value, Value::String(text) if **text == *column.name()));
         for (index, value) in row.values().iter().enumerate() {
             self.cell.clear();
             write!(self.cell, "{value}")?;
-            self.put(index, &self.cell, matches!(value, Value::String(_) | Value::Bytes(_)), out);
+            let must_quote = match value {
+                // A header of one name does not show the separator, so a reader assumes commas.
+                _ if row.values().len() == 1 && self.separator != b'\t' && self.cell.contains(',') => true,
+                Value::Bytes(_) => self.cell.eq_ignore_ascii_case("NULL"),
+                _ => is_like_header && row.values().len() > 1,
+            };
+            let is_like_thousands = |(before, after)| super::numbers::is_like_thousands(before, after);
+            if self.separator == b';'
+                && matches!(value, Value::Double(_))
+                && self.cell.split_once('.').is_some_and(is_like_thousands)
+            {
+                // Between semicolons, `1.234` may be read as a thousand and more.
+                self.cell.push('0');
+            }
+            self.put(index, &self.cell, matches!(value, Value::String(_) | Value::Bytes(_)), must_quote, out);
         }
         Ok(())
     }
 
     fn start_file(&mut self, first: &Row, out: &mut Vec<u8>) {
         for (index, column) in first.schema().columns().iter().enumerate() {
-            self.put(index, column.name(), true, out);
+            self.put(index, column.name(), true, false, out);
         }
         out.push(b'\n');
     }

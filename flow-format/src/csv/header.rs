@@ -13,24 +13,32 @@ use crate::error::FormatError;
 pub(super) struct Header {
     pub(super) separator: u8,
     pub(super) names: Vec<String>,
+    /// How many of them are quoted. Positions of version 1 do not say.
+    pub(super) quoted: Option<usize>,
 }
 
 impl Header {
     /// Reads the record that `text` starts with by the separator that finds the most columns in it, and then the
     /// most cells. Returns that, its length, and the number of columns.
-    pub(super) fn best_reading(text: &[u8], format: &CsvRows) -> Option<(Self, usize, usize)> {
+    pub(super) fn best_reading(text: &[u8], format: &CsvRows, file: &str) -> Option<(Self, usize, usize)> {
         let read = |separator| {
-            let mut splitter = Splitter::new(separator);
+            let mut splitter = Splitter::new(separator, format.quote.unwrap_or(Some(b'"')));
             let len = splitter.split(text, true)?;
             let names: Vec<String> =
                 splitter.cells().map(|cell| String::from_utf8_lossy(cell).into_owned()).collect();
             let found: std::collections::BTreeSet<_> =
                 names.iter().filter_map(|name| Some(format.columns.find(name)?.0)).collect();
-            Some((Self { separator, names }, len, found.len()))
+            Some((Self { separator, names, quoted: Some(splitter.quoted_cells()) }, len, found.len()))
         };
         // Of equals the last wins.
-        let separators = format.separator.map_or(b"|\t;,".to_vec(), |separator| vec![separator]);
+        let usual = if file.to_lowercase().contains(".tsv") { b"|;,\t" } else { b"|\t;," };
+        let separators = format.separator.map_or(usual.to_vec(), |separator| vec![separator]);
         separators.into_iter().filter_map(read).max_by_key(|(header, _, found)| (*found, header.names.len()))
+    }
+
+    /// Whether the splitter's record has these names as its cells.
+    pub(super) fn is_spelled_by(&self, splitter: &Splitter) -> bool {
+        splitter.cells().eq(self.names.iter().map(String::as_bytes))
     }
 
     /// The cell of each column.

@@ -1,10 +1,15 @@
 //! CSV, with a header.
 
+mod body;
 mod encode;
 mod header;
 mod numbers;
+mod quoting;
 mod read;
 mod split;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use flow_core::{Error, Fallible, Result, Row, Schema};
 
@@ -20,6 +25,8 @@ enum OptionError {
     Separator(char),
     #[error("{0:?} is not a decimal mark; use `.` or `,`")]
     Decimal(char),
+    #[error("{0:?} cannot quote cells; use `\"`, `'` or none")]
+    Quote(char),
 }
 
 fn separator_byte(separator: char) -> Result<u8> {
@@ -29,7 +36,7 @@ fn separator_byte(separator: char) -> Result<u8> {
 
 /// Reads CSV as rows of a schema, finding columns by the names in the header.
 ///
-/// It finds the separator and skips title lines and empty rows by itself. An empty cell is null, as are `NA`,
+/// It finds the separator and skips title lines and empty rows by itself. An empty cell with no quotes is null, as are `NA`,
 /// `N/A` and `NULL` outside string columns.
 #[derive(Clone)]
 pub struct CsvRows {
@@ -38,10 +45,19 @@ pub struct CsvRows {
     separator: Option<u8>,
     decimal: Option<char>,
     nulls: Vec<String>,
-    doubt: std::sync::Arc<numbers::Doubt>,
+    /// None unless it is set, and then none for no quoting.
+    quote: Option<Option<u8>>,
+    passed_over: Arc<PassedOver>,
 }
 
 flow_core::debug_by_name!(for CsvRows);
+
+/// Lines that were not taken for rows, counted by all clones.
+#[derive(Default)]
+struct PassedOver {
+    empty_rows: AtomicU64,
+    headers: AtomicU64,
+}
 
 impl CsvRows {
     /// Reads rows of `schema`.
@@ -52,13 +68,23 @@ impl CsvRows {
             separator: None,
             decimal: None,
             nulls: Vec::new(),
-            doubt: Default::default(),
+            quote: None,
+            passed_over: Arc::default(),
         }
     }
 
     /// Sets the separator, in place of finding `,`, `;`, `|` or a tab in the header.
     pub fn separator(self, separator: char) -> Result<Self> {
         Ok(Self { separator: Some(separator_byte(separator)?), ..self })
+    }
+
+    /// Sets the character around quoted cells, or that there is none. Unless set it is `"`, and between tabs only if the
+    /// file shows that it quotes.
+    pub fn quote(self, quote: Option<char>) -> Result<Self> {
+        match quote {
+            None | Some('"' | '\'') => Ok(Self { quote: Some(quote.map(|quote| quote as u8)), ..self }),
+            Some(other) => Err(Error::invalid(OptionError::Quote(other))),
+        }
     }
 
     /// Sets the decimal mark, `.` or `,`. The other one, or a space, may then separate thousands.
@@ -95,6 +121,12 @@ impl TextFormat for CsvRows {
     }
 
     fn file_warnings(&self) -> Vec<String> {
-        self.doubt.warning().into_iter().collect()
+        let PassedOver { empty_rows, headers } = &*self.passed_over;
+        let counts = [(empty_rows.load(Relaxed), "empty rows"), (headers.load(Relaxed), "repeated headers")];
+        counts
+            .iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, what)| format!("{what} passed over: {count}"))
+            .collect()
     }
 }

@@ -1,8 +1,6 @@
 //! Decimal commas and separators of thousands.
 
 use std::borrow::Cow;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::cell::Advice;
 
@@ -28,10 +26,11 @@ pub(super) fn with_found_mark<'a>(
 ) -> Result<Cow<'a, str>, Advice> {
     let Some(at) = text.find(['.', ',']) else { return Ok(text.into()) };
     let (before, mark, after) = (&text[..at], char::from(text.as_bytes()[at]), &text[at + 1..]);
-    // Where integers or a comma between cells are to be expected, `1.000` or `1,000` is more likely a thousand.
-    let like_thousands =
-        is_first_group(before) && after.len() == 3 && after.bytes().all(|digit| digit.is_ascii_digit());
+    let like_thousands = is_like_thousands(before, after);
+    // Files with semicolons mostly come from where the comma is the decimal mark, and others from where the point is.
+    let usual_mark = if separator == b';' { ',' } else { '.' };
     if after.contains(['.', ','])
+        || (like_thousands && mark != usual_mark && *seen != Some(mark))
         || (mark == ',' && separator == b',')
         || (whole && like_thousands && (after == "000" || mark == ','))
     {
@@ -43,33 +42,9 @@ pub(super) fn with_found_mark<'a>(
     Ok(if mark == ',' { text.replace(',', ".").into() } else { text.into() })
 }
 
-/// Whether a source has had only numbers whose mark could as well separate thousands.
-#[derive(Default)]
-pub(super) struct Doubt {
-    example: OnceLock<String>,
-    settled: AtomicBool,
-}
-
-impl Doubt {
-    #[inline]
-    pub(super) fn note(&self, number: &str, separator: u8) {
-        if separator != b','
-            && !self.settled.load(Relaxed)
-            && let Some((before, after)) = number.split_once(['.', ','])
-        {
-            match is_first_group(before) && after.len() == 3 {
-                true => drop(self.example.get_or_init(|| number.to_owned())),
-                false => self.settled.store(true, Relaxed),
-            }
-        }
-    }
-
-    pub(super) fn warning(&self) -> Option<String> {
-        let example = self.example.get().filter(|_| !self.settled.load(Relaxed))?;
-        Some(format!(
-            "numbers such as {example} were read as having a fraction; if that mark separates thousands, set `decimal` to the other one"
-        ))
-    }
+/// Whether a mark between these digits could as well separate thousands.
+pub(super) fn is_like_thousands(before: &str, after: &str) -> bool {
+    is_first_group(before) && after.len() == 3 && after.bytes().all(|digit| digit.is_ascii_digit())
 }
 
 fn is_first_group(text: &str) -> bool {

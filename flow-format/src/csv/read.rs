@@ -1,17 +1,15 @@
 //! Reads the rows of a CSV file.
 
-use std::borrow::Cow;
+use std::sync::atomic::Ordering::Relaxed;
 
-use flow_core::{Fallible, Fetch, Row, Type, Value};
+use flow_core::{Fallible, Fetch, Row};
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 
+use super::CsvRows;
+use super::body::Body;
 use super::header::Header;
-use super::split::Splitter;
-use super::{CsvRows, numbers};
-use crate::cell::{Advice, scalar};
+use super::quoting::{Evidence, evidence};
 use crate::error::FormatError;
-use crate::json;
 use crate::text::{Text, TextReader};
 
 const MAX_TITLE_LINES: usize = 100;
@@ -26,72 +24,86 @@ pub(super) struct Reader {
 #[derive(Default, Serialize, Deserialize)]
 struct Memory {
     header: Option<Header>,
-    title_lines: usize,
     decimal: Option<char>,
+    /// Whether a file with tabs quotes its cells, once it has shown that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    is_quoted: Option<bool>,
+    /// In a file of one column, where a blank line is an empty row: the last line that is accounted for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    counted_to: Option<u64>,
 }
 
-struct Body {
-    header: Header,
-    splitter: Splitter,
-    places: Vec<usize>,
-    /// Whether a space follows each separator, as in `a, b`.
-    padded: bool,
+fn is_line_end(byte: &u8) -> bool {
+    matches!(byte, b'\n' | b'\r')
 }
 
 impl Reader {
     pub(super) fn new(format: CsvRows, memory: Option<&str>) -> Result<Self, FormatError> {
-        let memory: Memory =
+        let memory =
             memory.map_or(Ok(Memory::default()), serde_json::from_str).or(Err(FormatError::OtherFormat))?;
         let mut reader = Self { format, memory, body: None };
-        reader.memory.header.clone().map_or(Ok(()), |header| reader.start_body(header)).map(|()| reader)
+        reader.start_body().map(|()| reader)
     }
 
-    fn start_body(&mut self, header: Header) -> Result<(), FormatError> {
-        let (splitter, places) = (Splitter::new(header.separator), header.places(&self.format.columns)?);
-        self.memory.header = Some(header.clone());
-        let padded = header.names.len() > 1
-            && !header.names[0].starts_with(' ')
-            && header.names[1..].iter().all(|name| name.starts_with(' '));
-        self.body = Some(Body { header, splitter, places, padded });
+    fn start_body(&mut self) -> Result<(), FormatError> {
+        let quote = self.format.quote.unwrap_or((self.memory.is_quoted != Some(false)).then_some(b'"'));
+        self.body =
+            self.memory.header.clone().map(|header| Body::new(header, &self.format, quote)).transpose()?;
         Ok(())
     }
 
-    /// Takes a title line or the header, and says whether there was enough text for that.
+    /// Takes the header and the title lines above it, and says whether there was enough text for that.
     fn look_for_header(&mut self, text: &mut Text<'_>) -> Fallible<bool> {
-        let Some(line_len) = text.line_len() else { return self.wait_for_more(text) };
-        let wanted = self.format.columns.schema.len();
+        let (wanted, mut ahead, mut titles) = (self.format.columns.schema.len(), *text, Vec::new());
         // A name may have a line end in its quotes; a title may have a stray quote.
-        let whole_lines =
-            memchr::memrchr2(b'\n', b'\r', text.rest).filter(|_| !text.ended).unwrap_or(text.rest.len());
-        match Header::best_reading(&text.rest[..whole_lines], &self.format) {
-            // With most of the columns it is the header, and one that lacks the others is at fault.
-            Some((header, len, found))
-                if found == wanted || (found * 2 >= wanted && header.names.len() >= wanted) =>
+        let partial_line =
+            text.rest.iter().rev().take_while(|byte| !text.ended && !is_line_end(byte)).count();
+        let (header, len) = loop {
+            if titles.len() > MAX_TITLE_LINES || (!ahead.skip_while(is_line_end) && text.ended) {
+                return Err(text.broken(self.no_header()));
+            }
+            let Some(line_len) = ahead.line_len().filter(|len| *len > 0) else {
+                return self.wait_for_more(&ahead);
+            };
+            match Header::best_reading(
+                &ahead.rest[..ahead.rest.len() - partial_line],
+                &self.format,
+                text.name,
+            ) {
+                // With most of the columns it is the header, and one that lacks the others is at fault.
+                Some((header, len, found))
+                    if found == wanted
+                        || (found * 2 >= wanted && header.names.len() >= wanted)
+                        || (found > 1 && found * 2 > wanted) =>
+                {
+                    break (header, len);
+                }
+                _ if text.rest.len() - ahead.rest.len() > self.format.limits.row_size => {
+                    return Err(text.broken(self.no_header()));
+                }
+                _ => titles.push(Text { rest: &ahead.rest[..line_len], ..ahead }),
+            }
+            ahead.skip(line_len);
+        };
+        self.memory.is_quoted = header.quoted.is_some_and(|quoted| quoted > 0).then_some(true);
+        self.memory.header = Some(header);
+        self.start_body().map_err(|fault| ahead.broken(fault))?;
+        for title in titles {
+            if let Some(body) = &mut self.body
+                && body.splitter.split(title.rest, true).is_some()
+                && body.is_like_a_row(&self.format)
             {
-                self.start_body(header).map_err(|fault| text.broken(fault))?;
-                text.skip(len);
-            }
-            Some((header, _, found)) if found > 1 && found * 2 > wanted => {
-                return self.start_body(header).map(|()| true).map_err(|fault| text.broken(fault));
-            }
-            _ if self.memory.title_lines >= MAX_TITLE_LINES => return Err(text.broken(self.no_header())),
-            _ => {
-                self.memory.title_lines += 1;
-                text.skip(line_len);
+                return Err(title.broken(FormatError::RowAboveHeader { header: ahead.line }));
             }
         }
+        ahead.skip(len);
+        *text = ahead;
         Ok(true)
     }
 
     fn no_header(&self) -> FormatError {
-        let names: Vec<_> = self
-            .format
-            .columns
-            .schema
-            .columns()
-            .iter()
-            .map(|column| format!("`{}`", column.name()))
-            .collect();
+        let columns = self.format.columns.schema.columns().iter();
+        let names: Vec<_> = columns.map(|column| format!("`{}`", column.name())).collect();
         FormatError::NoHeader { columns: names.join(", "), lines: MAX_TITLE_LINES }
     }
 
@@ -102,15 +114,41 @@ impl Reader {
             false => Ok(false),
         }
     }
+
+    /// Finds out whether a file with tabs quotes, if its next record depends on that. False if more text is needed.
+    fn settle_quoting(&mut self, text: &Text<'_>) -> Fallible<bool> {
+        let is_open = self.format.quote.is_none() && self.memory.is_quoted.is_none();
+        let Some(header) = self.memory.header.as_ref().filter(|header| is_open && header.separator == b'\t')
+        else {
+            return Ok(true);
+        };
+        self.memory.is_quoted = match evidence(text, header, self.format.limits.row_size) {
+            Evidence::None => return Ok(true),
+            Evidence::Pending => return self.wait_for_more(text),
+            Evidence::Doubt => return Err(text.broken(FormatError::DoubtfulQuote)),
+            Evidence::Quoted => Some(true),
+            Evidence::Plain => Some(false),
+        };
+        self.start_body()?;
+        Ok(true)
+    }
+
+    /// Says whether anything but line ends is at hand.
+    fn skip_line_ends(&mut self, text: &mut Text<'_>) -> bool {
+        let last_record = text.line;
+        let has_more = text.skip_while(is_line_end);
+        if self.body.as_ref().is_some_and(|body| body.header.names.len() == 1) {
+            let counted_to = self.memory.counted_to.unwrap_or(last_record);
+            self.format.passed_over.empty_rows.fetch_add(text.line.saturating_sub(counted_to + 1), Relaxed);
+            self.memory.counted_to = Some(counted_to.max(text.line - 1));
+        }
+        has_more
+    }
 }
 
 impl TextReader<Row> for Reader {
     fn read(&mut self, text: &mut Text<'_>, fetch: &mut Fetch<'_, Row>) -> Fallible {
-        while !fetch.is_full() {
-            if !text.skip_while(|byte| matches!(byte, b'\n' | b'\r')) {
-                let never_found = text.ended && self.body.is_none() && self.memory.title_lines > 0;
-                return if never_found { Err(text.broken(self.no_header())) } else { Ok(()) };
-            }
+        while !fetch.is_full() && self.skip_line_ends(text) && self.settle_quoting(text)? {
             let Some(body) = &mut self.body else {
                 if self.look_for_header(text)? { continue } else { break }
             };
@@ -119,95 +157,26 @@ impl TextReader<Row> for Reader {
             };
             if len > self.format.limits.row_size {
                 text.reject_too_large(len, self.format.limits.row_size, fetch)?;
-            } else if body.splitter.has_stray_quote(&text.rest[..len]) {
+            } else if body.splitter.has_stray_quote {
                 text.hand_over(len, Err(FormatError::StrayQuote.into()), fetch)?;
-            } else if !body.splitter.cells().all(|cell| cell.trim_ascii().is_empty()) && !body.is_at_header()
-            {
-                text.hand_over(len, body.row(&self.format, &mut self.memory.decimal), fetch)?;
+            } else {
+                match body.row(&self.format, &mut self.memory.decimal) {
+                    row if body.is_at_empty_row(&row) => {
+                        _ = self.format.passed_over.empty_rows.fetch_add(1, Relaxed)
+                    }
+                    row if body.is_at_header(&row) => {
+                        _ = self.format.passed_over.headers.fetch_add(1, Relaxed)
+                    }
+                    row => text.hand_over(len, row, fetch)?,
+                }
             }
             text.skip(len);
+            self.memory.counted_to = None;
         }
         Ok(())
     }
 
     fn memory(&self) -> String {
         serde_json::to_string(&self.memory).unwrap_or_default()
-    }
-}
-
-/// After a space, the parser has not taken a quote for one.
-fn unpadded(cell: &str) -> Cow<'_, str> {
-    let Some(bare) = cell.strip_prefix(' ') else { return cell.into() };
-    bare.strip_prefix('"')
-        .and_then(|rest| rest.strip_suffix('"'))
-        .map_or(bare.into(), |inside| inside.replace("\"\"", "\"").into())
-}
-
-impl Body {
-    /// Files that were joined end to end repeat it. With one column, that cannot be told from a value.
-    fn is_at_header(&self) -> bool {
-        self.header.names.len() > 1
-            && self.splitter.cells().eq(self.header.names.iter().map(String::as_bytes))
-    }
-
-    fn row(&self, format: &CsvRows, decimal: &mut Option<char>) -> Fallible<Row> {
-        let (found, expected) = (self.splitter.len(), self.header.names.len());
-        // Only cells that have no name and no value may be missing or extra.
-        let named = || self.header.names.iter().skip(found).any(|name| !name.trim().is_empty());
-        if found != expected && (named() || self.splitter.cells().skip(expected).any(|cell| !cell.is_empty()))
-        {
-            return Err(FormatError::CellCount { found, expected }.into());
-        }
-        let mut row = Row::nulls(format.columns.schema);
-        for (slot, (value, &place)) in row
-            .values_mut()
-            .iter_mut()
-            .zip(&self.places)
-            .enumerate()
-            .filter(|(_, (_, place))| **place < found)
-        {
-            let text = str::from_utf8(self.splitter.cell(place)).or(Err(FormatError::NotUtf8))?;
-            let text = if self.padded && place > 0 { unpadded(text) } else { text.into() };
-            let text = &*text;
-            *value = self
-                .value(text, slot, format, decimal)
-                .map_err(|advice| format.columns.refuse(slot, text, advice))?;
-        }
-        row.check_required()?;
-        Ok(row)
-    }
-
-    fn value(
-        &self,
-        text: &str,
-        slot: usize,
-        format: &CsvRows,
-        decimal: &mut Option<char>,
-    ) -> Result<Value, Advice> {
-        let (kind, bare) = (format.columns.kind(slot), text.trim());
-        let is_usual_null = || ["", "NA", "N/A", "NULL"].iter().any(|null| bare.eq_ignore_ascii_case(null));
-        match kind {
-            _ if text.is_empty() || format.nulls.iter().any(|null| null == bare) => Ok(Value::Null),
-            Type::String => Ok(text.into()),
-            _ if is_usual_null() => Ok(Value::Null),
-            Type::Int64 | Type::UInt64 | Type::Double => {
-                let plain = match format.decimal {
-                    Some(mark) => numbers::with_known_mark(bare, mark)?,
-                    None => {
-                        numbers::with_found_mark(bare, *kind != Type::Double, self.header.separator, decimal)?
-                    }
-                };
-                if format.decimal.is_none() && *kind == Type::Double {
-                    format.doubt.note(bare, self.header.separator);
-                }
-                scalar(&plain, kind, None)
-            }
-            Type::Json | Type::List(_) => json::convert(
-                serde_json::from_str::<&RawValue>(text).or(Err(", which is not JSON"))?.get(),
-                kind,
-                None,
-            ),
-            _ => scalar(text, kind, format.columns.time_format(slot)),
-        }
     }
 }

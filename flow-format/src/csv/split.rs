@@ -8,12 +8,25 @@ pub(super) struct Splitter {
     ends: Vec<usize>,
     cells: usize,
     separator: u8,
+    quote: Option<u8>,
+    /// Which cells of the record are quoted. It may be shorter than the record.
+    quoted: Vec<bool>,
+    /// Whether a quoted cell goes on after its closing quote. The parser lets that pass, though it means that a stray
+    /// quote may have swallowed other rows.
+    pub(super) has_stray_quote: bool,
 }
 
 impl Splitter {
-    pub(super) fn new(separator: u8) -> Self {
+    pub(super) fn new(separator: u8, quote: Option<u8>) -> Self {
         Self {
-            parser: ReaderBuilder::new().delimiter(separator).build(),
+            parser: ReaderBuilder::new()
+                .delimiter(separator)
+                .quoting(quote.is_some())
+                .quote(quote.unwrap_or(b'"'))
+                .build(),
+            quote,
+            quoted: Vec::new(),
+            has_stray_quote: false,
             bytes: vec![0; 1024],
             ends: vec![0; 32],
             cells: 0,
@@ -37,7 +50,10 @@ impl Splitter {
                 self.parser.read_record(input, &mut self.bytes[written..], &mut self.ends[self.cells..]);
             (read, written, self.cells) = (read + took, written + wrote, self.cells + cells);
             match result {
-                ReadRecordResult::Record | ReadRecordResult::End => return Some(read.saturating_sub(1)),
+                ReadRecordResult::Record | ReadRecordResult::End => {
+                    self.find_quotes(&text[..read.saturating_sub(1)]);
+                    return Some(read.saturating_sub(1));
+                }
                 ReadRecordResult::OutputFull => self.bytes.resize(self.bytes.len() * 2, 0),
                 ReadRecordResult::OutputEndsFull => self.ends.resize(self.ends.len() * 2, 0),
                 ReadRecordResult::InputEmpty => {}
@@ -45,24 +61,32 @@ impl Splitter {
         }
     }
 
-    /// Whether a quoted cell of `record` goes on after its closing quote. The parser lets that pass, though it
-    /// means that a stray quote may have swallowed other rows.
-    pub(super) fn has_stray_quote(&self, record: &[u8]) -> bool {
-        let mut quotes = memchr::memchr_iter(b'"', record);
-        while quotes.any(|at| at == 0 || record[at - 1] == self.separator) {
-            while let Some(at) = quotes.next() {
-                match record[at + 1..]
-                    .iter()
-                    .position(|&byte| byte != b' ')
-                    .map(|gap| (gap, record[at + 1 + gap]))
-                {
-                    Some((0, b'"')) => drop(quotes.next()),
-                    Some((_, next)) if next != self.separator => return true,
-                    _ => break,
-                }
+    fn find_quotes(&mut self, record: &[u8]) {
+        self.quoted.clear();
+        self.has_stray_quote = false;
+        let Some(quote) = self.quote.filter(|&quote| memchr::memchr(quote, record).is_some()) else { return };
+        // The parser passes over a byte-order mark, which files that were joined end to end have in the middle.
+        let mut rest = Some(record.strip_prefix("\u{feff}".as_bytes()).unwrap_or(record));
+        while let Some(mut cell) = rest {
+            let is_quoted = cell.first() == Some(&quote);
+            while let Some(inside) = cell.strip_prefix(&[quote]) {
+                cell = memchr::memchr(quote, inside).map_or(&[], |close| &inside[close + 1..]);
             }
+            let end = memchr::memchr(self.separator, cell);
+            self.has_stray_quote |=
+                is_quoted && cell[..end.unwrap_or(cell.len())].iter().any(|&byte| byte != b' ');
+            self.quoted.push(is_quoted);
+            rest = end.map(|end| &cell[end + 1..]);
         }
-        false
+    }
+
+    #[inline]
+    pub(super) fn is_quoted(&self, index: usize) -> bool {
+        self.quoted.get(index).is_some_and(|quoted| *quoted)
+    }
+
+    pub(super) fn quoted_cells(&self) -> usize {
+        self.quoted.iter().filter(|quoted| **quoted).count()
     }
 
     pub(super) fn len(&self) -> usize {

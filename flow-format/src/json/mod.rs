@@ -15,6 +15,8 @@ use flow_core::{Fallible, Record};
 use serde::de::DeserializeOwned;
 
 pub use encode::JsonEncoder;
+#[cfg(feature = "protobuf")]
+pub(crate) use rows::Fields;
 pub use rows::JsonRows;
 pub(crate) use value::convert;
 pub use value::without_spaces;

@@ -20,6 +20,8 @@ pub(super) struct Quick {
     /// For each column, the number of the last object that had it, to notice one that comes twice.
     filled_in: Vec<u64>,
     objects: u64,
+    /// Columns for which a field with nearly their name has been seen.
+    resembled: Vec<usize>,
 }
 
 #[derive(Clone)]
@@ -55,7 +57,7 @@ fn fill(place: &mut Value, value: Value) {
 
 impl Quick {
     pub(super) fn new(schema: Schema) -> Self {
-        Self { expected: Vec::new(), filled_in: vec![0; schema.len()], objects: 0 }
+        Self { expected: Vec::new(), filled_in: vec![0; schema.len()], objects: 0, resembled: Vec::new() }
     }
 
     /// Fills `row` from the object that `text` starts with, and returns its length.
@@ -74,8 +76,13 @@ impl Quick {
             if !self.expected.get(index).is_some_and(|field| field.starts(rest)) {
                 if let [b'}', after @ ..] = after_spaces(rest) {
                     let len = text.len() - after.len();
-                    return (index > 0 && len <= limits.row_size && row.check_required().is_ok())
-                        .then_some(len);
+                    let may_be_misspelt =
+                        self.resembled.iter().any(|&slot| self.filled_in[slot] != self.objects);
+                    return (index > 0
+                        && !may_be_misspelt
+                        && len <= limits.row_size
+                        && row.check_required().is_ok())
+                    .then_some(len);
                 }
                 self.learn(index, rest, columns, seen)?;
             }
@@ -131,6 +138,9 @@ impl Quick {
         let name: String = serde_json::from_slice(&quoted[..name_len]).ok()?;
         let slot = columns.find(&name).map(|(slot, _)| slot);
         seen.note(slot);
+        if let Some(slot) = columns.resembled_by(&name).filter(|slot| !self.resembled.contains(slot)) {
+            self.resembled.push(slot);
+        }
         let action = slot.map_or(Action::Skip, |slot| match columns.kind(slot) {
             Type::Int64 => Action::Integer,
             Type::Timestamp if columns.time_format(slot).is_none() => Action::Millis,

@@ -18,7 +18,7 @@ use crate::{Decoder, Limits, TextFormat};
 /// Reads JSON objects as rows of a schema.
 ///
 /// Fields outside the schema are ignored. A name may differ from its column's in case or surrounding spaces,
-/// and a number may be written as text.
+/// and a number may be written as text. An object with `amountCents` where the column is `amount_cents` is refused.
 #[derive(Clone)]
 pub struct JsonRows {
     columns: Columns,
@@ -74,7 +74,15 @@ impl JsonRows {
         }
         let Fields(names, values) = serde_json::from_str(text).map_err(FormatError::from)?;
         let mut row = Row::nulls(self.columns.schema);
-        for (slot, place) in self.columns.place(&names)?.into_iter().enumerate() {
+        let places = self.columns.place(&names)?;
+        for field in names.iter().filter(|_| places.contains(&None)) {
+            if let Some(slot) = self.columns.resembled_by(field).filter(|&slot| places[slot].is_none()) {
+                return Err(
+                    FormatError::Misspelt { column: self.columns.name(slot), field: field.clone() }.into()
+                );
+            }
+        }
+        for (slot, place) in places.into_iter().enumerate() {
             self.seen.note(place.map(|_| slot));
             if let Some(json) = place.map(|place| values[place].get()) {
                 row.values_mut()[slot] =
@@ -131,7 +139,7 @@ impl TextFormat for JsonRows {
 
 /// An object's names and values, repeats included.
 #[derive(Default)]
-struct Fields<'a>(Vec<String>, Vec<&'a RawValue>);
+pub(crate) struct Fields<'a>(pub(crate) Vec<String>, pub(crate) Vec<&'a RawValue>);
 
 impl<'de> Deserialize<'de> for Fields<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

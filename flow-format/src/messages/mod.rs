@@ -4,6 +4,8 @@
 mod checked;
 mod framing;
 #[cfg(feature = "protobuf")]
+mod proto_fields;
+#[cfg(feature = "protobuf")]
 mod proto_rows;
 mod protobuf;
 mod whole;

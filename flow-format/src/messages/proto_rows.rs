@@ -3,10 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use flow_core::engine::did_you_mean;
-use flow_core::{Error, Fallible, Result, Row, Schema};
+use flow_core::{Error, Fallible, Result, Row, Schema, Type};
 use prost::Message;
-use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor, SerializeOptions};
+use prost_reflect::{
+    DescriptorPool, DynamicMessage, FieldDescriptor, MessageDescriptor, SerializeOptions, Syntax,
+};
 
+use super::proto_fields::{apply_proto2, sort_maps, takes};
 use crate::{Decoder, Encoder, JsonRows};
 
 #[derive(Debug, thiserror::Error)]
@@ -17,6 +20,12 @@ enum ProtoError {
     NoMessage { name: String, hint: String },
     #[error("message `{message}` has no field for the column `{column}`; {hint}")]
     NoField { message: String, column: String, hint: String },
+    #[error(
+        "column `{column}` is {kind}, which the field `{field}` does not take; cast the column, or change the field"
+    )]
+    Unfit { column: String, kind: Type, field: String },
+    #[error("the required field `{field}` has no column; select one of that name")]
+    NoColumn { field: String },
 }
 
 /// Reads and writes rows as messages of one protobuf type, whose fields are named like the columns. An enum is its
@@ -24,6 +33,10 @@ enum ProtoError {
 #[derive(Clone)]
 pub struct ProtoRows {
     message: MessageDescriptor,
+    schema: Schema,
+    /// The fields that no column stands for.
+    unused: Vec<FieldDescriptor>,
+    has_proto2: bool,
     rows: JsonRows,
     json: Vec<u8>,
 }
@@ -31,9 +44,15 @@ pub struct ProtoRows {
 flow_core::debug_by_name!(for ProtoRows);
 
 impl ProtoRows {
-    /// Takes the type `message` from a `.proto` file, whose imports are beside it, or else from a descriptor set.
+    /// Takes the type `message` from a `.proto` file, or else from a descriptor set. An import is looked for in the file's
+    /// folder, and then in each folder above that.
     pub fn load(path: &Path, message: &str, schema: Schema) -> Result<Self> {
-        let pool = pool(path).map_err(|error| {
+        Self::load_with_imports(path, &[], message, schema)
+    }
+
+    /// Like [`load`](Self::load), and looks for imports in the folders `roots` first.
+    pub fn load_with_imports(path: &Path, roots: &[PathBuf], message: &str, schema: Schema) -> Result<Self> {
+        let pool = pool(path, roots).map_err(|error| {
             Error::invalid(ProtoError::Load { path: path.to_owned(), reason: error.to_string() })
         })?;
         let unknown = || ProtoError::NoMessage {
@@ -54,21 +73,46 @@ impl ProtoRows {
                 hint,
             }));
         }
-        Ok(Self { message: descriptor, rows: JsonRows::new(schema), json: Vec::new() })
+        let unused = descriptor.fields().filter(|field| schema.index_of(field.name()).is_none()).collect();
+        let has_proto2 = pool.files().any(|file| file.syntax() == Syntax::Proto2);
+        Ok(Self {
+            message: descriptor,
+            schema,
+            unused,
+            has_proto2,
+            rows: JsonRows::new(schema),
+            json: Vec::new(),
+        })
+    }
+
+    /// Refuses columns that their fields cannot take, so that a sink does not find out at its first row.
+    pub fn for_writing(self) -> Result<Self> {
+        for column in self.schema.columns() {
+            if let Some(field) =
+                self.message.get_field_by_name(column.name()).filter(|field| !takes(field, column.kind()))
+            {
+                let (column, kind, field) =
+                    (column.name().to_owned(), column.kind().clone(), field.full_name().to_owned());
+                return Err(Error::invalid(ProtoError::Unfit { column, kind, field }));
+            }
+        }
+        match self.unused.iter().find(|field| field.is_required()) {
+            Some(field) => Err(Error::invalid(ProtoError::NoColumn { field: field.full_name().to_owned() })),
+            None => Ok(self),
+        }
     }
 }
 
-fn pool(path: &Path) -> Fallible<DescriptorPool> {
+fn pool(path: &Path, roots: &[PathBuf]) -> Fallible<DescriptorPool> {
     if path.extension().is_none_or(|extension| extension != "proto") {
         return Ok(DescriptorPool::decode(&std::fs::read(path)?[..])?);
     }
-    let folder = Path::new(".").join(path.parent().unwrap_or(Path::new("")));
-    let mut compiler = protox::Compiler::new([folder])?;
+    let folder = Path::new(".").join(path.parent().unwrap_or(Path::new(""))).canonicalize()?;
+    let file = folder.join(path.file_name().unwrap_or_default());
+    let roots = roots.iter().map(|root| root.canonicalize()).collect::<Result<Vec<_>, _>>()?;
+    let mut compiler = protox::Compiler::new(roots.iter().map(PathBuf::as_path).chain(folder.ancestors()))?;
     // Only its `Debug` has the line.
-    compiler
-        .include_imports(true)
-        .open_file(path.file_name().unwrap_or_default())
-        .map_err(|error| format!("{error:?}"))?;
+    compiler.include_imports(true).open_file(file).map_err(|error| format!("{error:?}"))?;
     Ok(compiler.descriptor_pool())
 }
 
@@ -80,15 +124,33 @@ impl Decoder for ProtoRows {
             .use_proto_field_name(true)
             .stringify_64_bit_integers(false)
             .skip_default_fields(false);
+        let mut decoded = DynamicMessage::decode(self.message.clone(), message)?;
+        if self.has_proto2 {
+            apply_proto2(&mut decoded, true)?;
+        }
+        // One of them may have no form in JSON, such as an `Any` of an unknown type.
+        self.unused.iter().for_each(|field| decoded.clear_field(field));
         self.json.clear();
-        DynamicMessage::decode(self.message.clone(), message)?
-            .serialize_with_options(&mut serde_json::Serializer::new(&mut self.json), &options)?;
+        decoded.serialize_with_options(&mut serde_json::Serializer::new(&mut self.json), &options)?;
+        if self.json.iter().skip(1).any(|&byte| byte == b'{') {
+            let unsorted = String::from_utf8(std::mem::take(&mut self.json))?;
+            sort_maps(&unsorted, Some(&self.message), &mut self.json)?;
+        }
         self.rows.decode(&self.json)
+    }
+
+    fn message_indexes(&self) -> Vec<u64> {
+        // The path has a field's number before each index.
+        self.message.path().iter().skip(1).step_by(2).map(|&index| index as u64).collect()
     }
 }
 
 impl Encoder<Row> for ProtoRows {
     fn encode(&mut self, row: &Row, out: &mut Vec<u8>) -> Fallible {
-        Ok(DynamicMessage::deserialize(self.message.clone(), serde_json::to_value(row)?)?.encode(out)?)
+        let mut message = DynamicMessage::deserialize(self.message.clone(), serde_json::to_value(row)?)?;
+        if self.has_proto2 {
+            apply_proto2(&mut message, false)?;
+        }
+        Ok(message.encode(out)?)
     }
 }

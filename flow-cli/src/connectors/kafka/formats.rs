@@ -14,12 +14,25 @@ pub(super) enum Format {
     #[serde(alias = "jsonl")]
     Json,
     JsonSchema(PathBuf),
-    Protobuf {
-        file: PathBuf,
-        message: String,
-    },
+    Protobuf(Proto),
     Text,
     Bytes,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Proto {
+    file: PathBuf,
+    message: String,
+    #[serde(default)]
+    imports: Vec<PathBuf>,
+}
+
+impl Proto {
+    fn load(&self, connection: &Connection<'_>, schema: Schema) -> flow_core::Result<ProtoRows> {
+        let roots: Vec<_> = self.imports.iter().map(|root| connection.base().join(root)).collect();
+        ProtoRows::load_with_imports(&connection.base().join(&self.file), &roots, &self.message, schema)
+    }
 }
 
 #[derive(Clone)]
@@ -56,11 +69,9 @@ impl Format {
                     &text,
                 )?))
             }
-            Self::Protobuf { file, message } => ValueDecoder::Protobuf(Unframed::protobuf(ProtoRows::load(
-                &connection.base().join(file),
-                message,
-                schema,
-            )?)),
+            Self::Protobuf(proto) => {
+                ValueDecoder::Protobuf(Unframed::protobuf(proto.load(connection, schema)?))
+            }
             Self::Text | Self::Bytes => ValueDecoder::Whole(Whole::new(schema)?),
         })
     }
@@ -75,11 +86,9 @@ impl Format {
                 }
                 .into());
             }
-            Self::Protobuf { file, message } => ValueEncoder::Protobuf(Box::new(ProtoRows::load(
-                &connection.base().join(file),
-                message,
-                schema,
-            )?)),
+            Self::Protobuf(proto) => {
+                ValueEncoder::Protobuf(Box::new(proto.load(connection, schema)?.for_writing()?))
+            }
             Self::Text | Self::Bytes => ValueEncoder::Whole(Whole::new(schema)?),
         })
     }
