@@ -1,6 +1,6 @@
 //! What can go wrong with files.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use flow_core::{BoxError, Error, ErrorKind};
 
@@ -12,8 +12,12 @@ pub(crate) enum FileError {
     NoMatch { pattern: String },
     #[error("{pattern} is not a valid pattern: {source}")]
     Pattern { pattern: String, source: glob::PatternError },
-    #[error("the name of {file} is not UTF-8; rename it")]
-    Name { file: String },
+    #[error("the name of {file:?} is not UTF-8; rename it")]
+    Name { file: PathBuf },
+    #[error(
+        "`{scheme}://` is not supported: a `path` is a local file or folder. Mount or copy the files, and give that path"
+    )]
+    Scheme { scheme: String },
     #[error("`{label}` is not an encoding; try utf-8, utf-16le, windows-1252 or shift_jis")]
     UnknownEncoding { label: String },
     #[error("{file}:{line}: the text is not valid {encoding}; correct the source's `encoding`")]
@@ -23,6 +27,14 @@ pub(crate) enum FileError {
     )]
     Changed { file: String, change: &'static str },
     #[error(
+        "{file} was truncated or rewritten since it was read, and no copy of it lies beside it, so rows may be missing. Put such a copy into its folder, or go on with `--read-from SOURCE=TIME`"
+    )]
+    Rewritten { file: String },
+    #[error(
+        "{file} is gone, and no checkpoint has all its rows. Put it, or a compressed copy, back into its folder, or go on without it with `--read-from SOURCE=TIME`"
+    )]
+    Gone { file: String },
+    #[error(
         "{file} is the same file as {first}, and would be read twice; rename or link files only into or out of the source's `path`, and write unfinished ones under a name that starts with `.`"
     )]
     SecondName { file: String, first: String },
@@ -31,19 +43,33 @@ pub(crate) enum FileError {
     )]
     Respelled { stored: String, file: String },
     #[error("cannot write {file}: {source}; make room or mend the rights, then run again to resume")]
-    Write { file: String, source: std::io::Error },
+    Write { file: PathBuf, source: std::io::Error },
     #[error(
         "{folder} holds earlier output, such as {example}; move it away, or give the sink another `path`"
     )]
-    Used { folder: String, example: String },
+    Used { folder: PathBuf, example: String },
     #[error(
-        "{file} is gone, though the checkpoint holds its rows; put it back, or start over with `--fresh`"
+        "another job has committed files to {folder}, so this one could repeat its rows. If that job's checkpoints are lost, restore them. Otherwise give the sink another `path`, or remove {ledger} to write there all the same"
     )]
-    Lost { file: String },
+    UsedBefore { folder: PathBuf, ledger: PathBuf },
+    #[error("another job is writing to {folder}; stop it, or give the sink another `path`")]
+    Busy { folder: PathBuf },
     #[error(
-        "{file} was committed after checkpoint {checkpoint}, the newest that is left, so its rows would come twice; restore the newer checkpoints, or remove such files"
+        "rows were committed to {folder} after the savepoint, as {example} shows, and would come twice; start from a later savepoint, or give the sink another `path`"
     )]
-    Ahead { file: String, checkpoint: u64 },
+    PastSavepoint { folder: PathBuf, example: PathBuf },
+    #[error(
+        "{file} is gone, though the checkpoint holds its rows; put it back, or start over with `--fresh`. If its rows have been delivered, create an empty {committed} to go on"
+    )]
+    Lost { file: PathBuf, committed: PathBuf },
+    #[error(
+        "{file} is damaged: it is not what the checkpoint recorded. Put back a good copy, or start over with `--fresh`. To commit it as it is, rename it to {committed}"
+    )]
+    Damaged { file: PathBuf, committed: PathBuf },
+    #[error(
+        "{file} shows a commit after checkpoint {checkpoint}, the newest that is left, so rows would come twice; restore the newer checkpoints, or remove such files"
+    )]
+    Ahead { file: PathBuf, checkpoint: u64 },
     #[error(
         "the checkpoint holds {what} that this release cannot read; use the release, and the kind of connector, that wrote it"
     )]
@@ -56,7 +82,7 @@ impl FileError {
     }
 
     pub(crate) fn writing(path: &Path) -> impl Fn(std::io::Error) -> BoxError {
-        |source| Self::Write { file: path.display().to_string(), source }.boxed()
+        |source| Self::Write { file: path.to_owned(), source }.boxed()
     }
 
     pub(crate) fn boxed(self) -> BoxError {
@@ -73,10 +99,19 @@ impl From<FileError> for Error {
             | NoMatch { .. }
             | Name { .. }
             | Malformed { .. }
+            | Rewritten { .. }
+            | Gone { .. }
             | Changed { .. } => ErrorKind::Input,
-            Respelled { .. } | Pattern { .. } | UnknownEncoding { .. } | Used { .. } => ErrorKind::Invalid,
+            Respelled { .. }
+            | Pattern { .. }
+            | UnknownEncoding { .. }
+            | Scheme { .. }
+            | Used { .. }
+            | UsedBefore { .. }
+            | Busy { .. }
+            | PastSavepoint { .. } => ErrorKind::Invalid,
             Write { .. } => ErrorKind::Unavailable,
-            Lost { .. } | Ahead { .. } | Unreadable { .. } => ErrorKind::Damaged,
+            Lost { .. } | Damaged { .. } | Ahead { .. } | Unreadable { .. } => ErrorKind::Damaged,
         };
         Self::new(kind, error)
     }

@@ -9,3 +9,11 @@ pub use flow_format::{CsvEncoder, CsvRows, Encoder, Json, JsonEncoder, JsonRows,
 pub use sink::FileSink;
 pub use source::FileSource;
 pub use stdout::StdoutSink;
+
+/// Refuses a path such as `s3://bucket/key`, which would otherwise mean a local folder named `s3:`.
+pub fn check_is_local(path: &std::path::Path) -> flow_core::Result<()> {
+    match path.to_string_lossy().split_once("://").filter(|(scheme, _)| !scheme.contains('/')) {
+        Some((scheme, _)) => Err(error::FileError::Scheme { scheme: scheme.to_owned() }.into()),
+        None => Ok(()),
+    }
+}

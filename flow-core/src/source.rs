@@ -46,6 +46,12 @@ pub trait Source: Send + Sync + 'static {
         Ok(())
     }
 
+    /// Whether what it reads is new at each start, as a pipe's input is. A finished job then cannot stand for another run.
+    #[doc(hidden)]
+    fn is_piped(&self, _partition: &str) -> bool {
+        false
+    }
+
     /// The position at which a listed partition, now at `current`, is read again from `place`.
     ///
     /// A source that gives none is read from its start. For a time, the runtime then passes over records until one has at
@@ -168,8 +174,14 @@ pub enum Progress {
     More,
     /// More may exist, but is still on its way. This never counts towards being idle.
     Waiting,
+    /// More is known to exist, and may not be read yet, as in an open transaction. It is not idle, even if it was.
+    HeldBack,
     /// Everything written so far has been read.
     CaughtUp,
+    /// Caught up, and no more is expected. It holds the watermark back no longer, until it has a record after all.
+    Idle,
+    /// Caught up, and what it gave can no longer be read again, so a checkpoint is taken at once.
+    Vanishing,
     /// The partition has ended for good.
     Finished,
     /// It has ended and is gone. If its name is listed again, that is a new partition.

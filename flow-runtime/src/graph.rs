@@ -83,6 +83,7 @@ pub(crate) trait SourceStep: Send + Sync {
     fn max_ahead(&self) -> Span;
     fn would_read(&self, file: &Path) -> bool;
     fn checkpointed(&self, positions: &Positions<'_>);
+    fn is_piped(&self, partition: &str) -> bool;
     fn warnings(&self) -> Vec<String>;
     fn for_slot(&self, slot: Slot) -> Option<Arc<dyn SourceStep>>;
     fn fleet(&self) -> Option<Arc<dyn Fleet>>;

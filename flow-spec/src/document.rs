@@ -256,15 +256,10 @@ fn parse(text: &str, syntax: Syntax) -> Checked<Node> {
 fn read_text(reader: impl Read) -> Checked<String> {
     let mut bytes = Vec::new();
     reader.take(MAX_TEXT.0 as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
-    };
-    let text = match bytes[..] {
-        [0xff, 0xfe, ..] => utf16(u16::from_le_bytes),
-        [0xfe, 0xff, ..] => utf16(u16::from_be_bytes),
-        _ => String::from_utf8(bytes).ok(),
-    };
-    text.ok_or_else(|| Place::default().fault(Fault::expected("text in UTF-8 or UTF-16", "another encoding")))
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    (!is_malformed)
+        .then(|| text.into_owned())
+        .ok_or_else(|| Place::default().fault(Fault::expected("text in UTF-8 or UTF-16", "another encoding")))
 }
 
 fn to_json(node: &Node) -> Json {

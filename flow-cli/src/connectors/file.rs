@@ -47,6 +47,7 @@ struct SourceOptions {
     encoding: Option<String>,
     separator: Option<String>,
     decimal: Option<String>,
+    quote: Option<String>,
     nulls: Option<Vec<Option<String>>>,
 }
 
@@ -65,6 +66,7 @@ fn file_source(connection: &Connection<'_>, reader_of_stdin: &OnceLock<String>) 
                 [
                     ("separator", options.separator.is_some()),
                     ("decimal", options.decimal.is_some()),
+                    ("quote", options.quote.is_some()),
                     ("nulls", options.nulls.is_some()),
                 ],
             )?;
@@ -100,6 +102,14 @@ fn csv_rows(connection: &Connection<'_>, options: &SourceOptions) -> Fallible<Cs
         csv = csv
             .decimal(character(connection, "decimal", mark)?)
             .map_err(|error| connection.refuse("decimal", error))?;
+    }
+    if let Some(quote) = &options.quote {
+        let wrong = || {
+            connection
+                .refuse("quote", OptionError::Wrong { option: "quote", wanted: "one character, or `none`" })
+        };
+        let quote = (quote != "none").then(|| quote.parse().map_err(|_| wrong())).transpose()?;
+        csv = csv.quote(quote).map_err(|error| connection.refuse("quote", error))?;
     }
     Ok(csv)
 }
@@ -196,6 +206,7 @@ fn stdout_sink(connection: &Connection<'_>) -> Fallible<StdoutSink> {
 
 /// An empty variable must not turn into the document's whole folder.
 fn checked_path(connection: &Connection<'_>, path: &Path) -> Fallible<PathBuf> {
+    flow_connector_file::check_is_local(path).map_err(|error| connection.refuse("path", error))?;
     let empty =
         || connection.refuse("path", OptionError::Wrong { option: "path", wanted: "given, and is empty" });
     Some(path.to_owned()).filter(|path| !path.as_os_str().is_empty()).ok_or_else(empty)

@@ -22,6 +22,8 @@ fn every_stored_sample_resumes_to_the_output_of_a_clean_run() -> Fallible {
         ("1-savepoint", "--from-savepoint savepoint"),
         ("1-rocksdb", "--workers 2"),
         ("1-rocksdb", "--workers 3 --state memory"),
+        ("2-rocksdb", "--workers 2"),
+        ("2-rocksdb", "--workers 3 --state memory"),
         ("1-memory", "--workers 1"),
         ("1-memory", "--workers 2 --state memory"),
     ] {

@@ -1,12 +1,17 @@
 //! A folder as an exactly-once sink.
 
+mod commit;
 mod folder;
+mod ledger;
 mod part;
+mod tenancy;
 mod writer;
 
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 
-use flow_core::{Fallible, Record, Sink, SinkContext, SinkWriter, Span};
+use flow_core::engine::Locking;
+use flow_core::{Claim, Fallible, Record, Sink, SinkContext, SinkStart, SinkWriter, Span};
 use flow_format::{CsvEncoder, Encoder, JsonEncoder};
 
 use folder::Folder;
@@ -16,7 +21,7 @@ use part::Part;
 ///
 /// Committed output is the files `part-*`; whatever is not committed yet has a name that starts with `.`. Each
 /// checkpoint commits what has been written, unless files are rolled by size or age. No file is empty. A new job
-/// refuses a folder that holds output.
+/// refuses a folder that holds output, or that another job writes to. Committed files may be moved away at any time.
 #[derive(Clone)]
 #[must_use]
 pub struct FileSink<E> {
@@ -25,6 +30,18 @@ pub struct FileSink<E> {
     encoder: E,
     roll_size: Option<u64>,
     roll_age: Option<Span>,
+    start: Arc<Mutex<Start>>,
+}
+
+/// What the calls of one start hand on to each other.
+#[derive(Default)]
+struct Start {
+    /// The jobs that this one takes the folder over from.
+    predecessors: Vec<String>,
+    /// The lock that shows the job to be running. A writer takes it, since writers end with the run.
+    entry: Option<std::fs::File>,
+    /// Whether all work from before this start has been committed.
+    has_recovered: bool,
 }
 
 flow_core::debug_by_name!(<E> for FileSink<E>);
@@ -52,6 +69,7 @@ impl<E> FileSink<E> {
             encoder,
             roll_size: None,
             roll_age: None,
+            start: Arc::default(),
         }
     }
 
@@ -69,22 +87,49 @@ impl<E> FileSink<E> {
 impl<T: Record, E: Encoder<T>> Sink<T> for FileSink<E> {
     fn writer(&self, context: &SinkContext) -> Fallible<Box<dyn SinkWriter<T>>> {
         self.folder.create()?;
-        Ok(Box::new(writer::Writer::new(self.clone(), context.clone())))
+        Ok(Box::new(writer::Writer::new(self.clone(), context.clone(), self.start.locked().entry.take())))
     }
 
     fn check_unused(&self) -> Fallible {
-        self.folder.check_unused()
+        tenancy::check_unused(&self.folder)
+    }
+
+    fn check_start(&self, start: &SinkStart) -> Fallible {
+        crate::check_is_local(&self.folder.0)?;
+        // A start that failed before it had writers must not pass for a running job.
+        self.start.locked().entry = None;
+        self.start.locked().predecessors = tenancy::check_start(&self.folder, start)?;
+        Ok(())
+    }
+
+    fn open(&self, context: &SinkContext, _: &Claim) -> Fallible {
+        let mut start = self.start.locked();
+        start.entry = Some(tenancy::enter(&self.folder, context, &start.predecessors)?);
+        start.has_recovered = false;
+        Ok(())
     }
 
     fn persist(&self, prepared: &[u8]) -> Fallible {
-        self.folder.persist(&Part::from_bytes(prepared)?)
+        commit::persist(&self.folder, &Part::from_bytes(prepared)?)
     }
 
     fn commit(&self, prepared: &[u8]) -> Fallible {
-        self.folder.commit(&Part::from_bytes(prepared)?)
+        let verifies = !self.start.locked().has_recovered;
+        commit::commit(&self.folder, &Part::from_bytes(prepared)?, verifies)
     }
 
     fn abort_uncovered(&self, context: &SinkContext) -> Fallible {
-        self.folder.abort_uncovered(context)
+        tenancy::check_not_ahead(&self.folder, context)?;
+        self.start.locked().has_recovered = true;
+        commit::abort_uncovered(&self.folder, context)
+    }
+
+    fn finish(&self, context: &SinkContext) -> Fallible {
+        self.start.locked().entry = None;
+        tenancy::leave(&self.folder, context)
+    }
+
+    fn local_file(&self) -> Option<PathBuf> {
+        Some(self.folder.path(&format!("{}0.{}", part::COMMITTED, self.extension)))
     }
 }

@@ -6,7 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::FileError;
 
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
+pub(super) const COMMITTED: &str = "part-";
+/// The digits of the hash that follows the job's id in a name. It lets two sinks of a job share a folder.
+const SINK_DIGITS: usize = 8;
 
 /// Stored as the version's byte, then JSON.
 #[derive(Serialize, Deserialize)]
@@ -16,6 +19,8 @@ pub(super) struct Part {
     pub(super) committed: String,
     /// How much of it the checkpoint covers.
     pub(super) size: u64,
+    /// The XXH3 of that much. Version 1 has none.
+    pub(super) checksum: Option<u64>,
     pub(super) still_open: bool,
 }
 
@@ -25,32 +30,83 @@ impl Part {
     }
 
     pub(super) fn from_bytes(bytes: &[u8]) -> Fallible<Self> {
-        let part = codec::from_versioned_json(VERSION, bytes);
+        let part = (1..=VERSION).find_map(|version| codec::from_versioned_json(version, bytes));
         let in_folder = |part: &Self| !part.hidden.contains('/') && !part.committed.contains('/');
-        part.filter(in_folder).ok_or_else(|| FileError::Unreadable { what: "a file sink's work" }.boxed())
+        part.filter(in_folder).ok_or_else(unreadable)
+    }
+
+    pub(super) fn id(&self) -> Fallible<PartId> {
+        PartId::of_committed(&self.committed).ok_or_else(unreadable)
     }
 }
 
-/// What the names of one sink's files start with. The hash lets two sinks share a folder.
-pub(super) fn prefix(context: &SinkContext) -> String {
-    format!("part-{}{:08x}-", context.job_id(), xxhash_rust::xxh3::xxh3_64(context.step().as_bytes()) as u32)
+fn unreadable() -> flow_core::BoxError {
+    FileError::Unreadable { what: "a file sink's work" }.boxed()
+}
+
+/// What a committed file's name says: `JOBSINK-CLAIM-CHECKPOINT-WORKER-N`.
+#[derive(PartialEq, Eq)]
+pub(super) struct PartId {
+    pub(super) owner: String,
+    pub(super) claim: u64,
+    pub(super) checkpoint: u64,
+    worker: u64,
+    number: u64,
+}
+
+impl PartId {
+    pub(super) fn new(context: &SinkContext, checkpoint: u64, number: u64) -> Self {
+        let worker = context.worker() as u64;
+        Self { owner: owner(context), claim: context.claim_number(), checkpoint, worker, number }
+    }
+
+    pub(super) fn parse(text: &str) -> Option<Self> {
+        let mut fields = text.rsplitn(5, '-');
+        let mut next = || fields.next()?.parse().ok();
+        let (number, worker, checkpoint, claim) = (next()?, next()?, next()?, next()?);
+        Some(Self { owner: fields.next()?.to_owned(), claim, checkpoint, worker, number })
+    }
+
+    pub(super) fn of_committed(name: &str) -> Option<Self> {
+        Self::parse(name.strip_prefix(COMMITTED)?.split('.').next()?)
+    }
+
+    pub(super) fn job(&self) -> &str {
+        self.owner.get(..self.owner.len().saturating_sub(SINK_DIGITS)).unwrap_or_default()
+    }
+
+    /// Whether `other` is committed once this is. A worker's files are committed in order, and an owner commits what
+    /// earlier ones left before it writes any.
+    pub(super) fn covers(&self, other: &Self) -> bool {
+        let is_later_file =
+            (self.claim, self.worker) == (other.claim, other.worker) && self.number >= other.number;
+        self.owner == other.owner && (self.claim > other.claim || is_later_file)
+    }
+}
+
+impl std::fmt::Display for PartId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { owner, claim, checkpoint, worker, number } = self;
+        write!(f, "{owner}-{claim:06}-{checkpoint:08}-{worker:03}-{number:06}")
+    }
+}
+
+pub(super) fn owner(context: &SinkContext) -> String {
+    let sink = xxhash_rust::xxh3::xxh3_64(context.step().as_bytes()) as u32;
+    format!("{}{sink:0SINK_DIGITS$x}", context.job_id())
 }
 
 pub(super) fn hidden_name(context: &SinkContext, number: u64) -> String {
-    format!(".{}{:06}-{:03}-{number:06}", prefix(context), context.claim_number(), context.worker())
-}
-
-pub(super) fn committed_name(context: &SinkContext, checkpoint: u64, number: u64, extension: &str) -> String {
     format!(
-        "{}{:06}-{checkpoint:08}-{:03}-{number:06}.{extension}",
-        prefix(context),
+        ".{COMMITTED}{}-{:06}-{:03}-{number:06}",
+        owner(context),
         context.claim_number(),
         context.worker()
     )
 }
 
-/// The claim in a name of this sink's, and the number after it: in a committed name, the checkpoint.
-pub(super) fn numbers_in(name: &str, prefix: &str) -> Option<(u64, u64)> {
-    let mut numbers = name.strip_prefix(prefix)?.split('-');
-    Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
+/// The claim under which a hidden file of `owner` was written.
+pub(super) fn claim_of_hidden(name: &str, owner: &str) -> Option<u64> {
+    let numbers = name.strip_prefix('.')?.strip_prefix(COMMITTED)?.strip_prefix(owner)?;
+    numbers.split('-').nth(1)?.parse().ok()
 }

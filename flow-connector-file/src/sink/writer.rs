@@ -5,9 +5,10 @@ use std::io::Write;
 
 use flow_core::{Barrier, Fallible, Messages, Prepared, SinkContext, SinkWriter, Timestamp};
 use flow_format::Encoder;
+use xxhash_rust::xxh3::Xxh3Default;
 
 use super::FileSink;
-use super::part::{self, Part};
+use super::part::{self, Part, PartId};
 use crate::error::FileError;
 
 const WRITE_AT: usize = 128 << 10;
@@ -18,20 +19,34 @@ pub(super) struct Writer<E> {
     context: SinkContext,
     open: Option<Open>,
     buffer: Vec<u8>,
-    /// The number and size of each file that was closed since the last checkpoint.
-    closed: Vec<(u64, u64)>,
+    /// The files that were closed since the last checkpoint.
+    closed: Vec<Written>,
     files: u64,
+    /// Held to show other jobs that this one is running.
+    _ledger_entry: Option<File>,
+}
+
+struct Written {
+    number: u64,
+    size: u64,
+    checksum: u64,
 }
 
 struct Open {
     file: File,
     size: u64,
+    hasher: Xxh3Default,
     since: Option<Timestamp>,
 }
 
 impl Open {
+    fn written(&self, number: u64) -> Written {
+        Written { number, size: self.size, checksum: self.hasher.digest() }
+    }
+
     fn append(&mut self, bytes: &[u8]) -> std::io::Result<()> {
         self.file.write_all(bytes)?;
+        self.hasher.update(bytes);
         let before = self.size / WRITE_BACK_EVERY;
         self.size += bytes.len() as u64;
         if self.size / WRITE_BACK_EVERY > before {
@@ -44,8 +59,16 @@ impl Open {
 }
 
 impl<E> Writer<E> {
-    pub(super) fn new(sink: FileSink<E>, context: SinkContext) -> Self {
-        Self { sink, context, open: None, buffer: Vec::new(), closed: Vec::new(), files: 0 }
+    pub(super) fn new(sink: FileSink<E>, context: SinkContext, ledger_entry: Option<File>) -> Self {
+        Self {
+            sink,
+            context,
+            open: None,
+            buffer: Vec::new(),
+            closed: Vec::new(),
+            files: 0,
+            _ledger_entry: ledger_entry,
+        }
     }
 
     fn path(&self) -> std::path::PathBuf {
@@ -63,13 +86,20 @@ impl<E> Writer<E> {
 
     fn close(&mut self) -> Fallible {
         self.flush()?;
-        self.closed.extend(self.open.take().map(|open| (self.files, open.size)));
+        self.closed.extend(self.open.take().map(|open| open.written(self.files)));
         Ok(())
     }
 
-    fn describe(&self, checkpoint: u64, (number, size): (u64, u64), still_open: bool) -> Vec<u8> {
-        let committed = part::committed_name(&self.context, checkpoint, number, &self.sink.extension);
-        Part { hidden: part::hidden_name(&self.context, number), committed, size, still_open }.to_bytes()
+    fn describe(&self, checkpoint: u64, file: Written, still_open: bool) -> Vec<u8> {
+        let id = PartId::new(&self.context, checkpoint, file.number);
+        let part = Part {
+            hidden: part::hidden_name(&self.context, file.number),
+            committed: format!("{}{id}.{}", part::COMMITTED, self.sink.extension),
+            size: file.size,
+            checksum: Some(file.checksum),
+            still_open,
+        };
+        part.to_bytes()
     }
 }
 
@@ -79,7 +109,7 @@ impl<T, E: Encoder<T>> SinkWriter<T> for Writer<E> {
             if self.open.is_none() {
                 self.files += 1;
                 let file = File::create_new(self.path()).map_err(FileError::writing(&self.path()))?;
-                self.open = Some(Open { file, size: 0, since: None });
+                self.open = Some(Open { file, size: 0, hasher: Xxh3Default::new(), since: None });
                 self.sink.encoder.start_file(&message.value, &mut self.buffer);
             }
             self.sink.encoder.encode(&message.value, &mut self.buffer)?;
@@ -117,7 +147,7 @@ impl<T, E: Encoder<T>> SinkWriter<T> for Writer<E> {
         let open = self
             .open
             .iter()
-            .map(|open| Prepared::still_open(self.describe(checkpoint, (self.files, open.size), true)));
+            .map(|open| Prepared::still_open(self.describe(checkpoint, open.written(self.files), true)));
         Ok(closed.chain(open).collect())
     }
 }

@@ -1,12 +1,16 @@
 //! A file or a pipe as UTF-8: decompressed, decoded, and without its byte-order mark.
 
 use std::fs::File;
-use std::io::{self, Cursor, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Cursor, Read};
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::task::Waker;
 
-use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{DecoderResult, Encoding, UTF_8};
+
+use super::raw::Raw;
+use super::unpack::{Packing, Unpacker};
 
 pub(super) const STDIN: &str = "-";
 const CHUNK: usize = 64 << 10;
@@ -22,8 +26,10 @@ pub(super) enum Filled {
 }
 
 enum Bytes {
-    Plain(File),
-    Unpacked(Box<dyn Read + Send>),
+    Plain(Raw),
+    Packed(Unpacker<BufReader<Raw>>),
+    /// A followed file that is too short to tell whether it is packed.
+    Undecided(Arc<File>),
     Piped(Receiver<io::Result<Vec<u8>>>),
 }
 
@@ -40,17 +46,18 @@ pub(super) struct Input {
     bytes: Bytes,
     decoding: Decoding,
     undecoded: Vec<u8>,
-    follow: bool,
+    /// None for a pipe.
+    pub(super) file: Option<Arc<File>>,
 }
 
-fn unpacked(
-    start: &[u8],
-    all: impl Read + Send + 'static,
-) -> io::Result<Result<Box<dyn Read + Send>, Box<dyn Read + Send>>> {
-    Ok(match start {
-        [0x1f, 0x8b, ..] => Ok(Box::new(flate2::read::MultiGzDecoder::new(all))),
-        [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => Ok(Box::new(zstd::Decoder::new(all)?)),
-        _ => Err(Box::new(all)),
+fn of_file(file: &Arc<File>, follow: bool) -> io::Result<Bytes> {
+    let mut start = Vec::new();
+    Raw::new(file.clone(), false).take(4).read_to_end(&mut start)?;
+    let raw = Raw::new(file.clone(), follow);
+    Ok(match Packing::of(&start) {
+        Some(packing) => Bytes::Packed(Unpacker::new(packing, BufReader::with_capacity(CHUNK / 2, raw))),
+        None if follow && start.len() < 4 && !start.contains(&b'\n') => Bytes::Undecided(file.clone()),
+        None => Bytes::Plain(raw),
     })
 }
 
@@ -64,7 +71,11 @@ fn piped(
         let pump = || {
             let (mut pipe, mut start) = (open()?, Vec::new());
             pipe.by_ref().take(4).read_to_end(&mut start)?;
-            let (Ok(mut pipe) | Err(mut pipe)) = unpacked(&start, Cursor::new(start.clone()).chain(pipe))?;
+            let (packing, all) = (Packing::of(&start), Cursor::new(start).chain(pipe));
+            let mut pipe: Box<dyn Read> = match packing {
+                Some(packing) => Box::new(Unpacker::new(packing, BufReader::new(all))),
+                None => Box::new(all),
+            };
             let mut chunk = vec![0; CHUNK];
             loop {
                 match pipe.read(&mut chunk) {
@@ -81,10 +92,22 @@ fn piped(
     Ok(Bytes::Piped(chunks))
 }
 
+/// Appends what a file has, up to `wanted` bytes.
+fn read_some(file: impl Read, out: &mut Vec<u8>, wanted: usize) -> io::Result<Filled> {
+    let before = out.len();
+    out.reserve(wanted);
+    match file.take(wanted as u64).read_to_end(out) {
+        Err(error) if error.kind() != io::ErrorKind::WouldBlock => Err(error),
+        _ if out.len() > before => Ok(Filled::More),
+        Err(_) => Ok(Filled::Nothing),
+        Ok(_) => Ok(Filled::End),
+    }
+}
+
 /// How much of a regular file comes before an offset of its text. That is known only for plain UTF-8.
 pub(super) fn bytes_before(path: &Path, encoding: Option<&'static Encoding>, offset: u64) -> Option<u64> {
-    let mut input = Input::open(Some(path), encoding, false, Waker::noop()).ok()?;
-    input.plain_file()?;
+    let mut input =
+        Input::open(Some(path), encoding, false, Waker::noop()).ok().filter(|input| !input.is_packed())?;
     input.fill(&mut Vec::new(), 4).ok()?;
     if let Decoding::Utf8(mark) = input.decoding { Some(offset + mark) } else { None }
 }
@@ -97,34 +120,29 @@ impl Input {
         follow: bool,
         waker: &Waker,
     ) -> io::Result<Self> {
-        let bytes = match path.map(Path::to_owned) {
-            None => piped(|| Ok(Box::new(io::stdin())), waker.clone())?,
+        let (bytes, file) = match path.map(Path::to_owned) {
+            None => (piped(|| Ok(Box::new(io::stdin())), waker.clone())?, None),
             Some(path) if !path.metadata()?.is_file() => {
-                piped(|| Ok(Box::new(File::open(path)?)), waker.clone())?
+                (piped(|| Ok(Box::new(File::open(path)?)), waker.clone())?, None)
             }
             Some(path) => {
-                let (mut file, mut start) = (File::open(path)?, Vec::new());
-                (&file).take(4).read_to_end(&mut start)?;
-                file.rewind()?;
-                unpacked(&start, file.try_clone()?)?.map_or(Bytes::Plain(file), Bytes::Unpacked)
+                let file = Arc::new(File::open(path)?);
+                (of_file(&file, follow)?, Some(file))
             }
         };
-        Ok(Self { bytes, decoding: Decoding::Unknown(encoding), undecoded: Vec::new(), follow })
+        Ok(Self { bytes, decoding: Decoding::Unknown(encoding), undecoded: Vec::new(), file })
     }
 
     /// Appends about `wanted` bytes at most.
     pub(super) fn fill(&mut self, out: &mut Vec<u8>, wanted: usize) -> io::Result<Filled> {
+        if let Bytes::Undecided(file) = &self.bytes {
+            self.bytes = of_file(file, true)?;
+        }
         let target = if matches!(self.decoding, Decoding::Utf8(_)) { &mut *out } else { &mut self.undecoded };
-        let at_end = if self.follow { Filled::Nothing } else { Filled::End };
         let filled = match &mut self.bytes {
-            Bytes::Plain(file) => {
-                target.reserve(wanted);
-                if file.take(wanted as u64).read_to_end(target)? > 0 { Filled::More } else { at_end }
-            }
-            Bytes::Unpacked(file) => match file.take(wanted as u64).read_to_end(target)? {
-                0 => Filled::End,
-                _ => Filled::More,
-            },
+            Bytes::Plain(file) => read_some(file, target, wanted)?,
+            Bytes::Packed(file) => read_some(file, target, wanted)?,
+            Bytes::Undecided(_) => Filled::Nothing,
             Bytes::Piped(chunks) => match chunks.try_recv() {
                 Ok(chunk) => Cursor::new(chunk?).read_to_end(target).map(|_| Filled::More)?,
                 Err(TryRecvError::Empty) => Filled::Nothing,
@@ -136,15 +154,9 @@ impl Input {
 
     fn decode(&mut self, out: &mut Vec<u8>, filled: Filled) -> Filled {
         if let Decoding::Unknown(given) = self.decoding
-            && (self.undecoded.len() >= 3 || filled == Filled::End)
+            && (self.undecoded.len() >= 3 || self.undecoded.contains(&b'\n') || filled == Filled::End)
         {
-            let (encoding, mark) =
-                Encoding::for_bom(&self.undecoded).unwrap_or_else(|| match (given, &self.undecoded[..]) {
-                    (Some(given), _) => (given, 0),
-                    (None, [1..=255, 0, ..]) => (UTF_16LE, 0),
-                    (None, [0, 1..=255, ..]) => (UTF_16BE, 0),
-                    _ => (UTF_8, 0),
-                });
+            let (encoding, mark) = Encoding::for_bom(&self.undecoded).unwrap_or((given.unwrap_or(UTF_8), 0));
             self.undecoded.drain(..mark);
             self.decoding = match encoding == UTF_8 {
                 true => Decoding::Utf8(mark as u64),
@@ -175,16 +187,25 @@ impl Input {
     }
 
     /// Jumps to an offset of the text, and says whether this input can.
-    pub(super) fn seek(&mut self, offset: u64) -> io::Result<bool> {
-        match (&mut self.bytes, &self.decoding) {
-            (Bytes::Plain(file), Decoding::Utf8(mark)) => {
-                file.seek(SeekFrom::Start(offset + mark)).map(|_| true)
-            }
-            _ => Ok(false),
-        }
+    pub(super) fn seek(&mut self, offset: u64) -> bool {
+        let (Bytes::Plain(file), Decoding::Utf8(mark)) = (&mut self.bytes, &self.decoding) else {
+            return false;
+        };
+        file.seek(offset + mark);
+        true
     }
 
-    pub(super) fn plain_file(&self) -> Option<&File> {
-        if let Bytes::Plain(file) = &self.bytes { Some(file) } else { None }
+    pub(super) fn is_packed(&self) -> bool {
+        matches!(self.bytes, Bytes::Packed(_))
+    }
+
+    /// How much of a regular file has been read. None in the middle of a compressed member.
+    pub(super) fn bytes_read(&self) -> Option<u64> {
+        match &self.bytes {
+            Bytes::Plain(file) => Some(file.offset),
+            Bytes::Packed(file) => file.between_members().map(|packed| packed.get_ref().offset),
+            Bytes::Undecided(_) => Some(0),
+            Bytes::Piped(_) => None,
+        }
     }
 }

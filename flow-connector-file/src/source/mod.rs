@@ -1,13 +1,18 @@
 //! Files as a source.
 
+mod cursor;
+mod follow;
 mod input;
 mod listing;
 mod names;
 mod partition;
 mod position;
+mod raw;
+mod unpack;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::task::Waker;
 
 use encoding_rs::Encoding;
 use flow_core::engine::Locking;
@@ -16,8 +21,10 @@ use flow_format::{Json, TextFormat};
 use serde::de::DeserializeOwned;
 
 use crate::error::FileError;
+use follow::{FollowedPartition, Tracker};
+use input::STDIN;
 use names::Names;
-use partition::FilePartition;
+use partition::{FilePartition, Reading, Removed};
 use position::Position;
 
 /// Leaves most of the usual limit of 256 descriptors to state, sinks and other sources.
@@ -26,8 +33,8 @@ const MAX_OPEN: usize = 48;
 /// Reads a file, the files under a folder, those that match a glob, or with the path `-` standard input.
 ///
 /// Each file is a partition. Names that start with `.` or `_` are passed over in a folder or a glob. Gzip and
-/// zstd are recognised by their content, UTF-8 and UTF-16 by a byte-order mark. A file that has shrunk or
-/// been replaced since the checkpoint is an error.
+/// zstd are recognised by their content, UTF-8 and UTF-16 by a byte-order mark. A followed file is read on through
+/// log rotation. Any other that has changed since the checkpoint is an error.
 #[must_use]
 pub struct FileSource<T> {
     path: PathBuf,
@@ -36,7 +43,9 @@ pub struct FileSource<T> {
     by_extension: Vec<(String, Arc<dyn TextFormat<Record = T>>)>,
     encoding: Option<&'static Encoding>,
     follow: bool,
-    names: Mutex<Names>,
+    /// The files are known by name, or else by `tracker`.
+    names: Mutex<Option<Names>>,
+    tracker: Tracker,
 }
 
 flow_core::debug_by_name!(<T> for FileSource<T>);
@@ -59,6 +68,7 @@ impl<T: Record> FileSource<T> {
             encoding: None,
             follow: false,
             names: Mutex::default(),
+            tracker: Tracker::default(),
         }
     }
 
@@ -68,14 +78,19 @@ impl<T: Record> FileSource<T> {
         self
     }
 
-    fn format_of(&self, file: &str) -> &dyn TextFormat<Record = T> {
-        let name = file.to_lowercase();
+    fn reading(&self, partition: &str) -> Reading<T> {
+        let name = follow::first_name(partition).to_lowercase();
         let name = name.trim_end_matches(".gz").trim_end_matches(".zst");
-        &**self
-            .by_extension
-            .iter()
-            .find(|(extension, _)| name.ends_with(extension))
-            .map_or(&self.format, |(_, format)| format)
+        let special = self.by_extension.iter().find(|(extension, _)| name.ends_with(extension));
+        let format = special.map_or(&self.format, |(_, format)| format).clone();
+        Reading { format, encoding: self.encoding, follow: self.follow }
+    }
+
+    /// Where a partition's file is now, from `base`.
+    fn file_of(&self, partition: &str) -> String {
+        self.tracker
+            .get(partition)
+            .map_or_else(|| partition.to_owned(), |file| file.whereabouts.locked().path.clone())
     }
 
     /// Starts a relative path at `base`. Checkpoints name files without it, so the whole folder can move.
@@ -104,25 +119,64 @@ impl<T: Record> Source for FileSource<T> {
 
     fn partitions(&self) -> Fallible<Vec<String>> {
         let listed = listing::list(&self.base, &self.path, self.follow)?;
-        self.names.locked().update(&self.base, &listed).map_err(FileError::boxed)?;
+        match &mut *self.names.locked() {
+            Some(names) => names.update(&self.base, &listed).map_err(FileError::boxed)?,
+            None if self.path.as_os_str() == STDIN => {}
+            None => return Ok(self.tracker.update(&self.base, self.encoding, &listed)),
+        }
         Ok(listed)
     }
 
     fn resuming(&self, positions: Option<&Positions<'_>>) -> Fallible {
-        let files = positions
-            .into_iter()
-            .flat_map(Positions::iter)
-            .map(|(name, position)| Ok((name.to_owned(), Position::from_bytes(position)?.file)));
-        *self.names.locked() = Names::stored(files.collect::<Result<_, _>>().map_err(FileError::boxed)?);
+        let stored = positions.into_iter().flat_map(Positions::iter);
+        let stored = stored.map(|(name, position)| Ok((name.to_owned(), Position::from_bytes(position)?)));
+        let stored: Vec<_> = stored.collect::<Result<_, _>>().map_err(FileError::boxed)?;
+        // A job that has followed its files through a rotation can read them to their ends.
+        let is_tracked = !self.is_bounded() || stored.iter().any(|(_, position)| position.path.is_some());
+        let ids = stored.iter().map(|(name, position)| (name.clone(), position.file));
+        *self.names.locked() = (!is_tracked).then(|| Names::stored(ids.collect()));
+        self.tracker.resume(if is_tracked { stored } else { Vec::new() });
         Ok(())
     }
 
     fn open(&self, context: &SourceContext<'_>) -> Fallible<Box<dyn Partition<T>>> {
-        Ok(Box::new(FilePartition::open(self, context)?))
+        let stored = context.position().map(Position::from_bytes).transpose().map_err(FileError::boxed)?;
+        let (partition, reading) = (context.partition(), self.reading(context.partition()));
+        if partition == STDIN {
+            return Ok(Box::new(FilePartition::open(
+                "standard input",
+                None,
+                &reading,
+                stored,
+                context.waker(),
+            )?));
+        }
+        let name = self.file_of(partition);
+        let path = self.base.join(&name);
+        let is_pipe = path.metadata().is_ok_and(|file| !file.is_file());
+        let is_read = stored.as_ref().is_some_and(|stored| stored.size_when_read.is_some());
+        let removed = || Box::new(Removed(context.position().unwrap_or_default().to_vec()));
+        Ok(match self.tracker.get(partition) {
+            Some(followed) if self.follow && !is_pipe => {
+                Box::new(FollowedPartition::new(partition, self.base.clone(), reading, followed, stored))
+            }
+            // The listing that had this partition is out of date.
+            None if self.follow && self.names.locked().is_none() && stored.is_none() => removed(),
+            _ if is_read && !path.exists() => removed(),
+            _ => Box::new(FilePartition::open(&name, Some(&path), &reading, stored, context.waker())?),
+        })
+    }
+
+    fn is_piped(&self, partition: &str) -> bool {
+        partition == STDIN || self.base.join(partition).metadata().is_ok_and(|file| !file.is_file())
+    }
+
+    fn would_read(&self, file: &Path) -> bool {
+        listing::Selection::new(&self.base, &self.path).is_ok_and(|selection| selection.contains(file))
     }
 
     fn is_bounded(&self) -> bool {
-        !self.follow || self.path.as_os_str() == input::STDIN
+        !self.follow || self.path.as_os_str() == STDIN
     }
 
     fn max_open(&self) -> usize {
@@ -130,16 +184,23 @@ impl<T: Record> Source for FileSource<T> {
     }
 
     fn check_finished(&self, partition: &str, position: &[u8]) -> Fallible {
-        FilePartition::check_finished(self, partition, position)
+        let name = self.file_of(partition);
+        let path = self.base.join(&name);
+        let Some(now) = path.metadata().ok().filter(|now| now.is_file() && partition != STDIN) else {
+            return Ok(());
+        };
+        let stored = Position::from_bytes(position).map_err(FileError::boxed)?;
+        FilePartition::open(&name, Some(&path), &self.reading(partition), Some(stored), Waker::noop())?
+            .check_unchanged(now.len())
     }
 
     fn lag(&self, partition: &str, position: Option<&[u8]>) -> Option<Lag> {
-        let path = self.base.join(partition);
-        let size = path.metadata().ok().filter(|file| file.is_file() && partition != input::STDIN)?.len();
+        let path = self.base.join(self.file_of(partition));
+        let size = path.metadata().ok().filter(|file| file.is_file() && partition != STDIN)?.len();
         let read = match position.map(Position::from_bytes).transpose().ok()? {
             Some(position) => position
                 .size_when_read
-                .or_else(|| input::bytes_before(&path, self.encoding, position.offset))?,
+                .or_else(|| input::bytes_before(&path, self.encoding, position.place.offset))?,
             None => 0,
         };
         Some(Lag::Bytes(size.saturating_sub(read)))

@@ -1,4 +1,4 @@
-//! A file is known by its name, so one that turns up under a second name would be read twice.
+//! A file that is not followed is known by its name, so one that turns up under a second name would be read twice.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::Metadata;
@@ -8,11 +8,13 @@ use std::time::UNIX_EPOCH;
 
 use crate::error::FileError;
 
-/// The inode, and the time of birth in nanoseconds, without which a new file could have an old one's inode.
+/// The inode, and the time of birth in nanoseconds, without which a new file could have an old one's inode. It is 0
+/// where the file system does not keep it.
 pub(super) type FileId = (u64, u64);
 
-pub(super) fn file_id(file: &Metadata) -> Option<FileId> {
-    Some((file.ino(), file.created().ok()?.duration_since(UNIX_EPOCH).ok()?.as_nanos() as u64))
+pub(super) fn file_id(file: &Metadata) -> FileId {
+    let born = file.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    (file.ino(), born.unwrap_or_default().as_nanos() as u64)
 }
 
 /// The files of the last listing, or before the first those of the checkpoint.
@@ -42,7 +44,7 @@ impl Names {
             self.known.iter().filter_map(|(name, id)| Some(((*id)?, name))).collect();
         let mut ids = Vec::new();
         for file in new {
-            let id = base.join(file).metadata().ok().as_ref().and_then(file_id);
+            let id = base.join(file).metadata().ok().as_ref().map(file_id).filter(|(_, born)| *born != 0);
             if let Some(first) = id.and_then(|id| owners.insert(id, file)) {
                 return Err(FileError::SecondName { file: file.clone(), first: first.clone() });
             }

@@ -1,248 +1,189 @@
-//! Reads one file.
+//! Reads the records of one file or pipe.
 
-use std::io::Seek;
-use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::PathBuf;
+use std::path::Path;
 use std::task::Waker;
 
-use flow_core::{BoxError, Fallible, Fetch, Partition, Progress, Record, SourceContext};
+use encoding_rs::Encoding;
+use flow_core::{BoxError, Fallible, Fetch, Partition, Progress, Record};
+use flow_format::TextFormat;
 use flow_format::engine::{Text, TextReader};
-use xxhash_rust::xxh3::xxh3_64;
 
-use super::FileSource;
-use super::input::{Filled, Input, STDIN};
+use super::cursor::{Approach, Cursor};
+use super::input::{Filled, Input};
 use super::names::{FileId, file_id};
-use super::position::{Position, SAMPLE};
+use super::position::{Place, Position};
+use super::raw::Overwritten;
 use crate::error::FileError;
 
-const READ_SIZE: usize = 128 << 10;
 /// Blank lines or a large row do not keep the worker for longer than this many reads.
 const READS_PER_POLL: usize = 16;
 
+/// How the files of a partition are read.
+pub(super) struct Reading<T> {
+    pub(super) format: std::sync::Arc<dyn TextFormat<Record = T>>,
+    pub(super) encoding: Option<&'static Encoding>,
+    pub(super) follow: bool,
+}
+
 pub(super) struct FilePartition<T> {
-    name: String,
-    path: Option<PathBuf>,
-    /// None for a file that was read whole and then removed.
-    input: Option<Input>,
+    pub(super) name: String,
+    pub(super) cursor: Cursor,
     reader: Box<dyn TextReader<T>>,
-    /// The text from `buffer_offset` on, of which `taken` bytes have been handed over.
-    buffer: Vec<u8>,
-    buffer_offset: u64,
-    taken: usize,
     line: u64,
-    head: Vec<u8>,
-    filled: Filled,
-    size_when_read: Option<u64>,
-    file: Option<FileId>,
-    /// The last bytes of a followed file when it had nothing new, and their offset, to notice it being rewritten.
-    end: Option<(u64, Vec<u8>)>,
+    pub(super) size_when_read: Option<u64>,
+    pub(super) file: Option<FileId>,
     /// Where to go on from, until the text has been read that far and found unchanged.
     resuming: Option<Position>,
+    /// Whether it is a copy that may have been made before the original's last rows were written.
+    pub(super) may_be_short: bool,
+}
+
+/// Why reading cannot go on.
+pub(super) enum Stop {
+    /// The file is no longer what was read, in the way that this says.
+    Changed(&'static str),
+    Failed(BoxError),
 }
 
 impl<T: Record> FilePartition<T> {
-    pub(super) fn open(source: &FileSource<T>, context: &SourceContext<'_>) -> Fallible<Self> {
-        let resuming = context.position().map(Position::from_bytes).transpose().map_err(FileError::boxed)?;
-        let path = (context.partition() != STDIN).then(|| source.base.join(context.partition()));
-        let name = if path.is_some() { context.partition() } else { "standard input" }.to_owned();
-        // A followed folder's listing may be out of date.
-        let may_be_gone =
-            resuming.as_ref().map_or(source.follow, |position| position.size_when_read.is_some());
-        let input = match Input::open(path.as_deref(), source.encoding, source.follow, context.waker()) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound && may_be_gone => None,
-            opened => Some(opened.map_err(FileError::reading(&name))?),
-        };
+    /// With no `path`, it reads standard input.
+    pub(super) fn open(
+        name: &str,
+        path: Option<&Path>,
+        reading: &Reading<T>,
+        resuming: Option<Position>,
+        waker: &Waker,
+    ) -> Fallible<Self> {
+        let input =
+            Input::open(path, reading.encoding, reading.follow, waker).map_err(FileError::reading(name))?;
         Ok(Self {
-            reader: source
-                .format_of(&name)
-                .reader(resuming.as_ref().map(|position| position.format.as_str()))?,
-            file: path.as_ref().and_then(|path| file_id(&path.metadata().ok()?)),
-            end: None,
-            name,
-            path,
-            input,
-            buffer: Vec::new(),
-            buffer_offset: 0,
-            taken: 0,
+            name: name.to_owned(),
+            reader: reading.format.reader(resuming.as_ref().map(|position| position.format.as_str()))?,
+            file: input.file.as_ref().and_then(|file| Some(file_id(&file.metadata().ok()?))),
+            cursor: Cursor::new(input),
             line: 1,
-            head: Vec::new(),
-            filled: Filled::More,
             size_when_read: None,
             resuming,
+            may_be_short: false,
         })
     }
 
-    pub(super) fn check_finished(source: &FileSource<T>, name: &str, position: &[u8]) -> Fallible {
-        let Some(now) = source.base.join(name).metadata().ok().filter(|now| now.is_file() && name != STDIN)
-        else {
-            return Ok(());
-        };
-        let mut file = Self::open(source, &SourceContext::new(name, Some(position), Waker::noop()))?;
-        match file.resuming.as_ref().and_then(|position| position.size_when_read) {
-            Some(size) if size < now.len() => Err(file.changed("has grown")),
-            Some(size) if size > now.len() => Err(file.changed("has shrunk")),
+    /// Checks a regular file that had been read to its end.
+    pub(super) fn check_unchanged(mut self, size: u64) -> Fallible {
+        let outcome = match self.resuming.as_ref().and_then(|position| position.size_when_read) {
+            Some(read) if read < size => Err(Stop::Changed("has grown")),
+            Some(read) if read > size => Err(Stop::Changed("has shrunk")),
             // Checking a compressed file's content would mean unpacking all of it.
-            _ if file.input.as_ref().and_then(Input::plain_file).is_none() => Ok(()),
-            _ => {
-                while file.resuming.is_some() {
-                    file.resume()?;
-                }
-                Ok(())
-            }
+            _ if self.cursor.input.is_packed() => Ok(()),
+            _ => std::iter::from_fn(|| self.resuming.is_some().then(|| self.resume())).collect(),
+        };
+        outcome.map_err(|stop| self.error(stop))
+    }
+
+    fn error(&self, stop: Stop) -> BoxError {
+        match stop {
+            Stop::Changed(change) => FileError::Changed { file: self.name.clone(), change }.boxed(),
+            Stop::Failed(error) => error,
         }
     }
 
-    fn changed(&self, change: &'static str) -> BoxError {
-        FileError::Changed { file: self.name.clone(), change }.boxed()
+    fn stop(&self, error: std::io::Error) -> Stop {
+        match error.get_ref().is_some_and(|cause| cause.is::<Overwritten>()) {
+            true => Stop::Changed("was replaced"),
+            false => Stop::Failed(FileError::reading(&self.name)(error)),
+        }
     }
 
-    fn fill(&mut self) -> Fallible {
-        let dropped = self.taken.saturating_sub(SAMPLE);
-        self.buffer.drain(..dropped);
-        (self.buffer_offset, self.taken) = (self.buffer_offset + dropped as u64, self.taken - dropped);
-        // A row that is not whole yet is scanned again after each read, so reads grow with it.
-        let wanted = if self.head.is_empty() { 4096 } else { READ_SIZE.max(self.buffer.len()) };
-        let filled =
-            self.input.as_mut().map_or(Ok(Filled::End), |input| input.fill(&mut self.buffer, wanted));
-        self.filled = filled.map_err(FileError::reading(&self.name))?;
-        if self.filled == Filled::More {
-            self.end = None;
-        }
-        if self.buffer_offset == 0 && self.head.len() < SAMPLE {
-            self.head = self.buffer[..self.buffer.len().min(SAMPLE)].to_vec();
-        }
-        Ok(())
+    pub(super) fn place(&self) -> Place {
+        self.resuming.as_ref().map_or_else(|| self.cursor.place(), |position| position.place)
     }
 
-    fn here(&self) -> Position {
-        let offset = self.buffer_offset + self.taken as u64;
-        Position {
-            offset,
+    pub(super) fn here(&self) -> Position {
+        self.resuming.clone().unwrap_or_else(|| Position {
+            place: self.cursor.place(),
             line: self.line,
-            head: xxh3_64(&self.head[..self.head.len().min(offset as usize)]),
-            tail: xxh3_64(&self.buffer[self.taken.saturating_sub(SAMPLE)..self.taken]),
             size_when_read: self.size_when_read,
             file: self.file,
             format: self.reader.memory(),
-        }
+            path: None,
+            is_packed: self.cursor.input.is_packed(),
+        })
     }
 
     /// Reads once on the way to the stored position.
-    fn resume(&mut self) -> Fallible {
-        let Some(wanted) = self.resuming.clone() else { return Ok(()) };
-        let sample_start = wanted.offset.saturating_sub(SAMPLE as u64);
-        if self.head.len() == SAMPLE
-            && self.buffer_offset + (self.buffer.len() as u64) < sample_start
-            && let Some(input) = &mut self.input
-            && input.seek(sample_start).map_err(FileError::reading(&self.name))?
-        {
-            (self.buffer_offset, self.taken) = (sample_start, 0);
-            self.buffer.clear();
-        }
-        self.fill()?;
-        self.taken = self.buffer.len().min((wanted.offset - self.buffer_offset) as usize);
-        let (here, is_file) = (self.here(), self.input.as_ref().and_then(Input::plain_file).is_some());
-        if here.offset < wanted.offset {
-            let may_come = self.filled == Filled::More || (self.filled == Filled::Nothing && !is_file);
-            return if may_come { Ok(()) } else { Err(self.changed("has shrunk")) };
+    fn resume(&mut self) -> Result<(), Stop> {
+        let Some(wanted) = &self.resuming else { return Ok(()) };
+        match self.cursor.approach(&wanted.place).map_err(|error| self.stop(error))? {
+            Approach::Underway => return Ok(()),
+            Approach::Different => return Err(Stop::Changed("was replaced")),
+            Approach::Short if !self.may_be_short => return Err(Stop::Changed("has shrunk")),
+            Approach::Short | Approach::Reached => {}
         }
         (self.line, self.resuming) = (wanted.line, None);
-        if (here.head, here.tail) == (wanted.head, wanted.tail) {
-            Ok(())
-        } else {
-            Err(self.changed("was replaced"))
-        }
+        Ok(())
     }
 
-    /// Looks at what has become of a followed file that has nothing new.
-    fn caught_up(&mut self) -> Fallible<Progress> {
-        let (Some(mut file), Some(path)) = (self.input.as_ref().and_then(Input::plain_file), &self.path)
-        else {
-            return Ok(Progress::CaughtUp);
-        };
-        let (read, open) = file
-            .stream_position()
-            .and_then(|read| Ok((read, file.metadata()?)))
-            .map_err(FileError::reading(&self.name))?;
-        self.size_when_read = (self.taken == self.buffer.len() && read == open.len()).then_some(read);
-        if self.end.is_none() {
-            let mut end = vec![0; read.min(SAMPLE as u64) as usize];
-            let offset = read - end.len() as u64;
-            self.end = file.read_exact_at(&mut end, offset).ok().map(|()| (offset, end));
-        }
-        match path.metadata() {
-            _ if open.len() > read => Ok(Progress::More),
-            Ok(now) if now.ino() != open.ino() => Err(self.changed("was replaced")),
-            Ok(now) if now.len() < read => Err(self.changed("has shrunk")),
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
-                self.input = None;
-                Ok(Progress::More)
+    /// With `is_complete`, a followed file's last line counts without its line end.
+    pub(super) fn read(&mut self, fetch: &mut Fetch<'_, T>, is_complete: bool) -> Result<Progress, Stop> {
+        self.size_when_read = None;
+        for round in 0..READS_PER_POLL {
+            if self.resuming.is_some() {
+                self.resume()?;
+                match self.cursor.filled {
+                    Filled::Nothing if self.resuming.is_some() => return Ok(Progress::Waiting),
+                    _ => continue,
+                }
             }
-            _ => Ok(Progress::CaughtUp),
-        }
-    }
-
-    fn check_not_rewritten(&self) -> Fallible {
-        let Some((file, (offset, end))) =
-            self.input.as_ref().and_then(Input::plain_file).zip(self.end.as_ref())
-        else {
-            return Ok(());
-        };
-        let mut now = vec![0; end.len()];
-        match file.read_exact_at(&mut now, *offset) {
-            Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => {
-                Err(self.changed("has shrunk"))
+            let (rest, filled) = (self.cursor.rest(), self.cursor.filled);
+            let is_caught_up = filled == Filled::Nothing && round > 0;
+            let ended = filled == Filled::End
+                || (is_caught_up && is_complete && self.cursor.input.bytes_read().is_some());
+            let mut text = Text { name: &self.name, rest, line: self.line, ended };
+            self.reader.read(&mut text, fetch).map_err(Stop::Failed)?;
+            let taken = rest.len() - text.rest.len();
+            self.line = text.line;
+            self.cursor.advance(taken);
+            match filled {
+                _ if fetch.is_full() => break,
+                Filled::Malformed(encoding) => {
+                    let (file, line) = (self.name.clone(), self.line);
+                    return Err(Stop::Failed(FileError::Malformed { file, line, encoding }.boxed()));
+                }
+                Filled::End => {
+                    self.size_when_read = self.cursor.input.bytes_read().or(Some(0));
+                    return Ok(Progress::Finished);
+                }
+                _ if is_caught_up => {
+                    self.size_when_read =
+                        self.cursor.input.bytes_read().filter(|_| self.cursor.rest().is_empty());
+                    return Ok(Progress::CaughtUp);
+                }
+                _ => self.cursor.fill().map_err(|error| self.stop(error))?,
             }
-            Err(error) => Err(FileError::reading(&self.name)(error)),
-            Ok(()) if now == *end => Ok(()),
-            Ok(()) => Err(self.changed("was replaced")),
         }
+        Ok(Progress::More)
     }
 }
 
 impl<T: Record> Partition<T> for FilePartition<T> {
     fn poll(&mut self, fetch: &mut Fetch<'_, T>) -> Fallible<Progress> {
-        if self.resuming.is_some() && self.input.is_none() {
-            return Ok(Progress::Removed);
-        }
-        self.check_not_rewritten()?;
-        self.size_when_read = None;
-        for round in 0..READS_PER_POLL {
-            if self.resuming.is_some() {
-                self.resume()?;
-                match self.filled {
-                    Filled::Nothing if self.resuming.is_some() => return Ok(Progress::Waiting),
-                    _ => continue,
-                }
-            }
-            let (rest, ended) = (&self.buffer[self.taken..], self.filled == Filled::End);
-            let mut text = Text { name: &self.name, rest, line: self.line, ended };
-            self.reader.read(&mut text, fetch)?;
-            (self.taken, self.line) = (self.buffer.len() - text.rest.len(), text.line);
-            match self.filled {
-                _ if fetch.is_full() => break,
-                Filled::Nothing if round > 0 => return self.caught_up(),
-                Filled::More | Filled::Nothing => self.fill()?,
-                Filled::Malformed(encoding) => {
-                    return Err(
-                        FileError::Malformed { file: self.name.clone(), line: self.line, encoding }.boxed()
-                    );
-                }
-                Filled::End => {
-                    let read = self
-                        .input
-                        .as_ref()
-                        .and_then(Input::plain_file)
-                        .and_then(|mut file| file.stream_position().ok());
-                    self.size_when_read = read.or_else(|| Some(self.path.as_ref()?.metadata().ok()?.len()));
-                    return Ok(if self.input.is_some() { Progress::Finished } else { Progress::Removed });
-                }
-            }
-        }
-        Ok(Progress::More)
+        self.read(fetch, false).map_err(|stop| self.error(stop))
     }
 
     fn position(&self) -> Vec<u8> {
-        self.resuming.clone().unwrap_or_else(|| self.here()).to_bytes()
+        self.here().to_bytes()
+    }
+}
+
+/// A file that is gone, with nothing left to read.
+pub(super) struct Removed(pub(super) Vec<u8>);
+
+impl<T> Partition<T> for Removed {
+    fn poll(&mut self, _: &mut Fetch<'_, T>) -> Fallible<Progress> {
+        Ok(Progress::Removed)
+    }
+
+    fn position(&self) -> Vec<u8> {
+        self.0.clone()
     }
 }

@@ -5,24 +5,44 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::FileError;
 
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
 /// How much is hashed of the text's start, and of what comes just before the place.
 pub(super) const SAMPLE: usize = 512;
+
+/// A place in a text, and hashes by which the text is known again.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Place {
+    /// In the text as UTF-8, after decompression and without a byte-order mark.
+    pub(super) offset: u64,
+    pub(super) head: u64,
+    pub(super) tail: u64,
+}
+
+impl Place {
+    pub(super) fn of_start() -> Self {
+        let of_nothing = xxhash_rust::xxh3::xxh3_64(&[]);
+        Self { offset: 0, head: of_nothing, tail: of_nothing }
+    }
+}
 
 /// Stored as the version's byte, then JSON.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Position {
-    /// In the text as UTF-8, after decompression and without a byte-order mark.
-    pub(super) offset: u64,
+    #[serde(flatten)]
+    pub(super) place: Place,
     pub(super) line: u64,
-    pub(super) head: u64,
-    pub(super) tail: u64,
     /// The file's own size, if all of it had been read.
     pub(super) size_when_read: Option<u64>,
     /// To notice that the file has been renamed.
     pub(super) file: Option<super::names::FileId>,
     /// What the format had learned, such as the header.
     pub(super) format: String,
+    /// Where a followed file is, if the partition's name does not say. Version 1 has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) path: Option<String>,
+    /// Whether it is compressed. Version 1 does not say.
+    #[serde(default)]
+    pub(super) is_packed: bool,
 }
 
 impl Position {
@@ -31,7 +51,7 @@ impl Position {
     }
 
     pub(super) fn from_bytes(bytes: &[u8]) -> Result<Self, FileError> {
-        let position = codec::from_versioned_json(VERSION, bytes);
+        let position = (1..=VERSION).find_map(|version| codec::from_versioned_json(version, bytes));
         position.ok_or(FileError::Unreadable { what: "a position in a file" })
     }
 }

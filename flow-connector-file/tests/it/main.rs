@@ -1,4 +1,6 @@
-//! Files in and out.
+//! The file source and sink, on real files.
 
 mod reading;
+mod rotation;
+mod round_trip;
 mod writing;

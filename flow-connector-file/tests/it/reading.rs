@@ -34,7 +34,7 @@ fn read(name: &str, content: impl AsRef<[u8]>) -> Fallible<Vec<String>> {
     Ok(out.output().values())
 }
 
-fn gzip(text: &str) -> Fallible<Vec<u8>> {
+pub(crate) fn gzip(text: &str) -> Fallible<Vec<u8>> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all(text.as_bytes())?;
     Ok(encoder.finish()?)
@@ -70,7 +70,14 @@ fn files_as_people_save_them_read_as_clean_ones() -> Fallible {
 #[test]
 fn an_ambiguous_or_damaged_file_is_refused_with_its_place_and_the_way_out() -> Fallible {
     let whole = gzip(JSON)?;
-    let files: [(&str, &[u8], &[&str]); 9] = [
+    let files: [(&str, &[u8], &[&str]); 16] = [
+        ("a.csv", b"id\tcity\tsum\n1\tx\t1,234\n", &["a.csv:2", "`decimal`"]),
+        ("a.csv", b"id;city;sum\n1;x;1.234\n", &["a.csv:2", "`decimal`"]),
+        ("a.csv", b"Payments\n1,x,2\nid,city,sum\n", &["a.csv:2", "above the header on line 3"]),
+        ("a.csv", b"id\tcity\tsum\n1\t\"x\"\t2\n", &["a.csv:2", "`quote`"]),
+        ("a.csv", b"id\tcity\tsum\n1\t\"x\t2\n2\ty\"\t3\n", &["a.csv:2", "`quote`"]),
+        ("a.jsonl", b"{\"id\":1}\n{\"id\":2,\"_City\":\"x\"}\n", &["a.jsonl:2", "`_City`", "`city`"]),
+        ("a.jsonl", b"{\0}\0\n\0", &["a.jsonl:1", "utf-16le"]),
         ("a.csv", b"id,city,sum\n1,Z\xfcrich,2\n", &["a.csv:2", "`encoding`"]),
         ("a.csv", b"id,city,sum\n1,x,\"1,234\"\n", &["a.csv:2", "`decimal`"]),
         ("a.csv", b"id;city;sum\n1;x;1,5\n2;x;1.234\n", &["a.csv:3", "`decimal`"]),
@@ -90,9 +97,16 @@ fn an_ambiguous_or_damaged_file_is_refused_with_its_place_and_the_way_out() -> F
 #[test]
 fn a_folder_or_a_glob_reads_each_file_that_is_not_hidden() -> Fallible {
     let folder = Scratch::new()?;
-    [("in/a.jsonl", JSON), ("in/deep/b.csv", CSV), ("in/.part", "x"), ("in/_SUCCESS", "x")]
-        .into_iter()
-        .try_for_each(|(name, text)| folder.write(name, text))?;
+    [
+        ("in/a.jsonl", JSON),
+        ("in/deep/b.csv", CSV),
+        ("in/.part", "x"),
+        ("in/_SUCCESS", "x"),
+        ("in/_temporary/0/c.csv", "x"),
+        ("in/.snapshot/d.csv", "x"),
+    ]
+    .into_iter()
+    .try_for_each(|(name, text)| folder.write(name, text))?;
     for (path, files) in [("in", 2), ("in/*.jsonl", 1), ("in/**/*.csv", 1)] {
         let out = TestSink::new();
         PipelineHarness::new(0).workers(2..=2).run(job(source(&folder, path)?, &out))?;
@@ -158,44 +172,48 @@ fn a_file_under_a_second_name_is_refused_rather_than_read_twice() -> Fallible {
 }
 
 #[test]
-fn a_followed_name_can_be_used_again_but_its_file_not_rewritten() -> Fallible {
-    let (folder, out) = (Scratch::new()?, TestSink::new());
-    let options = RunOptions::without_checkpoints()
-        .state(StateBackend::Memory)
-        .workers(1)
-        .checkpoint_every(Span::millis(10));
-    folder.write("in/a.jsonl", JSON)?;
-    let running = job(source(&folder, "in")?.follow(true), &out).start(options)?;
-    let has = |rows: usize| out.wait_for(rows);
-    has(2)?;
-    std::fs::remove_file(folder.path("in/a.jsonl"))?;
-    // Once a later file has been read, the removal has been seen too.
-    folder.write("in/b.jsonl", JSON)?;
-    has(4)?;
-    folder.write("in/.new", JSON)?;
-    std::fs::rename(folder.path("in/.new"), folder.path("in/a.jsonl"))?;
-    has(6)?;
-    std::fs::File::options()
-        .write(true)
-        .open(folder.path("in/a.jsonl"))?
-        .write_all(JSON.replace("1.5", "9.5").repeat(2).as_bytes())?;
-    assert_mentions(running.wait().unwrap_err(), &["in/a.jsonl", "was replaced"]);
+fn a_mark_is_a_decimal_one_where_that_is_usual_or_the_file_has_shown_it() -> Fallible {
+    for rows in ["id\tcity\tsum\n1\t\t1.234", "id;city;sum\n1;;1,234", "id\tcity\tsum\n0\t\t0,5\n1\t\t1,234"]
+    {
+        assert_eq!(read("a.csv", rows)?.pop().as_deref(), Some(r#"{"id":1,"city":null,"sum":1.234}"#));
+    }
     Ok(())
 }
 
 #[test]
-fn numbers_that_could_all_be_thousands_get_a_warning() -> Fallible {
-    for (second, warnings) in [("12,000", 1), ("0,5", 0)] {
-        let folder = Scratch::new()?;
-        folder.write("a.csv", format!("id;city;sum\n1;x;1,234\n2;x;{second}\n"))?;
-        assert_eq!(
-            PipelineHarness::new(0)
-                .run(job(source(&folder, "a.csv")?, &TestSink::new()))?
-                .summary
-                .warnings()
-                .len(),
-            warnings
-        );
+fn a_tsv_is_read_as_plain_or_as_quoted_by_what_fits() -> Fallible {
+    let files: [(&str, &[&str]); 5] = [
+        ("1\t\"Big\" Apple\t\n2\t\"x\"\t\n", &["\"Big\" Apple", "\"x\""]),
+        ("1\t\"open\t\n2\tnext\t\n", &["\"open", "next"]),
+        ("1\t5\" disk\t\n2\t\"x\"\t\n", &["5\" disk", "\"x\""]),
+        ("1\t\"a\tb\"\t\n2\t\"x\"\t\n", &["a\tb", "x"]),
+        ("1\t\"say \"\"hi\"\"\"\t\n2\t\"a\nb\"\t\n", &["say \"hi\"", "a\nb"]),
+    ];
+    for (rows, cities) in files {
+        let expected =
+            (1..).zip(cities).map(|(id, city)| serde_json::json!({ "id": id, "city": city, "sum": null }));
+        let found = read("a.csv", format!("id\tcity\tsum\n{rows}"))?;
+        let found = found
+            .iter()
+            .map(|row| serde_json::from_str(row))
+            .collect::<Result<Vec<serde_json::Value>, _>>()?;
+        assert_eq!(found, expected.collect::<Vec<_>>());
+    }
+    Ok(())
+}
+
+#[test]
+fn a_path_that_cannot_be_read_whole_is_refused() -> Fallible {
+    let folder = Scratch::new()?;
+    folder.write(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(b"in/caf\xe9.jsonl"), JSON)?;
+    folder.write("in/a.jsonl", JSON)?;
+    folder.write("looped/a.jsonl", JSON)?;
+    std::os::unix::fs::symlink("knot", folder.path("looped/knot"))?;
+    for (path, mention) in
+        [("in/*.jsonl", "not UTF-8"), ("looped/**/*.jsonl", "looped/knot"), ("s3://b/x", "`s3://`")]
+    {
+        let outcome = PipelineHarness::new(0).run(job(source(&folder, path)?, &TestSink::new()));
+        assert_mentions(outcome.unwrap_err(), &[mention]);
     }
     Ok(())
 }

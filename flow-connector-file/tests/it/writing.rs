@@ -43,18 +43,54 @@ fn files_roll_by_size_whatever_the_checkpoints() -> Fallible {
     Ok(())
 }
 
-#[test]
-fn a_commit_can_be_repeated_but_not_made_of_a_file_that_is_gone() -> Fallible {
-    let folder = Scratch::new()?;
-    let sink: &dyn Sink<u8> = &FileSink::json(folder.path("out"));
+/// A sink with the number 7 prepared, in a file that is closed or, if it `rolls`, still open.
+fn prepared(folder: &Scratch, rolls: bool) -> Fallible<(Box<dyn Sink<u8>>, Vec<u8>)> {
+    let sink = FileSink::json(folder.path("out"));
+    let sink: Box<dyn Sink<u8>> = Box::new(if rolls { sink.roll_size(1000) } else { sink });
     let mut writer = sink.writer(&sink_context("job", "out", 1, 0, 0))?;
     writer.write((&mut vec![Message::new(Timestamp::default(), 7)]).into())?;
-    let prepared = writer.prepare(&Barrier::new(1, false))?.remove(0);
-    folder.committed("out")?.assert_empty();
-    (0..2).try_for_each(|_| sink.commit(prepared.bytes()))?;
-    folder.committed("out")?.assert_values(["7".to_owned()]);
-    assert_mentions(sink.check_unused().unwrap_err(), &["earlier output"]);
-    std::fs::remove_file(folder.path(&folder.files("out")?[0]))?;
-    assert_mentions(sink.commit(prepared.bytes()).unwrap_err(), &["is gone"]);
+    Ok((sink, writer.prepare(&Barrier::new(1, false))?.remove(0).bytes().to_vec()))
+}
+
+#[test]
+fn a_commit_is_known_to_have_happened_after_its_file_was_moved_away() -> Fallible {
+    for rolls in [false, true] {
+        let folder = Scratch::new()?;
+        let (sink, work) = prepared(&folder, rolls)?;
+        folder.committed("out")?.assert_empty();
+        (0..2).try_for_each(|_| sink.commit(&work))?;
+        folder.committed("out")?.assert_values(["7".to_owned()]);
+        assert_mentions(sink.check_unused().unwrap_err(), &["earlier output"]);
+
+        std::fs::remove_file(folder.path(folder.files("out")?.pop().ok_or("no file")?))?;
+        sink.commit(&work)?;
+        assert!(folder.files("out")?.iter().all(|file| file.starts_with("out/.flow-ledger")));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_pending_file_that_is_damaged_or_gone_is_not_committed_and_leaves_no_copy() -> Fallible {
+    for rolls in [false, true] {
+        let folder = Scratch::new()?;
+        let (sink, work) = prepared(&folder, rolls)?;
+        let pending = folder.files("out")?;
+        folder.write(&pending[0], "8\n")?;
+        assert_mentions(sink.commit(&work).unwrap_err(), &["is damaged"]);
+        assert_eq!(folder.files("out")?, pending);
+        std::fs::remove_file(folder.path(&pending[0]))?;
+        assert_mentions(sink.commit(&work).unwrap_err(), &["is gone"]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_folder_whose_name_is_not_utf_8_is_resumed_in() -> Fallible {
+    let (folder, flow) = (Scratch::new()?, Pipeline::new("job"));
+    let name = <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(b"caf\xe9");
+    flow.source("in", TestSource::new(0..100))
+        .sink("out", FileSink::json(folder.path(name)).roll_size(1 << 20));
+    PipelineHarness::new(0).crashes(3).run(flow)?;
+    folder.committed(name)?.assert_unordered((0..100).map(|number| number.to_string()));
     Ok(())
 }

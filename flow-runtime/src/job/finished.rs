@@ -26,6 +26,8 @@ pub(crate) enum Difference {
     Pipeline,
     #[error("source `{name}` now has {partition}, which it never read")]
     Unread { name: String, partition: String },
+    #[error("source `{name}` reads a pipe, which may now give other rows")]
+    Piped { name: String },
     #[error("the input of source `{name}` is not as it was ({cause})")]
     Input { name: String, cause: BoxError },
 }
@@ -74,6 +76,9 @@ fn difference_in(source: &dyn SourceStep, restored: &Restored, may_be_gone: bool
         let Some(position) = positions.get(&partition) else {
             return Some(Difference::Unread { name, partition });
         };
+        if source.is_piped(&partition) {
+            return Some(Difference::Piped { name });
+        }
         let checked = source.check_finished(&partition, position.as_deref().unwrap_or_default());
         checked.err().map(|cause| Difference::Input { name, cause })
     })

@@ -32,6 +32,7 @@ pub(super) struct Reading<T> {
     caught_up_since: Option<Timestamp>,
     rows: u64,
     rows_when_opened: u64,
+    rows_at_barrier: u64,
 }
 
 impl<T> Reading<T> {
@@ -85,6 +86,7 @@ impl<T> Partitions<T> {
             caught_up_since: was_idle.then_some(Timestamp::MIN),
             rows: 0,
             rows_when_opened: 0,
+            rows_at_barrier: 0,
         };
         if is_untouched { self.untouched.push_back(reading) } else { self.reading.push(reading) }
     }
@@ -213,7 +215,9 @@ impl<T> Partitions<T> {
             now + Span::millis(((now - reading.last_row_at).as_millis() / 16).clamp(1, longest));
         match progress {
             Progress::More => reading.poll_at = Timestamp::MIN,
-            Progress::CaughtUp => {
+            Progress::HeldBack => (reading.stored.idle, reading.caught_up_since) = (false, None),
+            Progress::Idle => reading.stored.idle = true,
+            Progress::CaughtUp | Progress::Vanishing => {
                 let since = *reading.caught_up_since.get_or_insert(now);
                 reading.stored.idle |= idle_after.is_some_and(|quiet| since + quiet <= now);
             }
@@ -228,6 +232,14 @@ impl<T> Partitions<T> {
             _ => reading.caught_up_since = None,
         }
         None
+    }
+
+    pub(super) fn passed_barrier(&mut self) {
+        self.reading.iter_mut().for_each(|reading| reading.rows_at_barrier = reading.rows);
+    }
+
+    pub(super) fn has_rows_since_barrier(&self, index: usize) -> bool {
+        self.reading[index].rows > self.reading[index].rows_at_barrier
     }
 
     pub(super) fn to_readings(&self) -> Vec<PartitionReading> {

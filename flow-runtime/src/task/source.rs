@@ -4,10 +4,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
 
-use flow_checkpoint::engine::PendingPiece;
+use flow_checkpoint::engine::{PendingPiece, Report};
 use flow_core::engine::{FetchLimits, Fleet, Locking, fetch};
 use flow_core::{
-    BadRow, Error, ErrorKind, Fallible, Message, Positions, ReadFrom, Result, Slot, Source, Span, Timestamp,
+    BadRow, Error, ErrorKind, Fallible, Message, Positions, Progress, ReadFrom, Result, Slot, Source, Span,
+    Timestamp,
 };
 
 use super::outputs::Outputs;
@@ -100,6 +101,10 @@ impl<S: Source> SourceStep for SourceNode<S> {
 
     fn max_ahead(&self) -> Span {
         self.settings().max_ahead
+    }
+
+    fn is_piped(&self, partition: &str) -> bool {
+        self.source.is_piped(partition)
     }
 
     fn would_read(&self, file: &std::path::Path) -> bool {
@@ -242,6 +247,7 @@ impl<S: Source> SourceTask<S> {
         // Every barrier is sent, even one that was given up on, so that all queues carry the same sequence.
         if let Some(barrier) = self.controls.barrier_after(self.last_barrier) {
             self.last_barrier = barrier.checkpoint;
+            self.partitions.passed_barrier();
             if self.has_read_rows {
                 self.controls.checkpoint_has_rows(barrier.checkpoint);
             }
@@ -317,6 +323,9 @@ impl<S: Source> SourceTask<S> {
             let latest = self.send_fetched(index)?;
             self.partitions.saw_rows(index, rows, latest, now);
             self.outputs.mark(self.partitions.mark(None))?;
+        }
+        if progress == Progress::Vanishing && self.partitions.has_rows_since_barrier(index) {
+            self.controls.report(Report::CheckpointWanted);
         }
         if let Some(removed) = self.partitions.polled(index, progress, self.settings.idle_after, now) {
             self.directory.0.forget(&removed);
