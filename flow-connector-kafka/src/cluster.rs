@@ -63,6 +63,26 @@ impl Cluster {
         Err(KafkaFault::Property { name: name.to_owned(), reason }.into())
     }
 
+    /// Refuses settings for TLS or a login that librdkafka would ignore, speaking plain text. Making a client does so too.
+    pub fn check(&self) -> Result<()> {
+        let is_for_security = |name: &&String| {
+            name.starts_with("ssl.") || name.starts_with("sasl.") || name.starts_with("enable.ssl.")
+        };
+        match self.properties.keys().find(is_for_security) {
+            Some(name) if !self.properties.contains_key("security.protocol") => {
+                Err(KafkaFault::NoProtocol { name: name.clone() }.into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// librdkafka forgets `brokers` once it has learned the advertised addresses, and all of those may have changed since.
+    pub(crate) fn return_to_brokers_if_lost(&self, client: &rdkafka::client::Client<Events>) {
+        if client.context().is_time_to_retry(flow_core::Span::seconds(5)) {
+            crate::native::add_brokers(client, &self.brokers);
+        }
+    }
+
     #[doc(hidden)]
     pub fn patience(self, patience: Duration) -> Self {
         Self { patience, ..self }
@@ -88,6 +108,7 @@ impl Cluster {
         usual: &[(&str, &str)],
         fixed: &[(&str, &str)],
     ) -> Result<C> {
+        self.check()?;
         if self.brokers.trim().is_empty() || self.brokers.contains('@') {
             return Err(KafkaFault::Client {
                 reason: "`brokers` must be HOST:PORT, with any login in `properties`".to_owned(),
@@ -100,7 +121,8 @@ impl Cluster {
             ("allow.auto.create.topics", "false"),
             ("socket.keepalive.enable", "true"),
             ("reconnect.backoff.max.ms", "2000"),
-            // Starting over from the first addresses reconnects with no pause, and can leave a transaction stuck.
+            // librdkafka's own way back to `brokers` reconnects with no pause, and can leave a transaction stuck. So that
+            // is left to `return_to_brokers_if_lost`.
             ("metadata.recovery.strategy", "none"),
         ];
         let own = self.properties.iter().map(|(name, value)| (name.as_str(), value.as_str()));

@@ -7,6 +7,10 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 pub(crate) enum KafkaFault {
     #[error("the property `{name}` cannot be set: {reason}")]
     Property { name: String, reason: String },
+    #[error(
+        "`{name}` is set and `security.protocol` is not, so Kafka would be spoken in plain text, with no login; set it to SSL, SASL_SSL or SASL_PLAINTEXT"
+    )]
+    NoProtocol { name: String },
     #[error("cannot make a Kafka client: {reason}")]
     Client { reason: String },
     #[error("`{name}` is not a topic's name, which has 1 to 249 letters, digits, `.`, `_` and `-`")]
@@ -21,13 +25,25 @@ pub(crate) enum KafkaFault {
     Read { partition: String, offset: i64, reason: String },
     #[error(
         "offsets {from} to {to} of {partition} were deleted before they were read; raise the topic's retention, and to go \
-         on without them rename the source and add `--drop-state` with its old name"
+     on without just those, set the source's `skip_lost: [{losses}]`"
     )]
-    OffsetsLost { partition: String, from: i64, to: i64 },
+    OffsetsLost { partition: String, from: i64, to: i64, losses: String },
     #[error(
-        "the checkpoint has read {partition} up to offset {offset}, but it ends at {end}; it was truncated or made anew"
+        "{partition} has been read up to offset {offset}, but its log was truncated before that, or made anew; it now ends at \
+     {end}. Go on from where the new records start, with `--read-from SOURCE={partition}@OFFSET` or `SOURCE=TIME`"
     )]
     Truncated { partition: String, offset: i64, end: i64 },
+    #[error(
+        "topic `{topic}` was deleted and made anew, so its offsets mean other records, and any that were unread are lost. Check \
+     `brokers`; to read the new topic from its start, set the source's `skip_lost: [{loss}]`"
+    )]
+    Recreated { topic: String, loss: String },
+    #[error(
+        "the marker in group `{group}` shows that another job has written to topic `{topic}`{when}, so this one could repeat its \
+     output. If checkpoints were lost or the job was renamed, put that right. To write all the same, run once with `--fresh`; \
+     with slots, or if another job shares the topic, give this sink an `id_prefix` of its own"
+    )]
+    EarlierOutput { group: String, topic: String, when: &'static str },
     #[error(
         "topic `{topic}` does not take {record}: {reason}; raise its limit, or set `refused: skip` to lose such records"
     )]
@@ -77,10 +93,14 @@ impl From<KafkaFault> for Error {
             | Client { .. }
             | TopicName { .. }
             | NoGroup
+            | NoProtocol { .. }
+            | EarlierOutput { .. }
             | Namesake { .. }
             | TopicAdded { .. } => ErrorKind::Invalid,
             Request { .. } | Topic { .. } => ErrorKind::Unavailable,
-            Read { .. } | OffsetsLost { .. } | Truncated { .. } | Refused { .. } => ErrorKind::Input,
+            Read { .. } | OffsetsLost { .. } | Truncated { .. } | Recreated { .. } | Refused { .. } => {
+                ErrorKind::Input
+            }
             SharedTopicGone { .. }
             | MarkerMissing { .. }
             | MarkerAhead { .. }

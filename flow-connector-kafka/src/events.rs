@@ -4,6 +4,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicI32, AtomicI64, AtomicU64, Ordering::Relaxed};
 
 use flow_core::engine::Locking;
+use flow_core::{Clock, Span, SystemClock, Timestamp};
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
@@ -17,6 +18,8 @@ pub(crate) struct Events {
     secrets: Vec<String>,
     /// Why the brokers are out of reach, until one has answered again.
     trouble: Mutex<Option<(Trouble, String)>>,
+    /// When the brokers went out of reach, or the first addresses were last tried again.
+    tried_at: Mutex<Timestamp>,
     /// Logs and errors.
     notices: AtomicU64,
     reports: AtomicU64,
@@ -30,6 +33,7 @@ impl Events {
         Self {
             secrets,
             trouble: Mutex::default(),
+            tried_at: Mutex::new(Timestamp::MIN),
             notices: AtomicU64::new(0),
             reports: AtomicU64::new(0),
             failed_delivery: Mutex::default(),
@@ -63,6 +67,19 @@ impl Events {
 
     pub(crate) fn is_out_of_reach(&self) -> bool {
         self.trouble.locked().is_some()
+    }
+
+    /// True once for each `pause` that the brokers stay out of reach.
+    pub(crate) fn is_time_to_retry(&self, pause: Span) -> bool {
+        if !self.is_out_of_reach() {
+            return false;
+        }
+        let (mut tried_at, now) = (self.tried_at.locked(), SystemClock.now());
+        let is_time = *tried_at + pause <= now;
+        if is_time {
+            *tried_at = now;
+        }
+        is_time
     }
 
     /// A request that got no answer is best explained by what became of the connection.
@@ -109,6 +126,7 @@ impl ClientContext for Events {
         let mut trouble = self.trouble.locked();
         if trouble.is_none() {
             tracing::warn!("waiting for Kafka: {reason}");
+            *self.tried_at.locked() = SystemClock.now();
         }
         // "All brokers are down" says less than what came before it.
         if trouble.is_none() || code != Some(RDKafkaErrorCode::AllBrokersDown) {

@@ -15,6 +15,7 @@ pub mod engine;
 mod error;
 mod events;
 mod fleet;
+mod native;
 mod questions;
 mod sink;
 mod source;

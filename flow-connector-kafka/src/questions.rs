@@ -42,6 +42,18 @@ impl Cluster {
         }
     }
 
+    pub(crate) fn topic_id(&self, client: &Client<Events>, topic: &str) -> Result<Option<u128>> {
+        crate::native::topic_id(client, topic, self.patience)
+            .map_err(|error| self.failure("describe a topic", client, &error))
+    }
+
+    /// Where partitions end, with the records of open transactions. A reader of committed records is told only where
+    /// the first of those starts.
+    pub(crate) fn high_watermarks(&self, topic: &str, partitions: &[i32]) -> Result<Offsets> {
+        let consumer: BaseConsumer<Events> = self.client(&[], &[("isolation.level", "read_uncommitted")])?;
+        self.offsets(&consumer, topic, partitions, Offset::End)
+    }
+
     pub(crate) fn topics(&self, consumer: &BaseConsumer<Events>) -> Result<Vec<String>> {
         let metadata = self.metadata(consumer.client(), None, || drop(consumer.poll(Duration::ZERO)))?;
         Ok(metadata.topics().iter().map(|topic| topic.name().to_owned()).collect())
@@ -50,6 +62,7 @@ impl Cluster {
     fn metadata(&self, client: &Client<Events>, topic: Option<&str>, poll: impl Fn()) -> Result<Metadata> {
         let answer = client.fetch_metadata(topic, self.patience);
         client.context().serve(poll);
+        self.return_to_brokers_if_lost(client);
         answer
             .inspect(|_| client.context().note_contact())
             .map_err(|error| self.failure("reach Kafka", client, &error))

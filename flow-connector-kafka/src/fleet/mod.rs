@@ -18,6 +18,10 @@ use topics::Topics;
 const MAX_FRAME_BYTES: &str = "20000000";
 
 impl Fleet for Cluster {
+    fn check_name(&self, job: &SharedJob) -> Fallible {
+        Ok(Topics::new(self, job)?.refuse_namesakes(self.topics(&self.consumer(None)?)?)?)
+    }
+
     fn join(&self, job: &SharedJob, is_new: bool) -> Fallible<Box<dyn Membership>> {
         let topics = Topics::new(self, job)?;
         if is_new {

@@ -103,7 +103,7 @@ impl<'a> Topics<'a> {
     }
 
     /// Processes that do not share their checkpoints would each run the whole job, and repeat its output.
-    fn refuse_namesakes(&self, listed: Vec<String>) -> Result<()> {
+    pub(super) fn refuse_namesakes(&self, listed: Vec<String>) -> Result<()> {
         let is_namesake = |topic: &String| {
             let id = topic.strip_prefix(&prefix(self.job)).and_then(|rest| rest.strip_suffix("-shuffle"));
             id.is_some_and(|id| {

@@ -9,13 +9,14 @@ mod committer;
 mod direct;
 mod marker;
 mod outgoing;
+mod predecessors;
 mod sender;
 mod write_ahead;
 
 use std::sync::{Arc, Mutex};
 
 use flow_core::engine::Locking;
-use flow_core::{Attachment, Claim, Fallible, Record, Sink, SinkContext, SinkWriter};
+use flow_core::{Attachment, Claim, Fallible, Record, Sink, SinkContext, SinkStart, SinkWriter};
 use flow_format::{Encoder, JsonEncoder};
 use serde::{Deserialize, Serialize};
 
@@ -173,6 +174,14 @@ impl<T: Record> KafkaSink<T> {
 }
 
 impl<T: Record> Sink<T> for KafkaSink<T> {
+    fn check_start(&self, start: &SinkStart) -> Fallible {
+        self.options.cluster.check()?;
+        match self.options.guarantee {
+            Guarantee::ExactlyOnce => predecessors::check_start(&self.options, start),
+            Guarantee::AtLeastOnce => Ok(()),
+        }
+    }
+
     fn open(&self, context: &SinkContext, claim: &Claim) -> Fallible {
         // Also at least once: the checkpoint may hold output from before the guarantee was changed.
         let mut committer = Committer::new(self.options.clone(), context, claim.clone());

@@ -144,6 +144,9 @@ impl Sender {
             if self.gives_up && waited > self.cluster.patience {
                 return Err(KafkaError::Flush(RDKafkaErrorCode::OperationTimedOut));
             }
+            if !self.gives_up {
+                self.cluster.return_to_brokers_if_lost(self.producer.client());
+            }
             std::thread::sleep(SHORT_PAUSE);
             waited += SHORT_PAUSE;
         }

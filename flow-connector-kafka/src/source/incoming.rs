@@ -65,6 +65,6 @@ impl Origin for Incoming<'_> {
     }
 
     fn raw(&self) -> String {
-        String::from_utf8_lossy(self.value().unwrap_or_default()).into_owned()
+        flow_core::engine::lossless_text(self.value().unwrap_or_default())
     }
 }

@@ -1,6 +1,7 @@
 //! Topics as a source.
 
 mod incoming;
+mod losses;
 mod partition;
 mod position;
 mod session;
@@ -8,7 +9,9 @@ mod session;
 use std::sync::{Arc, Mutex};
 
 use flow_core::engine::{Fleet, Locking};
-use flow_core::{Fallible, Lag, Partition, Positions, Record, Slot, Source, SourceContext, Timestamp};
+use flow_core::{
+    Fallible, Lag, Partition, Positions, ReadFrom, Record, Slot, Source, SourceContext, Timestamp,
+};
 use flow_format::{Decoder, Json, Unframed};
 use serde::de::DeserializeOwned;
 
@@ -43,6 +46,7 @@ struct Options {
     group: Option<String>,
     start: Start,
     stops_at_end: bool,
+    accepted_losses: Vec<String>,
     slot: Option<Slot>,
 }
 
@@ -82,6 +86,7 @@ impl<T: Record> KafkaSource<T> {
                 group: None,
                 start: Start::default(),
                 stops_at_end: false,
+                accepted_losses: Vec::new(),
                 slot: None,
             },
             reader: Arc::new(move || Box::new(read.clone())),
@@ -109,9 +114,15 @@ impl<T: Record> KafkaSource<T> {
         self
     }
 
-    /// Ends at the offsets at which the topics ended when the job was new.
+    /// Ends at the offsets at which the topics ended when the job was new. It waits for transactions that were open then.
     pub fn stop_at_end(mut self, stop: bool) -> Self {
         self.options.stops_at_end = stop;
+        self
+    }
+
+    /// Goes on past one loss of unread records, named as the job's error has named it. Any other loss still stops the job.
+    pub fn skip_lost(mut self, loss: &str) -> Self {
+        self.options.accepted_losses.push(loss.to_owned());
         self
     }
 
@@ -149,6 +160,27 @@ impl<T: Record> Source for KafkaSource<T> {
 
     fn open(&self, context: &SourceContext<'_>) -> Fallible<Box<dyn Partition<T>>> {
         Ok(Box::new(partition::KafkaPartition::open(self.session()?, (self.reader)(), context)?))
+    }
+
+    fn seek(&self, partition: &str, _: Option<&[u8]>, place: &ReadFrom) -> Fallible<Option<Vec<u8>>> {
+        Ok(Some(self.session()?.seek(partition, place)?.to_bytes()))
+    }
+
+    fn check_finished(&self, partition: &str, position: &[u8]) -> Fallible {
+        let (topic, _) = position::parts_of(partition).map_err(KafkaFault::boxed)?;
+        let stored = Position::from_bytes(position).map_err(KafkaFault::boxed)?;
+        match stored.topic_id.zip(self.session()?.topic_id(topic)) {
+            Some((old, new)) if old != new => {
+                let reason = "the topic was made anew after this partition was read; read it with `--read-from SOURCE=start`";
+                Err(KafkaFault::Read {
+                    partition: partition.to_owned(),
+                    offset: stored.next,
+                    reason: reason.to_owned(),
+                }
+                .boxed())
+            }
+            _ => Ok(()),
+        }
     }
 
     fn is_bounded(&self) -> bool {
@@ -192,7 +224,7 @@ pub(crate) fn log_reader(
 ) -> Fallible<Box<dyn Partition<Vec<u8>>>> {
     let source =
         KafkaSource::new(cluster.clone(), topic, |record| Ok(record.value().unwrap_or_default().to_vec()));
-    let (name, start) = (position::name(topic, partition), Position { next: 0, end: None }.to_bytes());
+    let (name, start) = (position::name(topic, partition), Position::default().to_bytes());
     source.open(&SourceContext::new(&name, position.or(Some(&start)), waker))
 }
 

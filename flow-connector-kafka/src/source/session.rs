@@ -5,10 +5,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use flow_core::engine::Locking;
-use flow_core::{Clock, Positions, Result, Span, SystemClock, Timestamp};
+use flow_core::{Clock, Positions, ReadFrom, Result, Span, SystemClock, Timestamp};
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
+use super::losses::{Losses, recreated};
 use super::position::{Position, name, parts_of};
 use super::{Options, Start};
 use crate::error::KafkaFault;
@@ -22,7 +23,10 @@ pub(super) struct Session {
     pub(super) options: Options,
     /// Every partition that has been listed or is in the checkpoint.
     starts: Mutex<BTreeMap<String, Position>>,
-    /// Where each partition ended when it was last listed.
+    /// The id that each topic had when this run first listed it.
+    topic_ids: Mutex<BTreeMap<String, Option<u128>>>,
+    pub(super) losses: Losses,
+    /// Where each partition's committed records ended when it was last listed.
     ends: Mutex<BTreeMap<String, i64>>,
     has_begun: bool,
     /// When the leaders of all partitions last answered.
@@ -44,7 +48,9 @@ impl Session {
             consumer: Arc::new(options.cluster.consumer(Some(group))?),
             // A slot may have had no partition of a topic so far, which does not make the topic new.
             has_begun: stored.is_some() && options.slot.is_some(),
+            losses: Losses::new(options.accepted_losses.clone()),
             options,
+            topic_ids: Mutex::default(),
             starts: Mutex::new(starts),
             ends: Mutex::default(),
             heard_at: Mutex::new(SystemClock.now()),
@@ -59,6 +65,7 @@ impl Session {
                 *self.stray.locked() = Some((name(record.topic(), record.partition()), record.offset()));
             }
         });
+        self.options.cluster.return_to_brokers_if_lost(self.consumer.client());
         let reason = || "the client put a record in the wrong queue; run again".to_owned();
         self.stray.locked().clone().map_or(Ok(()), |(partition, offset)| {
             Err(KafkaFault::Read { partition, offset, reason: reason() }.into())
@@ -75,10 +82,84 @@ impl Session {
         self.starts.locked().get(partition).copied()
     }
 
+    pub(super) fn listed_end(&self, partition: &str) -> Option<i64> {
+        self.ends.locked().get(partition).copied()
+    }
+
+    pub(super) fn topic_id(&self, topic: &str) -> Option<u128> {
+        self.topic_ids.locked().get(topic).copied().flatten()
+    }
+
+    /// Refuses a topic that is no longer the one that this run has listed.
+    pub(super) fn check_topic(&self, topic: &str, id: Option<u128>) -> Result<()> {
+        match self.topic_id(topic).zip(id) {
+            Some((old, new)) if old != new => Err(recreated(topic, old).into()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Compares a topic with what the checkpoint has of it.
+    fn meet_topic(&self, topic: &str, id: Option<u128>, partitions: &[i32]) -> Result<()> {
+        let is_of_topic = |partition: &str| parts_of(partition).is_ok_and(|(own, _)| own == topic);
+        let mut stored = self.starts.locked().clone();
+        stored.retain(|partition, position| {
+            is_of_topic(partition) && position.end.is_none_or(|end| position.next < end)
+        });
+        let old_id = stored
+            .values()
+            .find_map(|position| position.topic_id.filter(|old| id.is_some_and(|id| id != *old)));
+        match old_id {
+            Some(old) if !self.losses.accepts_new_topic(topic, old) => {
+                return Err(recreated(topic, old).into());
+            }
+            Some(_) => {
+                tracing::warn!("topic `{topic}` was made anew, and is read from its start");
+                self.starts.locked().retain(|partition, _| !is_of_topic(partition));
+                self.find_starts(topic, id, partitions, Start::Earliest)?;
+            }
+            None if stored.is_empty() => {}
+            None => {
+                // Each partition reports its own loss. This lets the first that does so name the others' too.
+                let firsts =
+                    self.options.cluster.offsets(&self.consumer, topic, partitions, Offset::Beginning);
+                for (partition, first) in
+                    firsts.into_iter().flatten().map(|(number, first)| (name(topic, number), first))
+                {
+                    if let Some(position) = stored.get(&partition).filter(|position| position.next < first) {
+                        drop(self.losses.deleted(&partition, position.next, first));
+                    }
+                }
+            }
+        }
+        self.topic_ids.locked().insert(topic.to_owned(), id);
+        Ok(())
+    }
+
+    pub(super) fn seek(&self, partition: &str, place: &ReadFrom) -> Result<Position> {
+        let (topic, number) = parts_of(partition)?;
+        let ask = |which| {
+            Ok::<_, flow_core::Error>(
+                self.options.cluster.offsets(&self.consumer, topic, &[number], which)?.remove(&number),
+            )
+        };
+        let (first, last) = (ask(Offset::Beginning)?.unwrap_or(0), ask(Offset::End)?.unwrap_or(0));
+        let next = match place {
+            ReadFrom::Time(time) => ask(Offset::Offset(time.as_millis().max(0)))?.unwrap_or(last),
+            ReadFrom::Offsets(offsets) => offsets.get(partition).map_or(first, |&offset| offset as i64),
+            _ => first,
+        };
+        if !(first..=last).contains(&next) {
+            let reason = format!("it has the offsets from {first} up to {last}; give one of those");
+            return Err(KafkaFault::Read { partition: partition.to_owned(), offset: next, reason }.into());
+        }
+        let end = self.start_of(partition).and_then(|start| start.end);
+        Ok(Position { next, end, topic_id: self.topic_id(topic), leader_epoch: None })
+    }
+
     pub(super) fn lag(&self, partition: &str, position: Option<&[u8]>) -> Option<u64> {
         let position =
             position.map_or_else(|| self.start_of(partition), |bytes| Position::from_bytes(bytes).ok())?;
-        let listed = || self.ends.locked().get(partition).copied().filter(|_| !self.is_in_doubt());
+        let listed = || self.listed_end(partition).filter(|_| !self.is_in_doubt());
         let end = position.end.or_else(listed)?;
         Some((end - position.next).max(0) as u64)
     }
@@ -90,6 +171,11 @@ impl Session {
                 .options
                 .cluster
                 .partitions_of(self.consumer.client(), topic, || drop(self.serve_events()))?;
+            let id = self.options.cluster.topic_id(self.consumer.client(), topic)?;
+            if !self.topic_ids.locked().contains_key(topic) {
+                self.meet_topic(topic, id, &all)?;
+            }
+            self.check_topic(topic, id)?;
             let (known, new): (Vec<i32>, Vec<i32>) =
                 all.iter().partition(|&&partition| self.start_of(&name(topic, partition)).is_some());
             let is_first_sight = known.is_empty() && !self.has_begun;
@@ -105,6 +191,7 @@ impl Session {
             if !new.is_empty() && (is_first_sight || !self.options.stops_at_end) {
                 self.find_starts(
                     topic,
+                    id,
                     &new,
                     if is_first_sight { self.options.start } else { Start::Earliest },
                 )?;
@@ -127,7 +214,13 @@ impl Session {
         Ok(listed)
     }
 
-    fn find_starts(&self, topic: &str, partitions: &[i32], start: Start) -> Result<()> {
+    fn find_starts(
+        &self,
+        topic: &str,
+        topic_id: Option<u128>,
+        partitions: &[i32],
+        start: Start,
+    ) -> Result<()> {
         let query = |which| self.options.cluster.offsets(&self.consumer, topic, partitions, which);
         let (firsts, ends) = (query(Offset::Beginning)?, query(Offset::End)?);
         let (wanted, otherwise) = match start {
@@ -136,9 +229,16 @@ impl Session {
             Start::Committed => (query(Offset::Stored)?, &firsts),
             Start::At(time) => (query(Offset::Offset(time.as_millis().max(0)))?, &ends),
         };
+        // Committed records may lie behind a transaction that is still open.
+        let stops = self
+            .options
+            .stops_at_end
+            .then(|| self.options.cluster.high_watermarks(topic, partitions))
+            .transpose()?;
         let position = |(partition, fallback): (&i32, &i64)| {
-            let (next, end) = (*wanted.get(partition).unwrap_or(fallback), ends.get(partition).copied());
-            (name(topic, *partition), Position { next, end: end.filter(|_| self.options.stops_at_end) })
+            let next = *wanted.get(partition).unwrap_or(fallback);
+            let end = stops.as_ref().and_then(|stops| stops.get(partition).copied());
+            (name(topic, *partition), Position { next, end, topic_id, leader_epoch: None })
         };
         self.starts.locked().extend(otherwise.iter().map(position));
         Ok(())

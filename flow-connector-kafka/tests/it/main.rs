@@ -2,6 +2,7 @@
 
 mod crash_points;
 mod markers;
+mod mishaps;
 mod security;
 mod sink;
 mod slots;

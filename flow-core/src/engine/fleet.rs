@@ -22,6 +22,11 @@ pub struct Frame {
 
 /// A log for each slot, and a way to hand slots out. Calls may block.
 pub trait Fleet: std::fmt::Debug + Send + Sync + 'static {
+    /// Fails if another job of this name has logs.
+    fn check_name(&self, _job: &SharedJob) -> Fallible {
+        Ok(())
+    }
+
     /// Makes the logs if `is_new`, and otherwise checks that they are there.
     fn join(&self, job: &SharedJob, is_new: bool) -> Fallible<Box<dyn Membership>>;
 

@@ -33,8 +33,10 @@ pub(super) async fn first_directory(
         let input = |error| Error::from_boxed(error, ErrorKind::Input);
         let (is_known, stored) = (stored.is_some(), stored.unwrap_or_default());
         let positions = StoredPartition::positions(&stored);
+        // Old positions say nothing about where all partitions are moved to, and must not stand in the way.
+        let moves_all = read_from.as_ref().is_some_and(|place| !matches!(place, ReadFrom::Offsets(_)));
         let mut listed = checker
-            .resuming(is_known.then_some(&positions))
+            .resuming((is_known && !moves_all).then_some(&positions))
             .and_then(|()| checker.partitions())
             .map_err(input)?;
         listed.sort();

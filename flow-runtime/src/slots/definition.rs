@@ -75,7 +75,11 @@ impl Definition<'_> {
                 None => {
                     let mut review = Review::new(&[]);
                     check_sinks(self.graph, &JobOrigin::Nothing, false, host, &mut review).await;
-                    review.check().map(|()| format!("{token:016x}"))?
+                    let job = SharedJob { name: job_name(), id: format!("{token:016x}"), slots: self.slots };
+                    if let Err(refusal) = review.check() {
+                        return Err(self.namesake_of(job, host).await.unwrap_or(refusal));
+                    }
+                    job.id
                 }
             };
             Ok(Some(Manifest {
@@ -91,6 +95,14 @@ impl Definition<'_> {
         .await?;
         let id = newest(&**self.storage).await?.map(|(_, manifest)| manifest.job_id).unwrap_or_default();
         Ok(SharedJob { name: job_name(), id, slots: self.slots })
+    }
+
+    /// A sink that finds earlier output cannot say whose it is. A job of the same name is the better explanation.
+    async fn namesake_of(&self, job: SharedJob, host: &dyn Host) -> Option<Error> {
+        let fleet = self.graph.sources.first()?.fleet()?;
+        let check =
+            move || fleet.check_name(&job).map_err(|error| Error::from_boxed(error, ErrorKind::Unavailable));
+        flow_checkpoint::engine::blocking(host, check).await.err()
     }
 
     /// Fails once the job has moved on to a higher revision.

@@ -157,6 +157,18 @@ impl KafkaBroker {
             .map_err(|_| BrokerError::Java { program: "java", reason: log() }.into())
     }
 
+    /// Starts it again with its plain listener on another port, which it then advertises.
+    pub fn restart_on(&mut self, port: u16) -> Fallible {
+        self.ports[0] = port;
+        self.folder.write("server.properties", self.properties())?;
+        self.restart()
+    }
+
+    /// The file with a partition's first records. Cut it short while the broker is down to lose the log's end.
+    pub fn first_segment(&self, topic: &str, partition: i32) -> std::path::PathBuf {
+        self.folder.path(format!("data/{topic}-{partition}/{:020}.log", 0))
+    }
+
     fn run(&self, program: &'static str, arguments: &[&str]) -> Fallible<String> {
         let failed = |reason: String| BrokerError::Java { program, reason };
         let finished = Process::run(Command::new(program).args(arguments).current_dir(self.folder.path("")))

@@ -132,6 +132,24 @@ impl Topic {
         self.send(&self.config().set("enable.idempotence", "true").create()?, records)
     }
 
+    /// Appends records in a transaction that stays open until the function that is returned commits it.
+    pub fn write_and_hold(
+        &self,
+        records: impl IntoIterator<Item = TopicRecord>,
+    ) -> Fallible<Box<dyn FnOnce() -> Fallible>> {
+        let producer: BaseProducer = self.config().set("transactional.id", unique("writer")).create()?;
+        producer.init_transactions(PATIENCE).and_then(|()| producer.begin_transaction())?;
+        self.send(&producer, records)?;
+        Ok(Box::new(move || Ok(producer.commit_transaction(PATIENCE)?)))
+    }
+
+    /// Deletes it, and makes an empty one of the same name.
+    pub fn recreate(&self, broker: &KafkaBroker, partitions: i32) -> Fallible {
+        let outcomes = block_on(self.admin()?.delete_topics(&[&self.name], &AdminOptions::new()))?;
+        outcomes.into_iter().try_for_each(|outcome| outcome.map(drop).map_err(|(_, code)| code))?;
+        broker.named_topic(&self.name, partitions, &[]).map(drop)
+    }
+
     /// Appends records in a transaction, which is then committed or aborted.
     pub fn write_in_transaction(
         &self,

@@ -30,6 +30,7 @@ fn cluster(connection: &Connection<'_>, properties: &BTreeMap<String, String>) -
     properties
         .iter()
         .try_fold(cluster, |cluster, (name, value)| cluster.property(name, value))
+        .and_then(|cluster| cluster.check().map(|()| cluster))
         .map_err(|error| connection.refuse("properties", error))
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use flow_connector_kafka::{Incoming, KafkaSource, Start};
-use flow_core::engine::did_you_mean;
+use flow_core::engine::{did_you_mean, lossless_text};
 use flow_core::{Column, Fallible, Row, Schema, Timestamp, Type, Value};
 use flow_format::Decoder;
 use flow_spec::Connection;
@@ -23,6 +23,8 @@ struct Options {
     group: Option<String>,
     start: Option<String>,
     stop: Option<Stop>,
+    #[serde(default)]
+    skip_lost: Vec<String>,
     #[serde(default)]
     format: Format,
     #[serde(default)]
@@ -90,6 +92,7 @@ pub(crate) fn source(connection: &Connection<'_>) -> Fallible<KafkaSource<Row>> 
         .fold(source, |source, topic| source.and_topic(topic))
         .start(start(&options).map_err(|error| connection.refuse("start", error))?);
     let source = options.group.iter().fold(source, |source, group| source.group(group));
+    let source = options.skip_lost.iter().fold(source, |source, loss| source.skip_lost(loss));
     Ok(source.stop_at_end(options.stop.is_some()))
 }
 
@@ -155,10 +158,8 @@ impl Metadata {
                 record.headers()?.filter(|(own, _)| own == name).last().and_then(|(_, value)| value),
             )?,
             Self::Headers => {
-                let texts: BTreeMap<_, _> = record
-                    .headers()?
-                    .map(|(name, value)| (name, value.map(String::from_utf8_lossy)))
-                    .collect();
+                let texts: BTreeMap<_, _> =
+                    record.headers()?.map(|(name, value)| (name, value.map(lossless_text))).collect();
                 Value::Json(serde_json::to_string(&texts)?.into())
             }
             Self::Timestamp => record.timestamp().into(),
