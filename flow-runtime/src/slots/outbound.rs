@@ -107,7 +107,9 @@ impl<F: Send + Sync, T> Link for Outbound<F, T> {
             }
             Signal::Flush(_) => {}
             Signal::Barrier(barrier, _) => {
-                frames.lanes.iter_mut().for_each(|lane| lane.unsent = lane.unsent.or(frames.idle));
+                // Paused sources wait for commits to catch up, which they never would if each checkpoint added one.
+                let idle = frames.idle.filter(|_| !self.controls.sources_are_paused());
+                frames.lanes.iter_mut().for_each(|lane| lane.unsent = lane.unsent.or(idle));
                 (0..frames.lanes.len()).try_for_each(|slot| frames.seal_if_above(0, slot))?;
                 (frames.header.checkpoint, frames.header.index) = (barrier.checkpoint + 1, 0);
             }
