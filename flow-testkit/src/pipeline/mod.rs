@@ -47,6 +47,8 @@ pub struct PipelineHarness {
     checkpoints: Option<Location>,
     stop_after_rows: Option<usize>,
     restarts_after_stop: bool,
+    /// A planted bug: this step loses its state at each start.
+    forgetful_step: Option<&'static str>,
     options: Arc<dyn Fn(RunOptions) -> RunOptions + Send + Sync>,
 }
 
@@ -87,6 +89,7 @@ impl PipelineHarness {
             checkpoints: None,
             stop_after_rows: None,
             restarts_after_stop: false,
+            forgetful_step: None,
             options: Arc::new(|options| options),
         }
     }
@@ -142,6 +145,10 @@ impl PipelineHarness {
     /// Changes the options of each start.
     pub fn options(self, change: impl Fn(RunOptions) -> RunOptions + Send + Sync + 'static) -> Self {
         Self { options: Arc::new(change), ..self }
+    }
+
+    pub(crate) fn forgetting(self, step: Option<&'static str>) -> Self {
+        Self { forgetful_step: step, ..self }
     }
 
     /// Runs the job to its end, or to an error that no fault explains.
@@ -208,7 +215,7 @@ impl PipelineHarness {
         let share = length / (self.crashes + self.pauses).max(1);
         let mut resumed_mid_job = 0;
         let location = Location::from_storage(Arc::new(storage::Unreliable::new(
-            storage,
+            storage.clone(),
             world.clone(),
             self.storage_failures,
         )));
@@ -228,6 +235,9 @@ impl PipelineHarness {
                 && processes.iter().filter(|process| !process.is_paused(step)).count()
                     <= usize::from(fleet.is_some())
             {
+                if let Some(step) = self.forgetful_step {
+                    storage::lose_state_of(step, &storage, world.random(crate::Random::seed));
+                }
                 processes.iter_mut().for_each(|process| process.has_rival = true);
                 processes.push(Process::start(
                     graph,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use flow_checkpoint::engine::{MemoryStorage, Storage};
+use flow_checkpoint::engine::{Chain, Manifest, MemoryStorage, Storage};
 use flow_core::Fallible;
 use futures::FutureExt;
 use futures::channel::oneshot;
@@ -23,6 +23,18 @@ pub(super) fn copy_of(storage: &dyn Storage) -> Arc<dyn Storage> {
     // Only storage in memory answers at once, and the run itself reports any other.
     drop(copying.now_or_never());
     Arc::new(copy)
+}
+
+/// Rewrites the newest checkpoint without what `step` has stored.
+pub(super) fn lose_state_of(step: &str, storage: &Arc<dyn Storage>, token: u64) {
+    let without_step = |mut newest: Manifest| {
+        newest.pieces.retain(|piece| piece.step != step);
+        newest
+    };
+    drop(
+        Chain::claim(storage.clone(), token, false, |newest, _| async { Ok(newest.map(without_step)) })
+            .now_or_never(),
+    );
 }
 
 pub(super) struct Unreliable {

@@ -1,7 +1,9 @@
 //! A few hundred seeds of the simulation; `cargo xtask simulate` runs more.
 
 use flow_core::Fallible;
-use flow_testkit::simulation::check_seed;
+use flow_runtime::Pipeline;
+use flow_testkit::simulation::{Job, check_seed, check_seed_with_planted_bug};
+use flow_testkit::{PipelineHarness, TestSink, TestSource, assert_mentions};
 
 #[test]
 fn no_seed_loses_or_repeats_a_row() -> Fallible {
@@ -18,9 +20,33 @@ fn no_seed_loses_or_repeats_a_row() -> Fallible {
 }
 
 #[test]
+fn a_bug_planted_in_any_of_the_jobs_is_found_by_most_seeds() {
+    for job in Job::ALL {
+        let faults = (0..10).filter_map(|seed| check_seed_with_planted_bug(job, seed).err());
+        let found = faults.filter(|fault| fault.to_string().contains("missing")).count();
+        assert!(found > 5, "only {found} of 10 seeds found the bug in {job:?}");
+    }
+}
+
+#[test]
 fn a_seed_replays() -> Fallible {
     (0..10).try_for_each(|seed| {
         assert_eq!(check_seed(seed)?, check_seed(seed)?);
         Ok(())
     })
+}
+
+#[test]
+fn even_a_job_of_two_rows_is_crashed_in_its_middle_and_one_of_none_fails_the_test() -> Fallible {
+    let job = |rows| {
+        let flow = Pipeline::new("job");
+        flow.source("in", TestSource::new(0..rows)).sink("out", TestSink::new());
+        flow
+    };
+    for seed in 0..50 {
+        let runs = PipelineHarness::new(seed).crashes(5).run(job(2))?;
+        assert!((1..=runs.crashes).contains(&runs.resumed_mid_job), "{runs:?}");
+    }
+    assert_mentions(PipelineHarness::new(0).crashes(5).run(job(0)).unwrap_err(), &["proves nothing"]);
+    Ok(())
 }
