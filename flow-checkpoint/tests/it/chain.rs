@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use flow_checkpoint::engine::{Chain, Manifest, MemoryStorage, Storage, newest};
 use flow_core::{ErrorKind, Fallible};
 use flow_testkit::assert_mentions;
 use futures::executor::block_on;
+use futures::future::BoxFuture;
 
 const SECOND: &str = "manifests/00000000000000000002";
 
@@ -46,4 +48,42 @@ fn any_damage_to_the_newest_manifest_is_an_error_that_names_it() -> Fallible {
     block_on(storage.put(SECOND, [&whole[..8], &[2], &whole[9..]].concat().into()))?;
     assert_mentions(block_on(newest(&*storage)).unwrap_err(), &[SECOND, "version 2", "newer"]);
     Ok(())
+}
+
+/// As a server that ignores `If-None-Match`.
+#[derive(Default)]
+struct Overwriting(MemoryStorage);
+
+impl Storage for Overwriting {
+    fn name_of(&self, path: &str) -> String {
+        self.0.name_of(path)
+    }
+
+    fn get<'a>(&'a self, path: &'a str) -> BoxFuture<'a, Fallible<Option<Bytes>>> {
+        self.0.get(path)
+    }
+
+    fn put<'a>(&'a self, path: &'a str, bytes: Bytes) -> BoxFuture<'a, Fallible> {
+        self.0.put(path, bytes)
+    }
+
+    fn create<'a>(&'a self, path: &'a str, bytes: Bytes) -> BoxFuture<'a, Fallible> {
+        self.0.put(path, bytes)
+    }
+
+    fn list<'a>(&'a self, folder: &'a str) -> BoxFuture<'a, Fallible<Vec<String>>> {
+        self.0.list(folder)
+    }
+
+    fn delete<'a>(&'a self, path: &'a str) -> BoxFuture<'a, Fallible> {
+        self.0.delete(path)
+    }
+}
+
+#[test]
+fn a_store_that_cannot_fence_is_refused_at_the_claim() {
+    let claimed = Chain::claim(Arc::new(Overwriting::default()), 1, false, |_, _| async {
+        Ok(Some(Manifest::default()))
+    });
+    assert_mentions(block_on(claimed).map(drop).unwrap_err(), &["If-None-Match"]);
 }

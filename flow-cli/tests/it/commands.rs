@@ -143,7 +143,10 @@ fn a_closed_pipe_is_a_quiet_exit() -> Fallible {
     job.start_slowly(&mut job.command("--checkpoints cp"))?.terminate()?;
     let printing = DOCUMENT.replace("file: { path: out/ids }", "stdout: {}");
     job.folder.write("mixed.yaml", printing.replace("out/", "other/"))?;
-    job.folder.write("print.yaml", printing.replace("file: { path: out/sums }", "stdout: {}"))?;
+    job.folder.write(
+        "print.yaml",
+        printing.replace("file: { path: out/sums, roll: { size: 1KiB } }", "stdout: {}"),
+    )?;
     // Its other sink would be left short of rows.
     let (reader, writer) = std::io::pipe()?;
     drop(reader);

@@ -137,9 +137,10 @@ fn a_checkpoint_from_before_a_restart_is_read_and_a_printed_key_finds_itself() -
     wait_until("it has claimed the job", || {
         Ok(inspect("--computation counts")?.stderr.contains("no checkpoint yet"))
     })?;
+    let is_scratch =
+        |entry: &std::fs::DirEntry| entry.file_name().to_string_lossy().starts_with("flow-state-");
     let scratch =
-        || Ok::<_, std::io::Error>(folder.files("")?.into_iter().find(|file| file.ends_with("in-use")));
-    let scratch = folder.path(scratch()?.ok_or("it has no scratch folder")?).with_file_name("");
+        folder.path("").read_dir()?.flatten().find(is_scratch).ok_or("it has no scratch folder")?.path();
     assert_eq!(std::os::unix::fs::MetadataExt::mode(&scratch.metadata()?) & 0o777, 0o700);
     idle.kill()?;
     let first = start("20ms")?;

@@ -4,6 +4,7 @@ mod building;
 mod lateness;
 mod monitor;
 mod threads;
+mod types;
 mod upgrades;
 mod watermarks;
 
