@@ -27,13 +27,13 @@ pub(crate) enum FileError {
     )]
     Changed { file: String, change: &'static str },
     #[error(
-        "{file} was truncated or rewritten since it was read, and no copy of it lies beside it, so rows may be missing. Put such a copy into its folder, or go on with `--read-from SOURCE=TIME`"
+        "{file} was truncated or rewritten since it was read, and no copy of it lies beside it, so rows may be missing. Put such a copy into its folder, or to read it from its start set the source's `skip_lost: [{loss}]`"
     )]
-    Rewritten { file: String },
+    Rewritten { file: String, loss: String },
     #[error(
-        "{file} is gone, and no checkpoint has all its rows. Put it, or a compressed copy, back into its folder, or go on without it with `--read-from SOURCE=TIME`"
+        "{file} is gone, and no checkpoint has all its rows. Put it, or a compressed copy, back into its folder, or to go on without it set the source's `skip_lost: [{loss}]`"
     )]
-    Gone { file: String },
+    Gone { file: String, loss: String },
     #[error(
         "{file} is the same file as {first}, and would be read twice; rename or link files only into or out of the source's `path`, and write unfinished ones under a name that starts with `.`"
     )]

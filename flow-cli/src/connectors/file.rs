@@ -44,6 +44,8 @@ struct SourceOptions {
     format: Option<Format>,
     #[serde(default)]
     follow: bool,
+    #[serde(default)]
+    skip_lost: Vec<String>,
     encoding: Option<String>,
     separator: Option<String>,
     decimal: Option<String>,
@@ -78,6 +80,7 @@ fn file_source(connection: &Connection<'_>, reader_of_stdin: &OnceLock<String>) 
         }
     };
     let source = source.relative_to(connection.base()).follow(options.follow);
+    let source = options.skip_lost.iter().fold(source, |source, loss| source.skip_lost(loss));
     options
         .encoding
         .iter()

@@ -111,3 +111,16 @@ fn a_source_is_read_again_from_a_time_and_the_job_says_what_repeats() -> Fallibl
     assert_eq!(job.committed_ids()?, 4000);
     Ok(())
 }
+
+#[test]
+fn checkpoints_that_were_restored_from_an_older_copy_are_refused() -> Fallible {
+    let job = Job::new(3000)?;
+    job.start_slowly(&mut job.command(""))?.terminate()?;
+    job.folder.copy_in(job.folder.path(".flow/job"), "backup")?;
+    job.start_slowly(&mut job.command(""))?.terminate()?;
+    for _ in 0..2 {
+        Process::run(&mut job.command("--checkpoints backup"))?.assert(1, &["restore the newer checkpoints"]);
+        consume(&job)?;
+    }
+    Ok(())
+}

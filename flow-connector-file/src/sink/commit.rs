@@ -111,11 +111,12 @@ fn copy_checked(file: File, part: &Part, mut target: impl Write) -> io::Result<(
     if is_whole { Ok(()) } else { Err(ErrorKind::InvalidData.into()) }
 }
 
-/// Removes the hidden files of earlier owners, which no checkpoint covers any more.
+/// Removes the hidden files of earlier owners, which no checkpoint covers any more. One of those has had our own claim
+/// number if older checkpoints have been restored.
 pub(super) fn abort_uncovered(folder: &Folder, context: &flow_core::SinkContext) -> Fallible {
     let owner = part::owner(context);
     let is_earlier = |name: &&String| {
-        part::claim_of_hidden(name, &owner).is_some_and(|claim| claim < context.claim_number())
+        part::claim_of_hidden(name, &owner).is_some_and(|claim| claim <= context.claim_number())
     };
     folder.names()?.iter().filter(is_earlier).try_for_each(|name| folder.remove(name))
 }

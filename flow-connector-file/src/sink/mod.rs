@@ -119,7 +119,6 @@ impl<T: Record, E: Encoder<T>> Sink<T> for FileSink<E> {
     }
 
     fn abort_uncovered(&self, context: &SinkContext) -> Fallible {
-        tenancy::check_not_ahead(&self.folder, context)?;
         self.start.locked().has_recovered = true;
         commit::abort_uncovered(&self.folder, context)
     }

@@ -46,6 +46,7 @@ pub(super) fn enter(folder: &Folder, context: &SinkContext, predecessors: &[Stri
     let _ = turn.lock();
     let (ledger, job) = (Ledger::of(folder), context.job_id());
     check_idle(folder, &ledger.jobs()?.into_iter().filter(|other| other != job).collect::<Vec<_>>())?;
+    check_not_ahead(folder, context)?;
     if context.resumed_from() == 0 {
         check_no_output(folder, |name| PartId::of_committed(name).is_none_or(|part| part.job() != job))?;
     }
@@ -58,12 +59,11 @@ pub(super) fn enter(folder: &Folder, context: &SinkContext, predecessors: &[Stri
     ledger.enter(job)
 }
 
-/// Refuses to resume from a checkpoint that is older than the job's own output.
-pub(super) fn check_not_ahead(folder: &Folder, context: &SinkContext) -> Fallible {
+/// Refuses to resume from a checkpoint that is older than the job's own output. Claims say nothing here: where older
+/// checkpoints have been restored, their numbers are used again.
+fn check_not_ahead(folder: &Folder, context: &SinkContext) -> Fallible {
     let (owner, checkpoint) = (part::owner(context), context.resumed_from());
-    let is_ahead = |part: &PartId| {
-        part.owner == owner && part.claim < context.claim_number() && part.checkpoint > checkpoint
-    };
+    let is_ahead = |part: &PartId| part.owner == owner && part.checkpoint > checkpoint;
     match first_committed(folder, is_ahead)? {
         Some(file) => Err(FileError::Ahead { file, checkpoint }.boxed()),
         None => Ok(()),

@@ -43,6 +43,7 @@ pub struct FileSource<T> {
     by_extension: Vec<(String, Arc<dyn TextFormat<Record = T>>)>,
     encoding: Option<&'static Encoding>,
     follow: bool,
+    accepted_losses: Arc<[String]>,
     /// The files are known by name, or else by `tracker`.
     names: Mutex<Option<Names>>,
     tracker: Tracker,
@@ -67,6 +68,7 @@ impl<T: Record> FileSource<T> {
             by_extension: Vec::new(),
             encoding: None,
             follow: false,
+            accepted_losses: Arc::default(),
             names: Mutex::default(),
             tracker: Tracker::default(),
         }
@@ -79,11 +81,16 @@ impl<T: Record> FileSource<T> {
     }
 
     fn reading(&self, partition: &str) -> Reading<T> {
-        let name = follow::first_name(partition).to_lowercase();
+        let name = follow::log_of(follow::first_name(partition)).to_lowercase();
         let name = name.trim_end_matches(".gz").trim_end_matches(".zst");
         let special = self.by_extension.iter().find(|(extension, _)| name.ends_with(extension));
         let format = special.map_or(&self.format, |(_, format)| format).clone();
-        Reading { format, encoding: self.encoding, follow: self.follow }
+        Reading {
+            format,
+            encoding: self.encoding,
+            follow: self.follow,
+            accepted_losses: self.accepted_losses.clone(),
+        }
     }
 
     /// Where a partition's file is now, from `base`.
@@ -101,6 +108,14 @@ impl<T: Record> FileSource<T> {
     /// Never ends: waits for files to grow and for new ones. A last line counts once it has its line end.
     pub fn follow(self, follow: bool) -> Self {
         Self { follow, ..self }
+    }
+
+    /// Goes on past one loss in a followed file, named as the job's error has named it. Any other loss still stops the job.
+    pub fn skip_lost(self, loss: &str) -> Self {
+        Self {
+            accepted_losses: self.accepted_losses.iter().cloned().chain([loss.to_owned()]).collect(),
+            ..self
+        }
     }
 
     /// Reads files without a byte-order mark in this encoding, such as `windows-1252`, rather than UTF-8.

@@ -23,6 +23,7 @@ pub(super) struct Reading<T> {
     pub(super) format: std::sync::Arc<dyn TextFormat<Record = T>>,
     pub(super) encoding: Option<&'static Encoding>,
     pub(super) follow: bool,
+    pub(super) accepted_losses: std::sync::Arc<[String]>,
 }
 
 pub(super) struct FilePartition<T> {
@@ -106,6 +107,8 @@ impl<T: Record> FilePartition<T> {
             file: self.file,
             format: self.reader.memory(),
             path: None,
+            is_copy: false,
+            found_modified: None,
             is_packed: self.cursor.input.is_packed(),
         })
     }

@@ -43,6 +43,12 @@ pub(super) struct Position {
     /// Whether it is compressed. Version 1 does not say.
     #[serde(default)]
     pub(super) is_packed: bool,
+    /// Whether a followed text has passed to a copy, which may end before this place.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_copy: bool,
+    /// A followed file's time of modification when it was found, in seconds and nanoseconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) found_modified: Option<(i64, i64)>,
 }
 
 impl Position {

@@ -23,6 +23,7 @@ fn lines(numbers: Range<usize>) -> String {
 struct Logs {
     folder: Scratch,
     path: &'static str,
+    accepted_loss: String,
     out: TestSink<usize>,
 }
 
@@ -32,13 +33,15 @@ impl Logs {
         let folder = Scratch::new()?;
         folder.write("in/app.log", lines(0..100))?;
         fs::create_dir(folder.path("old"))?;
-        Ok(Self { folder, path, out: TestSink::new() })
+        Ok(Self { folder, path, accepted_loss: String::new(), out: TestSink::new() })
     }
 
     fn start_with(&self, interval: Span) -> Fallible<RunningJob> {
         let flow = Pipeline::new("job");
         let source = FileSource::json::<Line>(self.path).relative_to(self.folder.path("")).follow(true);
-        flow.source("in", source).map(|line| line.n).sink("out", self.out.clone());
+        flow.source("in", source.skip_lost(&self.accepted_loss))
+            .map(|line| line.n)
+            .sink("out", self.out.clone());
         let options =
             RunOptions::new(Location::folder(self.folder.path("checkpoints"))).state(StateBackend::Memory);
         Ok(flow.start(options.workers(2).checkpoint_every(interval))?)
@@ -129,14 +132,36 @@ fn a_log_that_is_copied_and_truncated_and_later_compressed_is_read_once() -> Fal
 }
 
 #[test]
-fn a_file_that_is_rewritten_with_no_copy_stops_the_job() -> Fallible {
-    let logs = Logs::new("in")?;
-    let job = logs.start()?;
-    logs.out.wait_for(100)?;
-    logs.folder.write("in/app.log", lines(100..400))?;
-    assert_mentions(job.wait().unwrap_err(), &["in/app.log", "truncated or rewritten", "--read-from"]);
-    logs.out.output().assert_values(0..100);
-    Ok(())
+fn a_file_that_is_rewritten_with_no_copy_stops_the_job_each_time() -> Fallible {
+    let mut logs = Logs::new("in")?;
+    for read in [100, 400] {
+        let job = logs.start()?;
+        logs.out.wait_for(read)?;
+        logs.folder.write("in/app.log", lines(read..read + 300))?;
+        let error = job.wait().unwrap_err().to_string();
+        assert_mentions(&error, &["in/app.log", "truncated or rewritten", "skip_lost"]);
+        logs.out.output().assert_values(0..read);
+        logs.accepted_loss = error.split(['[', ']']).nth(1).ok_or("no loss is named")?.to_owned();
+    }
+    logs.stop_at(700, logs.start()?)
+}
+
+#[test]
+fn generations_that_came_and_went_while_the_job_was_stopped_are_read_but_older_ones_are_not() -> Fallible {
+    let logs = Logs::new("in/*.log")?;
+    logs.folder.write("in/app.log.9", lines(900..910))?;
+    File::open(logs.folder.path("in/app.log.9"))?.set_modified(std::time::UNIX_EPOCH)?;
+    logs.stop_at(100, logs.start()?)?;
+    logs.rename("in/app.log", "in/app.log.2")?;
+    logs.folder.write("in/app.log.1", lines(100..110))?;
+    logs.folder.write("in/app.log", "")?;
+    logs.stop_at(110, logs.start()?)?;
+    // An empty file shows no sign of having been copied and truncated.
+    logs.compress("in/app.log.2", "in/app.log.3.gz")?;
+    logs.rename("in/app.log.1", "in/app.log.2")?;
+    logs.folder.write("in/app.log.1", lines(110..120))?;
+    logs.folder.append("in/app.log", lines(120..130))?;
+    logs.stop_at(130, logs.start()?)
 }
 
 #[test]
@@ -163,7 +188,7 @@ fn deleting_a_file_that_has_been_read_brings_the_next_checkpoint_forward() -> Fa
             .monitor()
             .metrics()
             .lines()
-            .any(|line| line.starts_with("flow_rows_in_total") && line.ends_with(" 100")))
+            .any(|line| line.starts_with("flow_rows_in_total") && line.contains("} 100")))
     })?;
     fs::remove_file(logs.folder.path("in/app.log"))?;
     logs.stop_at(100, job)

@@ -96,7 +96,12 @@ impl Restored {
                 }));
                 continue;
             };
-            let Some(place) = self.read_from(name, options) else { continue };
+            let Some(place) = self.read_from(name, options) else {
+                tracing::info!(
+                    "`{name}` has been read again from there already; to repeat that, first run without `--read-from`"
+                );
+                continue;
+            };
             let detail = format!(
                 "it is read from {place}. Sinks get the results of rows that were read before a second time. Its \
                  watermark starts again, so those rows are not late, and windows that have fired fire again"

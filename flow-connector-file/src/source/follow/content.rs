@@ -1,5 +1,6 @@
 //! Knows a text again by its content.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -99,18 +100,44 @@ impl Texts {
         }
         self.compare(original, &cursor.place()) == Some(Approach::Reached)
     }
+}
 
-    /// The files beside `path` whose names start as its name does, such as `app.log.1` for `app.log`.
-    pub(super) fn namesakes(&self, path: &str) -> Vec<String> {
+/// The files that lie beside listed ones, and are not listed themselves. Each folder is read once.
+pub(super) struct Neighbours<'a> {
+    base: &'a Path,
+    /// Sorted.
+    listed: &'a [String],
+    by_folder: HashMap<PathBuf, Vec<String>>,
+}
+
+impl<'a> Neighbours<'a> {
+    pub(super) fn new(base: &'a Path, listed: &'a [String]) -> Self {
+        Self { base, listed, by_folder: HashMap::new() }
+    }
+
+    /// Those whose names start as that of `path` does, such as `app.log.1` for `app.log`.
+    pub(super) fn namesakes(&mut self, path: &str) -> Vec<String> {
         let folder = Path::new(path).parent().unwrap_or(Path::new(""));
-        let entries = Path::new(".").join(&self.base).join(folder).read_dir().into_iter().flatten().flatten();
-        let paths =
-            entries.filter_map(|entry| folder.join(entry.file_name()).into_os_string().into_string().ok());
-        paths.filter(|other| is_namesake(other, path)).collect()
+        let unlisted = self.by_folder.entry(folder.to_owned()).or_insert_with(|| {
+            let entries =
+                Path::new(".").join(self.base).join(folder).read_dir().into_iter().flatten().flatten();
+            let paths = entries
+                .filter_map(|entry| folder.join(entry.file_name()).into_os_string().into_string().ok());
+            let mut unlisted: Vec<_> =
+                paths.filter(|path| self.listed.binary_search(path).is_err()).collect();
+            unlisted.sort();
+            unlisted
+        });
+        let start = folder.join(stem(path)).to_string_lossy().into_owned();
+        let from = unlisted.partition_point(|other| *other < start);
+        unlisted[from..].iter().take_while(|other| other.starts_with(&start)).cloned().collect()
     }
 }
 
+fn stem(path: &str) -> &str {
+    path.rsplit('/').next().and_then(|name| name.split('.').next()).unwrap_or_default()
+}
+
 pub(super) fn is_namesake(other: &str, path: &str) -> bool {
-    let name = |path| str::rsplit(path, '/').next().unwrap_or_default();
-    name(other).starts_with(name(path).split('.').next().unwrap_or_default())
+    stem(other).starts_with(stem(path))
 }

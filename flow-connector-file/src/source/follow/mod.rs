@@ -5,6 +5,7 @@
 
 mod content;
 mod partition;
+mod survey;
 mod tracker;
 
 use std::fs::{File, Metadata};
@@ -34,6 +35,8 @@ pub(super) struct Whereabouts {
     standing: Standing,
     /// Whether the text has passed from another file to this one.
     is_copy: bool,
+    /// The file's time of modification when it was found. Earlier generations of its log are older than that.
+    found_modified: Option<(i64, i64)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -77,4 +80,14 @@ pub(super) fn first_name(partition: &str) -> &str {
         .rsplit_once('#')
         .filter(|(_, number)| number.parse::<u32>().is_ok())
         .map_or(partition, |(name, _)| name)
+}
+
+/// The log that a file is a generation of: `app.log` for `app.log.1`, `app.log-20260131.gz` and itself.
+pub(super) fn log_of(path: &str) -> &str {
+    let unpacked = path.strip_suffix(".gz").or(path.strip_suffix(".zst")).unwrap_or(path);
+    let is_mark = |letter: char| matches!(letter, '.' | '-' | '_');
+    let stem = unpacked.trim_end_matches(|letter: char| letter.is_ascii_digit() || is_mark(letter));
+    // The digits of `log1` or `app.mp3` belong to the name.
+    let kept = unpacked[stem.len()..].find(is_mark).map_or(unpacked.len(), |mark| stem.len() + mark);
+    &unpacked[..kept]
 }

@@ -66,6 +66,11 @@ impl<T: Record> FollowedPartition<T> {
         self.open.as_ref().map(FilePartition::here).or_else(|| self.stored.clone())
     }
 
+    /// Names the place at which the text is lost, so that accepting one loss accepts no other.
+    fn loss(&self) -> String {
+        format!("lost-{:016x}", self.here().map_or(0, |here| here.place.tail ^ here.place.offset))
+    }
+
     fn close(&mut self) {
         (self.stored, self.open) = (self.here(), None);
     }
@@ -77,21 +82,22 @@ impl<T: Record> FollowedPartition<T> {
 
     /// Opens the file, or else says how the partition stands without.
     fn open(&mut self, at: &Whereabouts) -> Fallible<Option<Progress>> {
-        let file = || at.path.clone();
+        let is_accepted = self.reading.accepted_losses.contains(&self.loss());
         match (at.standing, &self.stored) {
-            (Standing::Gone, Some(stored)) if stored.size_when_read.is_none() => {
-                return Err(FileError::Gone { file: file() }.boxed());
+            (Standing::Gone, Some(stored)) if stored.size_when_read.is_none() && !is_accepted => {
+                return Err(FileError::Gone { file: at.path.clone(), loss: self.loss() }.boxed());
             }
             (Standing::Gone | Standing::Dropped, stored) => {
-                let read = stored.as_ref().and_then(|stored| stored.size_when_read).unwrap_or(0);
-                tracing::info!(
-                    "{} is gone; its first {read} bytes, all that it was seen to have, have been read",
-                    at.path
-                );
+                let read = stored.as_ref().map_or(0, |stored| stored.place.offset);
+                tracing::info!("{} is gone, after {read} bytes of it were read", at.path);
                 return Ok(Some(self.end()));
             }
+            (Standing::Rewritten, Some(_)) if is_accepted => {
+                tracing::warn!("{} was truncated or rewritten, and is read from its start", at.path);
+                self.stored = None;
+            }
             (Standing::Rewritten, Some(stored)) if stored.place.offset > 0 => {
-                return Err(FileError::Rewritten { file: file() }.boxed());
+                return Err(FileError::Rewritten { file: at.path.clone(), loss: self.loss() }.boxed());
             }
             _ => {}
         }
@@ -135,9 +141,7 @@ impl<T: Record> FollowedPartition<T> {
         Ok(match at.standing {
             Standing::Current if has_successor && !at.is_copy => self.switch(),
             _ if has_successor && is_complete => self.switch(),
-            Standing::Gone if is_complete && !is_read => {
-                return Err(FileError::Gone { file: at.path.clone() }.boxed());
-            }
+            Standing::Gone if is_complete && !is_read => self.switch(),
             // Where Flow cannot see a file's new name, it is known to be alive only by its links.
             Standing::Gone if is_complete && is_deleted => self.end(),
             Standing::Gone | Standing::Away if is_read && self.stirred + GIVE_UP_AFTER <= now => self.end(),
@@ -179,7 +183,8 @@ impl<T: Record> Partition<T> for FollowedPartition<T> {
             Ok(progress) => Ok(progress),
             Err(Stop::Failed(error)) => Err(error),
             Err(Stop::Changed(_)) if at.is_packed && at.file == open.file => {
-                Err(FileError::Rewritten { file: at.path }.boxed())
+                self.close();
+                self.open(&Whereabouts { standing: Standing::Rewritten, ..at }).map(|_| Progress::More)
             }
             // The next listing finds a copy, or that there is none.
             Err(Stop::Changed(_)) => {
@@ -199,9 +204,16 @@ impl<T: Record> Partition<T> for FollowedPartition<T> {
             format: self.reading.format.reader(None).map(|reader| reader.memory()).unwrap_or_default(),
             path: None,
             is_packed: at.is_packed,
+            is_copy: false,
+            found_modified: None,
         };
-        let here = self.here().unwrap_or_else(start);
-        // While the last rows are read from a file that has been replaced by a copy, the copy is found again by content.
-        Position { path: Some(at.path.clone()).filter(|path| *path != self.partition), ..here }.to_bytes()
+        let mut here = self.here().unwrap_or_else(start);
+        if here.file != at.file {
+            // The last rows are being read from a file that a copy has replaced. The size of that one has yet to be seen.
+            (here.file, here.is_packed, here.size_when_read) =
+                (at.file, at.is_packed, here.size_when_read.and(Some(0)));
+        }
+        let path = Some(at.path.clone()).filter(|path| *path != self.partition);
+        Position { path, is_copy: at.is_copy, found_modified: at.found_modified, ..here }.to_bytes()
     }
 }
