@@ -57,10 +57,9 @@ impl Senders {
 
     pub(super) fn mark(&self) -> Mark {
         let all_are_idle = Mark::of_all(self.all.iter().map(|heard| heard.mark)).idle;
-        // Of senders that agree, once one is busy an idle one has only not caught up.
-        let passes_idle = all_are_idle || !self.agree;
+        // Of senders that agree, one that is idle and behind has only not caught up, and may yet get earlier rows.
         let reached = |heard: &Heard| {
-            heard.mark.watermark.max(if passes_idle { heard.confirmed } else { Timestamp::MIN })
+            heard.mark.watermark.max(if self.agree { Timestamp::MIN } else { heard.confirmed })
         };
         let watermark = self.all.iter().map(reached).fold(Timestamp::MAX, Timestamp::min);
         Mark { watermark, idle: all_are_idle && watermark >= self.highest }
@@ -106,18 +105,29 @@ mod tests {
 
     #[test]
     fn a_sender_that_was_idle_when_it_fell_silent_is_waited_for() {
-        for agree in [false, true] {
-            assert_marks(
-                agree,
-                &[
-                    (0, busy(100), busy(50)),
-                    (0, idle(100), busy(50)),
-                    (0, idle(100), busy(50)),
-                    (1, idle(50), busy(50)),
-                    (1, idle(50), idle(100)),
-                ],
-            );
-        }
+        assert_marks(
+            false,
+            &[
+                (0, busy(100), busy(50)),
+                (0, idle(100), busy(50)),
+                (0, idle(100), busy(50)),
+                (1, idle(50), busy(50)),
+                (1, idle(50), idle(100)),
+            ],
+        );
+    }
+
+    #[test]
+    fn of_senders_that_agree_one_that_is_behind_is_waited_for_even_if_all_are_idle() {
+        assert_marks(
+            true,
+            &[
+                (0, idle(100), busy(50)),
+                (1, idle(50), busy(50)),
+                (1, idle(50), busy(50)),
+                (1, idle(100), idle(100)),
+            ],
+        );
     }
 
     #[test]
