@@ -42,6 +42,10 @@ pub(crate) enum FormatError {
     TooDeep { limit: usize },
     #[error("the row is larger than {}; raise `limits.row_size` to allow that", size(*.limit))]
     TooLarge { limit: usize },
+    #[error("the line has more than {limit} cells; check its `separator` and its line ends")]
+    TooWide { limit: usize },
+    #[error("the header, or a line above it, is longer than {limit_mib} MiB; check that the file is CSV")]
+    LongHeader { limit_mib: usize },
     #[error("{what}, so the rows after it cannot be told apart; mend the file")]
     Structure { what: &'static str },
     #[error("the row has {found} cells and the header {expected}; check its quotes, or set `separator`")]

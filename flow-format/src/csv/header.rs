@@ -24,8 +24,11 @@ impl Header {
         let read = |separator| {
             let mut splitter = Splitter::new(separator, format.quote.unwrap_or(Some(b'"')));
             let len = splitter.split(text, true)?;
-            let names: Vec<String> =
-                splitter.cells().map(|cell| String::from_utf8_lossy(cell).into_owned()).collect();
+            let names: Vec<String> = splitter
+                .cells()
+                .take(super::split::MAX_CELLS + 1)
+                .map(|cell| String::from_utf8_lossy(cell).into_owned())
+                .collect();
             let found: std::collections::BTreeSet<_> =
                 names.iter().filter_map(|name| Some(format.columns.find(name)?.0)).collect();
             Some((Self { separator, names, quoted: Some(splitter.quoted_cells()) }, len, found.len()))

@@ -9,10 +9,13 @@ use super::CsvRows;
 use super::body::Body;
 use super::header::Header;
 use super::quoting::{Evidence, evidence};
+use super::split::MAX_CELLS;
 use crate::error::FormatError;
 use crate::text::{Text, TextReader};
 
 const MAX_TITLE_LINES: usize = 100;
+/// Each separator is tried on the header, and every position stores it.
+const MAX_HEADER_MIB: usize = 2;
 
 pub(super) struct Reader {
     format: CsvRows,
@@ -65,11 +68,17 @@ impl Reader {
             let Some(line_len) = ahead.line_len().filter(|len| *len > 0) else {
                 return self.wait_for_more(&ahead);
             };
+            if line_len > MAX_HEADER_MIB << 20 {
+                return Err(ahead.broken(FormatError::LongHeader { limit_mib: MAX_HEADER_MIB }));
+            }
             match Header::best_reading(
                 &ahead.rest[..ahead.rest.len() - partial_line],
                 &self.format,
                 text.name,
             ) {
+                Some((header, ..)) if header.names.len() > MAX_CELLS => {
+                    return Err(ahead.broken(FormatError::TooWide { limit: MAX_CELLS }));
+                }
                 // With most of the columns it is the header, and one that lacks the others is at fault.
                 Some((header, len, found))
                     if found == wanted
@@ -157,6 +166,8 @@ impl TextReader<Row> for Reader {
             };
             if len > self.format.limits.row_size {
                 text.reject_too_large(len, self.format.limits.row_size, fetch)?;
+            } else if body.splitter.len() > MAX_CELLS {
+                text.hand_over(len, Err(FormatError::TooWide { limit: MAX_CELLS }.into()), fetch)?;
             } else if body.splitter.has_stray_quote {
                 text.hand_over(len, Err(FormatError::StrayQuote.into()), fetch)?;
             } else {

@@ -2,6 +2,9 @@
 
 use csv_core::{ReadRecordResult, ReaderBuilder};
 
+/// Six times what a spreadsheet can have. Each cell costs far more memory than its separator does.
+pub(super) const MAX_CELLS: usize = 100_000;
+
 pub(super) struct Splitter {
     parser: csv_core::Reader,
     bytes: Vec<u8>,
@@ -55,6 +58,8 @@ impl Splitter {
                     return Some(read.saturating_sub(1));
                 }
                 ReadRecordResult::OutputFull => self.bytes.resize(self.bytes.len() * 2, 0),
+                // The record is still read to its end, so that the next one can be found.
+                ReadRecordResult::OutputEndsFull if self.cells > MAX_CELLS + 1 => self.cells = MAX_CELLS + 1,
                 ReadRecordResult::OutputEndsFull => self.ends.resize(self.ends.len() * 2, 0),
                 ReadRecordResult::InputEmpty => {}
             }
@@ -67,7 +72,7 @@ impl Splitter {
         let Some(quote) = self.quote.filter(|&quote| memchr::memchr(quote, record).is_some()) else { return };
         // The parser passes over a byte-order mark, which files that were joined end to end have in the middle.
         let mut rest = Some(record.strip_prefix("\u{feff}".as_bytes()).unwrap_or(record));
-        while let Some(mut cell) = rest {
+        while let Some(mut cell) = rest.filter(|_| self.quoted.len() <= MAX_CELLS) {
             let is_quoted = cell.first() == Some(&quote);
             while let Some(inside) = cell.strip_prefix(&[quote]) {
                 cell = memchr::memchr(quote, inside).map_or(&[], |close| &inside[close + 1..]);

@@ -137,6 +137,9 @@ impl TextFormat for JsonRows {
     }
 }
 
+/// Each field costs far more memory than its shortest text does.
+const MAX_FIELDS: usize = 100_000;
+
 /// An object's names and values, repeats included.
 #[derive(Default)]
 pub(crate) struct Fields<'a>(pub(crate) Vec<String>, pub(crate) Vec<&'a RawValue>);
@@ -156,6 +159,11 @@ impl<'de> Visitor<'de> for Fields<'de> {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some((name, value)) = map.next_entry()? {
+            if self.0.len() == MAX_FIELDS {
+                return Err(serde::de::Error::custom(format_args!(
+                    "an object may have {MAX_FIELDS} fields at most"
+                )));
+            }
             self.0.push(name);
             self.1.push(value);
         }
