@@ -22,6 +22,12 @@ pub enum PatternError {
     )]
     #[non_exhaustive]
     TooManyPartialMatches { pattern: String, limit: usize },
+    #[error(
+        "the partial matches of the pattern `{pattern:.200}` can go on in too many ways; use fewer optional steps and nested \
+     repetitions, or bound it with `within` or `after_match`"
+    )]
+    #[non_exhaustive]
+    TooManyWays { pattern: String },
     #[error("an event of {time} came after time had reached {reached}; push events in time order")]
     #[non_exhaustive]
     OutOfOrder { time: Timestamp, reached: Timestamp },

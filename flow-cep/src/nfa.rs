@@ -16,6 +16,9 @@ use crate::{AfterMatch, Condition, Follow, PatternError, Repeat, Step};
 /// The whole pattern is a group too.
 pub(crate) const ROOT: usize = 0;
 
+/// The most memory for the ways between steps, which grow with the square of the optional ones, or the cube.
+const MAX_BYTES_OF_WAYS: usize = 16 << 20;
+
 /// For each element on a step's path, which round it is in.
 pub(crate) type Rounds = SmallVec<[u32; 4]>;
 
@@ -102,12 +105,20 @@ impl<T, S> Nfa<T, S> {
         if let AfterMatch::SkipToFirst(step) | AfterMatch::SkipToLast(step) = &nfa.rules.after_match {
             nfa.names.find(step).ok_or_else(|| nfa.unknown_step(step))?;
         }
+        let mut bytes_of_ways = 0;
         for index in (0..nfa.elements.len())
             .filter(|&index| index == ROOT || nfa.names.0[index].is_some())
             .collect::<Vec<_>>()
         {
             let ways = nfa.ways_from(index);
             for way in &ways {
+                bytes_of_ways +=
+                    size_of::<Way>() + size_of_val(&way.negations[..]) + size_of_val(&way.yields_to[..]);
+                if bytes_of_ways > MAX_BYTES_OF_WAYS {
+                    return Err(PatternError::Whole {
+                        fault: "has too many optional steps in a row; a few hundred is the limit",
+                    });
+                }
                 let is_adjacent = |&negation: &usize| nfa.elements[negation].follow == Follow::NotNext;
                 nfa.minds_neighbours |= index != ROOT
                     && (matches!(way.goal, Goal::Take(_, Follow::Next))
@@ -134,6 +145,11 @@ impl<T, S> Nfa<T, S> {
             nfa.elements[index].ways = ways;
         }
         Ok(nfa)
+    }
+
+    #[cold]
+    pub(crate) fn too_many_ways(&self) -> PatternError {
+        PatternError::TooManyWays { pattern: self.outline.clone() }
     }
 
     pub(crate) fn unknown_step(&self, step: &str) -> PatternError {

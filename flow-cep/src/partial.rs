@@ -13,6 +13,9 @@ use crate::{Follow, SoFar};
 /// partial match, so that it is found once.
 pub(crate) type OpenWays = SmallVec<[(usize, Rounds); 2]>;
 
+/// Nested repetitions multiply the ways of one partial match.
+const MAX_WAYS: usize = 2048;
+
 pub(crate) struct Partial<T, S> {
     pub(crate) trail: Trail<T>,
     pub(crate) latest: SmallVec<[Latest<T>; 2]>,
@@ -123,12 +126,17 @@ impl<T, S: Clone + Default> Partial<T, S> {
             None => latest.push(Latest { step, count: 1, event: event.clone() }),
         }
         let (mut ways, mut vetoes) = (OpenWays::new(), SmallVec::from_slice(&nfa.elements[step].vetoes));
+        let own: SmallVec<[_; 2]> = taken.iter().filter(|(taker, _)| *taker == step).collect();
         for (index, way) in nfa.elements[step].ways.iter().enumerate() {
-            for (_, rounds) in taken.iter().filter(|(taker, _)| *taker == step) {
+            let first = ways.len();
+            if first > MAX_WAYS {
+                return Err(nfa.too_many_ways().into());
+            }
+            for (_, rounds) in &own {
                 let Some(open) = nfa.rounds_after(step, way, rounds).map(|after| (index, after)) else {
                     continue;
                 };
-                if !ways.contains(&open) {
+                if !ways[first..].contains(&open) {
                     ways.push(open);
                     vetoes.extend(
                         way.negations
@@ -232,7 +240,7 @@ impl<'a, T, S> Offer<'a, T, S> {
     }
 
     fn yields(&self, way: &Way, effect: &Effect) -> bool {
-        effect.taken.iter().any(|(step, _)| way.yields_to.contains(step))
+        !way.yields_to.is_empty() && effect.taken.iter().any(|(step, _)| way.yields_to.contains(step))
     }
 
     fn vetoes(&self, partial: &Partial<T, S>, negation: usize) -> Fallible<bool> {

@@ -12,6 +12,9 @@ use crate::nfa::{Goal, Nfa};
 use crate::partial::{Effect, Offer, Partial};
 use crate::{AfterMatch, Match, Outcome, PatternError, WhenFull};
 
+/// What a key's partial matches cost goes by their ways. They may have so many for each that the limit allows.
+const WAYS_PER_PARTIAL: usize = 4;
+
 pub(crate) struct Run<T, S> {
     pub(crate) partials: Vec<Partial<T, S>>,
     /// In the order in which they would come out.
@@ -99,6 +102,7 @@ impl<T, S: Clone + Default> Run<T, S> {
         let (nfa, moment, nothing) = (matching.nfa, self.moment + 1, S::default());
         let event = value.map(|value| Arc::new(Event { value, time, number: moment }));
         let (mut effects, mut grown) = (SmallVec::<[(usize, Effect); 2]>::new(), Vec::new());
+        let (mut new_ways, max_ways) = (0, nfa.rules.limit.max(100_000).saturating_mul(WAYS_PER_PARTIAL));
         for (place, before) in self.partials.iter().map(Some).chain([None]).enumerate() {
             let summary = before.map_or(&nothing, |partial| &partial.summary);
             let effect =
@@ -107,7 +111,13 @@ impl<T, S: Clone + Default> Run<T, S> {
                 if let Some(event) =
                     event.as_ref().filter(|_| effect.taken[..index].iter().all(|(other, _)| other != step))
                 {
-                    grown.push(Partial::grown(before, *step, &effect.taken, event, nfa)?);
+                    let partial = Partial::grown(before, *step, &effect.taken, event, nfa)?;
+                    // This is checked as they grow, since one event can multiply them.
+                    new_ways += partial.ways.len();
+                    if new_ways > max_ways {
+                        return Err(nfa.too_many_ways().into());
+                    }
+                    grown.push(partial);
                 }
             }
             effects.extend((!effect.closed.is_empty()).then_some((place, effect)));
@@ -129,7 +139,13 @@ impl<T, S: Clone + Default> Run<T, S> {
             self.partials.push(partial);
         }
         self.release(matching);
-        Ok(self.keep_within_limit(time, matching)?)
+        self.keep_within_limit(time, matching)?;
+        if new_ways > 0
+            && self.partials.iter().map(|partial| partial.ways.len()).sum::<usize>() / 2 > max_ways
+        {
+            return Err(nfa.too_many_ways().into());
+        }
+        Ok(())
     }
 
     /// Lets the deadlines up to and including `time` pass, in order.
