@@ -198,6 +198,15 @@ impl Chain {
         Ok(())
     }
 
+    /// A successor's claim takes the next number, and stays for good.
+    pub(crate) async fn check_not_replaced(&self) -> Result<()> {
+        let (storage, next) = (&*self.storage, manifest_path(self.number + 1));
+        match storage.get(&next).await.map_err(failed(storage, "read", &next))? {
+            Some(_) => Err(CheckpointError::Replaced { file: storage.name_of(&next) }.into()),
+            None => Ok(()),
+        }
+    }
+
     pub(crate) fn is_settled(&self) -> bool {
         self.uncertain.is_none()
     }

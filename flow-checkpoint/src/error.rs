@@ -32,6 +32,11 @@ pub(crate) enum CheckpointError {
          processes could both commit the job's output; use a store that honours that header, or a folder"
     )]
     NoFencing { location: String },
+    #[error(
+        "the job keeps replacing its checkpoints in {location} faster than they can be copied; allow this command to write \
+     there, raise the job's `--keep-checkpoints`, or stop the job"
+    )]
+    Outrun { location: String },
     #[error("checkpoint {checkpoint} took longer than {limit}")]
     TimedOut { checkpoint: u64, limit: Span },
     #[error("{location} holds no checkpoint")]
@@ -51,7 +56,9 @@ impl From<CheckpointError> for Error {
             Location { .. } | NoFencing { .. } | Empty { .. } | Shared { .. } | Occupied { .. } => {
                 ErrorKind::Invalid
             }
-            Storage { .. } | Local { .. } | Contended { .. } | TimedOut { .. } => ErrorKind::Unavailable,
+            Storage { .. } | Local { .. } | Contended { .. } | Outrun { .. } | TimedOut { .. } => {
+                ErrorKind::Unavailable
+            }
             Damaged { .. } | Newer { .. } => ErrorKind::Damaged,
             Replaced { .. } => ErrorKind::Replaced,
         };

@@ -5,6 +5,7 @@ use flow_core::{Clock, Error, ErrorKind, Result, Timestamp};
 use futures::future::BoxFuture;
 
 pub trait Executor: Clock {
+    /// By the [monotonic](Clock::monotonic) clock.
     fn sleep_until(&self, time: Timestamp) -> BoxFuture<'static, ()>;
     /// Runs `work` where it may block.
     fn spawn_blocking(&self, work: Box<dyn FnOnce() + Send>);

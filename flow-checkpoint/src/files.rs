@@ -9,6 +9,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use flow_core::engine::{FileContent, Folder, Snapshot, SnapshotFile};
 use flow_core::{Error, Result};
+use futures::stream::FuturesUnordered;
 use futures::{StreamExt, TryStreamExt, stream};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -20,15 +21,58 @@ use crate::storage::{Storage, failed};
 
 const PART: u64 = 4 << 20;
 const PARTS_AT_ONCE: usize = 4;
+/// Most files are small, and cost a round trip each whatever their size.
+pub(crate) const REQUESTS_AT_ONCE: usize = 32;
+
+/// Runs the `transfers`, each of so many bytes, as many at once as fit in `memory`. `done` gets each outcome.
+pub(crate) async fn transfer_all<T>(
+    memory: usize,
+    transfers: impl IntoIterator<Item = (u64, impl Future<Output = Result<T>>)>,
+    mut done: impl FnMut(T),
+) -> Result<()> {
+    let max_bytes = (memory as u64).clamp(PART, PART * PARTS_AT_ONCE as u64);
+    let (mut waiting, mut under_way, mut bytes) =
+        (transfers.into_iter().peekable(), FuturesUnordered::new(), 0);
+    loop {
+        while let Some((size, transfer)) =
+            waiting.next_if(|(size, _)| under_way.len() < REQUESTS_AT_ONCE && bytes + size <= max_bytes)
+        {
+            bytes += size;
+            under_way.push(async move { (size, transfer.await) });
+        }
+        let Some((size, outcome)) = under_way.next().await else { return Ok(()) };
+        bytes -= size;
+        done(outcome?);
+    }
+}
+
+pub(crate) fn size_of_part(file: &DataFile, part: usize) -> u64 {
+    file.size.saturating_sub(part as u64 * PART).min(PART)
+}
+
+/// What a file is known by from one checkpoint to the next. One that may change has a new local path each time it does.
+fn key_of(step: &str, file: &SnapshotFile) -> Option<(String, String)> {
+    match &file.content {
+        _ if file.immutable => Some((step.to_owned(), file.name.clone())),
+        // Such as RocksDB's CURRENT, which seldom changes, and would be a third of all uploads.
+        FileContent::Path(path, _) if path.metadata().is_ok_and(|metadata| metadata.len() <= 64) => {
+            Some((step.to_owned(), format!("{} {:?}", file.name, std::fs::read(path).ok()?)))
+        }
+        FileContent::Path(path, _) => Some((step.to_owned(), path.to_string_lossy().into_owned())),
+        _ => None,
+    }
+}
 
 /// Uploads snapshots, skipping the files that are stored already.
 pub(crate) struct Uploader {
     storage: Arc<dyn Storage>,
     executor: Arc<dyn Executor>,
+    /// For the parts that are on their way.
+    memory: usize,
     prefix: String,
     uploads: u64,
     copies: Option<LocalCopies>,
-    /// By step and name: the immutable files of the latest manifest, and of failed attempts since.
+    /// By [`key_of`]: the files of the latest manifest, and of failed attempts since.
     stored: HashMap<(String, String), DataFile>,
     pub(crate) bytes_uploaded: u64,
 }
@@ -39,8 +83,18 @@ impl Uploader {
         executor: Arc<dyn Executor>,
         prefix: String,
         copies: Option<LocalCopies>,
+        memory: usize,
     ) -> Self {
-        Self { storage, executor, prefix, uploads: 0, copies, stored: HashMap::new(), bytes_uploaded: 0 }
+        Self {
+            memory,
+            storage,
+            executor,
+            prefix,
+            uploads: 0,
+            copies,
+            stored: HashMap::new(),
+            bytes_uploaded: 0,
+        }
     }
 
     /// The parts that later checkpoints may refer to without uploading them, and that clean-up must therefore leave.
@@ -48,14 +102,9 @@ impl Uploader {
         self.stored.values().flat_map(DataFile::parts).map(|(path, _)| path)
     }
 
-    /// Lets go of what failed attempts have uploaded and the next one has no use for. `wanted` is by step and name.
-    pub(crate) fn forget_all_but(&mut self, wanted: &HashSet<(String, String)>) {
-        self.stored.retain(|key, _| wanted.contains(key));
-    }
-
     /// Has the files that something else has deleted uploaded again. Otherwise every later checkpoint would refer to them,
-    /// and none could be restored.
-    pub(crate) fn forget_missing(&mut self, present: &BTreeSet<String>) {
+    /// and none could be restored. Says whether there were any.
+    pub(crate) fn forget_missing(&mut self, present: &BTreeSet<String>) -> bool {
         let is_missing = |_: &_, file: &mut DataFile| file.parts().any(|(path, _)| !present.contains(&path));
         let missing: Vec<_> = self.stored.extract_if(is_missing).collect();
         if let Some((_, example)) = missing.first() {
@@ -66,6 +115,7 @@ impl Uploader {
                 self.storage.name_of(&example.path)
             );
         }
+        !missing.is_empty()
     }
 
     /// Call this once `manifest` is the latest.
@@ -75,55 +125,66 @@ impl Uploader {
             manifest.pieces.iter().flat_map(|piece| piece.files.iter().map(move |file| (piece, file)));
         let attachments =
             manifest.pending.iter().filter_map(|work| Some((&work.sink, work.attachment.as_ref()?)));
-        self.stored = files
-            .map(|(piece, file)| (&piece.step, file))
-            .chain(attachments)
-            .filter(|(_, file)| file.immutable)
-            .map(|(step, file)| ((step.clone(), file.name.clone()), file.clone()))
-            .collect();
+        let files: Vec<_> = files.map(|(piece, file)| (&piece.step, file)).chain(attachments).collect();
+        let paths: HashSet<_> = files.iter().map(|(_, file)| &file.path).collect();
+        self.stored.retain(|_, file| paths.contains(&file.path));
+        let immutable = files.iter().filter(|(_, file)| file.immutable);
+        self.stored.extend(immutable.map(|&(step, file)| ((step.clone(), file.name.clone()), file.clone())));
     }
 
-    pub(crate) async fn upload(&mut self, step: &str, file: SnapshotFile) -> Result<DataFile> {
-        let content = file.content.clone();
-        let stored = self.upload_if_new(step, file).await?;
-        self.copies.iter().for_each(|copies| copies.keep(&stored, &content));
-        Ok(stored)
-    }
+    /// Stores all the files of one checkpoint, each with its step. What is done stays done, even if the rest fails.
+    pub(crate) async fn upload_all(&mut self, files: &[(&str, SnapshotFile)]) -> Result<Vec<DataFile>> {
+        let keys: Vec<_> = files.iter().map(|(step, file)| key_of(step, file)).collect();
+        let wanted: HashSet<_> = keys.iter().flatten().collect();
+        self.stored.retain(|key, _| wanted.contains(key));
 
-    async fn upload_if_new(&mut self, step: &str, file: SnapshotFile) -> Result<DataFile> {
-        let key = (step.to_owned(), file.name.clone());
-        if let Some(stored) = self.stored.get(&key) {
-            return Ok(stored.clone());
+        let (mut outcomes, mut parts_left, mut transfers) = (Vec::new(), Vec::new(), Vec::new());
+        for (index, ((_, file), key)) in files.iter().zip(&keys).enumerate() {
+            let known = key.as_ref().and_then(|key| self.stored.get(key)).cloned();
+            let (parts, outcome) = match known {
+                Some(stored) => (0, stored),
+                None => self.name_anew(file).map(|new| (new.checksums.len(), new))?,
+            };
+            for part in 0..parts {
+                let (storage, executor, content) =
+                    (self.storage.clone(), self.executor.clone(), file.content.clone());
+                let path = format!("{}.{part}", outcome.path);
+                transfers.push((size_of_part(&outcome, part), async move {
+                    let read = move || read_part(&content, part as u64).map(|bytes| (xxh3_64(&bytes), bytes));
+                    let (checksum, bytes) = blocking(&*executor, read).await?;
+                    storage.put(&path, bytes.into()).await.map_err(failed(&*storage, "write", &path))?;
+                    Ok::<_, Error>((index, part, checksum))
+                }));
+            }
+            parts_left.push(parts);
+            outcomes.push(outcome);
         }
+        let note = |(index, part, checksum): (usize, usize, u64)| {
+            outcomes[index].checksums[part] = checksum;
+            parts_left[index] -= 1;
+            if parts_left[index] == 0 {
+                self.bytes_uploaded += outcomes[index].size;
+                self.stored.extend(keys[index].clone().map(|key| (key, outcomes[index].clone())));
+            }
+        };
+        transfer_all(self.memory, transfers, note).await?;
+        for (stored, (_, file)) in outcomes.iter().zip(files) {
+            self.copies.iter().for_each(|copies| copies.keep(stored, &file.content));
+        }
+        Ok(outcomes)
+    }
+
+    /// Its checksums are yet to be filled in.
+    fn name_anew(&mut self, file: &SnapshotFile) -> Result<DataFile> {
         self.uploads += 1;
-        let path = format!("{}-{}", self.prefix, self.uploads);
         let size = match &file.content {
             FileContent::Bytes(bytes) => bytes.len() as u64,
             FileContent::Attached(attachment) => attachment.size(),
             FileContent::Path(path, _) => path.metadata().map_err(local(path))?.len(),
         };
-        let (storage, executor) = (&*self.storage, &*self.executor);
-        let checksums = stream::iter(0..size.div_ceil(PART))
-            .map(|part| {
-                let (content, path) = (file.content.clone(), format!("{path}.{part}"));
-                let read = blocking(executor, move || {
-                    read_part(&content, part).map(|bytes| (xxh3_64(&bytes), bytes))
-                });
-                async move {
-                    let (checksum, bytes) = read.await?;
-                    storage.put(&path, bytes.into()).await.map_err(failed(storage, "write", &path))?;
-                    Ok::<_, Error>(checksum)
-                }
-            })
-            .buffered(PARTS_AT_ONCE)
-            .try_collect()
-            .await?;
-        self.bytes_uploaded += size;
-        let stored = DataFile { name: file.name, path, size, checksums, immutable: file.immutable };
-        if file.immutable {
-            self.stored.insert(key, stored.clone());
-        }
-        Ok(stored)
+        let (path, checksums) =
+            (format!("{}-{}", self.prefix, self.uploads), vec![0; size.div_ceil(PART) as usize]);
+        Ok(DataFile { name: file.name.clone(), path, size, checksums, immutable: file.immutable })
     }
 }
 

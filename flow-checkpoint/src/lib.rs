@@ -22,6 +22,7 @@ mod savepoint;
 mod session;
 mod spill;
 mod storage;
+mod writing;
 
 pub use savepoint::{Savepoint, savepoint};
 pub use spill::Spill;

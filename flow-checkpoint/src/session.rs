@@ -17,8 +17,9 @@ use crate::error::CheckpointError;
 use crate::executor::{Executor, blocking};
 use crate::files::{Uploader, download_attachment};
 use crate::manifest::{Manifest, Piece, Status, Work};
-use crate::retention;
+use crate::retention::Retention;
 use crate::storage::Storage;
+use crate::writing::{Draft, Writing};
 
 /// Clean-up lists the storage, which at short intervals would cost more than the checkpoints.
 const CLEAN_UP_EVERY: Span = Span::seconds(1);
@@ -94,15 +95,9 @@ pub struct Session {
     executor: Arc<dyn Executor>,
     sinks: Arc<BTreeMap<String, Arc<dyn Committer>>>,
     policy: Policy,
-    keep: usize,
+    /// Held while one clean-up deletes, which does not keep the next checkpoint waiting.
+    cleaning: Mutex<()>,
     resumed: u64,
-}
-
-/// Only one of storing, closing and cleaning up runs at a time.
-struct Writing {
-    chain: Chain,
-    uploader: Uploader,
-    cleaned_at: Timestamp,
 }
 
 enum Outcome {
@@ -123,13 +118,21 @@ impl Session {
         policy: Policy,
         keep: usize,
         copies: Option<LocalCopies>,
+        upload_memory: usize,
     ) -> Self {
-        let mut uploader =
-            Uploader::new(chain.storage.clone(), executor.clone(), chain.writer().data_prefix(), copies);
+        let mut uploader = Uploader::new(
+            chain.storage.clone(),
+            executor.clone(),
+            chain.writer().data_prefix(),
+            copies,
+            upload_memory,
+        );
         uploader.keep_only(chain.latest());
         let resumed = chain.latest().checkpoint;
-        let writing = Arc::new(Mutex::new(Writing { chain, uploader, cleaned_at: Timestamp::MIN }));
-        Self { writing, executor, sinks: Arc::new(sinks), policy, keep, resumed }
+        let (retention, cleaned_at) = (Retention::new(keep), Timestamp::MIN);
+        let writing = Writing { chain, uploader, retention, cleaned_at, may_have_litter: true, unchanged: 0 };
+        let (writing, cleaning) = (Arc::new(Mutex::new(writing)), Mutex::new(()));
+        Self { writing, executor, sinks: Arc::new(sinks), policy, cleaning, resumed }
     }
 
     /// Commits the work that the claimed checkpoint covers, and records that it is done.
@@ -183,9 +186,9 @@ impl Session {
         tasks: BTreeSet<usize>,
         reports: &mut (impl Stream<Item = Report> + Unpin + Send),
     ) -> Result<Status> {
-        let mut coordinator = Coordinator::new(self.policy, tasks, self.resumed, self.executor.now());
+        let mut coordinator = Coordinator::new(self.policy, tasks, self.resumed, self.executor.monotonic());
         let mut under_way = FuturesUnordered::<BoxFuture<'_, Result<Outcome, Fatal>>>::new();
-        let (mut pieces, mut collecting, mut started) = (Vec::new(), 0, self.executor.now());
+        let (mut pieces, mut collecting, mut started) = (Vec::new(), 0, self.executor.monotonic());
         let (mut last_error, mut attachments) = (None, Attachments::new());
         loop {
             let mut tick = self.executor.sleep_until(coordinator.next_tick());
@@ -232,10 +235,10 @@ impl Session {
                     Event::Committed { sink: work.sink, done }
                 }
             };
-            for action in coordinator.handle(event, self.executor.now()) {
+            for action in coordinator.handle(event, self.executor.monotonic()) {
                 match action {
                     Action::Trigger { checkpoint, last } => {
-                        (collecting, started) = (checkpoint, self.executor.now());
+                        (collecting, started) = (checkpoint, self.executor.monotonic());
                         job.trigger(checkpoint, last);
                     }
                     Action::Abandon { checkpoint } => {
@@ -243,7 +246,8 @@ impl Session {
                         tolerate(Err(self.timed_out(checkpoint)), Attempt::Collect, job, &mut last_error)?;
                     }
                     Action::Store { checkpoint, pending, status, deadline } => {
-                        let (taken_at_millis, status) = (started.as_millis(), status.into());
+                        let taken_at = self.executor.now() - (self.executor.monotonic() - started);
+                        let (taken_at_millis, status) = (taken_at.as_millis(), status.into());
                         let outline =
                             Manifest { checkpoint, pending, status, taken_at_millis, ..Manifest::default() };
                         under_way.push(
@@ -252,7 +256,7 @@ impl Session {
                                 outline,
                                 attachments.clone(),
                                 std::mem::take(&mut pieces),
-                                deadline,
+                                started..deadline,
                             )
                             .boxed(),
                         );
@@ -279,12 +283,12 @@ impl Session {
     async fn store(
         &self,
         job: &dyn Participants,
-        mut outline: Manifest,
+        outline: Manifest,
         attachments: Attachments,
         mut pieces: Vec<PendingPiece>,
-        deadline: Timestamp,
+        std::ops::Range { start: started, end: deadline }: std::ops::Range<Timestamp>,
     ) -> Result<Outcome, Fatal> {
-        let (checkpoint, started) = (outline.checkpoint, Timestamp::from_millis(outline.taken_at_millis));
+        let checkpoint = outline.checkpoint;
         pieces.sort_by(|a, b| (&a.piece.step, a.piece.worker).cmp(&(&b.piece.step, b.piece.worker)));
         let durable = self.writing.lock().await.chain.latest().checkpoint;
         // After a failed sync or a failed write to RocksDB, nothing says what reached the disk, so these are fatal.
@@ -303,51 +307,19 @@ impl Session {
         }
         futures::future::try_join_all(persisted).await.map_err(Fatal)?;
 
+        snapshots.push((job.own_piece(), Default::default()));
+        let as_file = |work: &Work| {
+            let content = FileContent::Attached(attachments.get(&id_of(work))?.clone());
+            Some(SnapshotFile { name: attachment_name(work), immutable: true, content })
+        };
+        let draft = Draft { attachments: outline.pending.iter().map(as_file).collect(), outline, snapshots };
         let write = async {
             let mut writing = self.writing.lock().await;
-            let Writing { chain, uploader, .. } = &mut *writing;
-            let (mut pieces, before) = (Vec::new(), uploader.bytes_uploaded);
-            let files = snapshots.iter().flat_map(|(piece, snapshot)| {
-                snapshot.files.iter().map(|file| (piece.step.clone(), file.name.clone()))
-            });
-            let attached = outline.pending.iter().map(|work| (work.sink.clone(), attachment_name(work)));
-            uploader.forget_all_but(&files.chain(attached).collect());
-            if outline.status() != Status::Running {
-                // No later checkpoint could make up for a file that has gone.
-                uploader.forget_missing(&retention::list_data(&*chain.storage).await?);
-            }
-            for (mut piece, snapshot) in snapshots {
-                piece.files_format = snapshot.format;
-                for file in snapshot.files {
-                    piece.files.push(uploader.upload(&piece.step, file).await?);
-                }
-                pieces.push(piece);
-            }
-            pieces.push(job.own_piece());
-            for work in &mut outline.pending {
-                if let Some(attachment) = attachments.get(&id_of(work)).cloned() {
-                    let file = SnapshotFile {
-                        name: attachment_name(work),
-                        immutable: true,
-                        content: FileContent::Attached(attachment),
-                    };
-                    work.attachment = Some(uploader.upload(&work.sink, file).await?);
-                }
-            }
-            let Manifest { pending, status, taken_at_millis, .. } = outline;
-            chain
-                .append(Manifest {
-                    checkpoint,
-                    pieces,
-                    pending,
-                    status,
-                    taken_at_millis,
-                    ..chain.latest().clone()
-                })
-                .await?;
-            uploader.keep_only(chain.latest());
-            let (uploaded_bytes, took) = (uploader.bytes_uploaded - before, self.executor.now() - started);
-            job.settled(Settled { manifest: chain.latest(), uploaded_bytes, took });
+            let before = writing.uploader.bytes_uploaded;
+            let manifest = &writing.store(&draft).await?;
+            let (uploaded_bytes, took) =
+                (writing.uploader.bytes_uploaded - before, self.executor.monotonic() - started);
+            job.settled(Settled { manifest, uploaded_bytes, took });
             Ok(())
         };
         Ok(Outcome::Stored(self.within(deadline, checkpoint, write).await))
@@ -359,23 +331,28 @@ impl Session {
         if latest.pending.is_empty() {
             return Ok(());
         }
-        let (checkpoint, deadline) = (latest.checkpoint, self.executor.now() + self.policy.time_limit);
+        let (checkpoint, deadline) = (latest.checkpoint, self.executor.monotonic() + self.policy.time_limit);
         self.within(deadline, checkpoint, writing.chain.append(Manifest { pending: Vec::new(), ..latest }))
             .await
     }
 
     async fn clean_up(&self, regardless_of_time: bool) {
+        let Some(_only_one) = self.cleaning.try_lock() else { return };
         let mut writing = self.writing.lock().await;
-        let now = self.executor.now();
-        if regardless_of_time || writing.cleaned_at + CLEAN_UP_EVERY <= now {
-            writing.cleaned_at = now;
-            let Writing { chain, uploader, .. } = &mut *writing;
-            let (deadline, checkpoint) = (now + self.policy.time_limit, chain.latest().checkpoint);
-            if let Err(error) =
-                self.within(deadline, checkpoint, retention::clean_up(chain, self.keep, uploader)).await
-            {
-                tracing::warn!("old checkpoints stay for now: {error}");
-            }
+        let now = self.executor.monotonic();
+        if !regardless_of_time && (!writing.may_have_litter || now < writing.cleaned_at + CLEAN_UP_EVERY) {
+            return;
+        }
+        (writing.cleaned_at, writing.may_have_litter) = (now, false);
+        let (storage, checkpoint) = (writing.chain.storage.clone(), writing.chain.latest().checkpoint);
+        let clean = async move {
+            let Writing { chain, uploader, retention, .. } = &mut *writing;
+            let unneeded = retention.unneeded(chain, uploader, now).await?;
+            drop(writing);
+            unneeded.delete(&*storage).await
+        };
+        if let Err(error) = self.within(now + self.policy.time_limit, checkpoint, clean).await {
+            tracing::warn!("old checkpoints stay for now: {error}");
         }
     }
 

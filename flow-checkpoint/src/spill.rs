@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
 use flow_core::engine::Locking;
@@ -9,9 +10,11 @@ use flow_core::{Attachment, Result};
 
 use crate::error::CheckpointError;
 
-const IN_MEMORY: usize = 4 << 20;
+/// For all the spills of a process, since each worker has one for each sink and each checkpoint that is not committed yet.
+const IN_MEMORY: usize = 8 << 20;
+static TAKEN: AtomicUsize = AtomicUsize::new(0);
 
-/// An [`Attachment`] to append to. Past 4 MiB it moves to the system's temporary folder, and it leaves nothing
+/// An [`Attachment`] to append to. Once those of the process have 8 MiB in all, it moves to the system's temporary folder, and it leaves nothing
 /// there however the process ends.
 #[derive(Debug, Default)]
 pub struct Spill {
@@ -41,13 +44,26 @@ impl Spill {
     fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         let file = match &mut self.file {
             Some(file) => file,
-            None if self.memory.len() + bytes.len() <= IN_MEMORY => return self.memory.write_all(bytes),
+            // A small one stays, which saves a descriptor.
+            None if TAKEN.load(Relaxed) + bytes.len() <= IN_MEMORY
+                || self.memory.len() + bytes.len() <= 16 << 10 =>
+            {
+                TAKEN.fetch_add(bytes.len(), Relaxed);
+                return self.memory.write_all(bytes);
+            }
             none => none.insert(Mutex::new(tempfile::tempfile()?)),
         };
         let file = file.get_mut().unwrap_or_else(PoisonError::into_inner);
         file.seek(SeekFrom::End(0))?;
+        TAKEN.fetch_sub(self.memory.len(), Relaxed);
         file.write_all(&std::mem::take(&mut self.memory))?;
         file.write_all(bytes)
+    }
+}
+
+impl Drop for Spill {
+    fn drop(&mut self) {
+        TAKEN.fetch_sub(self.memory.len(), Relaxed);
     }
 }
 

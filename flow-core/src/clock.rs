@@ -1,6 +1,7 @@
-//! The wall clock, passed in so that tests can replace it.
+//! The clocks, passed in so that tests can replace them.
 
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::sync::LazyLock;
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use crate::{Span, Timestamp};
 
@@ -8,6 +9,11 @@ use crate::{Span, Timestamp};
 pub trait Clock: Send + Sync + 'static {
     /// The time now.
     fn now(&self) -> Timestamp;
+
+    /// A time for measuring intervals. It starts at the wall clock's, and does not jump when that is set.
+    fn monotonic(&self) -> Timestamp {
+        self.now()
+    }
 }
 
 /// The machine's clock.
@@ -21,5 +27,11 @@ impl Clock for SystemClock {
             Ok(since) => Timestamp::default() + Span::from(since),
             Err(before) => Timestamp::default() - Span::from(before.duration()),
         }
+    }
+
+    #[expect(clippy::disallowed_methods, reason = "the one place that reads the machine's clock")]
+    fn monotonic(&self) -> Timestamp {
+        static START: LazyLock<(Timestamp, Instant)> = LazyLock::new(|| (SystemClock.now(), Instant::now()));
+        START.0 + Span::from(START.1.elapsed())
     }
 }

@@ -83,7 +83,7 @@ pub trait SinkWriter<T>: Send {
     /// Takes the next records.
     fn write(&mut self, messages: Messages<'_, T>) -> Fallible;
 
-    /// Called when input pauses, and several times a second, with the wall-clock time.
+    /// Called when input pauses, and several times a second, with the [monotonic](crate::Clock::monotonic) time.
     fn tick(&mut self, _now: crate::Timestamp) -> Fallible {
         Ok(())
     }

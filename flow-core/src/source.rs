@@ -88,6 +88,16 @@ pub trait Source: Send + Sync + 'static {
         None
     }
 
+    /// The partitions that the last listing has found changed.
+    #[doc(hidden)]
+    fn stirred(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Called before `resuming`, with the bytes that it may take for reading ahead.
+    #[doc(hidden)]
+    fn set_memory(&self, _bytes: usize) {}
+
     /// Whether it would read a local file of this name, were there one.
     #[doc(hidden)]
     fn would_read(&self, _file: &std::path::Path) -> bool {
@@ -164,6 +174,12 @@ pub trait Partition<T>: Send {
 
     /// The place just after the last record handed over. It is stored, so start it with a version.
     fn position(&self) -> Vec<u8>;
+
+    /// Whether, having caught up, it may be closed and left alone until [`Source::stirred`] names it.
+    #[doc(hidden)]
+    fn may_rest(&self) -> bool {
+        false
+    }
 }
 
 /// What a partition holds after a poll.
@@ -214,7 +230,8 @@ pub struct Fetch<'a, T> {
     pub(crate) event_time: &'a dyn Fn(&T) -> Fallible<Timestamp>,
     pub(crate) latest_allowed: Timestamp,
     pub(crate) rows_left: usize,
-    pub(crate) bytes_left: usize,
+    pub(crate) bytes_taken: usize,
+    pub(crate) max_bytes: usize,
 }
 
 crate::debug_by_name!(<T> for Fetch<'_, T>);
@@ -223,7 +240,19 @@ impl<T> Fetch<'_, T> {
     /// Whether the poll should return now.
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.rows_left == 0 || self.bytes_left == 0
+        self.rows_left == 0 || self.bytes_taken >= self.max_bytes
+    }
+
+    /// The sizes of what has been handed over, added up.
+    #[doc(hidden)]
+    pub fn bytes_taken(&self) -> usize {
+        self.bytes_taken
+    }
+
+    /// The event time of the last record that has been handed over.
+    #[doc(hidden)]
+    pub fn last_time(&self) -> Option<Timestamp> {
+        self.messages.last().map(|message| message.time)
     }
 
     /// Hands over a record that took `size` bytes at its origin.
@@ -264,6 +293,6 @@ impl<T> Fetch<'_, T> {
     #[inline]
     fn count(&mut self, size: usize) {
         self.rows_left = self.rows_left.saturating_sub(1);
-        self.bytes_left = self.bytes_left.saturating_sub(size);
+        self.bytes_taken = self.bytes_taken.saturating_add(size);
     }
 }

@@ -84,6 +84,8 @@ pub(crate) trait SourceStep: Send + Sync {
     fn would_read(&self, file: &Path) -> bool;
     fn checkpointed(&self, positions: &Positions<'_>);
     fn is_piped(&self, partition: &str) -> bool;
+    fn stirred(&self) -> Vec<String>;
+    fn set_memory(&self, bytes: usize);
     fn warnings(&self) -> Vec<String>;
     fn for_slot(&self, slot: Slot) -> Option<Arc<dyn SourceStep>>;
     fn fleet(&self) -> Option<Arc<dyn Fleet>>;

@@ -11,7 +11,7 @@ use crate::graph::Graph;
 use crate::job::{Controls, Restored};
 use crate::monitor::Counters;
 use crate::slots::Seat;
-use crate::task::{Board, Directory};
+use crate::task::{Board, Directory, FinishLine};
 
 /// What all workers of one run share.
 pub(crate) struct Run {
@@ -26,6 +26,10 @@ pub(crate) struct Run {
     /// Off for a job that cannot be resumed anyway.
     pub(crate) snapshots_state: bool,
     pub(crate) fetch_rows: usize,
+    /// For simulations: barriers overtake any timers.
+    pub(crate) is_impatient: bool,
+    /// By computation.
+    pub(crate) finish_lines: BTreeMap<String, Arc<FinishLine>>,
     pub(crate) resources: flow_state::engine::Resources,
     pub(crate) directories: Vec<Arc<Directory>>,
     pub(crate) board: Arc<Board>,

@@ -31,7 +31,9 @@ impl Worker {
     }
 
     /// Gives each task a bounded turn. Returns when to call again unless woken sooner, or none once the job is over.
+    /// Both times are the monotonic clock's.
     pub fn step(&mut self, now: Timestamp) -> Option<Timestamp> {
+        self.controls.pulse(self.index).beat(now);
         let mut next = now + LONGEST_REST;
         for task in &mut self.tasks {
             if self.controls.is_shut_down() {
@@ -46,5 +48,11 @@ impl Worker {
             }
         }
         Some(next)
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.controls.pulse(self.index).beat(Timestamp::MAX);
     }
 }

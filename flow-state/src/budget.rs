@@ -3,6 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+#[cfg(feature = "rocksdb")]
+const OPEN_TABLE_FILES: usize = 256;
+
 /// How much memory the jobs that share it may use for state, timers and queues. Clones are the same budget.
 ///
 /// Half goes to cached state and timers, a fifth to RocksDB's own cache of blocks, indexes and filters, and a
@@ -50,6 +53,20 @@ impl MemoryBudget {
     #[cfg(feature = "rocksdb")]
     pub(crate) fn block_cache(&self) -> &rocksdb::Cache {
         self.0.blocks.get_or_init(|| rocksdb::Cache::new_lru_cache(self.0.bytes / 5))
+    }
+
+    /// How many table files one store may have open. All stores share one allowance.
+    #[cfg(feature = "rocksdb")]
+    pub(crate) fn files_per_store(&self) -> usize {
+        (OPEN_TABLE_FILES / self.0.caches.load(Relaxed).max(1)).clamp(8, 256)
+    }
+
+    /// How many runs one store may have. A compaction or a scan has them all open, and a look-up needs a piece of each
+    /// one's index and filter in the block cache.
+    #[cfg(feature = "rocksdb")]
+    pub(crate) fn runs_per_store(&self) -> usize {
+        let blocks = self.0.bytes / 5 / self.0.caches.load(Relaxed).max(1);
+        (blocks >> 18).clamp(8, self.files_per_store())
     }
 
     pub(crate) fn join(&self) -> CacheShare {

@@ -14,6 +14,7 @@ mod case;
 mod clock;
 mod computation;
 mod diff;
+mod distant;
 mod error;
 mod kafka;
 mod operator;
@@ -28,6 +29,7 @@ mod scratch;
 pub mod simulation;
 mod sink;
 mod source;
+mod usage;
 mod web;
 
 pub use case::Case;
@@ -37,6 +39,8 @@ pub use computation::{
 };
 #[doc(hidden)]
 pub use diff::assert_mentions;
+#[doc(hidden)]
+pub use distant::{DistantStore, Traffic};
 pub use flow_runtime::{Location, StateBackend};
 pub use flow_spec::{Document, Registry, Syntax};
 #[doc(hidden)]
@@ -57,5 +61,7 @@ pub use s3::S3Server;
 pub use scratch::Scratch;
 pub use sink::TestSink;
 pub use source::TestSource;
+#[doc(hidden)]
+pub use usage::Usage;
 #[doc(hidden)]
 pub use web::{browse, http, metric};

@@ -306,7 +306,7 @@ impl<C: Computation> OperatorHarness<C> {
     }
 
     fn settle(&mut self) -> Result<()> {
-        while !self.driver.fire_due(&mut self.state)? || self.wake()? {
+        while !self.driver.fire_due(&mut self.state, usize::MAX)? || self.wake()? {
             self.collect();
         }
         let watermark = self.driver.output_watermark(&self.state);

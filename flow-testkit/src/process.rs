@@ -6,16 +6,19 @@ use std::os::unix::fs::FileExt;
 use std::process::{Child, Command};
 use std::time::Duration;
 
-use flow_core::Fallible;
+use flow_core::{Clock, Fallible, Span, SystemClock};
 use rustix::process::{Pid, Signal, kill_process};
 
+use crate::Usage;
+
 /// Only a test that is failing anyway waits this long.
-const PATIENCE: Duration = Duration::from_secs(120);
+const PATIENCE: Span = Span::minutes(3);
 const PAUSE: Duration = Duration::from_millis(5);
 
-/// Waits until `condition` holds, and fails after two minutes.
+/// Waits until `condition` holds, and fails after three minutes.
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> Fallible<bool>) -> Fallible {
-    for _ in 0..PATIENCE.as_millis() / PAUSE.as_millis() {
+    let deadline = SystemClock.monotonic() + PATIENCE;
+    while SystemClock.monotonic() < deadline {
         if condition()? {
             return Ok(());
         }
@@ -29,6 +32,7 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> Fallible<bool>) -> 
 pub struct Process {
     child: Child,
     output: [File; 2],
+    usage: Usage,
 }
 
 /// What a [`Process`] left.
@@ -41,6 +45,8 @@ pub struct Finished {
     pub stdout: String,
     /// Its standard error.
     pub stderr: String,
+    /// What it was last seen to use, with the most descriptors and threads that it was seen to have.
+    pub usage: Usage,
 }
 
 impl Finished {
@@ -65,6 +71,7 @@ impl Process {
         Ok(Self {
             child: command.stdout(output[0].try_clone()?).stderr(output[1].try_clone()?).spawn()?,
             output,
+            usage: Usage::default(),
         })
     }
 
@@ -83,9 +90,13 @@ impl Process {
         text_of(&self.output[1])
     }
 
-    /// Whether it has not ended yet.
+    /// Whether it has not ended yet. It also notes what it uses.
     pub fn is_running(&mut self) -> io::Result<bool> {
-        self.child.try_wait().map(|status| status.is_none())
+        let is_running = self.child.try_wait()?.is_none();
+        if let Some(usage) = is_running.then(|| Usage::of(self.id())).flatten() {
+            self.usage.update(usage);
+        }
+        Ok(is_running)
     }
 
     /// Sends SIGKILL, and waits.
@@ -114,7 +125,12 @@ impl Process {
     pub fn wait(mut self) -> Fallible<Finished> {
         wait_until("the process has ended", || Ok(!self.is_running()?))?;
         let [stdout, stderr] = self.output.each_ref().map(text_of);
-        Ok(Finished { status: self.child.wait()?.code(), stdout: stdout?, stderr: stderr? })
+        Ok(Finished {
+            status: self.child.wait()?.code(),
+            stdout: stdout?,
+            stderr: stderr?,
+            usage: self.usage,
+        })
     }
 
     /// Once a child has been waited for, its id may be another's.

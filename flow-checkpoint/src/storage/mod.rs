@@ -11,10 +11,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 use flow_core::{Fallible, Result};
 use futures::future::BoxFuture;
+use futures::{StreamExt, TryStreamExt};
 pub use memory::MemoryStorage;
 pub use prefixed::slot_storage;
 
 use crate::error::CheckpointError;
+use crate::files::REQUESTS_AT_ONCE;
 
 /// The five things that checkpoints need of a store. A call that fails may have had its effect all the same.
 #[doc(hidden)]
@@ -28,6 +30,11 @@ pub trait Storage: Send + Sync {
     /// All paths below `folder`, in no order.
     fn list<'a>(&'a self, folder: &'a str) -> BoxFuture<'a, Fallible<Vec<String>>>;
     fn delete<'a>(&'a self, path: &'a str) -> BoxFuture<'a, Fallible>;
+    fn delete_all(&self, paths: Vec<String>) -> BoxFuture<'_, Fallible> {
+        let deletions = futures::stream::iter(paths).map(move |path| async move { self.delete(&path).await });
+        Box::pin(deletions.buffer_unordered(REQUESTS_AT_ONCE).try_collect())
+    }
+
     /// Removes what interrupted writes under claims below `claim` have left in `folder`, if `list` hides it.
     fn sweep(&self, _folder: &str, _claim: u64) {}
 }

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use flow_core::Fallible;
-use futures::TryStreamExt;
 use futures::future::BoxFuture;
+use futures::{StreamExt, TryStreamExt};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode};
@@ -107,12 +107,18 @@ impl Storage for Objects {
     }
 
     fn delete<'a>(&'a self, path: &'a str) -> BoxFuture<'a, Fallible> {
-        Box::pin(async move {
-            match self.store.delete(&Path::from(path)).await {
-                Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
-                Err(error) => Err(error.into()),
-            }
-        })
+        self.delete_all(vec![path.to_owned()])
+    }
+
+    /// S3 takes a thousand in one request.
+    fn delete_all(&self, paths: Vec<String>) -> BoxFuture<'_, Fallible> {
+        let outcomes =
+            self.store.delete_stream(futures::stream::iter(paths).map(|path| Ok(Path::from(path))).boxed());
+        let outcomes = outcomes.map(|outcome| match outcome {
+            Ok(_) | Err(object_store::Error::NotFound { .. }) => Ok(()),
+            Err(error) => Err(error.into()),
+        });
+        Box::pin(outcomes.try_collect())
     }
 
     /// A killed process leaves the file that it was writing as `NAME#N`. What cannot be removed now will be later.

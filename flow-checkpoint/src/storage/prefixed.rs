@@ -54,6 +54,10 @@ impl Storage for Prefixed {
         Box::pin(async { self.inner.delete(&self.full(path)).await })
     }
 
+    fn delete_all(&self, paths: Vec<String>) -> BoxFuture<'_, Fallible> {
+        self.inner.delete_all(paths.iter().map(|path| self.full(path)).collect())
+    }
+
     fn sweep(&self, folder: &str, claim: u64) {
         self.inner.sweep(&self.full(folder), claim);
     }

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use flow_core::Fallible;
-use flow_testkit::Process;
+use flow_testkit::{Process, Usage};
 
 pub(crate) struct Cost {
     pub(crate) seconds: f64,
@@ -23,40 +23,23 @@ pub(crate) fn seconds() -> f64 {
 
 /// `process` is an id, or `self`.
 pub(crate) fn cpu_seconds(process: impl Display) -> f64 {
-    const TICKS_A_SECOND: f64 = 100.0;
-    let stat = std::fs::read_to_string(format!("/proc/{process}/stat")).unwrap_or_default();
-    let user_and_system = stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(11).take(2);
-    user_and_system.filter_map(|ticks| ticks.parse::<f64>().ok()).sum::<f64>() / TICKS_A_SECOND
-}
-
-fn peak_mib(process: u32) -> u64 {
-    let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
-    let kib = status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse().ok());
-    kib.unwrap_or(0_u64) >> 10
+    Usage::of(process).unwrap_or_default().cpu_seconds
 }
 
 /// Runs the commands at once, to their end, and adds up their costs.
 pub(crate) fn cost_of<const N: usize>(mut commands: [Command; N]) -> Fallible<Cost> {
     let started = seconds();
     let mut processes = commands.iter_mut().map(Process::start).collect::<Result<Vec<_>, _>>()?;
-    let (mut used, mut any_runs) = ([(0.0, 0); N], true);
-    while std::mem::take(&mut any_runs) {
-        for (process, (cpu, peak)) in processes.iter_mut().zip(&mut used) {
-            if process.is_running()? {
-                (*cpu, *peak) = (cpu_seconds(process.id()), peak_mib(process.id()).max(*peak));
-                any_runs = true;
-            }
-        }
+    while processes.iter_mut().map(Process::is_running).collect::<Result<Vec<_>, _>>()?.contains(&true) {
         std::thread::sleep(Duration::from_millis(5));
     }
-    let seconds = seconds() - started;
+    let mut cost = Cost { seconds: seconds() - started, cpu_seconds: 0.0, peak_mib: 0 };
     for process in processes {
-        process.wait()?.assert(0, &[]);
+        let usage = process.wait()?.assert(0, &[]).usage;
+        cost.cpu_seconds += usage.cpu_seconds;
+        cost.peak_mib += usage.peak_mib as u64;
     }
-    let (cpu_seconds, peak_mib) = used.iter().fold((0.0, 0), |sum, one| (sum.0 + one.0, sum.1 + one.1));
-    Ok(Cost { seconds, cpu_seconds, peak_mib })
+    Ok(cost)
 }
 
 /// Calls `send` so many times at an even pace, with the time.

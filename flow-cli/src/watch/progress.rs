@@ -31,7 +31,7 @@ impl Progress {
                 let status = monitor.status();
                 redraw(&line, &status, &mut rates);
                 // Measuring very many files must stay a small share of the time.
-                pause = REDRAW_EVERY.max(50 * (SystemClock.now() - status.at).to_duration());
+                pause = REDRAW_EVERY.max(50 * (SystemClock.monotonic() - status.monotonic_at).to_duration());
             }
             line.finish_and_clear();
             set_live_line(None);

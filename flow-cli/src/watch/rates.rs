@@ -33,15 +33,15 @@ impl Rates {
         if self.0.len() == SAMPLES {
             self.0.pop_front();
         }
-        self.0.push_back((status.at, counts(status).collect()));
+        self.0.push_back((status.monotonic_at, counts(status).collect()));
     }
 
     /// One for each step, from the oldest sample to `status`.
     pub(super) fn until(&self, status: &Status) -> Vec<Rate> {
-        let Some((since, before)) = self.0.front().filter(|(since, _)| *since < status.at) else {
+        let Some((since, before)) = self.0.front().filter(|(since, _)| *since < status.monotonic_at) else {
             return vec![Rate::default(); status.steps.len()];
         };
-        let seconds = (status.at - *since).as_millis() as f64 / 1000.0;
+        let seconds = (status.monotonic_at - *since).as_millis() as f64 / 1000.0;
         let growth = |(now, before): (Rate, &Rate)| Rate {
             rows_in: (now.rows_in - before.rows_in) / seconds,
             rows_out: (now.rows_out - before.rows_out) / seconds,

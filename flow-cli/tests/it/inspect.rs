@@ -146,11 +146,15 @@ fn a_checkpoint_from_before_a_restart_is_read_and_a_printed_key_finds_itself() -
     let first = start("20ms")?;
     wait_until("the key is stored", || Ok(!inspect("--computation counts")?.stdout.is_empty()))?;
     first.terminate()?;
-    let before = json_lines(&folder, "inspect cp --json")?[0]["checkpoints"].as_array().map_or(0, Vec::len);
-    let second = start("20ms")?;
-    wait_until("it has a newer checkpoint", || {
-        Ok(inspect(&format!("--checkpoint {}", before + 1))?.status == Some(0))
-    })?;
+    let newest = || -> Fallible<u64> {
+        let overview = json_lines(&folder, "inspect cp --json")?;
+        Ok(overview[0]["checkpoints"]
+            .as_array()
+            .and_then(|all| all.last()?["checkpoint"].as_u64())
+            .unwrap_or(0))
+    };
+    let (before, second) = (newest()?, start("20ms")?);
+    wait_until("it has a newer checkpoint", || Ok(newest()? > before))?;
     second.terminate()?;
     let key = r#"["\u009b","AAE="]"#;
     assert_mentions(

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::engine::{Keyed, OUTPUT_SLICE};
+use crate::engine::Keyed;
 use crate::{Computation, Context, Error, ErrorKind, Fallible, Key, Result};
 
 /// Keeps a loop that feeds back more than it takes from filling the memory before its last round.
@@ -46,10 +46,12 @@ impl<C: Computation> Batch<'_, C> {
     /// Pauses wherever a timer should fire or outputs should be sent, so results do not depend on batch sizes.
     #[inline]
     pub(crate) fn one_by_one(mut self, computation: &mut C) -> Fallible {
+        self.ctx.frame.goes_one_by_one = true;
         while self.handle_next(&mut |message, ctx| computation.on_message(message, ctx))? {
             if self.ctx.frame.timer_is_due
-                || self.ctx.frame.emitted >= OUTPUT_SLICE
+                || self.ctx.frame.emitted >= self.ctx.frame.output_slice
                 || !computation.is_ready()
+                || self.ctx.backend.is_crowded()
             {
                 *self.paused = true;
                 break;

@@ -92,6 +92,10 @@ crate::debug_by_name!(for KeyContext<'_>);
 
 /// What the driver knows about the call in progress.
 pub(crate) struct Frame {
+    /// After so many outputs, a batch pauses for them to be sent.
+    pub(crate) output_slice: usize,
+    /// Whether the computation has been seen to take its batches a message at a time.
+    pub(crate) goes_one_by_one: bool,
     pub(crate) time: Timestamp,
     pub(crate) now: Timestamp,
     pub(crate) watermark: Timestamp,

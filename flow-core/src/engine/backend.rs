@@ -36,6 +36,14 @@ pub trait Backend {
 
     /// Removes the earliest timer of any key whose trigger is at most `due`, and selects that key.
     fn pop_timer(&mut self, domain: TimeDomain, due: Timestamp) -> Result<Option<TimerEntry>>;
+    /// Removes the selected key's earliest timer, if its trigger is at most `due`.
+    fn pop_own_timer(&mut self, domain: TimeDomain, due: Timestamp) -> Option<TimerEntry>;
+
+    /// Whether state has grown so much that the caller should pause, and let it keep to its budget.
+    fn is_crowded(&self) -> bool {
+        false
+    }
+
     /// The earliest event time among timers that hold the watermark back.
     fn earliest_hold(&self) -> Timestamp;
 }

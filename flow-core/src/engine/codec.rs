@@ -71,7 +71,7 @@ pub fn from_versioned_json<T: DeserializeOwned>(version: u8, bytes: &[u8]) -> Op
 }
 
 /// Roughly how much memory `value` owns beyond its own size.
-pub(crate) fn heap_size<T: Serialize>(value: &T) -> usize {
+pub fn heap_size<T: Serialize>(value: &T) -> usize {
     /// MessagePack writes once or twice for each item, and an item in memory takes a word or three.
     struct Estimate(usize);
 

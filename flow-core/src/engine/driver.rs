@@ -12,9 +12,6 @@ use crate::{
     RuntimeContext, Setup, StepConfig, TimeDomain, Timer, Timestamp,
 };
 
-/// Timers fired before the worker turns to its other steps.
-const TIMER_SLICE: usize = 2048;
-
 pub type Factory<C> = Arc<dyn Fn(&mut Setup<C>) -> Fallible<C> + Send + Sync>;
 
 /// Where an instance runs.
@@ -71,6 +68,8 @@ impl<C: Computation> Driver<C> {
         let Setup { declared, inputs, .. } = setup;
         let Placement { name: task_name, subtask, parallelism, .. } = placement;
         let frame = Frame {
+            output_slice: OUTPUT_SLICE,
+            goes_one_by_one: false,
             time: Timestamp::MIN,
             now: Timestamp::default(),
             watermark: Timestamp::MIN,
@@ -114,6 +113,21 @@ impl<C: Computation> Driver<C> {
 
     pub fn watermark(&self) -> Timestamp {
         self.frame.watermark
+    }
+
+    /// The last one before the end of time.
+    pub fn last_watermark(&self) -> Timestamp {
+        self.frame.last_watermark
+    }
+
+    /// Pauses after about so many outputs from now on, if that is fewer than usual.
+    pub fn limit_outputs(&mut self, outputs: usize) {
+        self.frame.output_slice = outputs.clamp(1, OUTPUT_SLICE);
+    }
+
+    /// Whether it may be one that looks at whole batches, and is slow with small ones.
+    pub fn may_take_whole_batches(&self) -> bool {
+        !self.frame.goes_one_by_one
     }
 
     /// Raises the overall watermark. Fire timers before handling more messages.
@@ -183,11 +197,27 @@ impl<C: Computation> Driver<C> {
         if self.frame.used_key { Err(Error::new(ErrorKind::Failed, NoKey { place })) } else { Ok(()) }
     }
 
-    /// Fires a slice of the timers that are due, and says whether that was all of them.
-    pub fn fire_due(&mut self, backend: &mut dyn Backend) -> Result<bool> {
+    /// Fires all the timers of one key that are due, ahead of other keys'.
+    pub fn fire_due_of(&mut self, backend: &mut dyn Backend, key: &Key) -> Result<()> {
+        backend.select(key.clone())?;
+        loop {
+            let mut clocks =
+                [(TimeDomain::EventTime, self.frame.watermark), (TimeDomain::WallClock, self.frame.now)]
+                    .into_iter();
+            let Some((domain, timer)) =
+                clocks.find_map(|(domain, due)| Some((domain, backend.pop_own_timer(domain, due)?)))
+            else {
+                return Ok(());
+            };
+            self.on_timer(backend, domain, timer)?;
+        }
+    }
+
+    /// Fires some of the timers that are due, and says whether that was all of them.
+    pub fn fire_due(&mut self, backend: &mut dyn Backend, at_most: usize) -> Result<bool> {
         let at_end = self.frame.watermark == Timestamp::MAX;
         let clock = if at_end { Timestamp::MAX } else { self.frame.now };
-        for _ in 0..TIMER_SLICE {
+        for _ in 0..at_most {
             let (domain, timer) = match backend.pop_timer(TimeDomain::EventTime, self.frame.watermark)? {
                 Some(timer) => (TimeDomain::EventTime, timer),
                 None => match backend.pop_timer(TimeDomain::WallClock, clock)? {
@@ -197,7 +227,7 @@ impl<C: Computation> Driver<C> {
             };
             self.frame.drops_new_timers = at_end && !self.declared.drains_completely;
             self.on_timer(backend, domain, timer)?;
-            if self.frame.emitted >= OUTPUT_SLICE {
+            if self.frame.emitted >= self.frame.output_slice || backend.is_crowded() {
                 break;
             }
         }

@@ -11,6 +11,7 @@ pub(crate) mod fidelity;
 mod fleet;
 mod hint;
 mod locking;
+mod overflow;
 mod prefetch;
 mod printable;
 mod row_reader;
@@ -33,6 +34,7 @@ pub use dynamic::{DynamicInput, Payload, RecordType, Untyped};
 pub use fleet::{Fleet, Frame, Membership, SharedJob};
 pub use hint::did_you_mean;
 pub use locking::Locking;
+pub use overflow::Overflow;
 pub use prefetch::prefetch;
 pub use printable::{to_json, to_json_as};
 pub(crate) use row_reader::RowReader;
@@ -111,8 +113,8 @@ pub fn fetch<'a, T>(
     event_time: &'a dyn Fn(&T) -> Fallible<Timestamp>,
     limits: FetchLimits,
 ) -> Fetch<'a, T> {
-    let FetchLimits { rows: rows_left, bytes: bytes_left, latest_time: latest_allowed } = limits;
-    Fetch { messages, bad_rows, event_time, latest_allowed, rows_left, bytes_left }
+    let FetchLimits { rows: rows_left, bytes: max_bytes, latest_time: latest_allowed } = limits;
+    Fetch { messages, bad_rows, event_time, latest_allowed, rows_left, bytes_taken: 0, max_bytes }
 }
 
 /// A waker that calls `wake`.

@@ -37,6 +37,18 @@ pub enum Value {
 }
 
 impl Value {
+    /// Roughly how much memory it owns.
+    #[doc(hidden)]
+    #[inline]
+    pub fn heap_size(&self) -> usize {
+        match self {
+            Self::String(text) => text.len(),
+            Self::Bytes(bytes) => bytes.len(),
+            Self::Json(text) => text.len(),
+            Self::List(items) => items.iter().map(|item| size_of::<Self>() + item.heap_size()).sum(),
+            _ => 0,
+        }
+    }
     /// Whether it is null.
     #[inline]
     pub fn is_null(&self) -> bool {

@@ -161,6 +161,35 @@ impl<K: Data + Ord, V: Data> Entries<K, V> {
         Ok(entry)
     }
 
+    /// Like `visit`, but it keeps no page that it has had to read.
+    pub(super) fn scan(
+        &self,
+        start: &K,
+        reader: &mut dyn PageReader,
+        mut visit: impl FnMut(&K, &V) -> ControlFlow<()>,
+    ) -> Result<()> {
+        let mut visit_all = |run: &Run<K, V>| {
+            run.iter().filter(|(key, _)| key >= start).try_for_each(|(key, value)| visit(key, value))
+        };
+        let pages = match self {
+            Self::Inline(run) => {
+                let _ = visit_all(run);
+                return Ok(());
+            }
+            Self::Paged(paged) => &paged.pages,
+        };
+        for page in pages.range(pages.partition_point(|page| page.lower <= *start).saturating_sub(1)..) {
+            let flow = match &page.entries {
+                Some(run) => visit_all(run),
+                None => visit_all(&codec::decode::<StoredRun<K, V>>(&reader.read(page.id)?)?.0),
+            };
+            if flow.is_break() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     /// Visits the entries from `start` on, in order, until `visit` breaks.
     #[inline]
     pub(super) fn visit(
@@ -266,10 +295,10 @@ impl<K: Data + Ord, V: Data> Pages<K, V> {
     }
 }
 
-/// Stored as a MessagePack map of the entries, or as the array `[length, next page, [[lower key, page], ...]]`.
 /// How many of a map's last entries are checked to come back from storage unchanged.
 const CHECKED_ENTRIES: usize = 8;
 
+/// Stored as a MessagePack map of the entries, or as the array `[length, next page, [[lower key, page], ...]]`.
 impl<K: Data + Ord, V: Data> Cell for Entries<K, V> {
     fn rust_type() -> String {
         format!("{} to {}", short_type_name::<K>(), short_type_name::<V>())
@@ -306,8 +335,12 @@ impl<K: Data + Ord, V: Data> Cell for Entries<K, V> {
             Self::Inline(run) => slots(run) + run.iter().map(owned).sum::<usize>(),
             Self::Paged(paged) => {
                 let loaded = || paged.pages.iter().filter_map(|page| page.entries.as_deref());
-                let sample =
-                    loaded().next_back().map_or(0, |run| run.iter().map(owned).sum::<usize>() / run.len());
+                // Entries may differ much in size, so a few pages from all over are weighed.
+                let sampled =
+                    loaded().rev().step_by(loaded().count() / 8 + 1).flat_map(|run| run.iter().step_by(4));
+                let (count, bytes) =
+                    sampled.fold((0, 0), |(count, bytes), entry| (count + 1, bytes + owned(entry)));
+                let sample = bytes / count.max(1);
                 let pages: usize =
                     loaded().map(|run| size_of_val(run) + slots(run) + run.len() * sample).sum();
                 pages + paged.pages.capacity() * size_of::<Page<K, V>>()

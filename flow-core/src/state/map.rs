@@ -158,6 +158,24 @@ impl<K: Data + Ord, V: Data> MapState<K, V> {
         Self::visit(self.change(ctx), range, true, visit)
     }
 
+    /// Like [`for_each`](Self::for_each), for a range that may be larger than memory. What it reads is not cached.
+    #[doc(hidden)]
+    pub fn scan(
+        &self,
+        ctx: &mut KeyContext,
+        range: std::ops::RangeInclusive<K>,
+        mut visit: impl FnMut(&K, &V),
+    ) -> Result<()> {
+        let Some((entries, pages)) = self.read(ctx) else { return Ok(()) };
+        entries.scan(range.start(), pages, |key, value| {
+            if key > range.end() {
+                return ControlFlow::Break(());
+            }
+            visit(key, value);
+            ControlFlow::Continue(())
+        })
+    }
+
     /// A copy of all entries, in order.
     pub fn to_vec(&self, ctx: &mut KeyContext) -> Result<Vec<(K, V)>> {
         let mut all = Vec::new();

@@ -58,7 +58,10 @@ impl<T: Record> Input<T> {
                         seat,
                         wiring,
                     )?),
-                    _ => Box::new(Exchange::new(name.clone(), split.clone(), edge, wiring)),
+                    _ => {
+                        let weigh = wire.as_ref().map_or((|_| 0) as fn(&T) -> usize, |wire| wire.weigh);
+                        Box::new(Exchange::new(name.clone(), split.clone(), weigh, edge, wiring))
+                    }
                 })
             }));
         };

@@ -99,11 +99,24 @@ impl<T: Record> Stream<T> {
         name: &str,
         change: impl Fn(T, Timestamp) -> Fallible<Option<U>> + Send + Sync + 'static,
     ) -> StepStream<U> {
+        self.try_filter_map_weighing(name, |_| 0, change)
+    }
+
+    /// The same for a step that may make records larger. It passes them on once they `weigh` much, and not a batch at a time.
+    #[doc(hidden)]
+    pub fn try_filter_map_weighing<U: Record>(
+        &self,
+        name: &str,
+        weigh: impl Fn(&U) -> usize + Send + Sync + 'static,
+        change: impl Fn(T, Timestamp) -> Fallible<Option<U>> + Send + Sync + 'static,
+    ) -> StepStream<U> {
         let errors = Port::new();
         let stage = self.builder.lock().graph.topology.add(name, StepKind::Computation, &[&self.origins]);
         let stream = self.transform(name.into(), Some(&stage), errors.clone(), move |message, out| {
             if let Some(value) = change(message.value, message.time)? {
+                let bytes = weigh(&value);
                 out.emit(message.time, value);
+                out.pass_on_if_heavy(bytes)?;
             }
             Ok(())
         });

@@ -14,7 +14,7 @@ use futures::channel::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use super::{RunOptions, Tripwire};
 use crate::graph::Graph;
 use crate::link::Barrier;
-use crate::monitor::Monitor;
+use crate::monitor::{Monitor, Pulse};
 
 /// Wakes one worker: its thread or, where a simulation steps it, a flag.
 #[derive(Default)]
@@ -36,6 +36,7 @@ pub struct Controls {
     reports: UnboundedSender<Report>,
     inbox: Mutex<Option<UnboundedReceiver<Report>>>,
     threads: Vec<Arc<Doorbell>>,
+    pulses: Vec<Arc<Pulse>>,
     newest_barrier: AtomicU64,
     first_last_barrier: AtomicU64,
     sources_paused: AtomicBool,
@@ -59,6 +60,7 @@ impl Controls {
     pub(crate) fn with_monitor(monitor: Monitor, options: &RunOptions) -> Arc<Self> {
         let (reports, inbox) = mpsc::unbounded();
         Arc::new(Self {
+            pulses: (0..options.workers.min(u16::MAX.into())).map(|_| monitor.add_worker()).collect(),
             monitor,
             reports,
             inbox: Mutex::new(Some(inbox)),
@@ -211,6 +213,10 @@ impl Controls {
         self.threads[worker].thread.get_or_init(std::thread::current);
     }
 
+    pub(crate) fn pulse(&self, worker: usize) -> &Arc<Pulse> {
+        &self.pulses[worker]
+    }
+
     pub(crate) fn take_wake_up(&self, worker: usize) -> bool {
         self.threads[worker].rung.swap(false, SeqCst)
     }
@@ -229,7 +235,7 @@ impl Controls {
         })
     }
 
-    fn wake_all(&self) {
+    pub(crate) fn wake_all(&self) {
         self.threads.iter().for_each(|thread| thread.ring());
     }
 }

@@ -96,7 +96,8 @@ async fn claim_and_run(
     let sinks =
         graph.sinks.iter().map(|(name, sink)| (name.clone(), sink.clone() as Arc<dyn Committer>)).collect();
     let policy = Policy { interval: options.interval, time_limit: options.time_limit };
-    let session = Session::new(chain, executor.clone(), sinks, policy, options.keep, copies.cloned());
+    let memory = options.memory.bytes() / 8 / usize::from(options.slots.unwrap_or(1));
+    let session = Session::new(chain, executor.clone(), sinks, policy, options.keep, copies.cloned(), memory);
     open_sinks(graph, &manifest, &storage, &*executor).await?;
     // While one slot waits to start again, all others wait for its watermarks.
     session.recover(if seat.is_some() { 3 } else { 0 }).await?;
@@ -134,6 +135,12 @@ async fn claim_and_run(
         job_id: manifest.job_id.clone(),
         snapshots_state: options.checkpoints.is_some(),
         fetch_rows: options.fetch_rows,
+        is_impatient: options.is_impatient,
+        finish_lines: graph
+            .computations
+            .iter()
+            .map(|step| (step.name().to_owned(), Arc::default()))
+            .collect(),
         resources,
         directories,
         board: Arc::new(Board::new(graph.sources.len() * options.workers)),
@@ -227,7 +234,7 @@ async fn open_workers(run: &Arc<Run>, restored: Restored, executor: &dyn Executo
         (0..run.workers).map(wire).collect::<Result<Vec<_>>>()
     };
     let workers = blocking(executor, wire_all).await?;
-    let now = executor.now();
+    let now = executor.monotonic();
     try_join_all(
         workers.into_iter().map(|mut worker| blocking(executor, move || worker.open(now).map(|()| worker))),
     )

@@ -24,10 +24,11 @@ impl<'a> Observer<'a> {
     pub(super) fn new(run: &'a Run, resumed: &Manifest, pipeline: Piece, trimming: Option<Trimming>) -> Self {
         let reading = run.controls.monitor.add_run(Some(RunReading {
             workers: run.workers,
-            checkpointed_at: run.clock.now(),
+            checkpointed_at: run.clock.monotonic(),
             stored_bytes: stored_bytes(resumed),
             ..RunReading::default()
         }));
+        run.controls.monitor.job_started();
         Self { run, pipeline, reading, trimming: trimming.map(Mutex::new) }
     }
 
@@ -57,7 +58,11 @@ impl Participants for Observer<'_> {
         for work in pending.iter().filter(|work| !work.still_open) {
             *by_sink.entry(work.sink.clone()).or_default() += 1;
         }
+        let oldest = pending.iter().find(|work| !work.still_open).map(|work| work.checkpoint);
         self.note(|reading| {
+            if std::mem::replace(&mut reading.oldest_pending, oldest) != oldest {
+                reading.waits_for_commit_since = oldest.map(|_| self.run.clock.monotonic());
+            }
             (reading.pending_commits, reading.sources_are_paused) = (by_sink, pauses_sources)
         });
     }
@@ -68,6 +73,12 @@ impl Participants for Observer<'_> {
             Attempt::Collect | Attempt::Store => (Counted::CheckpointFailures, None),
         };
         self.run.counters.get(failures, "").add(outage.iter().len());
+        if let Some(sink) = &sink {
+            self.note(|reading| {
+                let failures = reading.failed_commits.entry(sink.clone()).or_default();
+                *failures = if outage.is_some() { *failures + 1 } else { 0 };
+            });
+        }
         self.note(|reading| match outage {
             Some(error) => drop(reading.troubles.insert(sink, format!("{attempt}: {error}"))),
             None => drop(reading.troubles.remove(&sink)),
@@ -93,7 +104,7 @@ impl Participants for Observer<'_> {
             held_workers,
         });
         self.note(|reading| {
-            (reading.checkpointed_at, reading.stored_bytes) = (durable_at, stored_bytes(manifest))
+            (reading.checkpointed_at, reading.stored_bytes) = (clock.monotonic(), stored_bytes(manifest))
         });
 
         for piece in &manifest.pieces {

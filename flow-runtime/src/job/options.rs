@@ -35,6 +35,7 @@ pub struct RunOptions {
     pub(crate) revision: u32,
     pub(crate) fingerprint: String,
     pub(crate) fetch_rows: usize,
+    pub(crate) is_impatient: bool,
     pub(crate) always_evict: bool,
     pub(crate) stop_after_rows: Option<usize>,
     pub(crate) tripwire: Option<Arc<Tripwire>>,
@@ -68,6 +69,7 @@ impl RunOptions {
             revision: 1,
             fingerprint: String::new(),
             fetch_rows: 1024,
+            is_impatient: false,
             always_evict: false,
             stop_after_rows: None,
             tripwire: None,
@@ -176,6 +178,12 @@ impl RunOptions {
     #[doc(hidden)]
     pub fn stressed(self, fetch_rows: usize, always_evict: bool) -> Self {
         Self { fetch_rows, always_evict, ..self }
+    }
+
+    /// For simulations, where no time passes while timers fire: barriers overtake any timers.
+    #[doc(hidden)]
+    pub fn impatient(self) -> Self {
+        Self { is_impatient: true, ..self }
     }
 
     /// For tests: stops once sources have read so many rows. It is exact only on one thread, a row to a fetch.

@@ -11,6 +11,8 @@ use crate::run::Run;
 use crate::task::Directory;
 
 const LIST_PARTITIONS_EVERY: Span = Span::seconds(1);
+/// Listing costs in proportion to what is listed, so very many partitions are listed less often.
+const LISTED_PER_SECOND: usize = 8000;
 
 async fn list_partitions(source: &Arc<dyn SourceStep>, executor: &dyn Executor) -> Result<Vec<String>> {
     let lister = source.clone();
@@ -60,7 +62,9 @@ pub(super) async fn first_directory(
 /// Returns only with an error.
 pub(super) async fn watch_for_partitions(run: &Run, executor: &dyn Executor) -> Result<Status> {
     loop {
-        executor.sleep_until(executor.now() + LIST_PARTITIONS_EVERY).await;
+        let listed: usize = run.directories.iter().map(|directory| directory.len()).sum();
+        let pause = LIST_PARTITIONS_EVERY.max(Span::millis((1000 * listed / LISTED_PER_SECOND) as i64));
+        executor.sleep_until(executor.monotonic() + pause).await;
         for (source, directory) in
             run.graph.sources.iter().zip(&run.directories).filter(|(source, _)| !source.is_bounded())
         {

@@ -37,6 +37,9 @@ pub(crate) async fn prepare(
     let mut directories = Vec::new();
     let mut wants_checkpoint = false;
     for source in &graph.sources {
+        source.set_memory(
+            options.memory.bytes() / 4 / graph.sources.len() / usize::from(options.slots.unwrap_or(1)),
+        );
         let stored = restored.sources.get(source.name()).cloned();
         let read_from = restored.read_from(source.name(), options).cloned();
         match first_directory(source, stored, read_from, options.workers, executor).await {

@@ -20,7 +20,8 @@ use crate::worker::Worker;
 
 /// How long to wait for a worker that is stuck in a step's own code, once the job has failed.
 const PATIENCE: Duration = Duration::from_secs(10);
-const WORKER_STACK: usize = 8 << 20;
+/// A chain of stateless steps is wired, run and dropped by recursion.
+const STACK: usize = 8 << 20;
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot start the job's threads: {0}")]
@@ -48,7 +49,11 @@ impl RunningJob {
             controls.monitor.job_ended();
             drop(done.send(outcome));
         };
-        std::thread::Builder::new().name("flow-job".to_owned()).spawn(drive).map_err(no_threads)?;
+        std::thread::Builder::new()
+            .name("flow-job".to_owned())
+            .stack_size(STACK)
+            .spawn(drive)
+            .map_err(no_threads)?;
         Ok(Self { stopper, outcome })
     }
 
@@ -60,6 +65,12 @@ impl RunningJob {
     /// Its metrics and health, for a server of yours. Until this is first called, the job only counts rows.
     pub fn monitor(&self) -> Monitor {
         self.stopper.0.monitor.watched()
+    }
+
+    /// Good for its health alone, and costs the workers nothing.
+    #[doc(hidden)]
+    pub fn unwatched_monitor(&self) -> Monitor {
+        self.stopper.0.monitor.clone()
     }
 
     /// Blocks until it has ended.
@@ -85,18 +96,34 @@ impl Drop for RunningJob {
 }
 
 fn drive(graph: Arc<Graph>, options: RunOptions, controls: Arc<Controls>) -> Result<Summary> {
-    let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    let runtime =
-        runtime.worker_threads(2).thread_name("flow-io").enable_all().build().map_err(no_threads)?;
+    let start = |name, blocking_threads| {
+        let mut builder = tokio::runtime::Builder::new_multi_thread();
+        builder.worker_threads(2).max_blocking_threads(blocking_threads).thread_stack_size(STACK);
+        builder.thread_name(name).enable_all().build().map_err(no_threads)
+    };
+    // Whatever steps start, however much and however slow, has a runtime of its own, and so cannot hold a checkpoint up.
+    let (runtime, for_steps) =
+        (start("flow-io", blocking_threads(&graph, &options))?, start("flow-steps", 512)?);
     let (alive, all_gone) = mpsc::sync_channel::<()>(0);
-    let host = Arc::new(Threads { tokio: runtime.handle().clone(), alive: Mutex::new(Some(alive)) });
+    let (tokio, alive) = (runtime.handle().clone(), Mutex::new(Some(alive)));
+    let host = Arc::new(Threads { tokio, for_steps: for_steps.handle().clone(), alive });
     let outcome = runtime.block_on(run_job(graph, options, host.clone(), controls));
     host.alive.locked().take();
     if all_gone.recv_timeout(PATIENCE) == Err(mpsc::RecvTimeoutError::Timeout) {
         tracing::warn!("a worker is still busy in a step, and is left behind");
     }
+    for_steps.shutdown_timeout(PATIENCE);
     runtime.shutdown_timeout(PATIENCE);
     outcome
+}
+
+/// Left alone, Tokio adds a thread whenever none is idle at that instant, and frequent checkpoints then keep all of them
+/// alive. Each holds about a MiB in the allocator. So there are only enough for every source, sink and shuffle to wait out
+/// an outage at once, for each core to restore state, and a few for files.
+fn blocking_threads(graph: &Graph, options: &RunOptions) -> usize {
+    let connectors = graph.sources.len() + graph.sinks.len();
+    let restoring = std::thread::available_parallelism().map_or(1, |cores| options.workers.min(cores.get()));
+    3 + restoring + options.slots.map_or(connectors, |slots| usize::from(slots) * (connectors + 2))
 }
 
 /// It has a thread of its own, since the caller's may belong to another runtime.
@@ -112,6 +139,7 @@ pub(crate) fn dry_run(graph: &Arc<Graph>, options: &RunOptions) -> Result<Vec<Fi
 
 pub(crate) struct Threads {
     tokio: Handle,
+    for_steps: Handle,
     /// Each worker's thread holds a clone until it ends.
     alive: Mutex<Option<mpsc::SyncSender<()>>>,
 }
@@ -119,7 +147,7 @@ pub(crate) struct Threads {
 impl Threads {
     /// For work that starts no workers.
     pub(crate) fn of_this_runtime() -> Self {
-        Self { tokio: Handle::current(), alive: Mutex::default() }
+        Self { tokio: Handle::current(), for_steps: Handle::current(), alive: Mutex::default() }
     }
 }
 
@@ -127,11 +155,15 @@ impl Clock for Threads {
     fn now(&self) -> Timestamp {
         SystemClock.now()
     }
+
+    fn monotonic(&self) -> Timestamp {
+        SystemClock.monotonic()
+    }
 }
 
 impl Executor for Threads {
     fn sleep_until(&self, time: Timestamp) -> BoxFuture<'static, ()> {
-        tokio::time::sleep((time - self.now()).to_duration()).boxed()
+        tokio::time::sleep((time - self.monotonic()).to_duration()).boxed()
     }
 
     fn spawn_blocking(&self, work: Box<dyn FnOnce() + Send>) {
@@ -146,20 +178,18 @@ impl Host for Threads {
     }
 
     fn start(&self, mut worker: Worker) -> Result<()> {
-        let (tokio, alive) = (self.tokio.clone(), self.alive.locked().clone());
-        let thread = std::thread::Builder::new()
-            .name(format!("flow-worker-{}", worker.index))
-            .stack_size(WORKER_STACK);
+        let (tokio, alive) = (self.for_steps.clone(), self.alive.locked().clone());
+        let thread =
+            std::thread::Builder::new().name(format!("flow-worker-{}", worker.index)).stack_size(STACK);
         let work = move || {
-            // Steps may start tasks on the job's runtime.
             let _inside = tokio.enter();
             worker.controls.register_thread(worker.index);
-            let mut now = SystemClock.now();
+            let mut now = SystemClock.monotonic();
             while let Some(again) = worker.step(now) {
                 if again > now {
                     std::thread::park_timeout((again - now).to_duration());
                 }
-                now = SystemClock.now();
+                now = SystemClock.monotonic();
             }
             drop((worker, alive));
         };

@@ -4,31 +4,18 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::Waker;
 
-use crossbeam_queue::ArrayQueue;
 use flow_core::engine::{Keyed, catch_panic};
 use flow_core::{Key, Message, Record, Result};
 
-use super::{Barrier, Downstream, Link, Signal};
+use super::{BATCH_BYTES, Downstream, Link, Packet, Queue, Signal};
 use crate::mark::Mark;
 use crate::run::Wiring;
 
 const PACKET_ROWS: usize = 512;
 
-/// Messages, the marks between them, and perhaps a barrier after them.
-pub(crate) struct Packet<T> {
-    pub(crate) rows: VecDeque<Keyed<T>>,
-    /// Each with the number of rows before it. Inside the packet, frequent marks do not make packets small.
-    pub(crate) marks: VecDeque<(usize, Mark)>,
-    pub(crate) barrier: Option<Barrier>,
-}
-
-impl<T> Default for Packet<T> {
-    fn default() -> Self {
-        Self { rows: VecDeque::new(), marks: VecDeque::new(), barrier: None }
-    }
-}
-
-pub(crate) type Queue<T> = Arc<ArrayQueue<Packet<T>>>;
+/// Weighing a row costs about as much as encoding it, so of light ones only one in so many is weighed.
+const WEIGH_EVERY: usize = 128;
+const LIGHT: usize = 2048;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Routing {
@@ -60,18 +47,17 @@ impl Edge {
         wiring: &mut Wiring<'_>,
         sender: usize,
         receiver: usize,
-    ) -> Queue<T> {
+    ) -> Arc<Queue<T>> {
         let (run, workers) = (wiring.run, wiring.run.workers);
         let create = || {
-            // What rows own on the heap is not known, so take it to be as much again.
-            let all_queues =
-                2 * PACKET_ROWS * size_of::<Keyed<T>>() * run.graph.edges * workers * run.subtask(0).1;
-            let capacity = (run.resources.budget().queue_bytes() / all_queues).clamp(1, 32);
-            let queues: Vec<Queue<T>> =
-                (0..workers * workers).map(|_| Arc::new(ArrayQueue::new(capacity))).collect();
+            // The other half is for putting rows in order.
+            let bytes =
+                run.resources.budget().queue_bytes() / 2 / (run.graph.edges * workers * run.subtask(0).1);
+            let queues: Vec<Arc<Queue<T>>> =
+                (0..workers * workers).map(|_| Arc::new(Queue::new(bytes))).collect();
             Arc::new(queues) as _
         };
-        match wiring.edges.entry(self.id).or_insert_with(create).downcast_ref::<Vec<Queue<T>>>() {
+        match wiring.edges.entry(self.id).or_insert_with(create).downcast_ref::<Vec<Arc<Queue<T>>>>() {
             Some(queues) => queues[sender * workers + receiver].clone(),
             None => unreachable!("the builder gives both ends of an edge one type"),
         }
@@ -84,24 +70,43 @@ pub(crate) struct Exchange<F, T> {
     /// The lane of each key group.
     lane_of: Vec<u16>,
     lanes: Vec<Lane<T>>,
+    weigh: fn(&T) -> usize,
+    until_weighing: usize,
+    /// The bytes that a row owns, by the last that was weighed, and by what it was made from.
+    weighed: usize,
+    hinted: usize,
 }
 
 struct Lane<T> {
     filling: Packet<T>,
     /// Packets that found the queue full: at most what one step of the task makes.
     waiting: VecDeque<Packet<T>>,
-    queue: Queue<T>,
+    queue: Arc<Queue<T>>,
+    /// A packet is sealed at either.
+    packet_rows: usize,
+    packet_bytes: usize,
     receiver: Waker,
 }
 
 impl<F, T: Record> Exchange<F, T> {
-    pub(crate) fn new(name: Arc<str>, split: Arc<F>, edge: Edge, wiring: &mut Wiring<'_>) -> Self {
+    pub(crate) fn new(
+        name: Arc<str>,
+        split: Arc<F>,
+        weigh: fn(&T) -> usize,
+        edge: Edge,
+        wiring: &mut Wiring<'_>,
+    ) -> Self {
         let (run, peers) = (wiring.run, edge.peers(wiring));
-        let lane = |receiver| Lane {
-            filling: Packet::default(),
-            waiting: VecDeque::new(),
-            queue: edge.queue(wiring, wiring.worker, receiver),
-            receiver: run.controls.waker(receiver),
+        let lane = |receiver| {
+            let queue = edge.queue(wiring, wiring.worker, receiver);
+            Lane {
+                filling: Packet::default(),
+                waiting: VecDeque::new(),
+                packet_rows: queue.credit(),
+                packet_bytes: (queue.max_bytes / 4).max(16 << 10),
+                queue,
+                receiver: run.controls.waker(receiver),
+            }
         };
         let lane_of = match edge.routing {
             Routing::ByKey => (0..run.workers)
@@ -109,7 +114,16 @@ impl<F, T: Record> Exchange<F, T> {
                 .collect(),
             Routing::Forward => vec![0],
         };
-        Self { name, split, lane_of, lanes: peers.map(lane).collect() }
+        Self {
+            name,
+            split,
+            lane_of,
+            lanes: peers.map(lane).collect(),
+            weigh,
+            until_weighing: 0,
+            weighed: 0,
+            hinted: 0,
+        }
     }
 }
 
@@ -122,8 +136,9 @@ impl<T> Lane<T> {
     }
 
     fn deliver(&mut self) -> bool {
+        self.packet_rows = self.queue.credit().min(PACKET_ROWS);
         while let Some(packet) = self.waiting.pop_front() {
-            if let Err(packet) = self.queue.push(packet) {
+            if let Some(packet) = self.queue.push(packet) {
                 self.waiting.push_front(packet);
                 return false;
             }
@@ -135,9 +150,14 @@ impl<T> Lane<T> {
 
 impl<F: Send + Sync, T: Record> Link for Exchange<F, T> {
     fn signal(&mut self, signal: &mut Signal<'_>) -> Result<()> {
+        if let Signal::Weight(bytes) = signal {
+            self.hinted = *bytes;
+            return Ok(());
+        }
         for lane in &mut self.lanes {
-            let Packet { rows, marks, barrier } = &mut lane.filling;
+            let Packet { rows, marks, barrier, .. } = &mut lane.filling;
             match signal {
+                Signal::Weight(_) => {}
                 Signal::Mark(mark) => {
                     // Before the end of input, timers must see the last real watermark.
                     marks.pop_back_if(|(before, _)| *before == rows.len() && *mark != Mark::END);
@@ -157,6 +177,14 @@ impl<F: Send + Sync, T: Record> Link for Exchange<F, T> {
     fn has_room(&mut self) -> bool {
         self.lanes.iter_mut().fold(true, |room, lane| lane.deliver() & room)
     }
+
+    /// All rows may have one key.
+    fn credit(&self) -> usize {
+        self.lanes
+            .iter()
+            .map(|lane| lane.queue.credit())
+            .fold((BATCH_BYTES / self.weighed.max(1)).max(1), usize::min)
+    }
 }
 
 impl<S, T: Record, F: Fn(S) -> Result<(Key, T)> + Send + Sync> Downstream<S> for Exchange<F, T> {
@@ -165,9 +193,14 @@ impl<S, T: Record, F: Fn(S) -> Result<(Key, T)> + Send + Sync> Downstream<S> for
         let route_all = || {
             for message in messages.drain(..) {
                 let (key, value) = (self.split)(message.value)?;
+                self.until_weighing = self.until_weighing.checked_sub(1).unwrap_or_else(|| {
+                    self.weighed = (self.weigh)(&value);
+                    if self.weighed > LIGHT { 0 } else { WEIGH_EVERY }
+                });
                 let lane = &mut self.lanes[usize::from(self.lane_of[usize::from(key.group(groups))])];
                 lane.filling.rows.push_back(Keyed { key, message: Message::new(message.time, value) });
-                if lane.filling.rows.len() >= PACKET_ROWS {
+                lane.filling.bytes += size_of::<Keyed<T>>() + self.weighed.max(self.hinted);
+                if lane.filling.rows.len() >= lane.packet_rows || lane.filling.bytes >= lane.packet_bytes {
                     lane.seal();
                 }
             }

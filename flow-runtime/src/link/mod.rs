@@ -2,11 +2,13 @@
 
 mod exchange;
 mod port;
+mod queue;
 mod sink;
 mod transform;
 
-pub(crate) use exchange::{Edge, Exchange, Packet, Queue, Routing};
+pub(crate) use exchange::{Edge, Exchange, Routing};
 pub(crate) use port::Port;
+pub(crate) use queue::{LEAST_CREDIT, Packet, Queue};
 pub(crate) use sink::{SinkLink, SinkNode};
 pub(crate) use transform::{Emitter, Transform};
 
@@ -24,7 +26,9 @@ pub(crate) struct Barrier {
 /// What travels in order with the messages.
 pub(crate) enum Signal<'a> {
     Mark(Mark),
-    /// The task is about to yield, at this wall-clock time: send on what has collected.
+    /// The messages that follow were made from ones of about so many bytes each.
+    Weight(usize),
+    /// The task is about to yield, at this time of the monotonic clock: send on what has collected.
     Flush(Timestamp),
     /// Sinks add what they have prepared.
     Barrier(Barrier, &'a mut Vec<Attached>),
@@ -35,11 +39,19 @@ pub(crate) trait Link: Send {
     /// Tries to deliver what a full queue turned away, and says whether nothing is left. A push never blocks
     /// or fails for want of room; instead a task does no more work until there is.
     fn has_room(&mut self) -> bool;
+
+    /// How many messages to push at most before asking for room again.
+    fn credit(&self) -> usize {
+        usize::MAX
+    }
 }
 
 pub(crate) trait Downstream<T>: Link {
     /// Takes the messages, leaving the vector empty.
     fn push(&mut self, messages: &mut Vec<Message<T>>) -> Result<()>;
 }
+
+/// About the most that a task makes before it looks for room, and so the most that waits outside the queues.
+pub(crate) const BATCH_BYTES: usize = 512 << 10;
 
 pub(crate) type Next<T> = Box<dyn Downstream<T>>;

@@ -54,6 +54,10 @@ impl<T> Link for FanOut<T> {
     fn has_room(&mut self) -> bool {
         self.0.iter_mut().fold(true, |room, link| link.has_room() & room)
     }
+
+    fn credit(&self) -> usize {
+        self.0.iter().map(|link| link.credit()).fold(usize::MAX, usize::min)
+    }
 }
 
 impl<T: Record> Downstream<T> for FanOut<T> {

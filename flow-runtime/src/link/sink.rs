@@ -13,7 +13,7 @@ use flow_core::{
 
 use super::{Downstream, Link, Signal};
 use crate::graph::SinkStep;
-use crate::monitor::Counter;
+use crate::monitor::{Counter, Pulse};
 use crate::run::Run;
 
 type ForSlot<T> = Box<dyn Fn(Slot) -> Option<Arc<dyn Sink<T>>> + Send + Sync>;
@@ -110,6 +110,7 @@ pub(crate) struct SinkLink<T> {
     writer: Box<dyn SinkWriter<T>>,
     worker: u32,
     written: Counter,
+    pulse: Arc<Pulse>,
 }
 
 fn guarded<R>(name: &str, call: impl FnOnce() -> Fallible<R>) -> Result<R> {
@@ -126,18 +127,21 @@ impl<T: Record> SinkLink<T> {
             unreachable!("the builder gives a sink and its stream one type")
         };
         let writer = guarded(name, || sink.writer(&run.sink_context(name, worker)))?;
-        Ok(Self { name: name.to_owned(), writer, worker: worker as u32, written })
+        // A slot has one worker, whatever number its shuffles give themselves.
+        let pulse = run.controls.pulse(worker % run.workers).clone();
+        Ok(Self { name: name.to_owned(), writer, worker: worker as u32, written, pulse })
     }
 }
 
 impl<T> Link for SinkLink<T> {
     fn signal(&mut self, signal: &mut Signal<'_>) -> Result<()> {
         match signal {
-            Signal::Mark(_) => Ok(()),
+            Signal::Mark(_) | Signal::Weight(_) => Ok(()),
             Signal::Flush(now) => guarded(&self.name, || self.writer.tick(*now)),
             Signal::Barrier(barrier, work) => {
                 let passing = flow_core::Barrier::new(barrier.checkpoint, barrier.last);
-                let prepared = guarded(&self.name, || self.writer.prepare(&passing))?;
+                let prepared =
+                    self.pulse.in_sink(|| guarded(&self.name, || self.writer.prepare(&passing)))?;
                 work.extend(prepared.iter().map(|prepared| {
                     let work = Work {
                         sink: self.name.clone(),
@@ -162,6 +166,6 @@ impl<T> Link for SinkLink<T> {
 impl<T> Downstream<T> for SinkLink<T> {
     fn push(&mut self, messages: &mut Vec<Message<T>>) -> Result<()> {
         self.written.add(messages.len());
-        guarded(&self.name, || self.writer.write(messages.into()))
+        self.pulse.in_sink(|| guarded(&self.name, || self.writer.write(messages.into())))
     }
 }

@@ -9,6 +9,7 @@ use super::{Downstream, Link, Next, Signal};
 use crate::monitor::Counter;
 
 const PASS_ON_AT: usize = 4096;
+const PASS_ON_AT_BYTES: usize = 512 << 10;
 
 pub(crate) struct Transform<F, U> {
     pub(crate) name: Arc<str>,
@@ -21,13 +22,15 @@ pub(crate) struct Transform<F, U> {
 /// Collects what a stateless step makes of a batch.
 pub(crate) struct Emitter<U> {
     messages: Vec<Message<U>>,
+    /// What they weigh, if the step says.
+    bytes: usize,
     next: Next<U>,
     emitted: Counter,
 }
 
 impl<U> Emitter<U> {
     pub(crate) fn new(next: Next<U>, emitted: Counter) -> Self {
-        Self { messages: Vec::new(), next, emitted }
+        Self { messages: Vec::new(), bytes: 0, next, emitted }
     }
 
     #[inline]
@@ -41,7 +44,15 @@ impl<U> Emitter<U> {
         if self.messages.len() >= PASS_ON_AT { self.pass_on() } else { Ok(()) }
     }
 
+    /// Call it with the weight of the message that was just emitted.
+    #[inline]
+    pub(crate) fn pass_on_if_heavy(&mut self, bytes: usize) -> Result<()> {
+        self.bytes += bytes;
+        if self.bytes >= PASS_ON_AT_BYTES { self.pass_on() } else { Ok(()) }
+    }
+
     fn pass_on(&mut self) -> Result<()> {
+        self.bytes = 0;
         self.emitted.add(self.messages.len());
         self.next.push(&mut self.messages)
     }
@@ -55,6 +66,10 @@ impl<F: Send + Sync, U: Record> Link for Transform<F, U> {
 
     fn has_room(&mut self) -> bool {
         self.errors.as_mut().is_none_or(|(errors, _)| errors.has_room()) & self.out.next.has_room()
+    }
+
+    fn credit(&self) -> usize {
+        self.errors.iter().map(|(errors, _)| errors.credit()).fold(self.out.next.credit(), usize::min)
     }
 }
 

@@ -4,6 +4,7 @@
 //! leave a reading a few times a second. A status is put together from those when asked for.
 
 mod counters;
+mod health;
 mod metrics;
 mod readings;
 #[doc(hidden)]
@@ -11,12 +12,13 @@ mod status;
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 pub(crate) use counters::{Counted, Counter, Counters};
+use flow_core::Span;
 use flow_core::engine::Locking;
-use flow_core::{Clock, Error, ErrorKind, Result, Span, SystemClock};
 use flow_state::MemoryBudget;
+pub(crate) use health::Pulse;
 use readings::Readings;
 pub(crate) use readings::{
     ComputationReading, PartitionReading, Publisher, RunReading, Shelf, TaskReading, Work,
@@ -28,16 +30,6 @@ use crate::topology::Topology;
 use crate::{CheckpointStats, RunOptions};
 
 const RECENT_CHECKPOINTS: usize = 100;
-
-#[derive(Debug, thiserror::Error)]
-enum Unhealthy {
-    #[error("the job has ended")]
-    Ended,
-    #[error(
-        "no checkpoint has become durable for {age}: a step is stuck, or the checkpoints' storage is out of reach"
-    )]
-    NoCheckpoint { age: Span },
-}
 
 /// The metrics and the health of a job, from [`RunningJob::monitor`](crate::RunningJob::monitor). Clones are the same
 /// monitor. Its calls may look at the sizes of a source's files, but never wait for the job or a network.
@@ -54,7 +46,9 @@ struct Shared {
     patience: Span,
     counters: Arc<Counters>,
     is_watched: Arc<AtomicBool>,
+    has_started: AtomicBool,
     has_ended: AtomicBool,
+    pulses: Mutex<Vec<Weak<Pulse>>>,
     tasks: Readings<TaskReading>,
     /// One for the job, or for each slot that this process runs.
     runs: Readings<RunReading>,
@@ -70,27 +64,15 @@ impl Monitor {
         metrics::to_text(self.status())
     }
 
-    /// Fails once the job has ended, or has gone for longer without a durable checkpoint than its interval and its
-    /// time limit together. A job that is still restoring its state is healthy.
-    pub fn health(&self) -> Result<()> {
-        let oldest = self.0.runs.all().iter().map(|run| run.checkpointed_at).min();
-        let fault = match oldest.map(|time| SystemClock.now() - time) {
-            _ if self.0.has_ended.load(Relaxed) => Unhealthy::Ended,
-            Some(age) if age > self.0.patience => Unhealthy::NoCheckpoint { age },
-            _ => return Ok(()),
-        };
-        Err(Error::new(ErrorKind::Unavailable, fault))
-    }
-
     #[doc(hidden)]
     pub fn status(&self) -> Status {
-        Status::of(&self.0, SystemClock.now(), true)
+        Status::of(&self.0, true)
     }
 
     /// It leaves partitions out, and so touches no file.
     #[doc(hidden)]
     pub fn quick_status(&self) -> Status {
-        Status::of(&self.0, SystemClock.now(), false)
+        Status::of(&self.0, false)
     }
 
     pub(crate) fn new(graph: &Graph, options: &RunOptions) -> Self {
@@ -101,7 +83,9 @@ impl Monitor {
             patience: options.interval + options.time_limit,
             counters: Arc::default(),
             is_watched: Arc::default(),
+            has_started: AtomicBool::new(false),
             has_ended: AtomicBool::new(false),
+            pulses: Mutex::default(),
             tasks: Readings::default(),
             runs: Readings::default(),
             recent: Mutex::default(),
@@ -111,6 +95,17 @@ impl Monitor {
     pub(crate) fn watched(&self) -> Self {
         self.0.is_watched.store(true, Relaxed);
         self.clone()
+    }
+
+    pub(crate) fn job_started(&self) {
+        self.0.has_started.store(true, Relaxed);
+    }
+
+    pub(crate) fn add_worker(&self) -> Arc<Pulse> {
+        let (pulse, mut all) = (Arc::new(Pulse::new()), self.0.pulses.locked());
+        all.retain(|other| other.strong_count() > 0);
+        all.push(Arc::downgrade(&pulse));
+        pulse
     }
 
     pub(crate) fn job_ended(&self) {

@@ -44,6 +44,11 @@ pub(crate) struct RunReading {
     /// The size of each step's state in that checkpoint.
     pub(crate) stored_bytes: BTreeMap<String, u64>,
     pub(crate) pending_commits: BTreeMap<String, u64>,
+    /// By sink: how many in a row.
+    pub(crate) failed_commits: BTreeMap<String, u32>,
+    /// Since when the oldest output that is not committed has been the oldest, and its checkpoint.
+    pub(crate) waits_for_commit_since: Option<Timestamp>,
+    pub(crate) oldest_pending: Option<u64>,
     pub(crate) sources_are_paused: bool,
     /// Why the last attempt failed: under a sink's name its commit, and under none the checkpoint.
     pub(crate) troubles: BTreeMap<Option<String>, String>,

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use flow_core::engine::Locking;
-use flow_core::{Lag, Span, Timestamp};
+use flow_core::{Clock, Lag, Span, SystemClock, Timestamp};
 
 use super::{Counted, RunReading, Shared, TaskReading, Work};
 use crate::CheckpointStats;
@@ -24,7 +24,9 @@ pub enum Phase {
 #[derive(Debug, Clone)]
 pub struct Status {
     pub pipeline: String,
+    /// By the wall clock.
     pub at: Timestamp,
+    pub monotonic_at: Timestamp,
     pub phase: Phase,
     /// In a job with slots, those of this process.
     pub workers: usize,
@@ -87,7 +89,8 @@ pub struct PartitionStatus {
 }
 
 impl Status {
-    pub(super) fn of(job: &Shared, now: Timestamp, with_partitions: bool) -> Self {
+    pub(super) fn of(job: &Shared, with_partitions: bool) -> Self {
+        let (at, now) = (SystemClock.now(), SystemClock.monotonic());
         let (runs, mut tasks) = (job.runs.all(), job.tasks.all());
         for task in tasks.iter_mut().filter(|_| !with_partitions) {
             if let Work::Source { unfinished, .. } = &mut task.work {
@@ -98,14 +101,15 @@ impl Status {
         let troubles = runs.iter().flat_map(|run| run.troubles.values());
         Self {
             pipeline: job.pipeline.clone(),
-            at: now,
+            at,
+            monotonic_at: now,
             phase: match tasks.is_empty() {
                 _ if job.has_ended.load(Relaxed) => Phase::Ended,
                 true => Phase::Starting,
                 false => Phase::Running,
             },
             workers: runs.iter().map(|run| run.workers).sum(),
-            slowest_turn: tasks.iter().map(|task| task.at).min(),
+            slowest_turn: tasks.iter().map(|task| at - (now - task.at)).min(),
             memory_budget: job.budget.bytes(),
             steps: job
                 .topology

@@ -105,7 +105,7 @@ impl<F: Send + Sync, T> Link for Outbound<F, T> {
                 frames.lanes.iter_mut().for_each(|lane| lane.unsent = Some(*mark));
                 frames.idle = Some(*mark).filter(|mark| mark.idle);
             }
-            Signal::Flush(_) => {}
+            Signal::Flush(_) | Signal::Weight(_) => {}
             Signal::Barrier(barrier, _) => {
                 // Paused sources wait for commits to catch up, which they never would if each checkpoint added one.
                 let idle = frames.idle.filter(|_| !self.controls.sources_are_paused());

@@ -14,11 +14,13 @@ pub(crate) struct Wire<T> {
     pub(crate) layout: String,
     pub(super) encode: fn(&T, &mut Vec<u8>) -> Result<(), CodecError>,
     decode: fn(&[u8]) -> Result<T, CodecError>,
+    /// About how much memory a record owns.
+    pub(crate) weigh: fn(&T) -> usize,
 }
 
 impl<T: Data> Wire<T> {
     pub(crate) fn new(layout: String) -> Arc<Self> {
-        Arc::new(Self { layout, encode: codec::encode, decode: codec::decode })
+        Arc::new(Self { layout, encode: codec::encode, decode: codec::decode, weigh: codec::heap_size })
     }
 }
 
@@ -47,9 +49,9 @@ impl Shuffle {
         senders_agree: bool,
         mut sources: Vec<&str>,
     ) -> Self {
-        let decode = wire.decode;
+        let (decode, weigh) = (wire.decode, wire.weigh);
         let delivery = move |wiring: &mut Wiring<'_>| -> Box<dyn Delivery> {
-            let next = Exchange::new(super::SHUFFLE.into(), Arc::new(Ok), edge, wiring);
+            let next = Exchange::new(super::SHUFFLE.into(), Arc::new(Ok), weigh, edge, wiring);
             Box::new(Typed { decode, rows: Vec::new(), next: Box::new(next) })
         };
         let id = xxhash_rust::xxh3::xxh3_64(format!("{step}\n{meaning}\n{}", wire.layout).as_bytes());

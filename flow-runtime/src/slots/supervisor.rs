@@ -128,6 +128,7 @@ impl<'a> Process<'a> {
             Err(_) if definition.has_finished().await? => return Ok(Ending::AlreadyFinished),
             joined => joined?,
         };
+        controls.monitor.job_started();
         let is_at_rest = AtomicBool::new(false);
         let outcome = {
             let (following, watching) = (
@@ -155,7 +156,8 @@ impl<'a> Process<'a> {
         while !controls.is_asked_to_stop() {
             self.adjust(membership.assigned().map_err(unavailable)?)?;
             is_at_rest.store(self.running.is_empty(), SeqCst);
-            let tick = self.host.sleep_until(self.host.now() + TICK.min(self.definition.options.interval));
+            let tick =
+                self.host.sleep_until(self.host.monotonic() + TICK.min(self.definition.options.interval));
             if self.running.is_empty() {
                 tick.await;
             } else if let Either::Left((Some((slot, outcome)), _)) = select(self.running.next(), tick).await {
@@ -180,7 +182,7 @@ impl<'a> Process<'a> {
                 .for_each(|(_, lost)| lost.outage = None);
             self.assigned = assigned;
         }
-        let now = self.host.now();
+        let now = self.host.monotonic();
         for slot in Slot::all(self.job.slots) {
             match (self.assigned.contains(&slot.index()), self.slots.get_mut(&slot.index())) {
                 (true, None) => self.start(slot)?,
@@ -234,7 +236,7 @@ impl<'a> Process<'a> {
     }
 
     fn ended(&mut self, slot: u16, outcome: Result<Summary>) -> Result<()> {
-        let (holding, now) = (self.slots.entry(slot).or_default(), self.host.now());
+        let (holding, now) = (self.slots.entry(slot).or_default(), self.host.monotonic());
         let has_run = holding.controls.take().is_some_and(|controls| !controls.tasks().is_empty());
         let failing_for = now - *holding.failing_since.get_or_insert(now);
         holding.failing_since.take_if(|_| has_run || outcome.is_ok());
@@ -302,12 +304,12 @@ fn unavailable(error: flow_core::BoxError) -> Error {
 /// Returns once all slots have finished, on whichever process, or with the news of a higher revision.
 async fn watch(definition: &Definition<'_>, host: &dyn Host, is_at_rest: &AtomicBool) -> Result<Ending> {
     let (can_finish, mut checked_at) =
-        (definition.graph.sources.iter().all(|source| source.is_bounded()), host.now());
+        (definition.graph.sources.iter().all(|source| source.is_bounded()), host.monotonic());
     loop {
-        host.sleep_until(host.now() + Span::millis(500)).await;
+        host.sleep_until(host.monotonic() + Span::millis(500)).await;
         let look = async {
-            if checked_at + CHECK_REVISION_EVERY <= host.now() {
-                checked_at = host.now();
+            if checked_at + CHECK_REVISION_EVERY <= host.monotonic() {
+                checked_at = host.monotonic();
                 definition.check_is_current().await?;
             }
             Ok::<_, Error>(can_finish && is_at_rest.load(SeqCst) && definition.has_finished().await?)

@@ -27,7 +27,7 @@ impl Trimming {
     /// A checkpoint that has read up to `position` is durable.
     pub(crate) fn settled(&mut self, position: Vec<u8>) {
         self.positions.push_back(position);
-        let (now, is_full) = (self.executor.now(), self.positions.len() >= self.keep);
+        let (now, is_full) = (self.executor.monotonic(), self.positions.len() >= self.keep);
         let Some(oldest) = self.positions.pop_front_if(|_| is_full) else { return };
         if self.last.0 + AT_MOST_EVERY <= now && self.last.1 != oldest {
             self.last = (now, oldest.clone());

@@ -1,116 +1,97 @@
 //! Runs a computation on one worker.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use flow_checkpoint::engine::PendingPiece;
-use flow_core::engine::{Backend, Declarations, Driver, Factory, Keyed, Placement};
-use flow_core::{BadRow, Computation, Error, ErrorKind, Result, StepConfig, TimeDomain, Timestamp};
+use flow_core::engine::{Backend, Driver, Placement};
+use flow_core::{Computation, Error, ErrorKind, Result, TimeDomain, Timestamp};
 use flow_state::engine::KeyedState;
 
+use super::burst::Burst;
 use super::gate::{Arrival, Gate};
 use super::late::LateRows;
+use super::meter::{LONGEST_TURN, Meter};
 use super::outputs::Outputs;
 use super::reorder::Reorder;
-use super::{SidePorts, Task};
-use crate::graph::{ComputationStep, GraphError};
-use crate::job::{RestoredStep, StoredStep};
-use crate::link::{Barrier, Edge, Port, Routing};
+use super::{ComputationNode, FinishLine, Task};
+use crate::graph::GraphError;
+use crate::job::{Controls, RestoredStep, StoredStep};
+use crate::link::{BATCH_BYTES, Barrier, Routing};
 use crate::mark::Mark;
 use crate::monitor::{ComputationReading, Counted, Counter, Publisher, Work};
 use crate::run::Wiring;
-use crate::topology::Stage;
 
 /// Rows handled before the worker turns to its other tasks; anything else counts as a few rows.
 const ROWS_PER_STEP: usize = 8192;
+/// A computation that looks at whole batches may pay much for each, so its senders are not told to make them small.
+const WHOLE_BATCH: usize = 256;
+/// Rows of more bytes than this make state grow faster than the cache's sampling expects.
+const HEAVY_ROW: usize = 768;
 
-pub(crate) struct ComputationNode<C: Computation> {
-    pub(crate) name: String,
-    pub(crate) stage: Stage,
-    pub(crate) config: StepConfig,
-    pub(crate) factory: Factory<C>,
-    pub(crate) declared: Declarations,
-    pub(crate) inputs: Vec<(String, Edge)>,
-    /// The indexes of the sources behind each input.
-    pub(crate) input_sources: Vec<BTreeSet<usize>>,
-    pub(crate) routing: Routing,
-    pub(crate) sources: BTreeSet<usize>,
-    pub(crate) main: Port<C::Output>,
-    pub(crate) errors: Port<BadRow>,
-    pub(crate) sides: SidePorts,
-}
-
-impl<C: Computation> ComputationStep for ComputationNode<C> {
-    fn name(&self) -> &str {
-        &self.name
-    }
-
-    fn declared(&self) -> &Declarations {
-        &self.declared
-    }
-
-    fn sources(&self) -> &BTreeSet<usize> {
-        &self.sources
-    }
-
-    fn drops_late_rows(&self) -> bool {
-        self.declared.outputs.iter().any(|output| output.is_late() && self.sides.get(&output.name).is_none())
-    }
-
-    fn task(&self, wiring: &mut Wiring<'_>) -> Result<Box<dyn Task>> {
+impl<C: Computation> ComputationTask<C> {
+    pub(super) fn new(node: &ComputationNode<C>, wiring: &mut Wiring<'_>) -> Result<Self> {
         let (run, worker) = (wiring.run, wiring.worker);
-        let mut outputs = Outputs::new(&self.name, self.stage.number, &self.main, &self.errors, wiring)?;
-        outputs.add_sides(&self.name, &self.declared.outputs, &self.sides, wiring)?;
+        let mut outputs = Outputs::new(&node.name, node.stage.number, &node.main, &node.errors, wiring)?;
+        outputs.add_sides(&node.name, &node.declared.outputs, &node.sides, wiring)?;
         let woken = Arc::new(AtomicBool::new(false));
         let (subtask, parallelism) = run.subtask(worker);
         let placement = Placement {
-            name: self.name.clone(),
+            name: node.name.clone(),
             subtask,
             parallelism,
-            inputs: self.inputs.iter().map(|(name, _)| name.clone()).collect(),
+            inputs: node.inputs.iter().map(|(name, _)| name.clone()).collect(),
             errors_are_read: outputs.errors_are_read(),
             waker: run.controls.flagging_waker(worker, woken.clone()),
         };
         let (groups, lineage) = (run.groups_of(worker), format!("{}-{worker}-{}", run.claim, run.job_id));
-        // What rows own on the heap is not known, so this takes a small part of the queues' share.
-        let room = run.resources.budget().queue_bytes()
-            / (8 * size_of::<Keyed<C::Input>>() * run.graph.edges * parallelism);
-        let entered = |&is_entry: &bool| run.counters.get_if(is_entry, Counted::Entered, &self.name);
-        let has_late = self.declared.outputs.iter().any(|output| output.is_late());
+        let room = run.resources.budget().queue_bytes() / 2 / (run.graph.edges * parallelism);
+        let entered = |&is_entry: &bool| run.counters.get_if(is_entry, Counted::Entered, &node.name);
+        let has_late = node.declared.outputs.iter().any(|output| output.is_late());
         let late = if has_late {
-            run.counters.share(Counted::Late, &self.name, subtask)
+            run.counters.share(Counted::Late, &node.name, subtask)
         } else {
             Counter::default()
         };
-        Ok(Box::new(ComputationTask {
-            late: LateRows::new(&self.name, late, &self.input_sources, &run.graph),
+        Ok(Self {
+            burst: Burst::new(run.is_impatient),
+            is_overtaking: false,
+            meter: Meter::new(),
+            rows_taken: 0,
+            backlogged_since: None,
+            weight: 0,
+            has_begun: false,
+            last_barrier: run.resumed_from,
+            finish_line: run.finish_lines[&node.name].clone(),
+            is_at_finish_line: false,
+            controls: run.controls.clone(),
+            late: LateRows::new(&node.name, late, &node.input_sources, &run.graph),
             last_input: None,
-            source_without_time: run.graph.source_without_time(&self.sources),
-            reorder: self.declared.prefers_time_order.then(|| Reorder::new(room)),
+            source_without_time: run.graph.source_without_time(&node.sources),
+            reorder: node.declared.prefers_time_order.then(|| Reorder::new(room)),
             after_release: None,
-            name: self.name.clone(),
-            driver: Driver::new(&self.factory, &self.config, placement)?,
-            state: KeyedState::new(&run.resources, &self.declared, run.key_groups, groups.clone(), &lineage),
-            gate: Gate::new(self.inputs.iter().map(|(_, edge)| *edge), wiring),
-            entered: self.stage.is_entry.iter().map(entered).collect(),
+            name: node.name.clone(),
+            driver: Driver::new(&node.factory, &node.config, placement)?,
+            state: KeyedState::new(&run.resources, &node.declared, run.key_groups, groups.clone(), &lineage),
+            gate: Gate::new(node.inputs.iter().map(|(_, edge)| *edge), wiring),
+            entered: node.stage.is_entry.iter().map(entered).collect(),
             publisher: run.controls.monitor.add_task(),
-            keyed: self.routing == Routing::ByKey,
+            keyed: node.routing == Routing::ByKey,
             outputs,
             woken,
             timers_may_be_due: true,
             finished: false,
-            restored: wiring.restored.step(&self.name),
-            outline: StoredStep::outline(&self.declared, groups),
+            restored: wiring.restored.step(&node.name),
+            outline: StoredStep::outline(&node.declared, groups),
             worker: (worker, run.workers),
             snapshots_state: run.snapshots_state,
-            held_millis: run.counters.get(Counted::HeldMillis, &self.name),
+            held_millis: run.counters.get(Counted::HeldMillis, &node.name),
             clock: run.clock.clone(),
-        }))
+        })
     }
 }
 
-struct ComputationTask<C: Computation> {
+pub(super) struct ComputationTask<C: Computation> {
     name: String,
     driver: Driver<C>,
     state: KeyedState,
@@ -129,7 +110,22 @@ struct ComputationTask<C: Computation> {
     outputs: Outputs<C::Output>,
     woken: Arc<AtomicBool>,
     timers_may_be_due: bool,
+    burst: Burst,
+    /// Whether timers may be due while rows are handled.
+    is_overtaking: bool,
+    meter: Meter,
+    /// From the gate, in this turn.
+    rows_taken: usize,
+    /// When its last turn ended, if it had more to do then.
+    backlogged_since: Option<Timestamp>,
+    /// The bytes of each of the latest rows.
+    weight: usize,
+    has_begun: bool,
+    last_barrier: u64,
+    finish_line: Arc<FinishLine>,
+    is_at_finish_line: bool,
     finished: bool,
+    controls: Arc<Controls>,
     restored: Option<Arc<RestoredStep>>,
     outline: StoredStep,
     /// This worker's index, and how many there are.
@@ -137,6 +133,38 @@ struct ComputationTask<C: Computation> {
     snapshots_state: bool,
     held_millis: Counter,
     clock: Arc<dyn flow_core::Clock>,
+}
+
+/// Some rows from the front of a queue, on their way through the computation.
+struct Handling {
+    input: usize,
+    count: usize,
+    weight: usize,
+    is_overtaking: bool,
+}
+
+impl Handling {
+    /// Says how many were handled.
+    #[inline]
+    fn run<C: Computation>(
+        self,
+        driver: &mut Driver<C>,
+        state: &mut KeyedState,
+        rows: &mut std::collections::VecDeque<flow_core::engine::Keyed<C::Input>>,
+    ) -> Result<usize> {
+        // While keys are heavy, small batches let the cache notice in time that it is full.
+        let mut offered = self.count.min(state.rows_between_tidying());
+        if self.weight > HEAVY_ROW {
+            offered = offered.min(BATCH_BYTES.div_ceil(self.weight));
+        }
+        state.expect_rows_of(if self.weight > HEAVY_ROW { self.weight } else { 0 });
+        if let Some(row) = rows.front().filter(|_| self.is_overtaking) {
+            driver.fire_due_of(state, &row.key)?;
+            offered = 1;
+        }
+        let mut left = offered;
+        driver.on_messages(state, self.input, rows, &mut left).map(|()| offered - left)
+    }
 }
 
 enum Deferred {
@@ -149,7 +177,7 @@ impl<C: Computation> Task for ComputationTask<C> {
         &self.name
     }
 
-    fn open(&mut self, now: Timestamp) -> Result<()> {
+    fn open(&mut self, _: Timestamp) -> Result<()> {
         self.late.count.set(self.restored.as_ref().map_or(0, |restored| restored.late_rows(self.worker)));
         if let Some(restored) = self.restored.take() {
             let mismatch = |state: usize, key: &_, error| {
@@ -165,12 +193,13 @@ impl<C: Computation> Task for ComputationTask<C> {
             self.driver.raise_watermark(if self.keyed { restored.watermark() } else { Timestamp::MIN });
             self.finished = restored.has_finished();
         }
-        self.driver.set_clock(now);
+        self.driver.set_clock(self.clock.now());
         self.driver.open(&mut self.state)
     }
 
     fn step(&mut self, now: Timestamp) -> Result<Timestamp> {
-        self.driver.set_clock(now);
+        let wall_clock = self.clock.now();
+        self.driver.set_clock(wall_clock);
         self.publisher.publish(&self.name, now, || {
             let reading = ComputationReading {
                 needs_event_time: self.driver.declared().needs_event_time,
@@ -186,17 +215,13 @@ impl<C: Computation> Task for ComputationTask<C> {
         if !self.gate.is_greeted() {
             return Ok(Timestamp::MAX);
         }
-        if self.outputs.sent().is_none() {
+        if !std::mem::replace(&mut self.has_begun, true) {
             self.take_marks();
         }
-        self.timers_may_be_due |= self.next_clock_timer() <= now;
-        let mut left = ROWS_PER_STEP;
-        while left > 0 && self.outputs.has_room() {
-            let Some(done) = self.work(left)? else { break };
-            left = left.saturating_sub(done.max(16));
-            self.send_output()?;
-            self.state.tidy()?;
-        }
+        self.timers_may_be_due |= self.next_clock_timer() <= wall_clock;
+        self.timers_may_be_due |=
+            self.is_at_finish_line && !self.finished && self.finish_line.may_finish(self.last_barrier);
+        let has_worked = self.take_turn()?;
         if !self.keyed {
             self.driver.check_keyless("a step without `key_by`")?;
         }
@@ -205,24 +230,75 @@ impl<C: Computation> Task for ComputationTask<C> {
         }
         self.state.tidy()?;
         self.outputs.flush(now)?;
-        Ok(match left {
-            ROWS_PER_STEP if !self.outputs.has_room() => Timestamp::MAX,
-            ROWS_PER_STEP if !self.timers_may_be_due => self.next_clock_timer(),
+        Ok(match has_worked {
+            false if !self.outputs.has_room() => Timestamp::MAX,
+            false if !self.timers_may_be_due => match self.next_clock_timer() {
+                Timestamp::MAX => Timestamp::MAX,
+                due => now + (due - wall_clock),
+            },
             _ => now,
         })
     }
 }
 
 impl<C: Computation> ComputationTask<C> {
+    /// Works for a bounded number of rows and a bounded time, and says whether there was anything to do.
+    fn take_turn(&mut self) -> Result<bool> {
+        self.driver.limit_outputs(self.outputs.credit().min(BATCH_BYTES / self.weight.max(1)));
+        let began = self.clock.monotonic();
+        let (mut left, mut unclocked, mut has_more) = (ROWS_PER_STEP, 0, true);
+        while left > 0 && self.outputs.has_room() {
+            let Some(done) = self.work(left)? else {
+                has_more = false;
+                break;
+            };
+            (left, unclocked) = (left.saturating_sub(done.max(16)), unclocked + done);
+            self.send_output()?;
+            self.state.tidy()?;
+            if unclocked >= 32
+                && std::mem::take(&mut unclocked) > 0
+                && self.clock.monotonic() >= began + LONGEST_TURN
+            {
+                break;
+            }
+        }
+        if left < ROWS_PER_STEP || self.backlogged_since.is_some() {
+            // Waiting for room, or for the worker's other tasks, holds the queued rows up just as work does.
+            let ended = self.clock.monotonic();
+            self.meter
+                .add(std::mem::take(&mut self.rows_taken), ended - self.backlogged_since.unwrap_or(began));
+            self.backlogged_since = has_more.then_some(ended);
+            let is_batched = self.driver.may_take_whole_batches() && self.last_input.is_some();
+            self.gate.grant(self.meter.rows_per_moment(), if is_batched { WHOLE_BATCH } else { 0 });
+        }
+        Ok(left < ROWS_PER_STEP)
+    }
+
     /// Does the next thing, if there is one, and says how many rows it was worth.
     fn work(&mut self, at_most: usize) -> Result<Option<usize>> {
-        if self.timers_may_be_due {
-            if !self.outputs.frozen && !self.driver.fire_due(&mut self.state)? {
-                return Ok(Some(2048));
-            }
-            self.timers_may_be_due = false;
-            return self.send_mark().map(|()| Some(0));
+        if !self.timers_may_be_due {
+            self.is_overtaking = false;
+            return self.take_input(at_most);
         }
+        self.is_overtaking =
+            self.burst.may_be_overtaken() && self.controls.barrier_after(self.last_barrier).is_some();
+        if self.is_overtaking
+            && let Some(done) = self.take_input(at_most)?
+        {
+            return Ok(Some(done));
+        }
+        // Each timer may bring a key into the cache.
+        let slice = self.burst.slice.min(self.state.rows_between_tidying());
+        if !self.outputs.frozen && !self.driver.fire_due(&mut self.state, slice)? {
+            self.burst.goes_on(self.clock.monotonic());
+            return Ok(Some(if self.burst.slice == 1 { at_most } else { slice.max(32) }));
+        }
+        self.burst.end();
+        self.timers_may_be_due = false;
+        self.send_mark().map(|()| Some(0))
+    }
+
+    fn take_input(&mut self, at_most: usize) -> Result<Option<usize>> {
         if !self.outputs.frozen
             && self.woken.load(Ordering::Relaxed)
             && self.woken.swap(false, Ordering::AcqRel)
@@ -236,11 +312,11 @@ impl<C: Computation> ComputationTask<C> {
                 if is_new_slice {
                     self.state.prefetch(reorder.ready.iter().map(|row| &row.key))?;
                 }
-                let offered = reorder.ready.len().min(at_most).min(self.state.rows_between_tidying());
-                let mut left = offered;
-                self.driver.on_messages(&mut self.state, 0, &mut reorder.ready, &mut left)?;
+                let count = reorder.ready.len().min(at_most).min(self.meter.rows_per_moment().max(32));
+                let handling =
+                    Handling { input: 0, count, weight: self.weight, is_overtaking: self.is_overtaking };
                 self.timers_may_be_due = true;
-                return Ok(Some(offered - left));
+                return handling.run(&mut self.driver, &mut self.state, &mut reorder.ready).map(Some);
             }
         }
         match self.after_release.take() {
@@ -255,23 +331,24 @@ impl<C: Computation> ComputationTask<C> {
         let (deferred, release_before) = match self.gate.next(self.driver.is_ready() && !self.outputs.frozen)
         {
             None => return Ok(None),
-            Some(Arrival::Rows { input, rows, count, .. }) if let Some(reorder) = &mut self.reorder => {
+            Some(Arrival::Rows { input, rows, count, weight, .. })
+                if let Some(reorder) = &mut self.reorder =>
+            {
                 self.entered[input].add(count);
-                reorder.hold(rows.drain(..count), self.driver.watermark());
-                return Ok(Some(count / 8));
+                reorder.hold(rows.drain(..count), weight, self.driver.watermark());
+                return self.took(count, weight).map(|()| Some(count / 8));
             }
-            Some(Arrival::Rows { input, rows, count, untouched }) => {
+            Some(Arrival::Rows { input, rows, count, untouched, weight }) => {
                 if untouched {
                     self.state.prefetch(rows.iter().map(|row| &row.key))?;
                 }
-                // While keys are heavy, small batches let the cache notice in time that it is full.
-                let offered = count.min(at_most).min(self.state.rows_between_tidying());
-                let mut left = offered;
-                self.driver.on_messages(&mut self.state, input, rows, &mut left)?;
-                self.entered[input].add(offered - left);
+                let handling =
+                    Handling { input, count: count.min(at_most), weight, is_overtaking: self.is_overtaking };
+                let handled = handling.run(&mut self.driver, &mut self.state, rows)?;
+                self.entered[input].add(handled);
                 self.last_input = Some(input);
                 self.timers_may_be_due = true;
-                return Ok(Some(offered - left));
+                return self.took(handled, weight).map(|()| Some(handled));
             }
             Some(Arrival::Mark) => {
                 let watermark = self.gate.mark().watermark;
@@ -285,6 +362,15 @@ impl<C: Computation> ComputationTask<C> {
         Ok(Some(0))
     }
 
+    fn took(&mut self, rows: usize, weight: usize) -> Result<()> {
+        self.rows_taken += rows;
+        if std::mem::replace(&mut self.weight, weight).max(weight) > HEAVY_ROW {
+            self.outputs.weight(if weight > HEAVY_ROW { weight } else { 0 })?;
+        }
+        Ok(())
+    }
+
+    /// By the wall clock.
     fn next_clock_timer(&self) -> Timestamp {
         self.state
             .next_wake_up(TimeDomain::WallClock)
@@ -309,7 +395,7 @@ impl<C: Computation> ComputationTask<C> {
             let late = self.outputs.push_sides(emitted.sides)?;
             emitted.bad_rows.map_or(Ok(()), |rows| self.outputs.push_errors(rows))?;
             if late.count > 0 {
-                self.late.add(late, self.last_input, self.driver.watermark(), self.clock.now())?;
+                self.late.add(late, self.last_input, self.driver.watermark(), self.clock.monotonic())?;
             }
         }
         Ok(())
@@ -321,7 +407,17 @@ impl<C: Computation> ComputationTask<C> {
             return Ok(());
         }
         let mut watermark = self.driver.output_watermark(&self.state);
-        if watermark == Timestamp::MAX && !std::mem::replace(&mut self.finished, true) {
+        if watermark == Timestamp::MAX && !self.finished {
+            if self.keyed
+                && !std::mem::replace(&mut self.is_at_finish_line, true)
+                && self.finish_line.arrive(self.worker.1)
+            {
+                self.controls.wake_all();
+            }
+            if self.keyed && !self.finish_line.may_finish(self.last_barrier) {
+                return Ok(());
+            }
+            self.finished = true;
             self.driver.finish(&mut self.state)?;
             watermark = self.driver.output_watermark(&self.state);
         }
@@ -340,14 +436,21 @@ impl<C: Computation> ComputationTask<C> {
     }
 
     fn pass_barrier(&mut self, barrier: Barrier) -> Result<()> {
+        if self.finish_line.comes_before(barrier.checkpoint) && !self.finished {
+            self.send_mark()?;
+        }
+        self.last_barrier = barrier.checkpoint;
+        // A step that has yet to finish hears of the end again after a restore, and needs the last real watermark then.
+        let is_ending = self.keyed && !self.finished && self.driver.watermark() == Timestamp::MAX;
+        let watermark = if is_ending { self.driver.last_watermark() } else { self.driver.watermark() };
         self.outputs.barrier(barrier, || {
             if !self.snapshots_state {
                 return Ok(None);
             }
-            let started = self.clock.now();
+            let started = self.clock.monotonic();
             let files = Some(self.state.snapshot()?);
             let mut stored = self.outline.clone();
-            (stored.watermark, stored.finished) = (self.driver.watermark().as_millis(), self.finished);
+            (stored.watermark, stored.finished) = (watermark.as_millis(), self.finished);
             stored.keys = self.state.key_count();
             stored.late_rows = self.late.count.value();
             for (name, list) in self.driver.worker_states() {
@@ -357,7 +460,7 @@ impl<C: Computation> ComputationTask<C> {
                         .map(|bytes| (name.to_owned(), bytes)),
                 );
             }
-            self.held_millis.raise_to((self.clock.now() - started).as_millis().max(0) as u64);
+            self.held_millis.raise_to((self.clock.monotonic() - started).as_millis().max(0) as u64);
             Ok(Some(PendingPiece { piece: stored.into_piece(&self.name, self.worker.0), files }))
         })
     }

@@ -17,7 +17,10 @@ pub(crate) struct Directory {
 
 #[derive(Default)]
 struct Entries {
-    known: BTreeSet<String>,
+    /// Each with its worker.
+    known: BTreeMap<String, usize>,
+    /// By worker: those that have changed, and that it has not been told of.
+    stirred: BTreeMap<usize, BTreeSet<String>>,
     listed: BTreeSet<String>,
     /// Dealt, and not yet picked up.
     hands: Vec<Vec<StoredPartition>>,
@@ -48,9 +51,17 @@ impl Directory {
 
     pub(crate) fn update(&self, listed: Vec<String>, source: &dyn SourceStep) {
         let (mut entries, listed) = (self.lock(), listed.into_iter().collect::<BTreeSet<_>>());
-        let new: Vec<_> =
-            listed.difference(&entries.known).map(|name| StoredPartition::unread(name, source)).collect();
-        if listed != entries.listed || !new.is_empty() {
+        let new: Vec<_> = listed
+            .iter()
+            .filter(|name| !entries.known.contains_key(*name))
+            .map(|name| StoredPartition::unread(name, source))
+            .collect();
+        for name in source.stirred() {
+            if let Some(&worker) = entries.known.get(&name) {
+                entries.stirred.entry(worker).or_default().insert(name);
+            }
+        }
+        if listed != entries.listed || !new.is_empty() || !entries.stirred.is_empty() {
             new.into_iter().for_each(|partition| entries.deal(partition));
             entries.listed = listed;
             self.version.fetch_add(1, Ordering::Release);
@@ -65,10 +76,19 @@ impl Directory {
         std::mem::take(&mut self.lock().hands[worker])
     }
 
+    pub(super) fn take_stirred(&self, worker: usize) -> BTreeSet<String> {
+        self.lock().stirred.remove(&worker).unwrap_or_default()
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.lock().listed.len()
+    }
+
     /// Drops the finished partitions that are gone, so that their names can come again as new ones.
     pub(super) fn forget_unlisted(&self, finished: &mut Vec<StoredPartition>) {
         let Entries { known, listed, .. } = &mut *self.lock();
-        finished.retain(|partition| listed.contains(&partition.name) || !known.remove(&partition.name));
+        finished
+            .retain(|partition| listed.contains(&partition.name) || known.remove(&partition.name).is_none());
     }
 
     pub(super) fn forget(&self, name: &str) {
@@ -87,8 +107,8 @@ impl Directory {
 
 impl Entries {
     fn deal(&mut self, partition: StoredPartition) {
-        self.known.insert(partition.name.clone());
         let worker = self.dealt % self.hands.len();
+        self.known.insert(partition.name.clone(), worker);
         self.hands[worker].push(partition);
         self.dealt += 1;
     }

@@ -1,6 +1,7 @@
 //! Merges a task's input queues into one sequence of messages, watermarks and aligned barriers.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::task::Waker;
 
 use flow_core::Record;
@@ -20,7 +21,7 @@ pub(super) struct Gate<T> {
 }
 
 struct Channel<T> {
-    queue: Queue<T>,
+    queue: Arc<Queue<T>>,
     sender: Waker,
     input: usize,
     mark: Mark,
@@ -39,6 +40,8 @@ pub(super) enum Arrival<'a, T> {
         count: usize,
         /// Whether none of `rows` has been taken yet.
         untouched: bool,
+        /// About how many bytes each has.
+        weight: usize,
     },
     Mark,
     Barrier(Barrier),
@@ -97,6 +100,11 @@ impl<T: Record> Gate<T> {
         self.greeted
     }
 
+    /// Lets the senders queue so many rows between them, and each of them at least `least`.
+    pub(super) fn grant(&self, rows: usize, least: usize) {
+        self.channels.iter().for_each(|channel| channel.queue.grant((rows / self.channels.len()).max(least)));
+    }
+
     pub(super) fn mark(&self) -> Mark {
         Mark::of_all((0..self.inputs.len()).map(|input| self.mark_of(input)))
     }
@@ -134,9 +142,16 @@ impl<T: Record> Gate<T> {
 
     fn rows(&mut self) -> Option<Arrival<'_, T>> {
         let channel = &mut self.channels[self.turn];
-        let Packet { rows, marks, .. } = channel.packet.as_mut()?;
+        let Packet { rows, marks, bytes, .. } = channel.packet.as_mut()?;
+        let weight = *bytes / channel.packet_len.max(1);
         let count =
             marks.front().map_or(rows.len(), |(before, _)| before - (channel.packet_len - rows.len()));
-        Some(Arrival::Rows { input: channel.input, untouched: rows.len() == channel.packet_len, rows, count })
+        Some(Arrival::Rows {
+            input: channel.input,
+            untouched: rows.len() == channel.packet_len,
+            rows,
+            count,
+            weight,
+        })
     }
 }

@@ -187,6 +187,16 @@ impl<T: Record> Outputs<T> {
         self.had_room
     }
 
+    /// How many messages to emit at most before asking for room again.
+    pub(super) fn credit(&mut self) -> usize {
+        self.links().map(|link| link.credit()).fold(usize::MAX, usize::min)
+    }
+
+    /// Says how many bytes each of the messages has that the next ones are made from.
+    pub(super) fn weight(&mut self, bytes: usize) -> Result<()> {
+        self.signal(Signal::Weight(bytes))
+    }
+
     pub(super) fn sent(&self) -> Option<Mark> {
         self.sent
     }

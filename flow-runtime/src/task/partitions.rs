@@ -5,15 +5,20 @@ use std::task::Waker;
 
 use flow_core::{Fallible, Message, Partition, Progress, Source, SourceContext, Span, Timestamp};
 
+use super::resting::Resting;
 use crate::job::StoredPartition;
 use crate::mark::Mark;
 use crate::monitor::PartitionReading;
+
+/// Where there is room for it, a partition that has had rows stays open for this long, since more are likely.
+const STAYS_AWAKE: Span = Span::seconds(5);
 
 pub(super) struct Partitions<T> {
     /// Those that have never been read. They wait here so that each fetch need not look at them all.
     untouched: VecDeque<Reading<T>>,
     reading: Vec<Reading<T>>,
-    /// The latest event time of any partition that has ended.
+    resting: Resting<T>,
+    /// The latest event time of any partition that has ended, or rests and is idle.
     reached: i64,
     pub(super) finished: Vec<StoredPartition>,
     out_of_order: Span,
@@ -24,10 +29,10 @@ pub(super) struct Partitions<T> {
 
 pub(super) struct Reading<T> {
     /// Its position is out of date while it is open.
-    stored: StoredPartition,
+    pub(super) stored: StoredPartition,
     open: Option<Box<dyn Partition<T>>>,
     /// When to poll it next; the start of time while it has unread data.
-    poll_at: Timestamp,
+    pub(super) poll_at: Timestamp,
     last_row_at: Timestamp,
     caught_up_since: Option<Timestamp>,
     rows: u64,
@@ -62,6 +67,7 @@ impl<T> Partitions<T> {
         Self {
             untouched: VecDeque::new(),
             reading: Vec::new(),
+            resting: Resting::new(),
             reached: i64::MIN,
             finished: Vec::new(),
             out_of_order,
@@ -88,7 +94,40 @@ impl<T> Partitions<T> {
             rows_when_opened: 0,
             rows_at_barrier: 0,
         };
-        if is_untouched { self.untouched.push_back(reading) } else { self.reading.push(reading) }
+        if is_untouched {
+            self.untouched.push_back(reading);
+        } else if self.unbounded && self.reading.len() >= self.max_open {
+            let name = reading.stored.name.clone();
+            self.resting.add(Reading { poll_at: now, ..reading }, None);
+            self.resting.wake(name);
+        } else {
+            self.reading.push(reading);
+        }
+    }
+
+    pub(super) fn wake(&mut self, name: String) {
+        self.resting.wake(name);
+    }
+
+    /// Says whether any that rest have just gone idle.
+    pub(super) fn let_go_idle(&mut self, now: Timestamp) -> bool {
+        self.resting.let_go_idle(now).map(|latest| self.reached = self.reached.max(latest)).is_some()
+    }
+
+    /// With more partitions than may be open, polling a quiet one would mean opening it each time.
+    fn rest_if_crowded(&mut self, index: usize, idle_after: Option<Span>, now: Timestamp) {
+        let awake = self.reading.len() + self.untouched.len() + self.resting.woken();
+        let reading = &self.reading[index];
+        let is_crowded =
+            awake > self.max_open || (self.resting.len() > 0 && reading.last_row_at + STAYS_AWAKE <= now);
+        if is_crowded && reading.open.as_ref().is_some_and(|open| open.may_rest()) {
+            let reading = self.reading.swap_remove(index);
+            let idle_at = reading.caught_up_since.zip(idle_after).map(|(since, quiet)| since + quiet);
+            if reading.stored.idle {
+                self.reached = self.reached.max(reading.stored.latest);
+            }
+            self.resting.add(Reading { stored: reading.current(), open: None, ..reading }, idle_at);
+        }
     }
 
     pub(super) fn watermark(&self, index: usize) -> Timestamp {
@@ -104,7 +143,8 @@ impl<T> Partitions<T> {
         let marks = others
             .map(|(index, reading)| Mark { watermark: self.watermark(index), idle: reading.stored.idle });
         // What a finished partition reached still counts if all that are left go idle.
-        match Mark::of_all(marks) {
+        let resting = self.resting.furthest_behind().map(|latest| Mark::active(latest - self.out_of_order));
+        match Mark::of_all(marks.chain(resting)) {
             mark if self.unbounded && (mark == Mark::END || mark.idle) => mark.meet(Mark {
                 watermark: Timestamp::from_millis(self.reached) - self.out_of_order,
                 idle: true,
@@ -120,6 +160,9 @@ impl<T> Partitions<T> {
     }
 
     pub(super) fn next_poll(&self) -> Timestamp {
+        if self.resting.woken() > 0 {
+            return Timestamp::MIN;
+        }
         self.reading
             .iter()
             .chain(self.untouched.front())
@@ -135,7 +178,7 @@ impl<T> Partitions<T> {
     /// The partition that is furthest behind, of those that are due and can be opened.
     pub(super) fn choose(&mut self, now: Timestamp) -> Option<usize> {
         if self.reading.iter().all(|one| one.open.is_some() || one.stored.position.is_some()) {
-            self.reading.extend(self.untouched.pop_front());
+            self.reading.extend(self.untouched.pop_front().or_else(|| self.resting.next_woken()));
         }
         let furthest_behind = |reading: &[Reading<T>], open_only: bool| {
             let due = reading
@@ -231,11 +274,17 @@ impl<T> Partitions<T> {
             }
             _ => reading.caught_up_since = None,
         }
+        if matches!(progress, Progress::CaughtUp | Progress::Idle) {
+            self.rest_if_crowded(index, idle_after, now);
+        }
         None
     }
 
     pub(super) fn passed_barrier(&mut self) {
-        self.reading.iter_mut().for_each(|reading| reading.rows_at_barrier = reading.rows);
+        self.reading
+            .iter_mut()
+            .chain(self.resting.iter_mut())
+            .for_each(|reading| reading.rows_at_barrier = reading.rows);
     }
 
     pub(super) fn has_rows_since_barrier(&self, index: usize) -> bool {
@@ -253,13 +302,14 @@ impl<T> Partitions<T> {
                 quiet_since: (!reading.has_unread_data()).then_some(reading.last_row_at),
             }
         };
-        self.reading.iter().chain(&self.untouched).map(read).collect()
+        self.reading.iter().chain(&self.untouched).chain(self.resting.iter()).map(read).collect()
     }
 
     pub(super) fn to_stored(&self) -> Vec<StoredPartition> {
         self.reading
             .iter()
             .chain(&self.untouched)
+            .chain(self.resting.iter())
             .map(Reading::current)
             .chain(self.finished.iter().cloned())
             .collect()

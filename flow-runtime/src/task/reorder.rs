@@ -13,7 +13,9 @@ pub(super) struct Reorder<T> {
     held: Vec<Option<Keyed<T>>>,
     free: Vec<u32>,
     by_time: HotWakeUps,
-    capacity: usize,
+    /// An estimate of what is held, and the most that may be.
+    bytes: usize,
+    max_bytes: usize,
     /// Everything before this is to be released before anything else happens.
     releasing_before: Timestamp,
     pub(super) ready: VecDeque<Keyed<T>>,
@@ -25,13 +27,18 @@ const SLICE: usize = 512;
 const PLACES_AHEAD: usize = 8;
 
 impl<T> Reorder<T> {
-    pub(super) fn new(capacity: usize) -> Self {
+    pub(super) fn new(max_bytes: usize) -> Self {
         let (held, free, by_time, ready) = Default::default();
-        Self { held, free, by_time, capacity, releasing_before: Timestamp::MIN, ready }
+        Self { held, free, by_time, bytes: 0, max_bytes, releasing_before: Timestamp::MIN, ready }
     }
 
-    /// A late message is ready at once.
-    pub(super) fn hold(&mut self, messages: impl Iterator<Item = Keyed<T>>, watermark: Timestamp) {
+    /// Each message has about `weight` bytes. A late one is ready at once.
+    pub(super) fn hold(
+        &mut self,
+        messages: impl Iterator<Item = Keyed<T>>,
+        weight: usize,
+        watermark: Timestamp,
+    ) {
         for keyed in messages {
             let time = keyed.message.time;
             if time < watermark || time == Timestamp::MAX {
@@ -47,8 +54,9 @@ impl<T> Reorder<T> {
             }
             self.held[place as usize] = Some(keyed);
             self.by_time.push(time, place);
+            self.bytes += weight;
         }
-        if self.by_time.len() > self.capacity {
+        if self.bytes > self.max_bytes {
             self.release_before(Timestamp::MAX);
         }
     }
@@ -70,6 +78,7 @@ impl<T> Reorder<T> {
             }
             self.ready
                 .extend(self.free[first..].iter().filter_map(|&place| self.held[place as usize].take()));
+            self.bytes = self.bytes * self.by_time.len() / (self.by_time.len() + self.ready.len()).max(1);
         }
         if self.ready.is_empty() {
             self.releasing_before = Timestamp::MIN;

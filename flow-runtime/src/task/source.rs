@@ -11,13 +11,14 @@ use flow_core::{
     Timestamp,
 };
 
+use super::meter::{LONGEST_TURN, Meter};
 use super::outputs::Outputs;
 use super::pace::{Alignment, Pace};
 use super::partitions::Partitions;
 use super::{Directory, Task};
 use crate::graph::SourceStep;
 use crate::job::{Controls, StoredSource};
-use crate::link::Port;
+use crate::link::{LEAST_CREDIT, Port};
 use crate::mark::Mark;
 use crate::monitor::{Counted, Counter, Publisher, Work};
 use crate::run::Wiring;
@@ -107,6 +108,14 @@ impl<S: Source> SourceStep for SourceNode<S> {
         self.source.is_piped(partition)
     }
 
+    fn stirred(&self) -> Vec<String> {
+        self.source.stirred()
+    }
+
+    fn set_memory(&self, bytes: usize) {
+        self.source.set_memory(bytes);
+    }
+
     fn would_read(&self, file: &std::path::Path) -> bool {
         self.source.would_read(file)
     }
@@ -165,6 +174,8 @@ impl<S: Source> SourceStep for SourceNode<S> {
             controls: run.controls.clone(),
             last_barrier: run.resumed_from,
             has_read_rows: false,
+            clock: run.clock.clone(),
+            meter: Meter::new(),
             waker: run.controls.flagging_waker(worker, woken.clone()),
             woken,
             worker,
@@ -192,6 +203,9 @@ struct SourceTask<S: Source> {
     controls: Arc<Controls>,
     last_barrier: u64,
     has_read_rows: bool,
+    clock: Arc<dyn flow_core::Clock>,
+    /// It counts the stateless steps and the sinks that follow too.
+    meter: Meter,
     waker: Waker,
     woken: Arc<AtomicBool>,
     worker: usize,
@@ -229,10 +243,13 @@ impl<S: Source> Task for SourceTask<S> {
         if self.woken.swap(false, Ordering::AcqRel) {
             self.partitions.poll_all_by(now);
         }
-        let mut again = now;
+        if !self.outputs.frozen && self.partitions.let_go_idle(now) {
+            self.outputs.mark(self.partitions.mark(None))?;
+        }
+        let (mut again, turn_ends) = (now, self.clock.monotonic() + LONGEST_TURN);
         for _ in 0..self.fetches_per_step {
             again = if self.outputs.has_room() { self.work(now)? } else { Timestamp::MAX };
-            if again > now {
+            if again > now || self.clock.monotonic() >= turn_ends {
                 break;
             }
         }
@@ -267,12 +284,18 @@ impl<S: Source> SourceTask<S> {
         if !self.alignment.allows(self.partitions.watermark(index)) {
             return Ok(now + Span::TICK);
         }
-        let pace = self.settings.max_rate.map(|rate| self.pace.take(rate, self.fetch_rows, now));
-        let allowed = match pace.unwrap_or(Ok(self.fetch_rows)) {
+        let wanted =
+            self.fetch_rows.min(self.outputs.credit()).min(self.meter.rows_per_moment().max(LEAST_CREDIT));
+        let pace = self.settings.max_rate.map(|rate| self.pace.take(rate, wanted, now));
+        let allowed = match pace.unwrap_or(Ok(wanted)) {
             Ok(allowed) => allowed,
             Err(later) => return Ok(later),
         };
+        let began = self.clock.monotonic();
         let rows = self.read(index, self.controls.limit_fetch(allowed), now)?;
+        if rows > 0 {
+            self.meter.add(rows, self.clock.monotonic() - began);
+        }
         if pace.is_some() {
             self.pace.give_back(allowed.saturating_sub(rows));
         }
@@ -285,6 +308,7 @@ impl<S: Source> SourceTask<S> {
         let (directory, seen) = &mut self.directory;
         if std::mem::replace(seen, directory.version()) != *seen {
             directory.pick_up(self.worker).into_iter().for_each(|stored| self.partitions.add(stored, now));
+            directory.take_stirred(self.worker).into_iter().for_each(|name| self.partitions.wake(name));
             if !self.source.is_bounded() {
                 directory.forget_unlisted(&mut self.partitions.finished);
             }
@@ -293,9 +317,10 @@ impl<S: Source> SourceTask<S> {
 
     fn read(&mut self, index: usize, at_most: usize, now: Timestamp) -> Result<usize> {
         let input = |error| Error::from_boxed(error, ErrorKind::Input);
-        let latest_time = now + self.settings.max_ahead;
+        let wall_clock = self.clock.now();
+        let latest_time = wall_clock + self.settings.max_ahead;
         let limits = FetchLimits { rows: at_most, bytes: FETCH_BYTES, latest_time };
-        let time_of_reading = |_: &S::Record| Ok(now);
+        let time_of_reading = |_: &S::Record| Ok(wall_clock);
         let time_of =
             self.settings.time_of.as_deref().map_or(&time_of_reading as &dyn Fn(&_) -> _, |time_of| time_of);
         let mut bad_rows = Vec::new();
@@ -308,15 +333,17 @@ impl<S: Source> SourceTask<S> {
         let partition = self.partitions.open(index, &*self.source, &self.waker).map_err(input)?;
         let progress = partition.poll(&mut fetch).map_err(input)?;
 
+        let bytes = fetch.bytes_taken();
         let rows = self.fetched.len() + bad_rows.len();
-        if rows > 0 {
+        if let Some(weight) = bytes.checked_div(rows) {
+            self.outputs.weight(weight)?;
             self.has_read_rows = true;
             self.read.add(rows);
             self.controls.count_rows(rows);
             self.alignment.fetched_at(self.partitions.watermark(index));
             // A bad row has no time of its own, so it gets one that is not late.
             let time = self.outputs.sent().map(|mark| mark.watermark).filter(|&at| at != Timestamp::MIN);
-            let time = time.or(self.fetched.first().map(|message| message.time)).unwrap_or(now);
+            let time = time.or(self.fetched.first().map(|message| message.time)).unwrap_or(wall_clock);
             self.outputs
                 .push_errors(&mut bad_rows.into_iter().map(|row| Message::new(time, row)).collect())?;
             self.partitions.skip_early_rows(index, &mut self.fetched);
@@ -324,7 +351,9 @@ impl<S: Source> SourceTask<S> {
             self.partitions.saw_rows(index, rows, latest, now);
             self.outputs.mark(self.partitions.mark(None))?;
         }
-        if progress == Progress::Vanishing && self.partitions.has_rows_since_barrier(index) {
+        if matches!(progress, Progress::Vanishing | Progress::Removed)
+            && self.partitions.has_rows_since_barrier(index)
+        {
             self.controls.report(Report::CheckpointWanted);
         }
         if let Some(removed) = self.partitions.polled(index, progress, self.settings.idle_after, now) {

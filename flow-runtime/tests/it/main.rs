@@ -2,6 +2,7 @@
 
 mod building;
 mod lateness;
+mod liveness;
 mod monitor;
 mod threads;
 mod types;

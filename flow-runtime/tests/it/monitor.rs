@@ -104,7 +104,10 @@ fn commits_that_fail_are_counted_and_stay_pending() -> Fallible {
     wait_for(&job.monitor(), "flow_pending_commits", "out", |pending| pending == 1.0)?;
     wait_for(&job.monitor(), "flow_pending_commits", "sound", |pending| pending == 0.0)?;
     assert_mentions(job.monitor().status().checkpoints.troubles.concat(), &["cannot commit: step `out`"]);
-    Ok(())
+    wait_until("it is unhealthy", || Ok(job.monitor().health().is_err()))?;
+    assert_mentions(job.monitor().readiness().unwrap_err(), &["the commits of sink `out` keep failing"]);
+    // A restart is no answer to an outage.
+    Ok(job.monitor().liveness()?)
 }
 
 #[test]
@@ -127,6 +130,21 @@ fn a_stuck_step_shows_as_back_pressure_failed_checkpoints_and_bad_health() -> Fa
     wait_until("it is unhealthy", || {
         Ok(monitor.health().is_err_and(|error| error.to_string().contains("stuck")))
     })?;
+    // It waits for its sink, which a restart would not change.
+    monitor.liveness()?;
     gate.wait();
     wait_until("it is healthy again", || Ok(monitor.health().is_ok()))
+}
+
+#[test]
+fn a_worker_that_is_stuck_in_a_step_asks_for_a_restart() -> Fallible {
+    let (flow, gate) = (Pipeline::new("job"), Arc::new(Barrier::new(2)));
+    let waiting = gate.clone();
+    flow.source("in", TestSource::new([1]).endless())
+        .map(move |_| waiting.wait().is_leader())
+        .sink("out", TestSink::new());
+    let job = flow.start(quick_options(Location::in_memory()).checkpoint_time_limit(Span::millis(200)))?;
+    wait_until("it is not alive", || Ok(job.monitor().liveness().is_err()))?;
+    gate.wait();
+    wait_until("it is ready again", || Ok(job.monitor().readiness().is_ok()))
 }

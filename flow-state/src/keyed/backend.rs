@@ -13,7 +13,7 @@ impl Backend for KeyedState {
     fn select(&mut self, key: Key) -> Result<()> {
         self.deselect();
         self.selected = self.cache.find(&key);
-        self.lookup.key = key;
+        (self.lookup.key, self.lookup.bytes_read) = (key, 0);
         if self.selected.is_none() && self.evicted.may_contain(&self.lookup.key) {
             self.load()?;
         }
@@ -92,6 +92,18 @@ impl Backend for KeyedState {
             }
         }
         Ok(None)
+    }
+
+    /// Its wake-up stays, and finds nothing due.
+    fn pop_own_timer(&mut self, domain: TimeDomain, due: Timestamp) -> Option<TimerEntry> {
+        let timer =
+            self.cache.timers(self.selected?, domain)?.first().filter(|first| first.trigger <= due)?;
+        self.cancel_timer(domain, timer.stream, timer.trigger);
+        Some(timer)
+    }
+
+    fn is_crowded(&self) -> bool {
+        self.cache.total_weight() > self.crowded_at
     }
 
     fn earliest_hold(&self) -> Timestamp {

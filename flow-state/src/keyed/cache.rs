@@ -5,6 +5,7 @@ use flow_core::{Key, TimeDomain};
 use hashbrown::HashTable;
 
 use super::slot::{Columns, Slot};
+use super::weighing::Weighing;
 use crate::timers::{Armed, DOMAINS, HotWakeUps, KeyTimers};
 
 /// With fewer slots than this, prefetching only costs.
@@ -24,7 +25,7 @@ pub(super) struct Cache {
     total_weight: usize,
     /// What a slot is taken to weigh until it is weighed: a moving average of those that were.
     usual_weight: u32,
-    until_weighing: usize,
+    pub(super) weighing: Weighing,
     until_prefetch: usize,
 }
 
@@ -45,7 +46,7 @@ impl Cache {
             free: Vec::new(),
             total_weight: 0,
             usual_weight: 0,
-            until_weighing: 0,
+            weighing: Weighing::default(),
             until_prefetch: 0,
         }
     }
@@ -191,10 +192,23 @@ impl Cache {
     /// often, and the pause after each keeps the cost of weighing a small share of the work.
     #[inline]
     pub(super) fn sample(&mut self, slot: u32) {
-        match self.until_weighing.checked_sub(1) {
-            Some(left) => self.until_weighing = left,
-            None => self.weigh(slot),
+        if self.weighing.is_due() {
+            self.weigh(slot);
         }
+    }
+
+    /// A slot may have gained so many bytes. Weighing a large key at each small gain would cost by the square of its size, so
+    /// then they are only added, and it is weighed each time that it has doubled.
+    #[cold]
+    pub(super) fn add_weight(&mut self, slot: u32, bytes: usize) {
+        let weight = &mut self.slots[slot].weight;
+        if *weight as usize <= 4 * bytes {
+            return self.weigh(slot);
+        }
+        let before =
+            std::mem::replace(weight, weight.saturating_add(u32::try_from(bytes).unwrap_or(u32::MAX)));
+        self.total_weight += (*weight - before) as usize;
+        if weight.leading_zeros() < before.leading_zeros() { self.weigh(slot) } else { self.sample(slot) }
     }
 
     #[cold]
@@ -205,8 +219,8 @@ impl Cache {
         let weighed = &mut self.slots[slot];
         let weight = u32::try_from(cells + timers + weighed.key.heap_size()).unwrap_or(u32::MAX);
         self.total_weight = self.total_weight - weighed.weight as usize + weight as usize;
-        weighed.weight = weight;
-        self.until_weighing = (weight as usize / 256).clamp(61, 1 << 20);
+        let before = std::mem::replace(&mut weighed.weight, weight);
+        self.weighing.weighed(before as usize, weight as usize, self.total_weight);
         // A slot that has just been added tells what the next ones will weigh; an old one may have grown.
         if slot as usize + 1 == self.slots.len()
             || self.free.len() * 2 > self.slots.len()
@@ -226,6 +240,12 @@ impl Cache {
             + self.total_weight
             + lists
             + wake_ups
+    }
+
+    /// What the keys own.
+    #[inline]
+    pub(super) fn total_weight(&self) -> usize {
+        self.total_weight
     }
 
     pub(super) fn usual_weight(&self) -> usize {

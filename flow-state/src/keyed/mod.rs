@@ -6,6 +6,7 @@ mod evicted;
 mod persist;
 mod restore;
 mod slot;
+mod weighing;
 
 use std::ops::Range;
 
@@ -22,6 +23,9 @@ use crate::timers::{ColdWakeUps, DOMAINS, Holds};
 use cache::Cache;
 use evicted::Evicted;
 pub use restore::StoredPiece;
+
+/// A key that may have gained more bytes than this at once is not left to sampling.
+const HEAVY: usize = 512;
 
 /// Typed state in a cache that is written to a store at checkpoints, and emptied into it when over budget.
 ///
@@ -48,6 +52,9 @@ pub struct KeyedState {
     owned_groups: Range<u16>,
     lineage: (String, u64),
     share: CacheShare,
+    /// Once the keys weigh this much, it is time for the next `tidy`.
+    crowded_at: usize,
+    row_bytes: usize,
     resources: Resources,
 }
 
@@ -60,17 +67,23 @@ struct Lookup {
     /// The state whose pages are being read.
     state: u32,
     stored_key: Vec<u8>,
+    /// Of the selected key's record and pages.
+    bytes_read: usize,
 }
 
 impl Lookup {
     fn get(&mut self, value: &mut Vec<u8>) -> Result<bool> {
-        self.store.as_mut().map_or(Ok(false), |store| store.get(&self.stored_key, value))
+        let is_found = self.store.as_mut().map_or(Ok(false), |store| store.get(&self.stored_key, value))?;
+        self.bytes_read += value.len();
+        Ok(is_found)
     }
 }
 
 impl PageReader for Lookup {
     fn read(&mut self, page: u64) -> Result<Vec<u8>> {
-        read_page(self.store.as_deref_mut().ok_or(MISSING_PAGE)?, &self.key, self.groups, self.state, page)
+        let store = self.store.as_deref_mut().ok_or(MISSING_PAGE)?;
+        read_page(store, &self.key, self.groups, self.state, page)
+            .inspect(|bytes| self.bytes_read += bytes.len())
     }
 }
 
@@ -87,7 +100,14 @@ impl KeyedState {
         Self {
             cache: Cache::new(declared.states.iter().map(|state| (state.new_column)()).collect()),
             selected: None,
-            lookup: Lookup { store: None, key: Key::default(), groups, state: 0, stored_key: Vec::new() },
+            lookup: Lookup {
+                store: None,
+                key: Key::default(),
+                groups,
+                state: 0,
+                stored_key: Vec::new(),
+                bytes_read: 0,
+            },
             evicted: Evicted::default(),
             cold: Default::default(),
             holds: Holds::default(),
@@ -99,6 +119,8 @@ impl KeyedState {
             owned_groups,
             lineage: (lineage.to_owned(), 0),
             share: resources.budget.join(),
+            crowded_at: usize::MAX,
+            row_bytes: 0,
             resources: resources.clone(),
         }
     }
@@ -113,6 +135,7 @@ impl KeyedState {
         if self.share.report(self.cached_bytes()) && self.resources.evicts && !self.cache.slots.is_empty() {
             self.evict()?;
         }
+        self.crowded_at = self.cache.total_weight() + (self.share.even_share() / 8).max(64 << 10);
         self.lookup.store.as_mut().map_or(Ok(()), |store| store.tidy(false))
     }
 
@@ -140,7 +163,13 @@ impl KeyedState {
 
     /// How many rows may be handled before the next `tidy`, going by what a new key weighs.
     pub fn rows_between_tidying(&self) -> usize {
-        (self.share.even_share() / 16 / self.cache.usual_weight().max(1)).max(16)
+        (self.share.even_share() / 16 / self.cache.usual_weight().max(1)).max(4)
+    }
+
+    /// Says that each of the next rows has so many bytes, which its key may keep. Zero is for rows too light to matter.
+    pub fn expect_rows_of(&mut self, bytes: usize) {
+        self.deselect();
+        self.row_bytes = bytes;
     }
 
     pub fn cached_bytes(&self) -> usize {
@@ -213,6 +242,9 @@ impl KeyedState {
         // The slot of a stored key stays until a flush has deleted its record.
         if !self.cache.slots[slot].stored && self.cache.is_blank(slot) {
             self.cache.remove(slot);
+        } else if self.lookup.bytes_read + self.row_bytes > HEAVY {
+            // A few such keys can fill the cache before a sample would find one.
+            self.cache.add_weight(slot, std::mem::take(&mut self.lookup.bytes_read) + self.row_bytes);
         } else {
             self.cache.sample(slot);
         }

@@ -61,6 +61,8 @@ impl KeyedState {
         // In the order of the slots, which is that of their memory.
         dirty.sort_unstable();
         let mut changes = RunBuilder::with_capacity(dirty.len());
+        // Growing would copy it, and so hold it twice. What is reserved in vain is never touched.
+        changes.reserve(dirty.iter().map(|&slot| self.cache.slots[slot].weight as usize).sum());
         let (mut stored_key, mut record, mut blank) = (Vec::new(), Vec::new(), Vec::new());
         let (mut records, mut overwritten, mut deleted) = (0, 0, 0);
         for slot in dirty {

@@ -189,7 +189,8 @@ impl Store for RocksStore {
 
     fn write(&mut self, changes: Run, churn: Churn) -> Result<()> {
         let is_read_often = std::mem::take(&mut self.point_reads) > changes.len() / 6;
-        let suitable = rocks_options::runs_before_compaction(churn, is_read_often);
+        let allowed = self.shared.resources.budget.runs_per_store() as i32;
+        let suitable = rocks_options::runs_before_compaction(churn, is_read_often).min(allowed * 2 / 3);
         // One odd write, as between filling a window and firing it, should not have everything rewritten.
         let compact_at = suitable.max(std::mem::replace(&mut self.suitable_before, suitable));
         if std::mem::replace(&mut self.compact_at, compact_at) != compact_at {
@@ -239,6 +240,8 @@ impl Shared {
     /// Stops at the first failed write, since a snapshot after it would lack that write.
     fn serve(&self, orders: &Receiver<Order>) {
         let (mut failure, mut max_runs): (Option<String>, _) = (None, MAX_BEHIND);
+        // Until the next write. The checkpoint knows its files again, so an idle step uploads nothing.
+        let mut last_snapshot: Option<Snapshot> = None;
         for order in orders {
             match (order, &failure) {
                 (Order::CompactAt(runs), _) => {
@@ -249,7 +252,10 @@ impl Shared {
                 (Order::Write(_, done), Some(message)) => drop(done.send(Err(self.failure(message).into()))),
                 (Order::Snapshot(done), Some(message)) => drop(done.send(Err(self.failure(message).into()))),
                 (Order::Write(changes, done), None) => {
-                    failure = self.ingest(&changes, max_runs).err();
+                    last_snapshot = None;
+                    failure = self
+                        .ingest(&changes, max_runs.min(self.resources.budget.runs_per_store() as u64))
+                        .err();
                     drop(changes);
                     drop(
                         done.send(
@@ -257,7 +263,11 @@ impl Shared {
                         ),
                     );
                 }
-                (Order::Snapshot(done), None) => drop(done.send(self.snapshot())),
+                (Order::Snapshot(done), None) => {
+                    let snapshot = last_snapshot.take().map_or_else(|| self.snapshot(), Ok);
+                    last_snapshot = snapshot.as_ref().ok().cloned();
+                    drop(done.send(snapshot));
+                }
             }
         }
     }

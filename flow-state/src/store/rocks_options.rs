@@ -48,7 +48,9 @@ pub(super) fn options(budget: &MemoryBudget) -> Options {
     options.set_compaction_readahead_size(32 << 10);
     options.set_target_file_size_base(128 << 20);
     options.set_write_buffer_size(1 << 20);
-    options.set_max_open_files(512);
+    // RocksDB keeps ten of them for other files, and would allow each shard of its cache at least one.
+    options.set_max_open_files(budget.files_per_store() as i32 + 10);
+    options.set_table_cache_num_shard_bits(0);
     options.set_max_file_opening_threads(1);
     options.set_max_manifest_file_size(1 << 20);
     options.set_log_level(LogLevel::Warn);

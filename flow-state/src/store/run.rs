@@ -27,6 +27,10 @@ impl RunBuilder {
         Self { data: HEADER.to_vec(), index: Vec::with_capacity(entries) }
     }
 
+    pub(crate) fn reserve(&mut self, bytes: usize) {
+        self.data.reserve(bytes);
+    }
+
     /// Adds a key that this run does not have yet.
     pub(crate) fn put(&mut self, key: &[u8], value: &[u8]) {
         // Once the first entries show their size, reserve for the rest: doubling would copy a large run.

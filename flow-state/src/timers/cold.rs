@@ -2,7 +2,8 @@
 //! are in memory.
 
 use std::cmp::Reverse;
-use std::io::{self, BufRead, BufReader, BufWriter, Cursor, Seek, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Cursor, Read, Write};
+use std::os::unix::fs::FileExt;
 
 use flow_core::{Key, Timestamp};
 
@@ -50,6 +51,20 @@ struct Sorted {
     /// Counts the head.
     left: usize,
     rest: Box<dyn BufRead + Send>,
+}
+
+/// Opened for each read, since every step on every worker has several.
+struct ClosedFile {
+    path: tempfile::TempPath,
+    offset: u64,
+}
+
+impl Read for ClosedFile {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let len = std::fs::File::open(&self.path)?.read_at(buffer, self.offset)?;
+        self.offset += len as u64;
+        Ok(len)
+    }
 }
 
 impl ColdWakeUps {
@@ -101,11 +116,10 @@ impl ColdWakeUps {
         let folder = on_disk.then(|| resources.scratch_path()).transpose()?;
         let add = || {
             let rest: Box<dyn BufRead + Send> = if let Some(folder) = folder {
-                let mut out = BufWriter::with_capacity(BUFFER, tempfile::tempfile_in(folder)?);
+                let mut out = BufWriter::with_capacity(BUFFER, tempfile::NamedTempFile::new_in(folder)?);
                 write(&mut out)?;
-                let mut file = out.into_inner()?;
-                file.rewind()?;
-                Box::new(BufReader::with_capacity(BUFFER, file))
+                let path = out.into_inner()?.into_temp_path();
+                Box::new(BufReader::with_capacity(BUFFER, ClosedFile { path, offset: 0 }))
             } else {
                 let mut bytes = Vec::new();
                 write(&mut bytes)?;

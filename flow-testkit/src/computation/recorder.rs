@@ -58,6 +58,10 @@ impl Backend for Recorder {
         self.state.pop_timer(domain, due)
     }
 
+    fn pop_own_timer(&mut self, domain: TimeDomain, due: Timestamp) -> Option<TimerEntry> {
+        self.state.pop_own_timer(domain, due)
+    }
+
     fn earliest_hold(&self) -> Timestamp {
         self.state.earliest_hold()
     }

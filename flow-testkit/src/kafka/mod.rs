@@ -116,6 +116,20 @@ impl KafkaBroker {
         self.run("java", &[&["-XX:TieredStopAtLevel=1", "-cp", &class_path()?], arguments].concat())
     }
 
+    /// Holds the clients with this `client.id` to a quota, such as `producer_byte_rate=1000`.
+    pub fn set_quota(&self, client: &str, quota: &str) -> Fallible {
+        let whose = ["--entity-type", "clients", "--entity-name", client];
+        let command = [
+            "kafka.admin.ConfigCommand",
+            "--bootstrap-server",
+            &self.address(),
+            "--alter",
+            "--add-config",
+            quota,
+        ];
+        self.java(&[&command[..], &whose].concat()).map(drop)
+    }
+
     /// Kills it. Its data stays.
     pub fn kill(&mut self) -> Fallible {
         if let Some(mut watcher) = self.watcher.take() {

@@ -43,6 +43,7 @@ pub struct PipelineHarness {
     crashes: usize,
     pauses: usize,
     storage_failures: f64,
+    wall_clock_step: Span,
     state: StateBackend,
     checkpoints: Option<Location>,
     stop_after_rows: Option<usize>,
@@ -85,6 +86,7 @@ impl PipelineHarness {
             crashes: 0,
             pauses: 0,
             storage_failures: 0.0,
+            wall_clock_step: Span::ZERO,
             state: StateBackend::Memory,
             checkpoints: None,
             stop_after_rows: None,
@@ -120,6 +122,11 @@ impl PipelineHarness {
     /// Makes calls to the checkpoints' storage fail with this probability, half of them after taking effect.
     pub fn storage_failures(self, probability: f64) -> Self {
         Self { storage_failures: probability, ..self }
+    }
+
+    /// Sets the wall clock forward, or back if `step` is negative, a tenth of a second into the job.
+    pub fn wall_clock_step(self, step: Span) -> Self {
+        Self { wall_clock_step: step, ..self }
     }
 
     /// Where state goes. RocksDB needs this crate's `rocksdb` feature.
@@ -211,7 +218,7 @@ impl PipelineHarness {
         length: usize,
         steps_taken: &mut u64,
     ) -> Result<Runs> {
-        let world = World::new(self.seed);
+        let world = World::new(self.seed, self.wall_clock_step);
         let share = length / (self.crashes + self.pauses).max(1);
         let mut resumed_mid_job = 0;
         let location = Location::from_storage(Arc::new(storage::Unreliable::new(
@@ -309,6 +316,7 @@ impl PipelineHarness {
                 (random.chance(0.3), self.stop_after_rows.map_or_else(|| random.pick(&[1, 2, 5, 20]), |_| 1));
             let options =
                 options.stressed(rows, evicts).memory(MemoryBudget::new(if evicts { 4096 } else { 1 << 26 }));
+            let options = if random.chance(0.4) { options.impatient() } else { options };
             let time_limit =
                 if self.expects_outages() && random.chance(0.3) { Span::millis(100) } else { Span::hours(1) };
             let options = options

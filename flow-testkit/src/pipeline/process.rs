@@ -143,6 +143,10 @@ impl Drop for Process {
 
 impl Clock for Machine {
     fn now(&self) -> Timestamp {
+        self.world.wall_clock()
+    }
+
+    fn monotonic(&self) -> Timestamp {
         self.world.clock.now()
     }
 }

@@ -11,24 +11,33 @@ use crate::{Random, TestClock};
 
 /// Recent enough that `max_ahead` treats test data as it would in production, and fixed so that a seed replays.
 const START: Timestamp = Timestamp::from_seconds(4_000_000_000);
+const WALL_CLOCK_STEPS_AT: Timestamp = Timestamp::from_millis(START.as_millis() + 100);
 
 pub(super) type Work = Box<dyn FnOnce() + Send>;
 
 #[derive(Clone)]
 pub(super) struct World {
+    /// The monotonic one.
     pub(super) clock: TestClock,
+    wall_clock_step: Span,
     random: Arc<Mutex<Random>>,
     /// A request still lands after its sender has died or given up on it.
     requests: Arc<Mutex<Vec<Work>>>,
 }
 
 impl World {
-    pub(super) fn new(seed: u64) -> Self {
+    pub(super) fn new(seed: u64, wall_clock_step: Span) -> Self {
         Self {
+            wall_clock_step,
             clock: TestClock::at(START),
             random: Arc::new(Mutex::new(Random::new(seed))),
             requests: Arc::default(),
         }
+    }
+
+    pub(super) fn wall_clock(&self) -> Timestamp {
+        let now = self.clock.now();
+        if now < WALL_CLOCK_STEPS_AT { now } else { now + self.wall_clock_step }
     }
 
     pub(super) fn random<T>(&self, choose: impl FnOnce(&mut Random) -> T) -> T {

@@ -113,6 +113,7 @@ fn check(job: Job, seed: u64, forgetful_step: Option<&'static str>) -> Fallible<
     let has_slots = seed % 4 == 3 && forgetful_step.is_none();
     let faulty = if has_slots { faulty.slots(random.size(1..=4) as u16) } else { faulty };
     let faulty = faulty.storage_failures(random.pick(&[0.0, 0.02, 0.1]));
+    let faulty = faulty.wall_clock_step(flow_core::Span::hours(random.pick(&[0, 0, -1, 1])));
     let (starts, actual) = run(faulty, random.pick(&[0.0, 0.1, 0.3]), random.size(5..=40))?;
     diff_unordered(expected, actual).map_or(Ok(starts), |difference| Err(difference.into()))
 }

@@ -1,0 +1,51 @@
+//! A computation in the graph.
+
+use std::collections::BTreeSet;
+
+use flow_core::engine::{Declarations, Factory};
+use flow_core::{BadRow, Computation, Result, StepConfig};
+
+use super::computation::ComputationTask;
+use super::{SidePorts, Task};
+use crate::graph::ComputationStep;
+use crate::link::{Edge, Port, Routing};
+use crate::run::Wiring;
+use crate::topology::Stage;
+
+pub(crate) struct ComputationNode<C: Computation> {
+    pub(crate) name: String,
+    pub(crate) stage: Stage,
+    pub(crate) config: StepConfig,
+    pub(crate) factory: Factory<C>,
+    pub(crate) declared: Declarations,
+    pub(crate) inputs: Vec<(String, Edge)>,
+    /// The indexes of the sources behind each input.
+    pub(crate) input_sources: Vec<BTreeSet<usize>>,
+    pub(crate) routing: Routing,
+    pub(crate) sources: BTreeSet<usize>,
+    pub(crate) main: Port<C::Output>,
+    pub(crate) errors: Port<BadRow>,
+    pub(crate) sides: SidePorts,
+}
+
+impl<C: Computation> ComputationStep for ComputationNode<C> {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn declared(&self) -> &Declarations {
+        &self.declared
+    }
+
+    fn sources(&self) -> &BTreeSet<usize> {
+        &self.sources
+    }
+
+    fn drops_late_rows(&self) -> bool {
+        self.declared.outputs.iter().any(|output| output.is_late() && self.sides.get(&output.name).is_none())
+    }
+
+    fn task(&self, wiring: &mut Wiring<'_>) -> Result<Box<dyn Task>> {
+        Ok(Box::new(ComputationTask::new(self, wiring)?))
+    }
+}
