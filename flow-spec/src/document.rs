@@ -246,11 +246,27 @@ fn unreadable(source: std::io::Error) -> crate::DocumentError {
 }
 
 fn parse(text: &str, syntax: Syntax) -> Checked<Node> {
-    let limit = if text.contains("document_size") { MAX_TEXT } else { Limits::default().document_size };
+    let usual = Limits::default().document_size;
+    let limit = if text.len() > usual.0 { stated_size(text).unwrap_or(usual) } else { usual };
     if text.len() > limit.0 {
         return Err(Place::default().fault(Fault::TooLarge { limit }));
     }
     Node::parse(text.trim_start_matches('\u{feff}'), syntax)
+}
+
+/// The value of `document_size`, found without parsing, which is what the limit is there to prevent.
+fn stated_size(text: &str) -> Option<Size> {
+    let value = |line: &str| {
+        let (before, after) = line.split_once("document_size")?;
+        let after = after.trim_start_matches(['"', '\'', ' ']).strip_prefix([':', '='])?;
+        let size =
+            after.trim_start_matches(['"', '\'', ' ']).split(['"', '\'', ',', ';', '}', '#']).next()?;
+        // In JSON and YSON, the whole document may be on this line.
+        let is_comment = before.rsplit(['"', '\'']).next().is_some_and(|last| last.contains('#'))
+            || before.trim_start().starts_with('#');
+        size.trim().parse::<Size>().ok().filter(|_| !is_comment)
+    };
+    text.lines().filter_map(value).map(|size| Size(size.0.min(MAX_TEXT.0))).next()
 }
 
 fn read_text(reader: impl Read) -> Checked<String> {

@@ -35,6 +35,8 @@ pub(crate) enum Fault {
     Misplaced { key: String, rule: &'static str },
     #[error("the {what} is nested deeper than {limit} levels; raise `limits.nesting` to allow that")]
     TooDeep { what: &'static str, limit: usize },
+    #[error("more than {limit} computations follow one another here; combine some of them")]
+    TooLong { limit: usize },
     #[error(
         "the document, with its aliases expanded, is larger than {limit}; raise `limits.document_size` to allow that"
     )]

@@ -14,6 +14,21 @@ fn copy_of(names: &[&str]) -> Fallible<Scratch> {
 }
 
 #[test]
+fn large_aggregates_resume_from_one_piece_and_from_parts() -> Fallible {
+    let list = (0..3000).map(|n| (n % 2500).to_string()).collect::<Vec<_>>().join(",");
+    for sample in ["1-large-aggregates", "2-large-aggregates"] {
+        let folder = copy_of(&["large-aggregates", sample])?;
+        folder.write(
+            "in.jsonl",
+            (0..3000).map(|n| format!("{{\"v\":{},\"at\":{n}}}\n", n % 2500)).collect::<String>(),
+        )?;
+        Process::run(&mut flow(&folder, "run job.yaml --from-savepoint savepoint"))?.assert(0, &[]);
+        folder.committed("out")?.assert_values([format!(r#"{{"different":2500,"items":[{list}]}}"#)]);
+    }
+    Ok(())
+}
+
+#[test]
 fn every_stored_sample_resumes_to_the_output_of_a_clean_run() -> Fallible {
     let clean = copy_of(&["job"])?;
     Process::run(&mut flow(&clean, "run job.yaml"))?.assert(0, &[]);

@@ -6,7 +6,10 @@ mod sessions;
 mod trigger;
 mod triggered;
 
-use flow_core::engine::LATE;
+use std::cell::Cell;
+use std::collections::BTreeSet;
+
+use flow_core::engine::{LATE, Overflow};
 use flow_core::{
     Aggregate, Computation, Context, Data, Fallible, KeyType, Output, Record, Setup, Span, TimeDomain, Timer,
     TimerStream, Timestamp,
@@ -74,6 +77,9 @@ struct Shared<K, T, A: Aggregate<T>, U> {
     lateness: Span,
     late: Output<T>,
     expiry: TimerStream,
+    overflow: Option<Box<dyn Overflow<A::Accumulator>>>,
+    /// Whether a window has fired for the current record, which may have been the end of its parts.
+    has_fired: Cell<bool>,
 }
 
 enum Strategy<T, S> {
@@ -106,6 +112,8 @@ impl<K: KeyType, T: Data, A: Aggregate<T>, U: Record> WindowOperator<K, T, A, U>
             lateness: windows.lateness,
             late: setup.output(LATE)?,
             expiry: setup.timers("expiry", TimeDomain::EventTime)?,
+            overflow: None,
+            has_fired: Cell::new(false),
         };
         let strategy = match (&windows.kind, &windows.trigger) {
             (Kind::Sliding(grid), None) => Strategy::Panes(panes::Panes {
@@ -120,6 +128,31 @@ impl<K: KeyType, T: Data, A: Aggregate<T>, U: Record> WindowOperator<K, T, A, U>
         };
         Ok(Self { shared, strategy })
     }
+
+    /// Keeps the bulk of large accumulators in `overflow`.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn overflowing(mut self, overflow: Option<Box<dyn Overflow<A::Accumulator>>>) -> Self {
+        self.shared.overflow = overflow;
+        self
+    }
+
+    /// Removes the parts of the current key that no accumulator refers to any more.
+    fn drop_spent_parts(&self, ctx: &mut Context<Self>) -> Fallible {
+        let Some(overflow) = self.shared.overflow.as_ref().filter(|overflow| overflow.has_parts(ctx)) else {
+            return Ok(());
+        };
+        let mut parts = BTreeSet::new();
+        let mut list = |accumulator: &A::Accumulator| overflow.list_parts(accumulator, &mut parts);
+        match &self.strategy {
+            Strategy::Panes(panes) => panes.panes.for_each(ctx, .., |_, pane| list(pane))?,
+            Strategy::Sessions(sessions) => {
+                sessions.by_start.for_each(ctx, .., |_, (_, session)| list(session))?
+            }
+            Strategy::Triggered(triggered) => triggered.for_each_accumulator(ctx, list)?,
+        }
+        Ok(overflow.keep_only(&parts, ctx)?)
+    }
 }
 
 impl<K: KeyType, T: Data, A: Aggregate<T>, U: Record> Shared<K, T, A, U> {
@@ -127,9 +160,13 @@ impl<K: KeyType, T: Data, A: Aggregate<T>, U: Record> Shared<K, T, A, U> {
     fn fire(
         &self,
         window: Window,
-        accumulator: A::Accumulator,
+        mut accumulator: A::Accumulator,
         ctx: &mut WindowContext<K, T, A, U>,
     ) -> Fallible {
+        if let Some(overflow) = &self.overflow {
+            overflow.gather(&mut accumulator, ctx)?;
+            self.has_fired.set(true);
+        }
         let time = if window.end == Timestamp::MAX { ctx.time() } else { window.end - Span::TICK };
         let fired = self.aggregate.finish(accumulator).and_then(|value| {
             (self.finish)(WindowResult { key: ctx.key()?, window, value }, &mut |output| {
@@ -137,6 +174,17 @@ impl<K: KeyType, T: Data, A: Aggregate<T>, U: Record> Shared<K, T, A, U> {
             })
         });
         fired.or_else(|error| ctx.reject_if_bad_row(error))
+    }
+
+    #[inline]
+    fn is_large(&self, accumulator: &A::Accumulator) -> bool {
+        self.overflow.as_ref().is_some_and(|overflow| overflow.is_large(accumulator))
+    }
+
+    /// For an accumulator that is about to be put into state.
+    fn shed_if_large(&self, accumulator: &mut A::Accumulator, ctx: &mut flow_core::KeyContext) -> Fallible {
+        let overflow = self.overflow.as_ref().filter(|overflow| overflow.is_large(accumulator));
+        Ok(overflow.map_or(Ok(()), |overflow| overflow.shed(accumulator, ctx))?)
     }
 
     /// Whether a window that ends at `end` is no longer kept.
@@ -168,7 +216,10 @@ impl<K: KeyType, T: Data, A: Aggregate<T>, U: Record> Computation for WindowOper
         match &self.strategy {
             Strategy::Panes(panes) => panes.add(&self.shared, record, ctx),
             Strategy::Sessions(sessions) => sessions.add(&self.shared, record, ctx),
-            Strategy::Triggered(triggered) => triggered.add(&self.shared, record, ctx),
+            Strategy::Triggered(triggered) => {
+                triggered.add(&self.shared, record, ctx)?;
+                if self.shared.has_fired.take() { self.drop_spent_parts(ctx) } else { Ok(()) }
+            }
         }
     }
 
@@ -178,6 +229,7 @@ impl<K: KeyType, T: Data, A: Aggregate<T>, U: Record> Computation for WindowOper
             Strategy::Panes(panes) => panes.on_timer(&self.shared, timer, ctx),
             Strategy::Sessions(sessions) => sessions.on_timer(&self.shared, timer, ctx),
             Strategy::Triggered(triggered) => triggered.on_timer(&self.shared, timer, ctx),
-        }
+        }?;
+        self.drop_spent_parts(ctx)
     }
 }

@@ -44,6 +44,12 @@ impl<S: Data> Panes<S> {
             }
             return ctx.reject_if_bad_row(error);
         }
+        if shared.is_large(accumulator)
+            && let Some(mut large) = self.panes.remove(ctx, &pane)?
+        {
+            shared.shed_if_large(&mut large, ctx)?;
+            self.panes.insert(ctx, pane, large)?;
+        }
         // Each firing sets the timer of the next, so a key needs only one.
         if is_new && watermark < last_end {
             let next_end = if watermark < first_end { first_end } else { grid.first_end(watermark) };

@@ -30,6 +30,12 @@ impl<S: Data> Sessions<S> {
                 };
                 let added =
                     shared.aggregate.add(accumulator, &record, time).map(|()| *end = window.end.max(*end));
+                if shared.is_large(accumulator)
+                    && let Some(mut large) = self.by_start.remove(ctx, &open.start)?
+                {
+                    shared.shed_if_large(&mut large.1, ctx)?;
+                    self.by_start.insert(ctx, open.start, large)?;
+                }
                 return added.or_else(|error| ctx.reject_if_bad_row(error));
             }
             None if shared.has_expired(window.end, watermark) => {
@@ -54,7 +60,8 @@ impl<S: Data> Sessions<S> {
             });
             next = self.last_touching(window, ctx)?;
         }
-        let total = shared.merged(others, own)?;
+        let mut total = shared.merged(others, own)?;
+        shared.shed_if_large(&mut total, ctx)?;
         if watermark < window.end {
             ctx.set_timer(window.end);
         } else {

@@ -98,7 +98,9 @@ impl<T: Data, S: Data> Triggered<T, S> {
                 );
                 open.trigger = TriggerState { unfired, tally, timers: [earlier(0), earlier(1)] };
             }
-            open.records = Some(shared.merged(open.records, own.clone())?);
+            let mut records = shared.merged(open.records, own.clone())?;
+            shared.shed_if_large(&mut records, ctx)?;
+            open.records = Some(records);
             open.trigger.unfired += 1;
             if watermark < window.end {
                 ctx.set_timer(window.end);
@@ -147,6 +149,14 @@ impl<T: Data, S: Data> Triggered<T, S> {
             self.open.remove(ctx, &window)?;
         }
         Ok(())
+    }
+
+    pub(super) fn for_each_accumulator(
+        &self,
+        ctx: &mut KeyContext,
+        mut visit: impl FnMut(&S),
+    ) -> flow_core::Result<()> {
+        self.open.for_each(ctx, .., |_, open| open.records.iter().for_each(&mut visit))
     }
 
     /// The start of the last window that starts at or before `time`.

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use flow_core::{Aggregate, Fallible, Row, Timestamp};
+use flow_core::engine::Overflow;
+use flow_core::{Aggregate, Computation, Fallible, Row, Setup, Timestamp};
 use smallvec::SmallVec;
 
 use crate::sql::{Aggregator, Cell, Formula, Tally};
@@ -13,6 +14,14 @@ pub(super) type Aggregators = Arc<[(Aggregator, Formula)]>;
 pub(super) trait Accumulating: Aggregate<Row, Output: Send> + Clone + Sync {
     /// A cell for each aggregator.
     fn cells(&self, output: Self::Output) -> impl Iterator<Item = Cell>;
+
+    /// Declares a place for accumulators that grow with their input, if these can.
+    fn overflow<C: Computation>(
+        &self,
+        _: &mut Setup<C>,
+    ) -> Fallible<Option<Box<dyn Overflow<Self::Accumulator>>>> {
+        Ok(None)
+    }
 }
 
 /// For any aggregates.
@@ -62,6 +71,19 @@ impl Aggregate<Row> for Cells {
 impl Accumulating for Cells {
     fn cells(&self, output: Self::Output) -> impl Iterator<Item = Cell> {
         output.into_iter()
+    }
+
+    fn overflow<C: Computation>(
+        &self,
+        setup: &mut Setup<C>,
+    ) -> Fallible<Option<Box<dyn Overflow<Self::Accumulator>>>> {
+        if !self.0.iter().any(|(aggregator, _)| aggregator.collects()) {
+            return Ok(None);
+        }
+        Ok(Some(Box::new(super::overflow::Chunks {
+            aggregators: self.0.clone(),
+            chunks: setup.map("overflow")?,
+        })))
     }
 }
 

@@ -64,7 +64,12 @@ impl<'a> Compiler<'a, '_> {
         let mut step = Step {
             name,
             node,
-            sql: Sql { computation: name, nesting: self.limits.nesting, written: &written },
+            sql: Sql {
+                computation: name,
+                nesting: self.limits.nesting,
+                row_size: self.limits.row_size.bytes(),
+                written: &written,
+            },
             stores: operator.map_or(Stores::Nothing, |_| Stores::Columns(Vec::new())),
             errors: Vec::new(),
             outline,
@@ -195,7 +200,12 @@ impl Step<'_> {
             return Ok(Table { rows: self.filter(&input.rows, condition.into_iter().collect()), ..input });
         }
         let schema = projection.schema;
-        let projected = input.rows.try_filter_map(self.name, move |row, _| {
+        let weigh = if projection.may_grow() {
+            |row: &Row| row.values().iter().map(flow_core::Value::heap_size).sum()
+        } else {
+            |_: &Row| 0
+        };
+        let projected = input.rows.try_filter_map_weighing(self.name, weigh, move |row, _| {
             let (rows, raw) = ([row.values(), &[]], || row.to_string());
             condition
                 .as_ref()

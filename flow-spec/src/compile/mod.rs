@@ -5,6 +5,7 @@ mod computation;
 mod function;
 mod join;
 mod lineage;
+mod overflow;
 mod pattern;
 mod pattern_scope;
 mod schema;
@@ -27,6 +28,9 @@ use crate::error::{Checked, Fault};
 use crate::tree::Cursor;
 use crate::{ComputationOutline, Connection, Document, Outline, Registry};
 
+/// Each step of a chain calls the next, so a worker's stack bounds their number.
+const LONGEST_CHAIN: usize = 1000;
+
 /// A stream of rows, and their schema.
 #[derive(Clone)]
 struct Table {
@@ -44,6 +48,8 @@ struct Compiler<'a, 's> {
     /// Computations are compiled when they are first read, so the order in the document does not matter.
     uncompiled: Vec<(&'a str, Cursor<'a>)>,
     under_way: Vec<&'a str>,
+    /// How many computations lead up to each one, itself included.
+    depths: BTreeMap<&'a str, usize>,
     outlines: Vec<ComputationOutline>,
     /// Those of each step's main stream.
     meanings: BTreeMap<String, lineage::Meanings>,
@@ -89,6 +95,7 @@ pub(crate) fn compile(
         under_way,
         outlines,
         meanings: BTreeMap::new(),
+        depths: BTreeMap::new(),
     };
     for (name, source) in sources {
         compiler.source(name, source).map_err(|error| error.within("source", name))?;
@@ -152,15 +159,27 @@ impl<'a> Compiler<'a, '_> {
                 self.under_way[start..].iter().chain([&producer]).map(|name| format!("`{name}`")).collect();
             return Err(reader.fault(Fault::Circle { names }));
         }
-        if let Some(index) = self.uncompiled.iter().position(|(step, _)| *step == producer) {
+        if self.under_way.len() <= LONGEST_CHAIN
+            && let Some(index) = self.uncompiled.iter().position(|(step, _)| *step == producer)
+        {
             self.compile_computation(index)?;
+        }
+        let depth = self.depths.get(producer).map_or(1, |depth| depth + 1);
+        if let Some(step) = self.under_way.last() {
+            if depth.max(self.under_way.len()) > LONGEST_CHAIN {
+                return Err(reader.fault(Fault::TooLong { limit: LONGEST_CHAIN }));
+            }
+            self.depths.entry(step).and_modify(|known| *known = depth.max(*known)).or_insert(depth);
+        }
+        if let Some(table) = self.streams.get(name) {
+            return Ok(table);
         }
         let known = self
             .streams
             .names_near(producer)
             .into_iter()
             .chain(self.uncompiled.iter().map(|(name, _)| (*name).to_owned()));
-        self.streams.get(name).ok_or_else(|| reader.fault(Fault::unknown("stream", name, known)))
+        Err(reader.fault(Fault::unknown("stream", name, known)))
     }
 
     /// The streams that `from` names, which must have one schema.

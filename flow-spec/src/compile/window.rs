@@ -220,9 +220,10 @@ impl Finish {
             setup.setting("key", finish.key);
             finish.described.declare("aggregates", setup);
             let (finish, own) = (finish.clone(), aggregate.clone());
-            WindowOperator::new(setup, windows.clone(), aggregate.clone(), move |result| {
+            let operator = WindowOperator::new(setup, windows.clone(), aggregate.clone(), move |result| {
                 finish.row(&result.key, result.window, own.cells(result.value))
-            })
+            })?;
+            Ok(operator.overflowing(aggregate.overflow(setup)?))
         })
     }
 

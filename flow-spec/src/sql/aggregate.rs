@@ -55,6 +55,9 @@ pub(crate) enum Cell {
     #[serde(rename = "l")]
     #[expect(clippy::box_collection, reason = "keeps every cell a word smaller")]
     List(Box<Vec<(Timestamp, Value)>>),
+    /// Distinct values or a list of which the bulk is in these parts of the step's overflow, and then the rest.
+    #[serde(rename = "p")]
+    Parted(Box<(Vec<u64>, Self)>),
 }
 
 impl Cell {
@@ -78,6 +81,15 @@ pub(super) fn total(high: i64, low: u64) -> i128 {
 }
 
 impl Aggregator {
+    /// Whether what it keeps grows with its input.
+    pub(crate) fn collects(&self) -> bool {
+        matches!(self.kind, Kind::Distinct | Kind::List)
+    }
+
+    pub(crate) fn is_list(&self) -> bool {
+        self.kind == Kind::List
+    }
+
     pub(crate) fn is_same(&self, other: &Self) -> bool {
         self.kind == other.kind && self.sql == other.sql
     }
@@ -142,6 +154,15 @@ impl Aggregator {
             },
             (Cell::Distinct(values), Cell::Distinct(more)) => return values.extend(more.iter().cloned()),
             (Cell::List(values), Cell::List(more)) => return values.extend_from_slice(more),
+            (Cell::Parted(parted), Cell::Parted(more)) => {
+                parted.0.extend(&more.0);
+                return self.merge(&mut parted.1, &more.1);
+            }
+            (Cell::Parted(parted), _) => return self.merge(&mut parted.1, later),
+            (_, Cell::Parted(_)) => {
+                *cell = Cell::Parted(Box::new((Vec::new(), std::mem::replace(cell, Cell::EMPTY))));
+                return self.merge(cell, later);
+            }
             _ => unreachable!("a job refuses to resume with other aggregates"),
         };
         if replaces {
@@ -167,6 +188,7 @@ impl Aggregator {
             }
             Cell::Sum(high, low) if as_double => (total(high, low) as f64).into(),
             Cell::Sum(high, low) => narrow(Some(total(high, low)), self.result == Type::UInt64)?,
+            Cell::Parted(_) => unreachable!("a window gathers its parts before it fires"),
             Cell::Best(best) => best.0,
             Cell::Distinct(values) => Value::Int64(values.len() as i64),
             Cell::List(mut values) => {

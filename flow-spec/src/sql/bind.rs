@@ -165,13 +165,7 @@ impl<'a> Binder<'a> {
             }
             StringConcat => {
                 let parts = self.all_of(operands(tree, operator), STRING, "`||`")?;
-                return Ok(Typed::new(
-                    Expr::Call(
-                        |parts| Ok(Value::String(parts.iter().map(|part| text::text(part)).collect())),
-                        parts,
-                    ),
-                    Type::String,
-                ));
+                return Ok(Typed::new(Expr::Call(text::concat, parts), Type::String));
             }
             Plus => Arithmetic::Add,
             Minus => Arithmetic::Subtract,

@@ -37,6 +37,10 @@ pub(super) enum Failure {
     Cast { value: String, to: Type },
     #[error("{what}")]
     Argument { what: &'static str },
+    #[error(
+        "the result has {size} bytes, and the limit is {limit}; if that is meant, raise `limits.row_size`"
+    )]
+    TooLarge { size: usize, limit: usize },
 }
 
 impl From<Failure> for EvalError {

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use flow_core::{BadRow, BoxError, Column, Fallible, Row, Schema, Value};
+use flow_core::{BadRow, BoxError, Column, Fallible, Row, Schema, Type, Value};
 use sqlparser::ast::{self, SelectItem, SelectItemQualifiedWildcardKind};
 
 use super::bind::unsupported;
+use super::error::Failure;
 use super::parse::parse;
 use super::written::{Secrets, Setting, Written};
 use super::{Binder, EvalError, Expr, Rows, Scope, Typed};
@@ -17,6 +18,7 @@ use crate::tree::{Cursor, Located};
 pub(crate) struct Sql<'a> {
     pub(crate) computation: &'a str,
     pub(crate) nesting: usize,
+    pub(crate) row_size: usize,
     pub(crate) written: &'a Written,
 }
 
@@ -62,6 +64,9 @@ impl Formula {
 pub(crate) struct Projection {
     pub(crate) schema: Schema,
     pub(crate) formulas: Vec<Formula>,
+    /// The columns of text that it computes. A chain of steps could double one again and again.
+    computed_texts: Vec<usize>,
+    row_size: usize,
 }
 
 impl Projection {
@@ -71,7 +76,17 @@ impl Projection {
         for (value, formula) in row.values_mut().iter_mut().zip(&self.formulas) {
             *value = formula.value(rows, &raw)?;
         }
+        for &index in &self.computed_texts {
+            let (size, limit) = (row.values()[index].heap_size(), self.row_size);
+            if size > limit {
+                return Err(self.formulas[index].failure(&Failure::TooLarge { size, limit }.into(), raw()));
+            }
+        }
         Ok(row)
+    }
+
+    pub(crate) fn may_grow(&self) -> bool {
+        !self.computed_texts.is_empty()
     }
 }
 
@@ -158,7 +173,12 @@ impl Sql<'_> {
         if columns.is_empty() {
             return Err(select.expected("at least one column"));
         }
-        Ok(Projection { schema: Schema::new(columns).map_err(|twice| select.fault(twice))?, formulas })
+        let is_computed =
+            |&index: &usize| !matches!(formulas[index].expr, Expr::Slot { .. } | Expr::Literal(_));
+        let texts = (0..columns.len()).filter(|&index| *columns[index].kind() == Type::String);
+        let computed_texts = texts.filter(is_computed).collect();
+        let schema = Schema::new(columns).map_err(|twice| select.fault(twice))?;
+        Ok(Projection { schema, formulas, computed_texts, row_size: self.row_size })
     }
 
     fn columns(self, sql: &str, scope: &mut dyn Scope) -> Fallible<Vec<(String, Typed)>> {

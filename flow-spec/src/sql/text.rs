@@ -10,7 +10,7 @@ use super::EvalError;
 use super::error::Failure;
 use super::numbers::wide;
 
-/// Nested calls of `replace` could otherwise fill the memory from one short row.
+/// Nested calls of `replace` or `||` could otherwise fill the memory from one short row.
 const LONGEST_RESULT: usize = 256 << 20;
 
 pub(super) fn text(value: &Value) -> &str {
@@ -41,6 +41,13 @@ pub(super) fn substring(arguments: &[Cow<'_, Value>]) -> Result<Value, EvalError
     Ok(Value::String(chars.take(len.try_into().unwrap_or(usize::MAX)).collect()))
 }
 
+pub(super) fn concat(parts: &[Cow<'_, Value>]) -> Result<Value, EvalError> {
+    if parts.iter().map(|part| text(part).len()).sum::<usize>() > LONGEST_RESULT {
+        return Err(Failure::Argument { what: "the result of `||` is longer than 256 MiB" }.into());
+    }
+    Ok(Value::String(parts.iter().map(|part| text(part)).collect()))
+}
+
 pub(super) fn replace(arguments: &[Cow<'_, Value>]) -> Result<Value, EvalError> {
     let [whole, from, to] = [0, 1, 2].map(|index| text(&arguments[index]));
     match from {
@@ -54,11 +61,12 @@ pub(super) fn replace(arguments: &[Cow<'_, Value>]) -> Result<Value, EvalError> 
     }
 }
 
-/// Goes back only to the last `%`, so no pattern takes exponential time.
+/// Goes back only to the last `%`, so no pattern takes exponential time. Plain text after a `%` is searched for in linear
+/// time. What has a `_` or an escape is tried at each place, for as long as that stays near linear.
 pub(super) fn like(arguments: &[Cow<'_, Value>]) -> Result<Value, EvalError> {
     let escape = arguments.get(2).and_then(|escape| text(escape).chars().next());
     let (mut rest, mut pattern, mut retry) = (text(&arguments[0]).chars(), text(&arguments[1]).chars(), None);
-    loop {
+    for _ in 0..(1 << 22) + 32 * (rest.as_str().len() + pattern.as_str().len()) {
         let fits = match pattern.next() {
             mark @ Some(_) if mark == escape => {
                 let literal = pattern
@@ -67,7 +75,18 @@ pub(super) fn like(arguments: &[Cow<'_, Value>]) -> Result<Value, EvalError> {
                 rest.next() == Some(literal)
             }
             Some('%') => {
-                retry = Some((rest.clone(), pattern.clone()));
+                let (all, value) = (pattern.as_str(), rest.as_str());
+                let plain = &all[..all
+                    .find(|letter| letter == '%' || letter == '_' || Some(letter) == escape)
+                    .unwrap_or(all.len())];
+                match all[plain.len()..].chars().next() {
+                    None => return Ok(value.ends_with(plain).into()),
+                    Some('%') if escape != Some('%') => {
+                        let Some(at) = value.find(plain) else { return Ok(false.into()) };
+                        (rest, pattern) = (value[at + plain.len()..].chars(), all[plain.len()..].chars());
+                    }
+                    _ => retry = Some((rest.clone(), pattern.clone())),
+                }
                 true
             }
             Some('_') => rest.next().is_some(),
@@ -82,6 +101,10 @@ pub(super) fn like(arguments: &[Cow<'_, Value>]) -> Result<Value, EvalError> {
             (rest, pattern) = again;
         }
     }
+    Err(Failure::Argument {
+        what: "the LIKE pattern nearly fits at too many places of this value; use fewer `_` after its `%`",
+    }
+    .into())
 }
 
 pub(super) enum PathStep<'a> {
