@@ -37,6 +37,8 @@ struct Open {
     size: u64,
     hasher: Xxh3Default,
     since: Option<Timestamp>,
+    /// The checkpoint that first described it at its present size, and that size.
+    described: Option<(u64, u64)>,
 }
 
 impl Open {
@@ -109,7 +111,8 @@ impl<T, E: Encoder<T>> SinkWriter<T> for Writer<E> {
             if self.open.is_none() {
                 self.files += 1;
                 let file = File::create_new(self.path()).map_err(FileError::writing(&self.path()))?;
-                self.open = Some(Open { file, size: 0, hasher: Xxh3Default::new(), since: None });
+                self.open =
+                    Some(Open { file, size: 0, hasher: Xxh3Default::new(), since: None, described: None });
                 self.sink.encoder.start_file(&message.value, &mut self.buffer);
             }
             self.sink.encoder.encode(&message.value, &mut self.buffer)?;
@@ -141,9 +144,15 @@ impl<T, E: Encoder<T>> SinkWriter<T> for Writer<E> {
         } else {
             self.close()?
         }
+        let open_since = self.open.as_mut().map(|open| {
+            open.described.take_if(|(_, size)| *size != open.size);
+            open.described.get_or_insert((checkpoint, open.size)).0
+        });
         let closed = std::mem::take(&mut self.closed)
             .into_iter()
             .map(|file| Prepared::new(self.describe(checkpoint, file, false)));
+        // A file that has not grown is described as before, so that an idle job's checkpoints are all alike.
+        let checkpoint = open_since.unwrap_or(checkpoint);
         let open = self
             .open
             .iter()

@@ -1,7 +1,9 @@
 //! Finds the files that a path means.
 
+use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 use flow_core::Fallible;
@@ -10,8 +12,14 @@ use glob::Pattern;
 use super::input::STDIN;
 use crate::error::FileError;
 
-/// Stops a link that leads to its own folder.
-const MAX_DEPTH: usize = 32;
+/// What a listing has come across.
+#[derive(Default)]
+struct Found {
+    files: Vec<String>,
+    /// Each folder's device and inode, with the number of the glob's parts that were left. Links may lead to one folder
+    /// in more ways than could ever be walked.
+    visited: HashSet<(u64, u64, usize)>,
+}
 
 /// A source's path: a plain start, and then the parts of a glob, if it is one.
 pub(super) struct Selection<'a> {
@@ -49,12 +57,14 @@ pub(super) fn list(base: &Path, path: &Path, follow: bool) -> Fallible<Vec<Strin
         return Ok(vec![STDIN.to_owned()]);
     }
     crate::check_is_local(path)?;
-    let (selection, shown, mut found) = (Selection::new(base, path)?, path.to_string_lossy(), Vec::new());
+    let (selection, shown, mut found) =
+        (Selection::new(base, path)?, path.to_string_lossy(), Found::default());
     match base.join(path).metadata() {
         Err(error) if selection.parts.is_empty() && follow && is_absent(&error) => {}
         Err(error) if selection.parts.is_empty() => return Err(FileError::reading(&shown)(error)),
-        _ => selection.expand(&selection.start, &selection.parts, 0, &mut found)?,
+        _ => selection.expand(&selection.start, &selection.parts, false, &mut found)?,
     }
+    let mut found = found.files;
     if found.is_empty() && !follow && !selection.parts.is_empty() {
         return Err(FileError::NoMatch { pattern: shown.into_owned() }.boxed());
     }
@@ -81,7 +91,8 @@ impl<'a> Selection<'a> {
         Ok(Self { base, start, parts: parts.map_err(invalid)? })
     }
 
-    fn expand(&self, path: &Path, parts: &[Part], depth: usize, found: &mut Vec<String>) -> Fallible {
+    /// `is_file` is true if that is known already, which saves trying it as a folder.
+    fn expand(&self, path: &Path, parts: &[Part], is_file: bool, found: &mut Found) -> Fallible {
         if let [Part::Name(pattern), rest @ ..] = parts
             && !has_wildcard(pattern.as_str().as_ref())
         {
@@ -89,15 +100,16 @@ impl<'a> Selection<'a> {
             let child = path.join(pattern.as_str());
             return match self.base.join(&child).symlink_metadata() {
                 Err(error) if is_absent(&error) => Ok(()),
-                _ => self.expand(&child, rest, depth, found),
+                _ => self.expand(&child, rest, false, found),
             };
         }
         if let [Part::AnyFolders, rest @ ..] = parts {
-            self.expand(path, rest, depth, found)?;
+            self.expand(path, rest, is_file, found)?;
         }
-        let Some(children) = self.children(path, depth)? else {
+        let children = if is_file { None } else { self.children(path, parts.len(), found)? };
+        let Some(children) = children else {
             if parts.is_empty() {
-                found.push(
+                found.files.push(
                     path.to_str()
                         .ok_or_else(|| FileError::Name { file: path.to_owned() }.boxed())?
                         .to_owned(),
@@ -105,13 +117,13 @@ impl<'a> Selection<'a> {
             }
             return Ok(());
         };
-        for name in children {
+        for (_, name, is_file) in children {
             match parts {
                 [Part::Name(pattern), rest @ ..] if is_match(pattern, &name) => {
-                    self.expand(&path.join(name), rest, depth + 1, found)?;
+                    self.expand(&path.join(name), rest, is_file, found)?;
                 }
                 [] | [Part::AnyFolders, _, ..] if !is_hidden(&name) => {
-                    self.expand(&path.join(name), parts, depth + 1, found)?
+                    self.expand(&path.join(name), parts, is_file, found)?
                 }
                 _ => {}
             }
@@ -119,15 +131,35 @@ impl<'a> Selection<'a> {
         Ok(())
     }
 
-    /// None if it is no folder.
-    fn children(&self, path: &Path, depth: usize) -> Fallible<Option<Vec<OsString>>> {
-        let entries = match Path::new(".").join(self.base).join(path).read_dir() {
-            Err(error) if is_absent(&error) => return Ok(None),
-            Ok(_) if depth > MAX_DEPTH => Err(io::Error::other("its folders nest without end")),
-            entries => entries,
+    /// None if it is no folder. Each child has whether it is a link, its name, and whether it is a file. Links come last, so
+    /// that a folder is found under its own name if it has one here.
+    fn children(
+        &self,
+        path: &Path,
+        parts_left: usize,
+        found: &mut Found,
+    ) -> Fallible<Option<Vec<(bool, OsString, bool)>>> {
+        let folder = Path::new(".").join(self.base).join(path);
+        let mut list = || {
+            let (entries, own) = (folder.read_dir()?, folder.metadata()?);
+            let is_new = found.visited.insert((own.dev(), own.ino(), parts_left));
+            let child = |entry: io::Result<std::fs::DirEntry>| {
+                let entry = entry?;
+                let kind = entry.file_type().ok();
+                Ok((
+                    kind.is_some_and(|kind| kind.is_symlink()),
+                    entry.file_name(),
+                    kind.is_some_and(|kind| kind.is_file()),
+                ))
+            };
+            let mut children = entries.take_while(|_| is_new).map(child).collect::<io::Result<Vec<_>>>()?;
+            children.sort_unstable();
+            Ok(children)
         };
-        let names = entries.and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
-        names.map(Some).map_err(FileError::reading(&path.to_string_lossy()))
+        match list() {
+            Err(error) if is_absent(&error) => Ok(None),
+            children => children.map(Some).map_err(FileError::reading(&path.to_string_lossy())),
+        }
     }
 
     /// Whether a file, which need not exist, would be listed.

@@ -186,6 +186,10 @@ impl<T: Record> Source for FileSource<T> {
         partition == STDIN || self.base.join(partition).metadata().is_ok_and(|file| !file.is_file())
     }
 
+    fn stirred(&self) -> Vec<String> {
+        self.tracker.take_stirred()
+    }
+
     fn would_read(&self, file: &Path) -> bool {
         listing::Selection::new(&self.base, &self.path).is_ok_and(|selection| selection.contains(file))
     }

@@ -33,6 +33,8 @@ pub(in crate::source) struct FollowedPartition<T> {
     standing: Standing,
     /// When a checkpoint was last asked for.
     hurried: Timestamp,
+    /// Whether nothing is left to do unless the file changes.
+    may_rest: bool,
 }
 
 impl<T: Record> FollowedPartition<T> {
@@ -48,7 +50,9 @@ impl<T: Record> FollowedPartition<T> {
         // Partitions are closed and opened in turn, so only the file can say for how long it has been still.
         let changed =
             base.join(&followed.whereabouts.locked().path).metadata().map_or(0, |file| file.ctime() + 1);
-        let stirred = Timestamp::from_millis(changed.saturating_mul(1000)).min(SystemClock.now());
+        let still_for =
+            (SystemClock.now() - Timestamp::from_millis(changed.saturating_mul(1000))).max(Span::ZERO);
+        let stirred = SystemClock.monotonic() - still_for;
         Self {
             partition: partition.to_owned(),
             base,
@@ -59,6 +63,7 @@ impl<T: Record> FollowedPartition<T> {
             stirred,
             standing,
             hurried: Timestamp::MIN,
+            may_rest: false,
         }
     }
 
@@ -109,6 +114,7 @@ impl<T: Record> FollowedPartition<T> {
         // Finding the place in a compressed file means unpacking it, so that waits until there is more to read.
         let is_read = |stored: &Position| stored.file == at.file && stored.size_when_read == Some(now.len());
         if at.is_packed && self.stored.as_ref().is_some_and(is_read) {
+            self.may_rest = true;
             return Ok(Some(if at.standing == Standing::Away { self.end() } else { Progress::Idle }));
         }
         match FilePartition::open(&at.path, Some(&path), &self.reading, self.stored.clone(), Waker::noop()) {
@@ -138,6 +144,14 @@ impl<T: Record> FollowedPartition<T> {
             return Ok(Progress::Vanishing);
         }
         let has_successor = at.file != open.file;
+        let is_packed = open.cursor.input.is_packed();
+        self.may_rest = !has_successor
+            && !is_deleted
+            && match at.standing {
+                Standing::Current => is_read || !is_packed,
+                Standing::Rotated => is_read && (is_complete || is_packed),
+                _ => false,
+            };
         Ok(match at.standing {
             Standing::Current if has_successor && !at.is_copy => self.switch(),
             _ if has_successor && is_complete => self.switch(),
@@ -145,7 +159,7 @@ impl<T: Record> FollowedPartition<T> {
             // Where Flow cannot see a file's new name, it is known to be alive only by its links.
             Standing::Gone if is_complete && is_deleted => self.end(),
             Standing::Gone | Standing::Away if is_read && self.stirred + GIVE_UP_AFTER <= now => self.end(),
-            _ if is_read && (is_complete || open.cursor.input.is_packed()) => Progress::Idle,
+            _ if is_read && (is_complete || is_packed) => Progress::Idle,
             _ => Progress::CaughtUp,
         })
     }
@@ -158,7 +172,7 @@ impl<T: Record> FollowedPartition<T> {
 
 impl<T: Record> Partition<T> for FollowedPartition<T> {
     fn poll(&mut self, fetch: &mut Fetch<'_, T>) -> Fallible<Progress> {
-        let (at, now) = (self.followed.whereabouts.locked().clone(), SystemClock.now());
+        let (at, now) = (self.followed.whereabouts.locked().clone(), SystemClock.monotonic());
         if std::mem::replace(&mut self.standing, at.standing) != at.standing {
             self.stirred = now;
         }
@@ -192,6 +206,10 @@ impl<T: Record> Partition<T> for FollowedPartition<T> {
                 Ok(Progress::Waiting)
             }
         }
+    }
+
+    fn may_rest(&self) -> bool {
+        self.may_rest
     }
 
     fn position(&self) -> Vec<u8> {

@@ -216,7 +216,7 @@ impl<'a> Survey<'a> {
 
     /// Keeps back the files that may be copies in the making, until their originals are truncated or deleted.
     fn hold_back_copies(&mut self, known: &[Text], new: &mut Vec<Sample>) {
-        let (now, was_waiting) = (SystemClock.now(), std::mem::take(&mut self.memory.waiting));
+        let (now, was_waiting) = (SystemClock.monotonic(), std::mem::take(&mut self.memory.waiting));
         if new.is_empty() {
             return;
         }

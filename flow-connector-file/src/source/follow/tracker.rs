@@ -17,6 +17,8 @@ pub(in crate::source) struct Tracker {
     /// By partition. Workers look here, so it is never locked for long.
     files: Mutex<BTreeMap<String, Arc<Followed>>>,
     memory: Mutex<Memory>,
+    /// The partitions whose files the last listing has found changed.
+    stirred: Mutex<Vec<String>>,
 }
 
 impl Tracker {
@@ -32,6 +34,10 @@ impl Tracker {
         };
         *self.files.locked() = positions.into_iter().map(followed).collect();
         *self.memory.locked() = Memory::default();
+    }
+
+    pub(in crate::source) fn take_stirred(&self) -> Vec<String> {
+        std::mem::take(&mut self.stirred.locked())
     }
 
     pub(in crate::source) fn get(&self, partition: &str) -> Option<Arc<Followed>> {
@@ -68,8 +74,15 @@ impl Tracker {
             return partitions(&files);
         };
 
+        let mut stirred = Vec::new();
         for text in known {
             let mut whereabouts = files[&text.partition].whereabouts.locked();
+            let was_verified = memory.texts.get(&text.partition).and_then(|(verified, _)| *verified);
+            if memory.has_listed
+                && (was_verified != text.verified || whereabouts.standing != text.whereabouts.standing)
+            {
+                stirred.push(text.partition.clone());
+            }
             if whereabouts.standing != Standing::Dropped {
                 *whereabouts = text.whereabouts;
             }
@@ -91,6 +104,7 @@ impl Tracker {
             );
         }
         memory.has_listed = true;
+        *self.stirred.locked() = stirred;
         let partitions = partitions(&files);
         *self.files.locked() = files;
         partitions
