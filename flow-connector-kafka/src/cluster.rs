@@ -143,10 +143,19 @@ impl Cluster {
 
     /// It never joins its group, and never commits or moves by itself. Each partition's queue is bounded.
     pub(crate) fn consumer(&self, group: Option<&str>) -> Result<BaseConsumer<Events>> {
+        self.consumer_with(group, crate::source::Prefetch::LARGE)
+    }
+
+    pub(crate) fn consumer_with(
+        &self,
+        group: Option<&str>,
+        prefetch: crate::source::Prefetch,
+    ) -> Result<BaseConsumer<Events>> {
         // A commit waits for its coordinator for as long as a session lasts.
         let session = self.patience.as_millis().to_string();
         let usual = [
-            ("queued.max.messages.kbytes", "4096"),
+            ("queued.max.messages.kbytes", prefetch.kbytes),
+            ("queued.min.messages", prefetch.records),
             ("fetch.queue.backoff.ms", "10"),
             ("fetch.wait.max.ms", "50"),
             ("check.crcs", "true"),

@@ -74,7 +74,7 @@ impl Events {
         if !self.is_out_of_reach() {
             return false;
         }
-        let (mut tried_at, now) = (self.tried_at.locked(), SystemClock.now());
+        let (mut tried_at, now) = (self.tried_at.locked(), SystemClock.monotonic());
         let is_time = *tried_at + pause <= now;
         if is_time {
             *tried_at = now;
@@ -126,7 +126,7 @@ impl ClientContext for Events {
         let mut trouble = self.trouble.locked();
         if trouble.is_none() {
             tracing::warn!("waiting for Kafka: {reason}");
-            *self.tried_at.locked() = SystemClock.now();
+            *self.tried_at.locked() = SystemClock.monotonic();
         }
         // "All brokers are down" says less than what came before it.
         if trouble.is_none() || code != Some(RDKafkaErrorCode::AllBrokersDown) {

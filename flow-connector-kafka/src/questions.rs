@@ -16,6 +16,9 @@ use crate::events::Events;
 
 const PAUSE: Duration = Duration::from_millis(50);
 
+/// For a client that may not ask for a topic's limit. It is the default of Kafka's Java producer.
+const UNASKED_BATCH_SIZE: usize = 16 << 10;
+
 impl Cluster {
     /// The partitions of `topic`. `poll` lets the client deliver one of the events that explain a failure.
     pub(crate) fn partitions_of(
@@ -52,6 +55,23 @@ impl Cluster {
     pub(crate) fn high_watermarks(&self, topic: &str, partitions: &[i32]) -> Result<Offsets> {
         let consumer: BaseConsumer<Events> = self.client(&[], &[("isolation.level", "read_uncommitted")])?;
         self.offsets(&consumer, topic, partitions, Offset::End)
+    }
+
+    /// The most that a producer may put into one batch for `topic`. A broker refuses a larger batch whole, though each of its
+    /// records fits.
+    pub(crate) fn batch_size(&self, topic: &str) -> Result<usize> {
+        use rdkafka::admin::{AdminClient, AdminOptions, ResourceSpecifier};
+        let admin: AdminClient<Events> = self.client(&[], &[])?;
+        let options = AdminOptions::new().request_timeout(Some(self.patience));
+        let described =
+            futures::executor::block_on(admin.describe_configs([&ResourceSpecifier::Topic(topic)], &options));
+        let limit = described.ok().and_then(|all| {
+            all.first()?.as_ref().ok()?.get("max.message.bytes")?.value.clone()?.parse().ok()
+        });
+        Ok(limit
+            .map_or(UNASKED_BATCH_SIZE, |limit: usize| limit - limit / 16)
+            .min(self.number("batch.size").unwrap_or(1_000_000))
+            .max(1))
     }
 
     pub(crate) fn topics(&self, consumer: &BaseConsumer<Events>) -> Result<Vec<String>> {

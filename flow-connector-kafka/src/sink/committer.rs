@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use flow_core::{Attachment, Claim, Fallible, SinkContext};
+use flow_core::{Attachment, Claim, Clock, Fallible, SinkContext, Span, SystemClock};
 use rdkafka::consumer::{Consumer, ConsumerGroupMetadata};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::Producer;
@@ -16,8 +16,11 @@ use super::sender::Sender;
 use super::{MissingMarker, Options};
 use crate::error::{KafkaFault, Trouble, trouble_of};
 
-/// With the bound on records, this keeps a transaction far shorter than its time limit.
-const TRANSACTION_BYTES: u64 = 32 << 20;
+/// A transaction must end well within its time limit, and a quota may make the broker take any size slowly. So the size
+/// starts small, and follows how long each has taken.
+const TRANSACTION_BYTES: std::ops::RangeInclusive<u64> = 4 << 10..=32 << 20;
+const FIRST_TRANSACTION_BYTES: u64 = 256 << 10;
+const TRANSACTION_TAKES: std::ops::Range<Span> = Span::millis(500)..Span::seconds(2);
 
 pub(super) struct Committer {
     options: Options,
@@ -27,6 +30,7 @@ pub(super) struct Committer {
     resumed_from: u64,
     claim: Claim,
     connection: Option<Connection>,
+    transaction_bytes: u64,
 }
 
 struct Connection {
@@ -51,6 +55,7 @@ impl Committer {
             resumed_from: context.resumed_from(),
             claim,
             connection: None,
+            transaction_bytes: FIRST_TRANSACTION_BYTES,
         }
     }
 
@@ -118,8 +123,11 @@ impl Committer {
                 }
             };
             let mut reading = Records::new(records, done);
+            let began = SystemClock.monotonic();
+            let outcome = self.transaction(&mut reading, at_most, |bytes| Marker::within(batch, bytes));
+            self.resize(reading.offset - done, SystemClock.monotonic() - began, outcome.is_ok());
             // A refusal fails a whole request, so halving the transaction is what finds the record.
-            at_most = match self.transaction(&mut reading, at_most, |bytes| Marker::within(batch, bytes))? {
+            at_most = match outcome? {
                 Outcome::Committed => (at_most * 2).min(self.options.transaction_records),
                 Outcome::Refused(_) if at_most > 1 => (at_most / 2).min(reading.count.div_ceil(2)).max(1),
                 Outcome::Refused(error) => {
@@ -132,6 +140,17 @@ impl Committer {
                 }
             };
         }
+    }
+
+    /// Chooses the size of the next transaction, after one of so many `bytes`.
+    fn resize(&mut self, bytes: u64, took: Span, has_succeeded: bool) {
+        let size = match took {
+            _ if !has_succeeded => self.transaction_bytes.min(bytes) / 4,
+            _ if took >= TRANSACTION_TAKES.end => self.transaction_bytes / 2,
+            _ if took < TRANSACTION_TAKES.start => self.transaction_bytes.max(2 * bytes),
+            _ => self.transaction_bytes,
+        };
+        self.transaction_bytes = size.clamp(*TRANSACTION_BYTES.start(), *TRANSACTION_BYTES.end());
     }
 
     fn mark(&mut self, marker: Marker) -> Fallible {
@@ -199,7 +218,7 @@ impl Committer {
     ) -> Fallible<Outcome> {
         let mut connection =
             self.connection.take().ok_or("a transaction was started before the marker was read")?;
-        let (sender, limit) = (&mut connection.sender, records.offset + TRANSACTION_BYTES);
+        let (sender, limit) = (&mut connection.sender, records.offset + self.transaction_bytes);
         self.at("before a transaction")?;
         sender.producer.begin_transaction().map_err(|error| sender.failure("begin a transaction", &error))?;
         let (mut produced, mut chosen) = (Ok(()), BTreeSet::new());

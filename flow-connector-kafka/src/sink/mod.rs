@@ -13,6 +13,7 @@ mod predecessors;
 mod sender;
 mod write_ahead;
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use flow_core::engine::Locking;
@@ -88,6 +89,8 @@ pub struct KafkaSink<T> {
     writer: Arc<dyn Fn() -> Write<T> + Send + Sync>,
     /// That of the current run, if it is exactly once.
     committer: Mutex<Option<Committer>>,
+    /// That of the current run, if it is at least once.
+    batch_size: AtomicUsize,
 }
 
 flow_core::debug_by_name!(<T> for KafkaSink<T>);
@@ -119,7 +122,12 @@ impl<T: Record> KafkaSink<T> {
             transaction_records: 200_000,
             fail_point,
         };
-        Self { options, writer: Arc::new(move || Box::new(write.clone())), committer: Mutex::default() }
+        Self {
+            options,
+            writer: Arc::new(move || Box::new(write.clone())),
+            committer: Mutex::default(),
+            batch_size: AtomicUsize::new(1),
+        }
     }
 
     /// Also gives each record the key that `key_of` returns.
@@ -188,7 +196,8 @@ impl<T: Record> Sink<T> for KafkaSink<T> {
         match self.options.guarantee {
             Guarantee::ExactlyOnce => committer.check_marker()?,
             Guarantee::AtLeastOnce => {
-                Sender::direct(&self.options.cluster, &self.options.topic)?.check_topic()?
+                Sender::impatient(&self.options.cluster, &self.options.topic)?.check_topic()?;
+                self.batch_size.store(self.options.cluster.batch_size(&self.options.topic)?, Relaxed);
             }
         }
         *self.committer.locked() = Some(committer);
@@ -196,7 +205,12 @@ impl<T: Record> Sink<T> for KafkaSink<T> {
     }
 
     fn for_slot(&self, _: flow_core::Slot) -> Option<Self> {
-        Some(Self { options: self.options.clone(), writer: self.writer.clone(), committer: Mutex::default() })
+        Some(Self {
+            options: self.options.clone(),
+            writer: self.writer.clone(),
+            committer: Mutex::default(),
+            batch_size: AtomicUsize::new(1),
+        })
     }
 
     fn abort_uncovered(&self, _: &SinkContext) -> Fallible {
@@ -214,7 +228,11 @@ impl<T: Record> Sink<T> for KafkaSink<T> {
             Guarantee::ExactlyOnce => Box::new(write_ahead::WriteAhead::new(encoding, context)),
             Guarantee::AtLeastOnce => Box::new(direct::Direct {
                 encoding,
-                sender: Sender::direct(&self.options.cluster, &self.options.topic)?,
+                sender: Sender::direct(
+                    &self.options.cluster,
+                    &self.options.topic,
+                    self.batch_size.load(Relaxed),
+                )?,
             }),
         })
     }

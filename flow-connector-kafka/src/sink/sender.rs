@@ -16,7 +16,7 @@ use crate::events::Events;
 const USUAL: [(&str, &str); 4] = [
     ("partitioner", "murmur2_random"),
     ("linger.ms", "2"),
-    ("queue.buffering.max.kbytes", "32768"),
+    ("queue.buffering.max.messages", "20000"),
     ("retry.backoff.ms", "10"),
 ];
 
@@ -33,9 +33,13 @@ pub(crate) struct Sender {
 }
 
 impl Sender {
-    pub(super) fn direct(cluster: &Cluster, topic: &str) -> Result<Self> {
-        let sender =
-            Self::new(cluster, topic, &[("enable.idempotence", "true"), ("message.timeout.ms", "0")])?;
+    pub(super) fn direct(cluster: &Cluster, topic: &str, batch_size: usize) -> Result<Self> {
+        let batch_size = batch_size.to_string();
+        let sender = Self::new(
+            cluster,
+            topic,
+            &[("enable.idempotence", "true"), ("message.timeout.ms", "0"), ("batch.size", &batch_size)],
+        )?;
         Ok(Self { gives_up: false, ..sender })
     }
 
@@ -44,12 +48,21 @@ impl Sender {
     }
 
     pub(super) fn transactional(cluster: &Cluster, topic: &str, id: &str) -> Result<Self> {
-        Self::new(cluster, topic, &[("transactional.id", id)])
+        // A wrong address or login is explained only by a producer, so one is made first.
+        Self::impatient(cluster, topic)?.check_topic()?;
+        Self::new(
+            cluster,
+            topic,
+            &[("transactional.id", id), ("batch.size", &cluster.batch_size(topic)?.to_string())],
+        )
     }
 
     fn new(cluster: &Cluster, topic: &str, fixed: &[(&str, &str)]) -> Result<Self> {
+        // Each worker may have a producer, so the queue is small, but never too small for the largest record.
+        let kbytes = (super::max_record_size(cluster) / 512).max(2048).to_string();
+        let usual = [&USUAL[..], &[("queue.buffering.max.kbytes", &kbytes)]].concat();
         Ok(Self {
-            producer: Arc::new(cluster.client(&USUAL, fixed)?),
+            producer: Arc::new(cluster.client(&usual, fixed)?),
             cluster: cluster.clone(),
             topic: topic.to_owned(),
             sent: 0,

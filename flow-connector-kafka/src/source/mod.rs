@@ -1,11 +1,14 @@
 //! Topics as a source.
 
+mod feed;
 mod incoming;
 mod losses;
 mod partition;
 mod position;
+mod rations;
 mod session;
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use flow_core::engine::{Fleet, Locking};
@@ -17,6 +20,7 @@ use serde::de::DeserializeOwned;
 
 pub use incoming::Incoming;
 use position::Position;
+pub(crate) use rations::Prefetch;
 use session::Session;
 
 use crate::Cluster;
@@ -57,6 +61,8 @@ pub struct KafkaSource<T> {
     options: Options,
     reader: Arc<dyn Fn() -> Read<T> + Send + Sync>,
     warnings: Arc<dyn Fn() -> Vec<String> + Send + Sync>,
+    /// The bytes that it may read ahead.
+    memory: AtomicUsize,
     /// That of the current run.
     session: Mutex<Option<Arc<Session>>>,
 }
@@ -91,6 +97,7 @@ impl<T: Record> KafkaSource<T> {
             },
             reader: Arc::new(move || Box::new(read.clone())),
             warnings: Arc::new(Vec::new),
+            memory: AtomicUsize::new(0),
             session: Mutex::default(),
         }
     }
@@ -134,7 +141,9 @@ impl<T: Record> KafkaSource<T> {
     fn session(&self) -> Fallible<Arc<Session>> {
         match &mut *self.session.locked() {
             Some(session) => Ok(session.clone()),
-            none => Ok(none.insert(Arc::new(Session::new(self.options.clone(), None)?)).clone()),
+            none => Ok(none
+                .insert(Arc::new(Session::new(self.options.clone(), self.memory.load(Relaxed), None)?))
+                .clone()),
         }
     }
 }
@@ -146,8 +155,13 @@ impl<T: Record> Source for KafkaSource<T> {
         if self.options.start == Start::Committed && self.options.group.is_none() {
             return Err(KafkaFault::NoGroup.boxed());
         }
-        *self.session.locked() = Some(Arc::new(Session::new(self.options.clone(), positions)?));
+        *self.session.locked() =
+            Some(Arc::new(Session::new(self.options.clone(), self.memory.load(Relaxed), positions)?));
         Ok(())
+    }
+
+    fn set_memory(&self, bytes: usize) {
+        self.memory.store(bytes, Relaxed);
     }
 
     fn partitions(&self) -> Fallible<Vec<String>> {
@@ -205,6 +219,7 @@ impl<T: Record> Source for KafkaSource<T> {
             options,
             reader: self.reader.clone(),
             warnings: self.warnings.clone(),
+            memory: AtomicUsize::new(0),
             session: Mutex::default(),
         })
     }

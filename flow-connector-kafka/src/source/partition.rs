@@ -1,296 +1,34 @@
-//! Reads one partition.
+//! One partition, as the runtime reads it.
 
-use std::ffi::CString;
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
 
-use flow_core::{BoxError, Fallible, Fetch, Partition, Progress, SourceContext};
-use rdkafka::consumer::Consumer;
-use rdkafka::consumer::base_consumer::PartitionQueue;
-use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
-use rdkafka::{Offset, TopicPartitionList};
+use flow_core::engine::Locking;
+use flow_core::{Fallible, Fetch, Partition, Progress, SourceContext};
 
-use super::position::{Position, parts_of};
+use super::Read;
+use super::feed::Feed;
 use super::session::Session;
-use super::{Incoming, Read};
-use crate::error::{KafkaFault, is_passing};
-use crate::events::Events;
-use crate::native;
-
-/// Empty polls at the end of a partition before asking the client how far it has got.
-const QUIET_POLLS: u32 = 20;
-/// How long a worker waits for the answer to one of the rare questions that it asks. It asks again later.
-const SHORT_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(super) struct KafkaPartition<T> {
-    queue: PartitionQueue<Events>,
-    session: Arc<Session>,
+    /// Shared with the thread that rations what is read ahead.
+    feed: Arc<Mutex<Feed>>,
     read: Read<T>,
-    name: String,
-    topic: String,
-    c_topic: CString,
-    number: i32,
-    position: Position,
-    /// Counts from the client's last word that the partition has no more.
-    polls_at_end: Option<u32>,
-    stage: Stage,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Stage {
-    /// The broker has yet to be asked whether its log still leads up to the position.
-    Unvalidated,
-    Reading,
-    /// The client has said that there is no more, and it is not known whether that is the end of a bounded read.
-    AtSomeEnd,
-    /// No transaction is open before the end, and nothing is in the queue from before that was known.
-    LastFetch,
-    /// The topic was made anew, without this partition.
-    Removed,
 }
 
 impl<T> KafkaPartition<T> {
     pub(super) fn open(session: Arc<Session>, read: Read<T>, context: &SourceContext<'_>) -> Fallible<Self> {
-        let name = context.partition().to_owned();
-        let (topic, number) = parts_of(&name).map_err(KafkaFault::boxed)?;
-        let unreadable = |offset, reason: &str| {
-            KafkaFault::Read { partition: name.clone(), offset, reason: reason.to_owned() }.boxed()
-        };
-        let (stored, topic_id) = (context.position().map(Position::from_bytes), session.topic_id(topic));
-        let stored = stored.transpose().map_err(KafkaFault::boxed)?;
-        // The listing has refused a position in an earlier topic of this name, unless that loss is accepted.
-        let is_outdated =
-            stored.and_then(|stored| stored.topic_id).zip(topic_id).is_some_and(|(old, new)| old != new);
-        let (mut position, stage) = match stored.filter(|_| !is_outdated).or_else(|| session.start_of(&name))
-        {
-            Some(position) if position.leader_epoch.is_some() => (position, Stage::Unvalidated),
-            Some(position) => (position, Stage::Reading),
-            None if is_outdated => (Position::default(), Stage::Removed),
-            None => return Err(unreadable(0, "it has not been listed")),
-        };
-        position.end.take_if(|_| !session.options.stops_at_end);
-        position.topic_id = topic_id.or(position.topic_id);
-
-        // Split off before it is assigned, or its first records would go to the shared queue.
-        let queue = session.consumer.split_partition_queue(topic, number);
-        let mut queue = queue.ok_or_else(|| unreadable(position.next, "the client does not know it"))?;
-        let waker = context.waker().clone();
-        queue.set_nonempty_callback(move || waker.wake_by_ref());
-        let (topic, c_topic) = (topic.to_owned(), CString::new(topic)?);
-        let partition =
-            Self { queue, session, read, name, topic, c_topic, number, position, polls_at_end: None, stage };
-        if stage != Stage::Removed && !partition.is_at_end() {
-            partition.session.consumer.incremental_assign(&partition.here()?)?;
-        }
-        Ok(partition)
-    }
-
-    fn is_at_end(&self) -> bool {
-        self.position.end.is_some_and(|end| self.position.next >= end)
-    }
-
-    fn here(&self) -> KafkaResult<TopicPartitionList> {
-        let mut list = TopicPartitionList::new();
-        list.add_partition_offset(&self.topic, self.number, Offset::Offset(self.position.next))?;
-        if let Some(epoch) = self.position.leader_epoch {
-            native::set_leader_epoch(&mut list, &self.topic, self.number, epoch)?;
-        }
-        Ok(list)
-    }
-
-    /// Empties the queue, and has the client check the leader epoch, which it does on a seek and not on an assignment.
-    /// It fails until an assignment has taken effect.
-    fn seek(&self) -> KafkaResult<()> {
-        let sought = self.session.consumer.seek_partitions(self.here()?, SHORT_PATIENCE)?;
-        sought.elements().iter().try_for_each(|partition| partition.error())
-    }
-
-    /// Fails unless waiting may help, or the loss is accepted.
-    fn check(&mut self, error: &KafkaError) -> Fallible {
-        use RDKafkaErrorCode::*;
-        match error.rdkafka_error_code() {
-            Some(AutoOffsetReset | OffsetOutOfRange | LogTruncation) => self.out_of_range(error),
-            _ if is_passing(error) => Ok(()),
-            _ => Err(self.unreadable(error)),
-        }
-    }
-
-    fn unreadable(&self, error: &KafkaError) -> BoxError {
-        let reason = self.session.consumer.context().describe(error);
-        KafkaFault::Read { partition: self.name.clone(), offset: self.position.next, reason }.boxed()
-    }
-
-    fn out_of_range(&mut self, error: &KafkaError) -> Fallible {
-        let (session, next) = (&*self.session, self.position.next);
-        let (cluster, consumer) = (&session.options.cluster, &session.consumer);
-        let (first, end) = consumer
-            .fetch_watermarks(&self.topic, self.number, cluster.patience)
-            .map_err(|_| self.unreadable(error))?;
-        session.check_topic(&self.topic, cluster.topic_id(consumer.client(), &self.topic)?)?;
-        // Retention also forgets the epochs of what it deletes. With nothing unread among that, nothing is lost.
-        let has_lost_its_epoch = next == first && self.position.leader_epoch.is_some();
-        if next >= first && !has_lost_its_epoch {
-            return Err(KafkaFault::Truncated { partition: self.name.clone(), offset: next, end }.boxed());
-        }
-        if next < first {
-            session.losses.deleted(&self.name, next, first).map_err(KafkaFault::boxed)?;
-            tracing::warn!(
-                "skipping offsets {next} to {} of {}, which were deleted unread",
-                first - 1,
-                self.name
-            );
-        }
-        (self.position.next, self.position.leader_epoch) = (first, None);
-        // The client has stopped fetching, and only a new assignment starts it again.
-        consumer.incremental_unassign(&self.here()?)?;
-        Ok(consumer.incremental_assign(&self.here()?)?)
-    }
-
-    /// Commit markers and aborted records have offsets too. Left before those, the position would show as lag, and
-    /// their deletion as a loss.
-    fn pass_over_markers(&mut self) {
-        if let Ok(positions) = self.session.consumer.position()
-            && let Some(Offset::Offset(next)) =
-                positions.find_partition(&self.topic, self.number).map(|found| found.offset())
-            && next > self.position.next
-        {
-            self.position.next = next;
-            self.position.leader_epoch = native::leader_epoch_in(&positions, &self.topic, self.number);
-        }
-    }
-
-    fn high_watermark(&self) -> Option<i64> {
-        native::fetched_high_watermark(self.session.consumer.client(), &self.c_topic, self.number)
-    }
-
-    fn nothing_ready(&mut self) -> Fallible<Progress> {
-        self.session.serve_events()?;
-        let Some(polls) = &mut self.polls_at_end else { return Ok(Progress::Waiting) };
-        *polls = polls.saturating_add(1);
-        if *polls == QUIET_POLLS {
-            self.pass_over_markers();
-        }
-        let committed_end = self.session.listed_end(&self.name).map(|end| end.max(self.position.next));
-        Ok(match committed_end.zip(self.high_watermark()) {
-            _ if self.session.is_in_doubt() => Progress::Waiting,
-            Some((committed_end, end)) if committed_end < end => Progress::HeldBack,
-            _ => Progress::CaughtUp,
-        })
-    }
-
-    /// The client says that there is no more whenever it meets an open transaction, and also when it reads from a
-    /// replica that lags, or from a log that has shrunk. Says whether a bounded read has really reached `end`.
-    fn has_reached(&mut self, end: i64, is_last_fetch: bool) -> Fallible<bool> {
-        self.pass_over_markers();
-        if self.is_at_end() || (is_last_fetch && self.high_watermark().is_some_and(|fetched| fetched >= end))
-        {
-            return Ok(true);
-        }
-        self.stage = Stage::AtSomeEnd;
-        let Ok((_, committed_end)) =
-            self.session.consumer.fetch_watermarks(&self.topic, self.number, SHORT_PATIENCE)
-        else {
-            return Ok(false);
-        };
-        if committed_end >= end {
-            // Compaction may have left nothing at the last offsets, so the position never gets there.
-            self.stage = if self.seek().is_ok() { Stage::LastFetch } else { Stage::AtSomeEnd };
-            return Ok(false);
-        }
-        let cluster = self.session.options.cluster.clone().patience(SHORT_PATIENCE);
-        match cluster.high_watermarks(&self.topic, &[self.number]).map(|mut ends| ends.remove(&self.number)) {
-            Ok(Some(now)) if now < end => {
-                let reason = format!(
-                    "it was to be read up to offset {end}, but its log has been truncated to {now}; go on with `--read-from`"
-                );
-                return Err(KafkaFault::Read {
-                    partition: self.name.clone(),
-                    offset: self.position.next,
-                    reason,
-                }
-                .boxed());
-            }
-            Ok(_) => {
-                tracing::info!(
-                    "{} waits for a transaction that is open at offset {committed_end}",
-                    self.name
-                );
-                self.stage = Stage::Reading;
-            }
-            Err(_) => {}
-        }
-        Ok(false)
-    }
-
-    /// None once the queue is empty.
-    fn take_records(&mut self, fetch: &mut Fetch<'_, T>) -> Fallible<Option<Progress>> {
-        while !self.is_at_end() {
-            if fetch.is_full() {
-                return Ok(Some(Progress::More));
-            }
-            let error = match self.queue.poll(Duration::ZERO).map(|polled| polled.map(Incoming)) {
-                // The client may fetch again what it has handed over, as after a change of leader.
-                Some(Ok(record)) if record.offset() < self.position.next => {
-                    tracing::debug!("{} came again at offset {}", self.name, record.offset());
-                    continue;
-                }
-                Some(Ok(record)) if self.position.end.is_some_and(|end| record.offset() >= end) => break,
-                Some(Ok(record)) => {
-                    match (self.read)(&record) {
-                        Ok(value) => fetch.push(value, record.value().map_or(0, <[u8]>::len), &record)?,
-                        Err(error) if error.is::<flow_core::Error>() => return Err(error),
-                        Err(error) => fetch.reject(error, &record)?,
-                    }
-                    (self.position.next, self.polls_at_end) = (record.offset() + 1, None);
-                    self.position.leader_epoch = native::leader_epoch(&record.0);
-                    continue;
-                }
-                Some(Err(error)) => Some(error),
-                None => None,
-            };
-            match (error, self.position.end) {
-                (Some(KafkaError::PartitionEOF(_)), None) => self.polls_at_end = Some(0),
-                (Some(KafkaError::PartitionEOF(_)), Some(end))
-                    if self.has_reached(end, self.stage == Stage::LastFetch)? =>
-                {
-                    break;
-                }
-                (None, Some(end)) if self.stage == Stage::AtSomeEnd && self.has_reached(end, false)? => break,
-                (Some(KafkaError::PartitionEOF(_)) | None, _) => return Ok(None),
-                (Some(error), _) => self.check(&error)?,
-            }
-        }
-        if let Some(end) = self.position.end.filter(|end| *end > self.position.next) {
-            (self.position.next, self.position.leader_epoch) = (end, None);
-        }
-        // A bounded source is listed only at its start, so nothing else would notice a topic that was made anew since.
-        let Ok(id) = native::topic_id(self.session.consumer.client(), &self.topic, SHORT_PATIENCE) else {
-            return Ok(None);
-        };
-        self.session.check_topic(&self.topic, id)?;
-        Ok(Some(Progress::Finished))
+        let feed = Arc::new(Mutex::new(Feed::open(session.clone(), context)?));
+        session.rations.watch(&feed)?;
+        Ok(Self { feed, read })
     }
 }
 
 impl<T> Partition<T> for KafkaPartition<T> {
     fn poll(&mut self, fetch: &mut Fetch<'_, T>) -> Fallible<Progress> {
-        match self.stage {
-            Stage::Removed => return Ok(Progress::Removed),
-            Stage::Unvalidated if self.is_at_end() || self.seek().is_ok() => self.stage = Stage::Reading,
-            // The queue may say why the client does not fetch. A record that is dropped here comes again after the seek.
-            Stage::Unvalidated => {
-                let error = self.queue.poll(Duration::ZERO).and_then(Result::err);
-                if let Some(error) = error.filter(|error| !matches!(error, KafkaError::PartitionEOF(_))) {
-                    self.check(&error)?;
-                }
-                return self.nothing_ready();
-            }
-            _ => {}
-        }
-        self.take_records(fetch)?.map_or_else(|| self.nothing_ready(), Ok)
+        self.feed.locked().poll(&mut self.read, fetch)
     }
 
     fn position(&self) -> Vec<u8> {
-        self.position.to_bytes()
+        self.feed.locked().position.to_bytes()
     }
 }

@@ -11,6 +11,7 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 
 use super::losses::{Losses, recreated};
 use super::position::{Position, name, parts_of};
+use super::rations::{Prefetch, Rations};
 use super::{Options, Start};
 use crate::error::KafkaFault;
 use crate::events::Events;
@@ -26,6 +27,7 @@ pub(super) struct Session {
     /// The id that each topic had when this run first listed it.
     topic_ids: Mutex<BTreeMap<String, Option<u128>>>,
     pub(super) losses: Losses,
+    pub(super) rations: Arc<Rations>,
     /// Where each partition's committed records ended when it was last listed.
     ends: Mutex<BTreeMap<String, i64>>,
     has_begun: bool,
@@ -36,7 +38,7 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub(super) fn new(options: Options, stored: Option<&Positions<'_>>) -> Result<Self> {
+    pub(super) fn new(options: Options, memory: usize, stored: Option<&Positions<'_>>) -> Result<Self> {
         // librdkafka assigns partitions only with a group, though none is ever joined.
         let group = options.group.as_deref().unwrap_or("flow-without-group");
         let starts = stored
@@ -45,7 +47,8 @@ impl Session {
             .map(|(name, position)| Ok((name.to_owned(), resumed(&options, name, position)?)))
             .collect::<Result<_>>()?;
         Ok(Self {
-            consumer: Arc::new(options.cluster.consumer(Some(group))?),
+            consumer: Arc::new(options.cluster.consumer_with(Some(group), Prefetch::within(memory))?),
+            rations: Arc::new(Rations::new(memory)),
             // A slot may have had no partition of a topic so far, which does not make the topic new.
             has_begun: stored.is_some() && options.slot.is_some(),
             losses: Losses::new(options.accepted_losses.clone()),
@@ -53,7 +56,7 @@ impl Session {
             topic_ids: Mutex::default(),
             starts: Mutex::new(starts),
             ends: Mutex::default(),
-            heard_at: Mutex::new(SystemClock.now()),
+            heard_at: Mutex::new(SystemClock.monotonic()),
             stray: Mutex::default(),
         })
     }
@@ -75,7 +78,7 @@ impl Session {
     /// Whether a partition that seems to have no more records may only be cut off from them.
     pub(super) fn is_in_doubt(&self) -> bool {
         self.consumer.context().is_out_of_reach()
-            || *self.heard_at.locked() + LONGEST_SILENCE < SystemClock.now()
+            || *self.heard_at.locked() + LONGEST_SILENCE < SystemClock.monotonic()
     }
 
     pub(super) fn start_of(&self, partition: &str) -> Option<Position> {
@@ -209,8 +212,9 @@ impl Session {
             );
         }
         if leaders_answer {
-            *self.heard_at.locked() = SystemClock.now();
+            *self.heard_at.locked() = SystemClock.monotonic();
         }
+        self.rations.set_partitions(listed.len());
         Ok(listed)
     }
 

@@ -1,6 +1,7 @@
 //! The connector on a real broker. Output is always read back as a reader of committed records sees it.
 
 mod crash_points;
+mod limits;
 mod markers;
 mod mishaps;
 mod security;
