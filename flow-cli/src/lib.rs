@@ -19,10 +19,12 @@ mod connectors;
 mod console;
 mod fingerprint;
 mod inspect;
+mod memory;
 #[cfg(feature = "kafka")]
 mod meta;
 mod run;
 mod savepoint;
+mod signals;
 mod test;
 mod units;
 mod watch;
@@ -36,6 +38,7 @@ use flow_core::{Error, ErrorKind, Result};
 
 pub use connectors::connectors;
 pub use flow_spec::{Connection, Document, Registry};
+pub use memory::on_small_budget;
 
 use arguments::{Arguments, Command};
 use console::{is_closed_pipe, print};

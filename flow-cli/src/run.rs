@@ -3,10 +3,8 @@
 use std::io::IsTerminal;
 
 use flow_core::{Clock, Error, ErrorKind, Result, Span, SystemClock};
-use flow_runtime::{Ending, Location, MemoryBudget, RunOptions, StateBackend, Summary};
+use flow_runtime::{Ending, Location, RunOptions, StateBackend, Summary};
 use flow_spec::{Document, Registry};
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
 
 use crate::arguments::{Run, Start, State};
 use crate::console::{is_closed_pipe, logs_json, tell};
@@ -22,9 +20,7 @@ use crate::watch::{Listener, Progress};
 struct ReaderHasGone;
 
 pub(crate) fn run(arguments: &Run, registry: &Registry) -> Result<()> {
-    // Listening starts first, so that a signal during start-up is a stop too.
-    let mut signals =
-        Signals::new([SIGINT, SIGTERM]).map_err(|error| Error::new(ErrorKind::Unavailable, error))?;
+    let signals = crate::signals::listen(arguments.checkpoint_time_limit)?;
     let document = Document::load(&arguments.document)?;
     let (pipeline, name) = (document.compile(registry)?, document.name()?);
     let checkpoints = match &arguments.checkpoints {
@@ -33,24 +29,14 @@ pub(crate) fn run(arguments: &Run, registry: &Registry) -> Result<()> {
     };
     let options = starting(options(arguments, checkpoints.clone()), &arguments.start, &document)?;
     let (mut listener, started) =
-        (arguments.http.as_deref().map(Listener::bind).transpose()?, SystemClock.now());
+        (arguments.http.as_deref().map(Listener::bind).transpose()?, SystemClock.monotonic());
     let job = pipeline.start(match arguments.slots {
         Some(slots) => options.slots(slots).revision(arguments.revision),
         None => options,
     })?;
     listener.iter_mut().for_each(|listener| listener.serve(job.monitor(), arguments.slots.is_some()));
     let progress = has_line_for_progress(&document).then(|| Progress::show(job.monitor()));
-    let stopper = job.stopper();
-    std::thread::spawn(move || {
-        let mut signals = signals.forever();
-        signals.next();
-        tell("stopping at a last checkpoint; a second signal ends the job at once, which also loses nothing");
-        stopper.stop();
-        signals
-            .next()
-            .into_iter()
-            .for_each(|signal| drop(signal_hook::low_level::emulate_default_handler(signal)));
-    });
+    drop(signals.send((job.stopper(), job.unwatched_monitor())));
     let summary = match job.wait() {
         Err(error) if is_closed_pipe(&error) && sinks_print(&document).contains(&false) => {
             return Err(Error::new(ErrorKind::Unavailable, ReaderHasGone));
@@ -58,7 +44,7 @@ pub(crate) fn run(arguments: &Run, registry: &Registry) -> Result<()> {
         outcome => outcome?,
     };
     drop(progress);
-    report(&name, &checkpoints, &summary, SystemClock.now() - started);
+    report(&name, &checkpoints, &summary, SystemClock.monotonic() - started);
     Ok(())
 }
 
@@ -81,7 +67,7 @@ fn options(arguments: &Run, checkpoints: Location) -> RunOptions {
             State::Rocksdb => StateBackend::RocksDb,
             State::Memory => StateBackend::Memory,
         })
-        .memory(budget_of(arguments.memory.bytes()))
+        .memory(crate::memory::budget_of(arguments.memory.bytes()))
         .checkpoint_every(arguments.checkpoint_every)
         .checkpoint_time_limit(arguments.checkpoint_time_limit)
         .keep_checkpoints(arguments.keep_checkpoints.get());
@@ -145,15 +131,4 @@ fn report(name: &str, checkpoints: &Location, summary: &Summary, took: Span) {
         tell(format_args!("  {} in `{step}`, to keep within a limit", counted(count, "dropped record")));
     }
     summary.warnings().iter().for_each(|warning| tell(format_args!("  warning: {warning}")));
-}
-
-/// Huge pages make a large cache faster, but waste tens of MiB, which a small budget cannot spare.
-fn budget_of(bytes: usize) -> MemoryBudget {
-    #[cfg(target_os = "linux")]
-    if bytes < 512 << 20
-        && let Err(error) = rustix::thread::disable_transparent_huge_pages(true)
-    {
-        tracing::debug!("cannot turn huge pages off: {error}");
-    }
-    MemoryBudget::new(bytes)
 }

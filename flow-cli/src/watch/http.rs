@@ -1,5 +1,7 @@
 //! `--http`: the metrics, the health and the status page. It only reads, and asks for no login.
 
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -13,7 +15,7 @@ use hyper::server::conn::http1;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::runtime::Runtime;
-use tokio::sync::Semaphore;
+use tokio::task::JoinHandle;
 
 use super::page::page;
 use super::rates::Rates;
@@ -21,7 +23,7 @@ use super::rates::Rates;
 const MAX_CONNECTIONS: usize = 32;
 /// A connection serves one request, and a client that dawdles over it loses it.
 const PATIENCE: Duration = Duration::from_secs(10);
-/// Short, since idle connections keep a probe of the health waiting.
+
 const PATIENCE_FOR_REQUEST: Duration = Duration::from_secs(1);
 const MAX_REQUEST: usize = 16 << 10;
 const SAMPLE_EVERY: Duration = Duration::from_secs(1);
@@ -91,21 +93,30 @@ impl Drop for Listener {
 }
 
 async fn accept(socket: tokio::net::TcpListener, site: Arc<Site>) {
-    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    while let Ok(place) = places.clone().acquire_owned().await {
+    // Oldest first, each with whether it has asked for anything.
+    let mut open = VecDeque::<(JoinHandle<()>, Arc<AtomicBool>)>::new();
+    loop {
         let Ok((stream, _)) = socket.accept().await else {
             // Probably out of descriptors, which trying again at once would not mend.
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
         };
-        let site = site.clone();
-        tokio::spawn(async move {
+        open.retain(|(task, _)| !task.is_finished());
+        if open.len() >= MAX_CONNECTIONS {
+            // A probe must get in whatever others do, so a connection that has said nothing makes room for it.
+            let silent = open.iter().position(|(_, has_asked)| !has_asked.load(Relaxed));
+            open.remove(silent.unwrap_or(0)).into_iter().for_each(|(task, _)| task.abort());
+        }
+        let (site, has_asked) = (site.clone(), Arc::new(AtomicBool::new(false)));
+        let asked = has_asked.clone();
+        let task = tokio::spawn(async move {
             let answer = hyper::service::service_fn(|request| {
+                asked.store(true, Relaxed);
                 let site = site.clone();
                 async move {
                     // All else may wait for the sizes of a source's files.
                     match request.uri().path() {
-                        "/healthz" => Ok(site.answer(&request)),
+                        "/healthz" | "/readyz" | "/livez" => Ok(site.answer(&request)),
                         _ => tokio::task::spawn_blocking(move || site.answer(&request)).await,
                     }
                 }
@@ -116,8 +127,18 @@ async fn accept(socket: tokio::net::TcpListener, site: Arc<Site>) {
                 .keep_alive(false)
                 .max_buf_size(MAX_REQUEST)
                 .serve_connection(TokioIo::new(stream), answer);
-            drop((tokio::time::timeout(PATIENCE, served).await, place));
+            drop(tokio::time::timeout(PATIENCE, served).await);
         });
+        open.push_back((task, has_asked));
+        // In a flood, each gets a chance to be read before the next is let in.
+        tokio::task::yield_now().await;
+    }
+}
+
+fn verdict(outcome: Result<()>) -> (StatusCode, &'static str, String) {
+    match outcome {
+        Ok(()) => (StatusCode::OK, TEXT, "ok\n".to_owned()),
+        Err(error) => (StatusCode::SERVICE_UNAVAILABLE, TEXT, format!("{error}\n")),
     }
 }
 
@@ -128,10 +149,9 @@ impl Site {
                 (StatusCode::METHOD_NOT_ALLOWED, TEXT, "this server only reads\n".to_owned())
             }
             "/metrics" => (StatusCode::OK, Monitor::CONTENT_TYPE, self.monitor.metrics()),
-            "/healthz" => match self.monitor.health() {
-                Ok(()) => (StatusCode::OK, TEXT, "ok\n".to_owned()),
-                Err(error) => (StatusCode::SERVICE_UNAVAILABLE, TEXT, format!("{error}\n")),
-            },
+            "/healthz" => verdict(self.monitor.health()),
+            "/readyz" => verdict(self.monitor.readiness()),
+            "/livez" => verdict(self.monitor.liveness()),
             "/" => {
                 let status = self.monitor.status();
                 let rates = self.rates.locked().until(&status);
@@ -141,7 +161,11 @@ impl Site {
                     page(&status, &rates, self.has_slots).into_string(),
                 )
             }
-            _ => (StatusCode::NOT_FOUND, TEXT, "there are only /, /metrics and /healthz\n".to_owned()),
+            _ => (
+                StatusCode::NOT_FOUND,
+                TEXT,
+                "there are only /, /metrics, /healthz, /readyz and /livez\n".to_owned(),
+            ),
         };
         let mut response = Response::new(Full::from(body));
         *response.status_mut() = status;

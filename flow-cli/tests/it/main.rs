@@ -1,11 +1,13 @@
 //! The `flow` binary, and the conformance cases.
 
+mod bounds;
 mod commands;
 mod conformance;
 mod crashes;
 mod inspect;
 mod job;
 mod kafka;
+mod limits;
 mod meta;
 mod repeats;
 mod samples;

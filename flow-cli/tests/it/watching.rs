@@ -1,5 +1,6 @@
 //! `--http`, the terminal, and logs.
 
+use std::net::TcpStream;
 use std::process::{Command, Stdio};
 
 use flow_core::Fallible;
@@ -59,14 +60,37 @@ sinks:
     wait_for_text(&address, "GET /", "has its watermark at 1970-01-01T00:00:09.000Z")?;
     let (status, metrics) = http(&address, "GET /metrics")?;
     assert_eq!((status, metric(&metrics, "flow_source_lag_bytes", &[])), (200, Some(0.0)));
-    for (request, status) in
-        [("GET /healthz", 200), ("GET /../job.yaml", 404), ("POST /", 405), ("NON SENSE /", 400)]
-    {
+    for (request, status) in [
+        ("GET /healthz", 200),
+        ("GET /readyz", 200),
+        ("GET /livez", 200),
+        ("GET /../job.yaml", 404),
+        ("POST /", 405),
+        ("NON SENSE /", 400),
+    ] {
         assert_eq!(http(&address, request)?.0, status, "{request}");
     }
     let taken = format!("run job.yaml --http {address}");
     Process::run(&mut flow(&folder, &taken))?.assert(1, &["cannot listen", "free port"]);
     process.terminate()?.assert(0, &["has stopped"]);
+    Ok(())
+}
+
+#[test]
+fn silent_clients_make_room_for_a_probe() -> Fallible {
+    let folder = Scratch::new()?;
+    folder.write(
+        "job.yaml",
+        "sources: { in: { file: { path: in.jsonl, follow: true }, schema: { n: int64 } } }",
+    )?;
+    folder.write("in.jsonl", "")?;
+    let (_process, address) = serve(&folder, "")?;
+    let silent = (0..100).map(|_| TcpStream::connect(&address)).collect::<Result<Vec<_>, _>>()?;
+    assert_eq!(http(&address, "GET /healthz")?.0, 200);
+    // Had the probe waited for places to come free, nearly all would have been closed for their silence.
+    let is_open =
+        |client: &&TcpStream| client.set_nonblocking(true).is_ok() && client.peek(&mut [0]).is_err();
+    assert!(silent.iter().filter(is_open).count() > 25);
     Ok(())
 }
 
