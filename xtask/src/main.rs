@@ -25,7 +25,8 @@ usage: cargo xtask TASK
   broker [--port N] run a Kafka broker on loopback and empty storage (default 9092)
   simulate [SEEDS]  run the crash simulation for more seeds than the tests do (default 10000)
   bench [OPTIONS]   compare Flow with Flink and a hand-written limit; see its --help
-  measure [WHAT]    measure flat, memory, checkpoints, live, kafka, meta or slots (default all)
+  measure [WHAT]    measure flat, memory, strain, checkpoints, live, kafka, meta or slots (default all)
+  soak [DURATION]   run a job under strain and kills, and fail if it uses more and more (default 30m)
   setup             only install what the others need, so that plain cargo commands are quick too";
 
 fn main() -> ExitCode {
@@ -59,9 +60,9 @@ fn run(arguments: &[&str]) -> Result<(), Failure> {
                 .concat(),
         ),
         ["bench", options @ ..] => setup::setup(Needs::Broker).and_then(|()| bench::bench(options)),
-        ["measure", what @ ..] => {
+        [task @ ("measure" | "soak"), what @ ..] => {
             setup::setup(Needs::Tests)?;
-            cargo(&[&["bench", "--package", "flow-cli", "--bench", "measure", "--"], what].concat())
+            cargo(&[&["bench", "--package", "flow-cli", "--bench", task, "--"], what].concat())
         }
         ["broker"] => run(&["broker", "--port", "9092"]),
         ["broker", "--port", port] => {

@@ -9,6 +9,7 @@ mod memory;
 mod meta;
 mod probes;
 mod slots;
+mod strain;
 
 use std::process::Command;
 
@@ -24,6 +25,7 @@ fn main() -> Fallible {
     let all = [
         ("flat", flat::measure as fn() -> Fallible),
         ("memory", memory::measure),
+        ("strain", strain::measure),
         ("checkpoints", checkpoints::measure),
         ("live", live::measure),
         ("kafka", kafka::measure),
