@@ -84,7 +84,7 @@ async fn claim_and_run(
     let resources = Resources::new(options.state, options.memory.clone(), options.state_dir.clone())?;
     let resources = if options.always_evict { resources.always_evicting() } else { resources };
     // Only a harness sets a tripwire.
-    let resources = if options.tripwire.is_some() { resources.checking_every_value() } else { resources };
+    let resources = if options.checks_every_value { resources.checking_every_value() } else { resources };
     let (nothing_done, copies) =
         (Summary::empty(Ending::AlreadyFinished), seat.and_then(|seat| seat.copies.as_ref()));
 

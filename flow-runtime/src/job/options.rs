@@ -36,6 +36,7 @@ pub struct RunOptions {
     pub(crate) fingerprint: String,
     pub(crate) fetch_rows: usize,
     pub(crate) is_impatient: bool,
+    pub(crate) checks_every_value: bool,
     pub(crate) always_evict: bool,
     pub(crate) stop_after_rows: Option<usize>,
     pub(crate) tripwire: Option<Arc<Tripwire>>,
@@ -70,6 +71,7 @@ impl RunOptions {
             fingerprint: String::new(),
             fetch_rows: 1024,
             is_impatient: false,
+            checks_every_value: false,
             always_evict: false,
             stop_after_rows: None,
             tripwire: None,
@@ -184,6 +186,12 @@ impl RunOptions {
     #[doc(hidden)]
     pub fn impatient(self) -> Self {
         Self { is_impatient: true, ..self }
+    }
+
+    /// For tests: whether each value of state is checked, at each use, to come back from storage unchanged.
+    #[doc(hidden)]
+    pub fn checking_every_value(self, checks_every_value: bool) -> Self {
+        Self { checks_every_value, ..self }
     }
 
     /// For tests: stops once sources have read so many rows. It is exact only on one thread, a row to a fetch.

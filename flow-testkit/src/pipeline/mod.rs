@@ -311,6 +311,7 @@ impl PipelineHarness {
             let options = RunOptions::new(location.clone())
                 .state(self.state)
                 .key_groups(32)
+                .checking_every_value(true)
                 .workers(random.size(self.workers.clone()));
             let (evicts, rows) =
                 (random.chance(0.3), self.stop_after_rows.map_or_else(|| random.pick(&[1, 2, 5, 20]), |_| 1));

@@ -102,6 +102,8 @@ fn check(job: Job, seed: u64, forgetful_step: Option<&'static str>) -> Fallible<
         (0..random.number(1..=3) as u32).map(|partition| events(partition, &mut random)).collect();
     let run = |harness: PipelineHarness, commit_failures: f64, pause: usize| {
         let (pipeline, output) = job.build(&partitions, pause, commit_failures, seed)?;
+        // That check would take half of the time, and all seeds have the same types.
+        let harness = harness.options(move |options| options.checking_every_value(seed.is_multiple_of(25)));
         Fallible::Ok((harness.run(pipeline)?.starts, output()))
     };
     let (_, expected) = run(PipelineHarness::new(seed), 0.0, 0)?;
