@@ -112,6 +112,27 @@ fn a_large_aggregate_is_not_read_back_for_every_few_rows() -> Fallible {
 }
 
 #[test]
+fn files_that_are_closed_for_want_of_room_still_go_idle() -> Fallible {
+    let folder = job(
+        "time: { column: at, idle_after: 300ms }",
+        "from: in, window: { tumbling: 1s }, select: [count(*) AS n]",
+        0,
+        |_| String::new(),
+    )?;
+    folder.write(
+        "job.yaml",
+        std::fs::read_to_string(folder.path("job.yaml"))?.replace("path: in", "path: in, follow: true"),
+    )?;
+    (0..200).try_for_each(|n| folder.write(format!("in/{n}.jsonl"), "{\"at\":0}\n"))?;
+    folder.append("in/0.jsonl", "{\"at\":5000}\n")?;
+    let running = Process::start(&mut flow(&folder, "run job.yaml --workers 1 --checkpoint-every 50ms"))?;
+    wait_until("all others are idle", || Ok(!folder.committed("out")?.messages().is_empty()))?;
+    running.terminate()?.assert(0, &[]);
+    folder.committed("out")?.assert_values([r#"{"n":200}"#.to_owned()]);
+    Ok(())
+}
+
+#[test]
 fn following_many_quiet_files_does_not_read_them_again_and_forgets_those_that_go() -> Fallible {
     const FILES: u64 = 2000;
     let folder = job("time: { column: at }", "from: in", 0, |_| String::new())?;

@@ -109,17 +109,16 @@ impl<T> Partitions<T> {
         self.resting.wake(name);
     }
 
-    /// Says whether any that rest have just gone idle.
-    pub(super) fn let_go_idle(&mut self, now: Timestamp) -> bool {
-        self.resting.let_go_idle(now).map(|latest| self.reached = self.reached.max(latest)).is_some()
+    pub(super) fn wake_the_overdue(&mut self, now: Timestamp) {
+        self.resting.wake_the_overdue(now);
     }
 
     /// With more partitions than may be open, polling a quiet one would mean opening it each time.
     fn rest_if_crowded(&mut self, index: usize, idle_after: Option<Span>, now: Timestamp) {
         let awake = self.reading.len() + self.untouched.len() + self.resting.woken();
         let reading = &self.reading[index];
-        let is_crowded =
-            awake > self.max_open || (self.resting.len() > 0 && reading.last_row_at + STAYS_AWAKE <= now);
+        let is_crowded = awake > self.max_open
+            || (awake + self.resting.len() > self.max_open && reading.last_row_at + STAYS_AWAKE <= now);
         if is_crowded && reading.open.as_ref().is_some_and(|open| open.may_rest()) {
             let reading = self.reading.swap_remove(index);
             let idle_at = reading.caught_up_since.zip(idle_after).map(|(since, quiet)| since + quiet);

@@ -77,15 +77,10 @@ impl<T> Resting<T> {
         self.woken.pop_front().and_then(|name| self.remove(&name))
     }
 
-    /// Makes idle those whose time has come, and returns the latest event time among them.
-    pub(super) fn let_go_idle(&mut self, now: Timestamp) -> Option<i64> {
-        let mut latest = None;
-        while let Some((_, name)) = self.going_idle.first().filter(|(time, _)| *time <= now).cloned()
-            && let Some(mut reading) = self.remove(&name)
-        {
-            (reading.stored.idle, latest) = (true, latest.max(Some(reading.stored.latest)));
-            self.add(reading, None);
+    /// Wakes those that are due to go idle. Only a poll can tell that one really has nothing.
+    pub(super) fn wake_the_overdue(&mut self, now: Timestamp) {
+        while let Some((_, name)) = self.going_idle.first().filter(|(time, _)| *time <= now).cloned() {
+            self.wake(name);
         }
-        latest
     }
 }

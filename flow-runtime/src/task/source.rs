@@ -243,9 +243,7 @@ impl<S: Source> Task for SourceTask<S> {
         if self.woken.swap(false, Ordering::AcqRel) {
             self.partitions.poll_all_by(now);
         }
-        if !self.outputs.frozen && self.partitions.let_go_idle(now) {
-            self.outputs.mark(self.partitions.mark(None))?;
-        }
+        self.partitions.wake_the_overdue(now);
         let (mut again, turn_ends) = (now, self.clock.monotonic() + LONGEST_TURN);
         for _ in 0..self.fetches_per_step {
             again = if self.outputs.has_room() { self.work(now)? } else { Timestamp::MAX };
