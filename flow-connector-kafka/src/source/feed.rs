@@ -4,7 +4,7 @@ use std::ffi::CString;
 use std::sync::Arc;
 use std::time::Duration;
 
-use flow_core::{BoxError, Fallible, Fetch, Progress, SourceContext, Timestamp};
+use flow_core::{BoxError, Clock, Fallible, Fetch, Progress, SourceContext, Span, SystemClock, Timestamp};
 use rdkafka::consumer::Consumer;
 use rdkafka::consumer::base_consumer::PartitionQueue;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
@@ -27,6 +27,9 @@ const RECORD_OVERHEAD: usize = 400;
 /// A ticket is kept for so many bytes, since what has been fetched ahead is thrown away with it.
 const TICKET_LASTS: usize = 8 << 20;
 
+/// A partition that gets nothing for this long, as when its leader is down, lets others have its ticket.
+const STARVES_AFTER: Span = Span::seconds(5);
+
 pub(super) struct Feed {
     queue: PartitionQueue<Events>,
     session: Arc<Session>,
@@ -38,7 +41,13 @@ pub(super) struct Feed {
     pub(super) position: Position,
     /// Where the log ended when the client last said that it has no more, unless a record has come since.
     seen_end: i64,
-    /// The event time of its last record, and its name.
+    /// The event time of its last record.
+    reached: Timestamp,
+    /// Since when its polls have found nothing, though it has a ticket.
+    starved_since: Option<Timestamp>,
+    /// Having starved, it stands at the back of the line until then.
+    demoted_until: Timestamp,
+    /// That event time, or the end of time, and its name.
     place_in_line: (Timestamp, String),
     /// The memory that one of its records takes.
     weight: usize,
@@ -102,6 +111,9 @@ impl Feed {
             number,
             position,
             seen_end: 0,
+            reached: Timestamp::MIN,
+            starved_since: None,
+            demoted_until: Timestamp::MIN,
             weight: 1024,
             ticket: None,
             polls_at_end: None,
@@ -118,9 +130,23 @@ impl Feed {
         }
         let (rations, is_parked) = (self.session.rations.clone(), self.stage == Stage::Parked);
         let needs_ticket = rations.needs_ticket(usize::MAX) && rations.needs_ticket(self.backlog());
-        let has_had_its_turn = |read| read > TICKET_LASTS && rations.has_waiter_behind(self.place_in_line.0);
+        let now = SystemClock.monotonic();
+        let has_starved = self.starved_since.is_some_and(|since| since + STARVES_AFTER <= now)
+            && rations.has_waiter_behind(Timestamp::MAX);
+        if has_starved {
+            // Long enough that, however many starve, the others have the tickets about half of the time.
+            self.demoted_until =
+                now + Span::millis(2 * STARVES_AFTER.as_millis() * rations.partitions_per_ticket());
+        }
+        let place = if now < self.demoted_until { Timestamp::MAX } else { self.reached };
+        if is_parked && place != self.place_in_line.0 {
+            rations.leave_line(&self.place_in_line);
+        }
+        self.place_in_line.0 = place;
+        let has_had_its_turn =
+            |read| has_starved || (read > TICKET_LASTS && rations.has_waiter_behind(place));
         if self.ticket.is_some_and(|read| !needs_ticket || has_had_its_turn(read)) {
-            self.ticket = None;
+            (self.ticket, self.starved_since) = (None, None);
             rations.give_back();
             if needs_ticket {
                 return self.park();
@@ -378,8 +404,11 @@ impl Feed {
         let progress = self.take_records(read, fetch)?;
         if let Some(time) = fetch.last_time() {
             let records = (self.position.next - before).max(1) as usize;
-            (self.weight, self.place_in_line.0) = (fetch.bytes_taken() / records + RECORD_OVERHEAD, time);
+            (self.starved_since, self.demoted_until) = (None, Timestamp::MIN);
+            (self.weight, self.reached) = (fetch.bytes_taken() / records + RECORD_OVERHEAD, time);
             self.ticket = self.ticket.map(|read| read + records * self.weight);
+        } else if self.ticket.is_some() && self.position.next == before {
+            self.starved_since.get_or_insert_with(|| SystemClock.monotonic());
         }
         progress.map_or_else(|| self.nothing_ready(), Ok)
     }

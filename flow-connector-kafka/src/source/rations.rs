@@ -66,6 +66,10 @@ impl Rations {
         self.partitions.store(count, Relaxed);
     }
 
+    pub(super) fn partitions_per_ticket(&self) -> i64 {
+        self.partitions.load(Relaxed).div_ceil(self.tickets) as i64
+    }
+
     /// Whether a partition with so many bytes left to read may fetch only with a ticket.
     pub(super) fn needs_ticket(&self, backlog: usize) -> bool {
         let partitions = self.partitions.load(Relaxed);
