@@ -256,17 +256,16 @@ fn parse(text: &str, syntax: Syntax) -> Checked<Node> {
 
 /// The value of `document_size`, found without parsing, which is what the limit is there to prevent.
 fn stated_size(text: &str) -> Option<Size> {
-    let value = |line: &str| {
-        let (before, after) = line.split_once("document_size")?;
-        let after = after.trim_start_matches(['"', '\'', ' ']).strip_prefix([':', '='])?;
-        let size =
-            after.trim_start_matches(['"', '\'', ' ']).split(['"', '\'', ',', ';', '}', '#']).next()?;
+    let is_filler = |letter: char| letter.is_whitespace() || matches!(letter, '"' | '\'');
+    let value = |(at, name): (usize, &str)| {
+        let after = text[at + name.len()..].trim_start_matches(is_filler).strip_prefix([':', '='])?;
+        let size = after.trim_start_matches(is_filler).split(['"', '\'', ',', ';', '}', '#', '\n']).next()?;
         // In JSON and YSON, the whole document may be on this line.
-        let is_comment = before.rsplit(['"', '\'']).next().is_some_and(|last| last.contains('#'))
-            || before.trim_start().starts_with('#');
+        let line = text[..at].rsplit('\n').next()?;
+        let is_comment = line.trim_start().starts_with('#') || line.rsplit(['"', '\'']).next()?.contains('#');
         size.trim().parse::<Size>().ok().filter(|_| !is_comment)
     };
-    text.lines().filter_map(value).map(|size| Size(size.0.min(MAX_TEXT.0))).next()
+    text.match_indices("document_size").take(32).find_map(value).map(|size| Size(size.0.min(MAX_TEXT.0)))
 }
 
 fn read_text(reader: impl Read) -> Checked<String> {

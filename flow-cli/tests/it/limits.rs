@@ -124,18 +124,30 @@ fn a_comment_does_not_lift_the_limit_on_a_documents_size() -> Fallible {
 }
 
 #[test]
+fn a_raised_limit_on_a_documents_size_is_found_however_it_is_spaced() -> Fallible {
+    let (folder, padding) = (Scratch::new()?, " ".repeat(5 << 20));
+    let source =
+        r#""sources": { "document_size": { "file": { "path": "in" }, "schema": { "n": "int64" } } }"#;
+    folder.write(
+        "job.json",
+        format!("{{ {source}, \"limits\": {{ \"document_size\"\t:\n\"8MiB\" }} }}{padding}"),
+    )?;
+    Process::run(&mut flow(&folder, "check job.json"))?.assert(0, &[]);
+    Ok(())
+}
+
+#[test]
 fn sigterm_ends_a_job_whose_worker_is_stuck() -> Fallible {
     let folder = Scratch::new()?;
-    folder.write("in.jsonl", "{\"n\": 1000000000}\n".repeat(50_000))?;
-    folder.write("job.yaml", "sources: { in: { file: { path: in.jsonl }, schema: { n: int64 } } }\nsinks: { out: { from: in, stdout: {} } }")?;
-    // Nothing reads the pipe, so a write to it never returns.
+    folder.write("in.jsonl", format!("{{\"text\": \"{}\"}}\n", "x".repeat(2 << 20)))?;
+    folder.write("job.yaml", "sources: { in: { file: { path: in.jsonl }, schema: { text: string } } }\nsinks: { out: { from: in, stdout: {} } }")?;
+    Process::run(&mut folder.command("mkfifo", "pipe"))?.assert(0, &[]);
     let mut command = folder.command("sh", "-c");
-    command.args(["mkfifo pipe; exec \"$0\" run job.yaml -v 1<>pipe", env!("CARGO_BIN_EXE_flow")]);
+    command.args(["exec \"$0\" run job.yaml > pipe", env!("CARGO_BIN_EXE_flow")]);
     let running = Process::start(&mut command)?;
-    wait_until("it has started", || {
-        Ok(!folder.files(".flow/job/manifests")?.is_empty()
-            && flow_testkit::Usage::of(running.id()).is_some_and(|usage| usage.bytes_read > 150_000))
-    })?;
+    // The row is larger than the pipe, so once its write has begun, it never returns.
+    let mut pipe = std::fs::File::open(folder.path("pipe"))?;
+    std::io::Read::read_exact(&mut pipe, &mut [0])?;
     running.terminate()?.assert(1, &["a worker is stuck", "nothing is lost"]);
     Ok(())
 }

@@ -42,7 +42,11 @@ pub(super) struct Chunks {
 }
 
 fn bucket_of(value: &Value) -> u16 {
-    Key::of_values(std::iter::once(value)).group(BUCKETS)
+    match value {
+        // All of these are one value, whatever their bits.
+        Value::Double(number) if number.is_nan() || *number == 0.0 => 0,
+        _ => Key::of_values(std::iter::once(value)).group(BUCKETS),
+    }
 }
 
 fn is_large(cell: &Cell) -> bool {
