@@ -4,8 +4,10 @@ use std::fmt::Write;
 use std::ops::Range;
 
 /// Each with the growth that is taken for noise, on top of a tenth.
+///
+/// Memory is without code, since the kernel may drop pages of that at any time, which would hide a leak.
 pub(crate) const GAUGES: [(&str, f64); 6] = [
-    ("Resident memory, MiB", 0.0),
+    ("Resident data, MiB", 0.0),
     ("Descriptors", 5.0),
     ("Threads", 3.0),
     ("Disk, MiB", 2.0),
@@ -15,6 +17,8 @@ pub(crate) const GAUGES: [(&str, f64); 6] = [
 
 pub(crate) struct Sample {
     pub(crate) seconds: f64,
+    /// The most resident memory that the process has had so far, code included.
+    pub(crate) peak_mib: f64,
     pub(crate) values: [f64; GAUGES.len()],
 }
 

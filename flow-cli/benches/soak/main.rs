@@ -90,9 +90,12 @@ fn main() -> Fallible {
         println!("| {name} | {early:.1} | {late:.1} | {peak:.1} |")
     });
 
-    let (seen, names): (model::Digest, Vec<_>) =
-        (*seen.locked(), trends.iter().filter(|trend| trend.is_upward).map(|trend| trend.name).collect());
-    match trends[0].peak {
+    let peak = samples.iter().map(|sample| sample.peak_mib).fold(0.0, f64::max);
+    println!("resident memory peaked at {peak:.0} MiB, code included");
+
+    let seen: model::Digest = *seen.locked();
+    let names: Vec<_> = trends.iter().filter(|trend| trend.is_upward).map(|trend| trend.name).collect();
+    match peak {
         _ if seen != expected => Err(Failure::Output { seen: seen.lines, expected: expected.lines }),
         _ if !names.is_empty() => Err(Failure::Upward { names }),
         peak if peak > 2.0 * MEMORY_MIB + 40.0 => Err(Failure::Memory { peak }),
@@ -139,7 +142,11 @@ impl Rig {
             let Some(usage) = Usage::of(job.id()) else {
                 return Err(Failure::Ended { log: job.wait()?.stderr }.into());
             };
-            samples.extend(self.sample(usage)?.map(|values| Sample { seconds: now, values }));
+            samples.extend(self.sample(usage)?.map(|values| Sample {
+                seconds: now,
+                peak_mib: usage.peak_mib,
+                values,
+            }));
             let is_slow = now % 120.0 >= 105.0 && now < seconds;
             if std::mem::replace(&mut was_slow, is_slow) != is_slow {
                 self.broker.set_quota("soak-sink", QUOTAS[usize::from(is_slow)])?;
@@ -170,7 +177,7 @@ impl Rig {
         let counts =
             [usage.descriptors, usage.threads, manifests.len() + data.len()].map(|count| count as f64);
         Ok(Some([
-            usage.resident_mib,
+            usage.resident_mib - usage.code_mib,
             counts[0],
             counts[1],
             disk as f64 / 1048576.0,
