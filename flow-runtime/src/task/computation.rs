@@ -229,6 +229,11 @@ impl<C: Computation> Task for ComputationTask<C> {
             return Err(GraphError::NeverDue { what: "timer".to_owned(), name }.into());
         }
         self.state.tidy()?;
+        if self.outputs.sent().is_none() && !self.outputs.frozen {
+            // Receivers read nothing until each sender has sent something. Timers that were due at the start may fill
+            // one queue before there is a real watermark, and two such tasks would wait for each other for ever.
+            self.outputs.mark(Mark::START)?;
+        }
         self.outputs.flush(now)?;
         Ok(match has_worked {
             false if !self.outputs.has_room() => Timestamp::MAX,

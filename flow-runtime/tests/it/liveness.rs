@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use flow_core::{Fallible, Span, Timestamp};
+use flow_core::{Computation, Context, Fallible, Span, TimeDomain, Timer, TimerStream, Timestamp};
 use flow_operators::{Count, KeyedOperators, Windows};
-use flow_runtime::{Location, OutOfOrder, Pipeline, RunningJob, savepoint};
+use flow_runtime::{Location, OutOfOrder, Pipeline, RunOptions, RunningJob, savepoint};
 use flow_testkit::{
     DistantStore, PipelineHarness, TestSink, TestSource, assert_mentions, metric, quick_options, wait_until,
 };
@@ -142,4 +142,50 @@ fn a_slow_savepoint_beside_a_busy_job_is_copied_once() -> Fallible {
     let resumed = two_stateful_steps(1_000_000, 2000.0, &TestSink::new())
         .start(quick_options(saved).start_from_savepoint(from))?;
     wait_for_checkpoints(&resumed, 1)
+}
+
+/// Sets a hundred timers for each key, half an hour ahead by the wall clock.
+struct Alarms(TimerStream);
+
+impl Computation for Alarms {
+    type Key = u64;
+    type Input = u64;
+    type Output = u64;
+
+    fn on_message(&mut self, key: u64, ctx: &mut Context<Self>) -> Fallible {
+        let first = ctx.now() + Span::minutes(30);
+        for later in (0..100).filter(|_| key > 0) {
+            self.0.set(ctx, first + Span::millis(later));
+        }
+        Ok(())
+    }
+
+    fn on_timer(&mut self, _: Timer, ctx: &mut Context<Self>) -> Fallible {
+        ctx.emit(ctx.key()?);
+        Ok(())
+    }
+}
+
+#[test]
+fn timers_that_are_due_at_a_restart_do_not_make_workers_wait_for_each_other() -> Fallible {
+    let (checkpoints, out) = (Location::in_memory(), TestSink::new());
+    let job = |keys: TestSource<u64>| {
+        let flow = Pipeline::new("job");
+        // The key stays the same, so each worker's results all go to that worker.
+        flow.source("in", keys)
+            .key_by(|key| *key)
+            .process("alarms", |setup| Ok(Alarms(setup.timers("alarm", TimeDomain::WallClock)?)))
+            .key_by(|key| *key)
+            .process("totals", Totals::new)
+            .sink("out", out.clone());
+        flow
+    };
+    let harness = PipelineHarness::new(0).workers(2..=2).checkpoints(&checkpoints);
+    // The timers are set while the clock is an hour behind, so the second run finds them all due.
+    let slow_keys = TestSource::new(0..=16).pausing(1, 200);
+    harness.clone().wall_clock_step(Span::hours(-1)).stop_after_rows(17).run(job(slow_keys))?;
+    out.output().assert_empty();
+    harness.options(RunOptions::impatient).run(job(TestSource::new(0..=16)))?;
+    assert_eq!(out.output().messages().len(), 1600);
+    Ok(())
 }
