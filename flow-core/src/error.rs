@@ -115,3 +115,18 @@ impl fmt::Debug for Error {
         write!(f, "{self} ({:?})", self.0.kind)
     }
 }
+
+/// Runs users' code, turning a panic into an error.
+pub fn catch_panic<T>(call: impl FnOnce() -> crate::Result<T>) -> crate::Result<T> {
+    #[derive(Debug, thiserror::Error)]
+    #[error("panicked: {message}")]
+    struct Panicked {
+        message: String,
+    }
+
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(call)).unwrap_or_else(|payload| {
+        let text = payload.downcast_ref::<String>().map(String::as_str);
+        let message = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("(no message)").to_owned();
+        Err(crate::Error::new(crate::ErrorKind::Failed, Panicked { message }))
+    })
+}

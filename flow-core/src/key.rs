@@ -5,10 +5,11 @@ use std::{fmt, io};
 use serde::Serialize;
 use smallvec::SmallVec;
 
-use crate::engine::codec::{self, CodecError};
-use crate::engine::shape::Shape;
-use crate::engine::{fidelity, short_type_name, tracer};
-use crate::{Data, Error, Record, Result, Type, Value};
+use crate::encoding::codec::{self, CodecError};
+use crate::encoding::shape::Shape;
+use crate::encoding::{fidelity, tracer};
+use crate::names::short_type_name;
+use crate::{Data, Error, Message, Record, Result, Type, Value};
 
 const INLINE: usize = 22;
 
@@ -167,7 +168,7 @@ impl PartialOrd for Key {
 /// Writes the key as JSON.
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match crate::engine::to_json(self.as_bytes()) {
+        match crate::printable::to_json(self.as_bytes()) {
             Ok(json) => write!(f, "{json}"),
             Err(_) => write!(f, "{:02x?}", self.as_bytes()),
         }
@@ -337,4 +338,12 @@ impl io::Write for KeyWriter {
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
+}
+
+/// A message on its way to the worker that owns its key.
+#[derive(Debug, Clone)]
+#[doc(hidden)]
+pub struct Keyed<T> {
+    pub key: Key,
+    pub message: Message<T>,
 }

@@ -4,42 +4,77 @@
 //! Nothing here knows about threads, files, RocksDB or Kafka, so a crate of computations can depend
 //! on this one alone.
 
+#[doc(hidden)]
+mod backend;
 mod batching;
 mod clock;
+#[doc(hidden)]
+mod column;
 mod computation;
+mod config;
+mod debug;
+#[doc(hidden)]
+mod declarations;
+#[doc(hidden)]
+mod driver;
+#[doc(hidden)]
+mod dynamic;
+#[doc(hidden)]
+mod encoding;
 #[doc(hidden)]
 pub mod engine;
 mod error;
+#[doc(hidden)]
+mod fleet;
+mod hint;
 mod key;
+#[doc(hidden)]
+mod locking;
 mod message;
+#[doc(hidden)]
+mod names;
+#[doc(hidden)]
+mod overflow;
+mod partition;
+#[doc(hidden)]
+mod prefetch;
+#[doc(hidden)]
+mod printable;
 mod read_from;
 mod row;
+mod setup;
 mod sink;
+#[doc(hidden)]
+mod slab;
 mod slot;
+#[doc(hidden)]
+mod snapshot;
 mod source;
 mod state;
 mod time;
+mod waker;
 
 pub use batching::BatchingSink;
 pub use clock::{Clock, SystemClock};
-pub use computation::{
-    Batch, Computation, Context, KeyContext, Output, RuntimeContext, Setup, StepConfig, TimeDomain, Timer,
-    TimerStream,
-};
+pub use computation::{Batch, Computation, Context, KeyContext, Output, RuntimeContext, Timer, TimerStream};
+pub use config::StepConfig;
 pub use error::{BoxError, Error, ErrorKind, Fallible, Result};
+pub use fleet::SlotCluster;
 pub use key::{Key, KeyType};
 pub use message::{BadRow, Data, Message, Proto, Record};
+pub use partition::{Fetch, Origin, Partition, Progress};
 /// The version of `prost` that [`Proto`] takes messages of.
 pub use prost;
 pub use read_from::ReadFrom;
 pub use row::{Column, FromValue, Row, RowBuilder, RowError, Schema, Text, Type, Value};
+pub use setup::Setup;
 pub use sink::{
     Attachment, Barrier, Claim, JobOrigin, Messages, Prepared, Sink, SinkContext, SinkStart, SinkWriter,
 };
-pub use slot::{Slot, SlotCluster};
-pub use source::{Fetch, Lag, Origin, Partition, Positions, Progress, Source, SourceContext};
+pub use slot::Slot;
+pub use source::{Lag, Positions, Source, SourceContext};
 pub use state::{
     Aggregate, AggregatingState, EventQueue, ExternalState, ListState, MapState, ReducingState, StateChange,
     StateName, ValueState, WorkerState,
 };
-pub use time::{Span, TimeError, Timestamp};
+pub use time::{Span, TimeDomain, TimeError, Timestamp};

@@ -308,3 +308,18 @@ impl SinkContext {
         self.worker
     }
 }
+
+#[doc(hidden)]
+pub fn sink_context(job_id: &str, step: &str, claim: u64, resumed_from: u64, worker: usize) -> SinkContext {
+    SinkContext { job_id: job_id.to_owned(), step: step.to_owned(), claim, worker, resumed_from }
+}
+
+#[doc(hidden)]
+pub fn sink_start(step: &str, origin: crate::JobOrigin, is_fresh: bool) -> crate::SinkStart {
+    crate::SinkStart { step: step.to_owned(), origin, is_fresh }
+}
+
+#[doc(hidden)]
+pub fn claim(check: impl Fn() -> crate::Result<()> + Send + Sync + 'static) -> crate::Claim {
+    crate::Claim(std::sync::Arc::new(check))
+}

@@ -28,9 +28,3 @@ impl Slot {
         partition % u64::from(self.count) == u64::from(self.index)
     }
 }
-
-/// What hands slots out to processes, and carries rows between them: a `flow_connector_kafka::Cluster`. Only Flow's own
-/// crates implement it.
-pub trait SlotCluster: crate::engine::Fleet {}
-
-impl<F: crate::engine::Fleet> SlotCluster for F {}

@@ -2,7 +2,8 @@
 
 use std::task::Waker;
 
-use crate::{BadRow, Fallible, Message, ReadFrom, Record, Slot, Timestamp};
+use crate::partition::Partition;
+use crate::{Fallible, ReadFrom, Record, Slot};
 
 /// A set of partitions, each a sequence of records that can be read again from a position.
 ///
@@ -105,7 +106,7 @@ pub trait Source: Send + Sync + 'static {
     }
 
     #[doc(hidden)]
-    fn fleet(&self) -> Option<std::sync::Arc<dyn crate::engine::Fleet>> {
+    fn fleet(&self) -> Option<std::sync::Arc<dyn crate::fleet::Fleet>> {
         None
     }
 }
@@ -164,135 +165,5 @@ impl<'a> SourceContext<'a> {
     /// Wakes the worker when data arrives. A quiet partition is otherwise polled, less often the longer it is quiet.
     pub fn waker(&self) -> &'a Waker {
         self.waker
-    }
-}
-
-/// Reads one partition, on a worker's thread. It must not wait for data.
-pub trait Partition<T>: Send {
-    /// Hands over the records that are ready, until [`Fetch::is_full`].
-    fn poll(&mut self, fetch: &mut Fetch<'_, T>) -> Fallible<Progress>;
-
-    /// The place just after the last record handed over. It is stored, so start it with a version.
-    fn position(&self) -> Vec<u8>;
-
-    /// Whether, having caught up, it may be closed and left alone until [`Source::stirred`] names it.
-    #[doc(hidden)]
-    fn may_rest(&self) -> bool {
-        false
-    }
-}
-
-/// What a partition holds after a poll.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Progress {
-    /// More records are ready.
-    More,
-    /// More may exist, but is still on its way. This never counts towards being idle.
-    Waiting,
-    /// More is known to exist, and may not be read yet, as in an open transaction. It is not idle, even if it was.
-    HeldBack,
-    /// Everything written so far has been read.
-    CaughtUp,
-    /// Caught up, and no more is expected. It holds the watermark back no longer, until it has a record after all.
-    Idle,
-    /// Caught up, and what it gave can no longer be read again, so a checkpoint is taken at once.
-    Vanishing,
-    /// The partition has ended for good.
-    Finished,
-    /// It has ended and is gone. If its name is listed again, that is a new partition.
-    Removed,
-}
-
-/// Where a record came from. It is asked only about a bad one.
-pub trait Origin {
-    /// Where it is, such as `payments.jsonl:17`.
-    fn place(&self) -> String;
-    /// Its text.
-    fn raw(&self) -> String;
-}
-
-/// A record known only by its number.
-impl Origin for usize {
-    fn place(&self) -> String {
-        format!("record {self}")
-    }
-
-    fn raw(&self) -> String {
-        String::new()
-    }
-}
-
-/// Collects the records of one poll, and gives each its event time.
-pub struct Fetch<'a, T> {
-    pub(crate) messages: &'a mut Vec<Message<T>>,
-    pub(crate) bad_rows: Option<&'a mut Vec<BadRow>>,
-    pub(crate) event_time: &'a dyn Fn(&T) -> Fallible<Timestamp>,
-    pub(crate) latest_allowed: Timestamp,
-    pub(crate) rows_left: usize,
-    pub(crate) bytes_taken: usize,
-    pub(crate) max_bytes: usize,
-}
-
-crate::debug_by_name!(<T> for Fetch<'_, T>);
-
-impl<T> Fetch<'_, T> {
-    /// Whether the poll should return now.
-    #[inline]
-    pub fn is_full(&self) -> bool {
-        self.rows_left == 0 || self.bytes_taken >= self.max_bytes
-    }
-
-    /// The sizes of what has been handed over, added up.
-    #[doc(hidden)]
-    pub fn bytes_taken(&self) -> usize {
-        self.bytes_taken
-    }
-
-    /// The event time of the last record that has been handed over.
-    #[doc(hidden)]
-    pub fn last_time(&self) -> Option<Timestamp> {
-        self.messages.last().map(|message| message.time)
-    }
-
-    /// Hands over a record that took `size` bytes at its origin.
-    #[inline]
-    pub fn push(&mut self, record: T, size: usize, origin: &impl Origin) -> Fallible {
-        match (self.event_time)(&record) {
-            Ok(time) if time <= self.latest_allowed && time.is_in_calendar() => {
-                self.count(size);
-                self.messages.push(Message::new(time, record));
-                Ok(())
-            }
-            Ok(time) if time.is_in_calendar() => {
-                self.reject(format!("its event time {time} is more than `max_ahead` in the future, and would make all later rows late; check its unit and the clocks, or raise `max_ahead`"), origin)
-            }
-            Ok(time) => self.reject(
-                format!(
-                    "its event time, {} ms, is outside the years 0 to 9999: check its unit",
-                    time.as_millis()
-                ),
-                origin,
-            ),
-            Err(error) => self.reject(error, origin),
-        }
-    }
-
-    /// Hands over something that is not a record. This fails unless the source's errors are read.
-    #[cold]
-    pub fn reject(&mut self, error: impl ToString, origin: &impl Origin) -> Fallible {
-        let row = BadRow::new(origin.place(), error, origin.raw());
-        self.count(row.raw.len());
-        match &mut self.bad_rows {
-            Some(bad_rows) => bad_rows.push(row),
-            None => return Err(crate::Error::from(row).into()),
-        }
-        Ok(())
-    }
-
-    #[inline]
-    fn count(&mut self, size: usize) {
-        self.rows_left = self.rows_left.saturating_sub(1);
-        self.bytes_taken = self.bytes_taken.saturating_add(size);
     }
 }

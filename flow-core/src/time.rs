@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
-use serde::de::{self, Deserializer, Visitor};
-use serde::{Deserialize, Serialize, Serializer};
+use serde::de::{Deserializer, Visitor};
+use serde::{Deserialize, Serialize, Serializer, de};
 
 /// Text that is not a time or a duration.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -317,4 +317,13 @@ impl<'de, T: FromStr<Err = TimeError>> Visitor<'de> for MillisOrText<T> {
     fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
         text.parse().map_err(E::custom)
     }
+}
+
+/// Which clock a timer goes by.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum TimeDomain {
+    /// The watermark.
+    EventTime,
+    /// The machine's clock.
+    WallClock,
 }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::engine::Keyed;
+use crate::key::Keyed;
 use crate::{Computation, Context, Error, ErrorKind, Fallible, Key, Result};
 
 /// Keeps a loop that feeds back more than it takes from filling the memory before its last round.

@@ -2,12 +2,11 @@
 
 use std::any::Any;
 use std::collections::VecDeque;
-use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::task::Waker;
 
-use crate::engine::{Backend, StoredList, foreign_handle};
-use crate::{BadRow, Computation, Fallible, Key, KeyType, Message, Record, Result, TimerStream, Timestamp};
+use crate::backend::{Backend, StoredList};
+use crate::{BadRow, Computation, Fallible, Key, KeyType, Message, Result, TimerStream, Timestamp};
 
 /// The current key's state and timers, the clocks, and the outputs.
 ///
@@ -252,24 +251,7 @@ impl RuntimeContext {
     }
 }
 
-/// A side output, from [`Setup::output`](crate::Setup::output).
-pub struct Output<T> {
-    pub(crate) index: usize,
-    pub(crate) record: PhantomData<fn(T)>,
-}
-
-crate::debug_by_name!(<T> for Output<T>);
-
-impl<T: Record> Output<T> {
-    /// Emits with the event time of the current message or timer.
-    pub fn emit(&self, ctx: &mut KeyContext, value: T) {
-        self.emit_at(ctx, ctx.time(), value);
-    }
-
-    /// Emits with another event time.
-    pub fn emit_at(&self, ctx: &mut KeyContext, time: Timestamp, value: T) {
-        let messages = ctx.frame.sides.get_mut(self.index).and_then(|side| side.downcast_mut::<Vec<_>>());
-        messages.unwrap_or_else(|| foreign_handle()).push(Message::new(time, value));
-        ctx.frame.emitted += 1;
-    }
+#[cold]
+pub(crate) fn foreign_handle() -> ! {
+    panic!("a handle from one computation's `Setup` was used in another computation")
 }

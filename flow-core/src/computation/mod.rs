@@ -1,19 +1,17 @@
 //! The one abstraction for everything stateful.
 
 mod batch;
-mod config;
 mod context;
-mod setup;
+mod output;
 mod timer;
 
-pub use batch::Batch;
-pub use config::StepConfig;
-pub use context::{Context, KeyContext, Output, RuntimeContext};
-pub(crate) use context::{Frame, Outbox};
-pub use setup::Setup;
-pub use timer::{TimeDomain, Timer, TimerStream};
-
 use crate::{Fallible, KeyType, Record};
+
+pub use batch::Batch;
+pub use context::{Context, KeyContext, RuntimeContext};
+pub(crate) use context::{Frame, Outbox, foreign_handle};
+pub use output::{DROPPED, LATE, Output};
+pub use timer::{Timer, TimerStream};
 
 /// A function over the messages and timers of one key at a time.
 ///

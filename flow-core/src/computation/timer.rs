@@ -1,16 +1,8 @@
 //! Timers, and the named streams that they belong to.
 
-use crate::engine::TimerEntry;
+use crate::backend::TimerEntry;
+use crate::time::TimeDomain;
 use crate::{KeyContext, Timestamp};
-
-/// Which clock a timer goes by.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum TimeDomain {
-    /// The watermark.
-    EventTime,
-    /// The machine's clock.
-    WallClock,
-}
 
 /// A timer that has come due.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 
 use super::{Column, Schema, Type};
-use crate::engine::shape::Shape;
+use crate::encoding::shape::Shape;
 
 impl Schema {
     /// The schema of a serde type: a column for each field of a struct, required unless it is an `Option`. Any

@@ -2,6 +2,7 @@
 
 mod derive;
 mod encoding;
+mod reader;
 mod schema;
 mod text;
 mod value;
@@ -10,12 +11,12 @@ use std::fmt;
 
 use smallvec::SmallVec;
 
+use crate::hint::did_you_mean;
+use crate::{Error, ErrorKind};
+
 pub use schema::{Column, Schema, Type};
 pub use text::Text;
 pub use value::{FromValue, Value};
-
-use crate::engine::did_you_mean;
-use crate::{Error, ErrorKind};
 
 /// A row or a schema that does not hold together.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -97,14 +98,14 @@ impl Row {
             _ => RowError::WrongType {
                 column: column.to_owned(),
                 holds: self.schema.columns()[index].kind().clone(),
-                other: crate::engine::short_type_name::<T>(),
+                other: crate::names::short_type_name::<T>(),
             },
         })
     }
 
     /// The row as a serde type whose fields are named like its columns.
     pub fn read_as<T: serde::de::DeserializeOwned>(&self) -> crate::Fallible<T> {
-        Ok(T::deserialize(crate::engine::RowReader(self))?)
+        Ok(T::deserialize(reader::RowReader(self))?)
     }
 
     /// Changes the value of `column`, checking its type.

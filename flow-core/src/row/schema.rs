@@ -6,7 +6,7 @@ use std::str::FromStr;
 use std::sync::{PoisonError, RwLock};
 
 use super::{RowError, unknown_column};
-use crate::engine::did_you_mean;
+use crate::hint::did_you_mean;
 
 /// The type of a column.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]

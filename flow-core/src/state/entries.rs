@@ -13,8 +13,12 @@ use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Serialize, Serializer};
 use smallvec::SmallVec;
 
-use crate::engine::codec::{self, CodecError};
-use crate::engine::{Cell, PageReader, PageWriter, fidelity, prefetch, short_type_name};
+use crate::backend::{PageReader, PageWriter};
+use crate::column::Cell;
+use crate::encoding::codec::CodecError;
+use crate::encoding::{codec, fidelity};
+use crate::names::short_type_name;
+use crate::prefetch::prefetch;
 use crate::{Data, Result};
 
 const PAGE_ENTRIES: usize = 64;

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::ops::{ControlFlow, RangeBounds};
 
 use super::{Entries, Handle};
-use crate::engine::PageReader;
+use crate::backend::PageReader;
 use crate::{Data, KeyContext, Result, Timestamp};
 
 /// A sorted map for each key. A large one is read and written a few entries at a time, so it need not fit in

@@ -9,6 +9,11 @@ mod map;
 mod value;
 mod worker;
 
+use crate::backend::{PageReader, TimerEntry};
+use crate::computation::foreign_handle;
+use crate::names::state_name;
+use crate::{KeyContext, Span, TimeDomain, Timestamp};
+
 pub use aggregating::{Aggregate, AggregatingState, ReducingState};
 pub(crate) use entries::Entries;
 pub use entries::pages_of;
@@ -18,9 +23,6 @@ pub use list::ListState;
 pub use map::MapState;
 pub use value::ValueState;
 pub use worker::WorkerState;
-
-use crate::engine::{PageReader, TimerEntry, foreign_handle, state_name};
-use crate::{KeyContext, Span, TimeDomain, Timestamp};
 
 /// A state's name, which finds it again after a restart, and its options. Plain text will do for one.
 #[derive(Debug, Clone)]

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::collections::VecDeque;
 use std::marker::PhantomData;
 
-use crate::engine::foreign_handle;
+use crate::computation::foreign_handle;
 use crate::{Data, KeyContext};
 
 /// A list that belongs to the worker rather than to a key, such as the calls that it has in flight.

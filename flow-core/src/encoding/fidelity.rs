@@ -7,8 +7,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_value::Value;
 
-use super::codec::{self, CodecError};
-use super::{short_type_name, tracer};
+use super::codec::CodecError;
+use super::{codec, tracer};
+use crate::names::short_type_name;
 
 pub(crate) fn check_value<T: Serialize + DeserializeOwned>(value: &T) -> Result<(), CodecError> {
     check_bytes(value, &codec::to_bytes(value)?)

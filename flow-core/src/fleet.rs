@@ -53,3 +53,9 @@ pub trait Membership: Send {
     /// The slots that this process should run. Two may be told the same one for a while; claims keep that safe.
     fn assigned(&mut self) -> Fallible<BTreeSet<u16>>;
 }
+
+/// What hands slots out to processes, and carries rows between them: a `flow_connector_kafka::Cluster`. Only Flow's own
+/// crates implement it.
+pub trait SlotCluster: Fleet {}
+
+impl<F: Fleet> SlotCluster for F {}

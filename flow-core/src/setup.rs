@@ -6,11 +6,14 @@ use std::marker::PhantomData;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::engine::shape::Shape;
-use crate::engine::{
-    Cell, Declarations, DynamicInput, RecordType, SideOutput, StateDeclaration, StateKind, TimerDeclaration,
-    WorkerStateDeclaration, did_you_mean, name_id, state_name,
+use crate::column::Cell;
+use crate::declarations::{
+    Declarations, SideOutput, StateDeclaration, StateKind, TimerDeclaration, WorkerStateDeclaration,
 };
+use crate::dynamic::{DynamicInput, RecordType};
+use crate::encoding::shape::Shape;
+use crate::hint::did_you_mean;
+use crate::names::{name_id, state_name};
 use crate::state::{Entries, Handle};
 use crate::{
     Aggregate, AggregatingState, Computation, Data, Error, EventQueue, ExternalState, ListState, MapState,
@@ -254,7 +257,7 @@ impl<C: Computation> Setup<'_, C> {
             shape,
             cell: TypeId::of::<S>(),
             rust_type: S::rust_type(),
-            new_column: crate::engine::new_column::<S>,
+            new_column: crate::column::new_column::<S>,
             check_samples: S::check_samples,
         };
         let index = declare(&mut self.declared.states, new, |known, new| {

@@ -4,9 +4,12 @@ use std::any::{Any, TypeId};
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::codec::{self, CodecError};
-use super::shape::Shape;
-use super::{Column, Payload, RecordType, fidelity};
+use crate::backend::StoredList;
+use crate::column::Column;
+use crate::dynamic::{Payload, RecordType};
+use crate::encoding::codec::CodecError;
+use crate::encoding::fidelity;
+use crate::encoding::shape::Shape;
 use crate::{Data, Error, KeyType, Message, Record, Span, TimeDomain, TimerStream, Timestamp};
 
 #[derive(Clone, Default)]
@@ -34,7 +37,7 @@ struct UnfitState {
 }
 
 /// The timer stream that every computation has.
-pub(super) const DEFAULT_TIMERS: &str = "timer";
+pub(crate) const DEFAULT_TIMERS: &str = "timer";
 
 impl Declarations {
     /// Refuses the types that can be told, with no data, not to come back from storage as they went in.
@@ -134,23 +137,6 @@ impl WorkerStateDeclaration {
     }
 }
 
-pub trait StoredList: Any + Send {
-    fn encode(&self) -> Result<Vec<u8>, CodecError>;
-    fn append(&mut self, bytes: &[u8]) -> Result<(), CodecError>;
-}
-
-impl<T: Data> StoredList for std::collections::VecDeque<T> {
-    fn encode(&self) -> Result<Vec<u8>, CodecError> {
-        self.back().map_or(Ok(()), fidelity::check_value)?;
-        if self.is_empty() { Ok(Vec::new()) } else { codec::to_bytes(self) }
-    }
-
-    fn append(&mut self, bytes: &[u8]) -> Result<(), CodecError> {
-        fidelity::check_no_field_is_lost::<Vec<T>>(bytes)?;
-        codec::decode::<Vec<T>>(bytes).map(|items| self.extend(items))
-    }
-}
-
 /// A side output. Its buffer is a `Vec<Message<T>>`, which these functions take as `Any`.
 #[derive(Clone)]
 pub struct SideOutput {
@@ -165,7 +151,7 @@ pub struct SideOutput {
 
 impl SideOutput {
     pub fn is_late(&self) -> bool {
-        self.name.split('.').next() == Some(super::LATE)
+        self.name.split('.').next() == Some(crate::computation::LATE)
     }
     pub(crate) fn of<T: Record>(name: &str, record: RecordType) -> Self {
         Self {

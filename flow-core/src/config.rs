@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use crate::engine::state_name;
+use crate::names::state_name;
 use crate::{Schema, TimeDomain};
 
 /// Parameters and schemas for a computation. A pipeline document fills this in from the step's keys.

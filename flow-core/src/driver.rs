@@ -5,11 +5,16 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::Waker;
 
-use super::{Backend, Declarations, DynamicInput, Keyed, OUTPUT_SLICE, StoredList, TimerEntry};
+use crate::backend::{Backend, StoredList, TimerEntry};
 use crate::computation::{Frame, Outbox};
+use crate::config::StepConfig;
+use crate::declarations::Declarations;
+use crate::dynamic::DynamicInput;
+use crate::key::Keyed;
+use crate::setup::Setup;
 use crate::{
     BadRow, Batch, Computation, Context, Error, ErrorKind, Fallible, Key, KeyContext, Message, Result,
-    RuntimeContext, Setup, StepConfig, TimeDomain, Timer, Timestamp,
+    RuntimeContext, TimeDomain, Timer, Timestamp,
 };
 
 pub type Factory<C> = Arc<dyn Fn(&mut Setup<C>) -> Fallible<C> + Send + Sync>;
@@ -62,9 +67,9 @@ fn failed(error: crate::BoxError) -> Error {
 impl<C: Computation> Driver<C> {
     pub fn new(factory: &Factory<C>, config: &StepConfig, placement: Placement) -> Result<Self> {
         let mut setup = Setup { config, declared: Declarations::default(), inputs: Vec::new() };
-        let default_timers = setup.timers(super::declarations::DEFAULT_TIMERS, TimeDomain::EventTime)?;
+        let default_timers = setup.timers(crate::declarations::DEFAULT_TIMERS, TimeDomain::EventTime)?;
         let build = || factory(&mut setup).map_err(|error| Error::from_boxed(error, ErrorKind::Invalid));
-        let computation = super::catch_panic(build).map_err(|error| error.in_step(&placement.name))?;
+        let computation = crate::error::catch_panic(build).map_err(|error| error.in_step(&placement.name))?;
         let Setup { declared, inputs, .. } = setup;
         let Placement { name: task_name, subtask, parallelism, .. } = placement;
         let frame = Frame {
@@ -243,7 +248,7 @@ impl<C: Computation> Driver<C> {
     ) -> Result<()> {
         let Some(declared) = self.declared.timers.iter().find(|declared| declared.id() == timer.stream)
         else {
-            let expires = |state: &super::StateDeclaration| {
+            let expires = |state: &crate::declarations::StateDeclaration| {
                 state.id == timer.stream && state.ttl.is_some_and(|(by, _)| by == domain)
             };
             self.declared.states.iter().position(expires).into_iter().for_each(|state| backend.clear(state));
@@ -323,3 +328,6 @@ pub struct Outputs<'a, T> {
     pub sides: &'a mut [Box<dyn Any + Send>],
     pub bad_rows: Option<&'a mut Vec<Message<BadRow>>>,
 }
+
+/// A computation is paused once it has emitted this much, so that its output can be sent on.
+pub(crate) const OUTPUT_SLICE: usize = 1024;

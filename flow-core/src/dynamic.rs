@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::short_type_name;
+use crate::names::short_type_name;
 use crate::{Data, Fallible, Key, KeyType, Record, Row, StateChange};
 
 /// A record of a type known only at run time.

@@ -2,8 +2,9 @@
 
 use std::cell::{Cell, RefCell};
 
+use serde::de;
 use serde::de::value::Error;
-use serde::de::{self, DeserializeOwned, DeserializeSeed, IntoDeserializer, Visitor};
+use serde::de::{DeserializeOwned, DeserializeSeed, IntoDeserializer, Visitor};
 
 use super::shape::Shape;
 
@@ -12,7 +13,7 @@ const SHALLOW: usize = 6;
 const DEEPEST: usize = 32;
 const MAX_SAMPLES: usize = 256;
 
-pub(super) fn shape<T: DeserializeOwned>() -> Shape {
+pub(crate) fn shape<T: DeserializeOwned>() -> Shape {
     let mut shape = Shape::Any;
     let _ = T::deserialize(Tracer { shape: &mut shape, depth: 0, choices: &Choices::default() });
     shape

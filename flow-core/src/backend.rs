@@ -2,7 +2,9 @@
 
 use std::any::Any;
 
-use crate::{Key, Result, TimeDomain, Timestamp};
+use crate::encoding::codec::{self, CodecError};
+use crate::encoding::fidelity;
+use crate::{Data, Key, Result, TimeDomain, Timestamp};
 
 /// One timer of a key. Ordered as timers fire.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,4 +59,21 @@ pub trait PageReader {
 pub trait PageWriter {
     fn put(&mut self, page: u64, bytes: &[u8]);
     fn delete(&mut self, page: u64);
+}
+
+pub trait StoredList: Any + Send {
+    fn encode(&self) -> Result<Vec<u8>, CodecError>;
+    fn append(&mut self, bytes: &[u8]) -> Result<(), CodecError>;
+}
+
+impl<T: Data> StoredList for std::collections::VecDeque<T> {
+    fn encode(&self) -> Result<Vec<u8>, CodecError> {
+        self.back().map_or(Ok(()), fidelity::check_value)?;
+        if self.is_empty() { Ok(Vec::new()) } else { codec::to_bytes(self) }
+    }
+
+    fn append(&mut self, bytes: &[u8]) -> Result<(), CodecError> {
+        fidelity::check_no_field_is_lost::<Vec<T>>(bytes)?;
+        codec::decode::<Vec<T>>(bytes).map(|items| self.extend(items))
+    }
 }

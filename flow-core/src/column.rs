@@ -2,8 +2,11 @@
 
 use std::any::Any;
 
-use super::codec::{self, CodecError};
-use super::{PageReader, PageWriter, Slab, fidelity, short_type_name};
+use crate::backend::{PageReader, PageWriter};
+use crate::encoding::codec::{self, CodecError};
+use crate::encoding::fidelity;
+use crate::names::short_type_name;
+use crate::slab::Slab;
 use crate::{Data, Result};
 
 /// Of the cells that a column encodes, the first so many are checked to come back unchanged, and then one in so many.
@@ -131,7 +134,7 @@ impl<S: Cell> Column for Cells<S> {
 
     fn prefetch(&self, slots: &[u32]) {
         let cells = || slots.iter().filter_map(|&slot| self.cells.get(slot));
-        cells().for_each(super::prefetch);
+        cells().for_each(crate::prefetch::prefetch);
         cells().for_each(S::prefetch_contents);
     }
 

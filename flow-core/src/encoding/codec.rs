@@ -52,7 +52,7 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, CodecError> {
 }
 
 #[inline]
-pub(super) fn decode_with<'de, S: DeserializeSeed<'de>>(
+pub(crate) fn decode_with<'de, S: DeserializeSeed<'de>>(
     bytes: &'de [u8],
     seed: S,
 ) -> Result<S::Value, CodecError> {

@@ -2,12 +2,13 @@
 
 use std::fmt;
 
-use serde::Deserialize;
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Value as Json, json};
 
-use super::codec::{self, CodecError};
-use super::shape::Shape;
+use serde::Deserialize;
+
+use crate::encoding::codec::{self, CodecError};
+use crate::encoding::shape::Shape;
 use crate::{Row, Span, Timestamp, Value};
 
 /// Any stored value: bytes in base64, and a map's keys as text.
