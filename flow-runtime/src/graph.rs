@@ -1,58 +1,21 @@
 //! A finished pipeline: its steps, each able to make its part of any worker of any run.
 
-use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use flow_checkpoint::engine::Committer;
 use flow_core::engine::{Declarations, Fleet, Frame};
-use flow_core::{Error, Fallible, Positions, ReadFrom, Result, Sink, SinkContext, SinkStart, Slot, Span};
+use flow_core::{Error, Fallible, Positions, ReadFrom, Result, Sink, Slot, Span};
 
-use crate::job::Description;
-use crate::link::SinkNode;
+use crate::controls::Controls;
+use crate::error::{GraphError, SharingError};
+use crate::link::{Shuffle, SinkNode, SinkStep};
+use crate::monitor::Monitor;
+use crate::options::RunOptions;
 use crate::run::Wiring;
-use crate::slots::{SHUFFLE, SharingError, Shuffle};
-use crate::task::Task;
+use crate::stored::{Description, SHUFFLE};
 use crate::topology::Topology;
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum GraphError {
-    #[error("two steps are named `{name}`; state and output are found by name, so each needs its own")]
-    SameName { name: String },
-    #[error("a step has an empty name")]
-    NoName,
-    #[error("the pipeline has no source")]
-    NoSource,
-    #[error("it goes by event time, but source `{name}` has none; give that source a time")]
-    NoEventTime { name: String },
-    #[error(
-        "its {what} goes by event time, but source `{name}` has none, so it would never come due; give that source a \
-         time, or go by the wall clock"
-    )]
-    NeverDue { what: String, name: String },
-    #[error("it declares keyed state `{state}`, but its input has no key; call `key_by` first")]
-    NotKeyed { state: String },
-    #[error("it declares no output `{output}`; {hint}")]
-    UnknownOutput { output: String, hint: String },
-    #[error("its output `{output}` carries {declared}, not {wanted}")]
-    OutputType { output: String, declared: String, wanted: String },
-    #[error(
-        "source `{name}` would read this sink's output in {} back in; move one of them, or narrow the source's `path`",
-        folder.display()
-    )]
-    ReadsOwnOutput { name: String, folder: PathBuf },
-    #[error("streams of two pipelines cannot be combined")]
-    TwoPipelines,
-    #[error("`{option}` must be {wanted}")]
-    BadOption { option: &'static str, wanted: &'static str },
-}
-
-impl From<GraphError> for Error {
-    fn from(error: GraphError) -> Self {
-        Self::invalid(error)
-    }
-}
+use crate::worker::Task;
 
 /// What a pipeline's builder has made. It can be run any number of times.
 #[derive(Clone, Default)]
@@ -89,7 +52,7 @@ pub(crate) trait SourceStep: Send + Sync {
     fn warnings(&self) -> Vec<String>;
     fn for_slot(&self, slot: Slot) -> Option<Arc<dyn SourceStep>>;
     fn fleet(&self) -> Option<Arc<dyn Fleet>>;
-    fn task(&self, index: usize, wiring: &mut Wiring<'_>) -> Result<Box<dyn Task>>;
+    fn task(&self, index: usize, graph: &Graph, wiring: &mut Wiring<'_>) -> Result<Box<dyn Task>>;
 }
 
 pub(crate) trait ComputationStep: Send + Sync {
@@ -99,18 +62,7 @@ pub(crate) trait ComputationStep: Send + Sync {
     fn sources(&self) -> &BTreeSet<usize>;
     /// Whether it has a `late` output that nothing reads.
     fn drops_late_rows(&self) -> bool;
-    fn task(&self, wiring: &mut Wiring<'_>) -> Result<Box<dyn Task>>;
-}
-
-pub(crate) trait SinkStep: Committer + Any {
-    fn for_slot(&self, slot: Slot) -> Option<Arc<dyn SinkStep>>;
-    fn open(&self, context: &SinkContext, claim: &flow_core::Claim) -> Fallible;
-    fn check_start(&self, start: &SinkStart) -> Fallible;
-    fn finish(&self, context: &SinkContext) -> Fallible;
-    fn local_file(&self) -> Option<PathBuf>;
-    /// A sink of the same type of record that keeps nothing.
-    fn discarding(&self) -> Arc<dyn SinkStep>;
-    fn abort_uncovered(&self, context: &SinkContext) -> Fallible;
+    fn task(&self, graph: &Graph, wiring: &mut Wiring<'_>) -> Result<Box<dyn Task>>;
 }
 
 impl Graph {
@@ -148,6 +100,11 @@ impl Graph {
             return Err(GraphError::NoEventTime { name });
         }
         step.declared().waits_for_watermark().map_or(Ok(()), |what| Err(GraphError::NeverDue { what, name }))
+    }
+
+    /// The controls for one run of it, with a new monitor.
+    pub fn controls(&self, options: &RunOptions) -> Arc<Controls> {
+        Controls::new(Monitor::new(&self.name, self.topology.clone(), options), options)
     }
 
     /// The name of one of `sources` that has no event time.

@@ -4,37 +4,51 @@
 //! Start at [`Pipeline`]. Windows and joins are in `flow-operators`, sources and sinks in the connector crates.
 
 mod build;
+mod controls;
+mod error;
 mod graph;
 #[doc(hidden)]
 mod inspect;
 mod job;
+mod launch;
 mod link;
 mod mark;
 mod monitor;
+mod options;
 mod run;
+mod shuffle;
 mod slots;
+mod stored;
 mod task;
 #[doc(hidden)]
 mod topology;
+mod tripwire;
 #[doc(hidden)]
 mod worker;
 
 pub use build::{KeyedStream, OutOfOrder, Pipeline, SourceStream, StepStream, Stream};
+pub use controls::Stopper;
 pub use flow_checkpoint::{Location, Savepoint, Spill, savepoint};
 pub use flow_state::{MemoryBudget, StateBackend};
-pub use job::{CheckpointStats, Ending, Finding, RunOptions, RunningJob, Stopper, Summary, Verdict};
-pub use monitor::Monitor;
+pub use job::{Ending, Finding, Summary, Verdict};
+pub use launch::RunningJob;
+pub use monitor::{CheckpointStats, Monitor};
+pub use options::RunOptions;
 
 /// What the harnesses and the command need. It may change in any release.
 #[doc(hidden)]
 pub mod engine {
+    pub use crate::controls::Controls;
     pub use crate::graph::Graph;
     pub use crate::inspect::{
         CheckpointOverview, Inspector, KeyReport, Overview, PartitionOverview, PendingOverview, StateReport,
         StepOverview, StepReader, TimerReport,
     };
-    pub use crate::job::{Aspect, Controls, Description, Host, Tripwire, run_job};
+    pub use crate::job::Host;
+    pub use crate::launch::run_job;
     pub use crate::monitor::{CheckpointStatus, PartitionStatus, Phase, Status, StepStatus};
+    pub use crate::stored::{Aspect, Description};
     pub use crate::topology::{Outlet, StepKind};
+    pub use crate::tripwire::Tripwire;
     pub use crate::worker::Worker;
 }

@@ -1,4 +1,4 @@
-//! How far a stream has got in event time.
+//! What travels between the rows of a stream: watermarks, and the barriers of checkpoints.
 
 use flow_core::Timestamp;
 
@@ -45,4 +45,10 @@ impl Mark {
     pub(crate) fn of_all(marks: impl IntoIterator<Item = Self>) -> Self {
         marks.into_iter().fold(Self::END, Self::meet)
     }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Barrier {
+    pub(crate) checkpoint: u64,
+    pub(crate) last: bool,
 }

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use flow_core::engine::catch_panic;
 use flow_core::{Result, Span, Timestamp};
 
-use crate::job::Controls;
-use crate::task::Task;
+use crate::controls::Controls;
 
 /// Even an idle worker turns this often, for sinks that go by age and caches that others need room from.
 const LONGEST_REST: Span = Span::millis(100);
@@ -33,7 +32,7 @@ impl Worker {
     /// Gives each task a bounded turn. Returns when to call again unless woken sooner, or none once the job is over.
     /// Both times are the monotonic clock's.
     pub fn step(&mut self, now: Timestamp) -> Option<Timestamp> {
-        self.controls.pulse(self.index).beat(now);
+        self.controls.heartbeat(self.index).beat(now);
         let mut next = now + LONGEST_REST;
         for task in &mut self.tasks {
             if self.controls.is_shut_down() {
@@ -53,6 +52,15 @@ impl Worker {
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        self.controls.pulse(self.index).beat(Timestamp::MAX);
+        self.controls.heartbeat(self.index).beat(Timestamp::MAX);
     }
+}
+
+pub(crate) trait Task: Send {
+    fn name(&self) -> &str;
+    /// Restores state. All tasks have opened before any reads a row.
+    fn open(&mut self, now: Timestamp) -> Result<()>;
+    /// Does a bounded amount of work without waiting, and says when there will be more if nothing wakes the worker.
+    /// Times are the monotonic clock's.
+    fn step(&mut self, now: Timestamp) -> Result<Timestamp>;
 }

@@ -7,8 +7,8 @@ use flow_core::engine::Factory;
 use flow_core::{Computation, Data, Fallible, Key, KeyType, Record, Result, Setup, StepConfig};
 
 use super::{StepStream, Stream};
-use crate::link::{Edge, Exchange, Routing};
-use crate::slots::{Outbound, Wire};
+use crate::link::{Edge, Exchange, Routing, Wire};
+use crate::shuffle::Outbound;
 
 /// One or more streams of `T`, keyed by `K`, ready for a stateful step.
 #[must_use = "a keyed stream does nothing until a step such as `process` or `window` reads it"]
@@ -49,13 +49,13 @@ impl<T: Record> Input<T> {
         let connect = move |edge| {
             let (name, split, wire) = (name.clone(), splits.clone(), wires.clone());
             port.add_reader(Arc::new(move |wiring| {
-                Ok(match (&wiring.run.seat, &wire) {
-                    (Some(seat), Some(wire)) => Box::new(Outbound::new(
+                Ok(match (&wiring.run.slot_context, &wire) {
+                    (Some(slot_context), Some(wire)) => Box::new(Outbound::new(
                         name.clone(),
                         split.clone(),
                         wire.clone(),
                         edge,
-                        seat,
+                        slot_context,
                         wiring,
                     )?),
                     _ => {

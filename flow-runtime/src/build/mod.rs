@@ -9,13 +9,17 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use flow_core::engine::Locking;
 use flow_core::{Error, Result, Source};
+
+use crate::graph::Graph;
+use crate::job::{Finding, Summary};
+use crate::launch::RunningJob;
+use crate::options::RunOptions;
+use crate::stored::Description;
+
 pub use keyed::KeyedStream;
 pub use source::{OutOfOrder, SourceStream};
 pub use step::StepStream;
 pub use stream::Stream;
-
-use crate::graph::Graph;
-use crate::job::{Description, Finding, RunOptions, RunningJob, Summary};
 
 /// A job's steps, from sources to sinks.
 ///
@@ -75,7 +79,7 @@ impl Pipeline {
     /// Says what a start with `options` would keep, add, drop or refuse. It asks the checkpoints, the sources and the sinks,
     /// but claims and writes nothing, so it is safe beside the running job.
     pub fn dry_run(self, options: &RunOptions) -> Result<Vec<Finding>> {
-        crate::job::dry_run(&self.into_graph()?, options)
+        crate::launch::dry_run(&self.into_graph()?, options)
     }
 
     #[doc(hidden)]

@@ -7,7 +7,8 @@ use flow_core::engine::Locking;
 use flow_core::{BadRow, Fallible, Record, Source, Span, Timestamp};
 
 use super::{Builder, Stream};
-use crate::graph::{Graph, GraphError};
+use crate::error::GraphError;
+use crate::graph::Graph;
 use crate::link::Port;
 use crate::task::{SourceNode, SourceSettings};
 use crate::topology::StepKind;

@@ -12,10 +12,9 @@ use flow_core::{BadRow, Computation, KeyType, Record, StepConfig};
 
 use super::Stream;
 use super::keyed::Input;
-use crate::graph::GraphError;
-use crate::job::UNION;
-use crate::link::{Edge, Port, Routing};
-use crate::slots::Shuffle;
+use crate::error::GraphError;
+use crate::link::{Edge, Port, Routing, Shuffle};
+use crate::stored::UNION;
 use crate::task::{ComputationNode, SidePort, SidePorts};
 use crate::topology::StepKind;
 

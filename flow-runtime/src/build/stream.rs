@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use flow_core::{
     BadRow, Computation, Context, Data, Fallible, Key, KeyType, Message, Record, Setup, Sink, StepConfig,
@@ -12,11 +13,10 @@ use flow_core::{
 
 use super::keyed::Input;
 use super::{Builder, KeyedStream, StepStream};
-use crate::graph::GraphError;
-use crate::job::UNION;
-use crate::link::{Emitter, Port, Routing, SinkLink, SinkNode, Transform};
+use crate::error::GraphError;
+use crate::link::{Emitter, Port, Routing, SinkLink, SinkNode, Transform, Wire};
 use crate::monitor::Counted;
-use crate::slots::Wire;
+use crate::stored::UNION;
 use crate::topology::{Origin, Stage, StepKind};
 
 /// Records of type `T`, each with an event time. Any number of steps may read one stream.

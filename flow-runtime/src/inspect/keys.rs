@@ -14,7 +14,8 @@ use serde::Serialize;
 use serde_json::Value as Json;
 
 use super::{ATTEMPTS, InspectError, Inspector};
-use crate::job::{Stored, StoredState, StoredStep, Threads};
+use crate::launch::Threads;
+use crate::stored::{Stored, StoredState, StoredStep};
 
 const BUDGET: usize = 128 << 20;
 

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use flow_checkpoint::Location;
 use flow_checkpoint::engine::{Manifest, Storage, kept_checkpoints, newest, slot_storage};
 use flow_core::{Error, ErrorKind, Result};
+
 pub use keys::{KeyReport, StateReport, StepReader, TimerReport};
 pub use overview::{CheckpointOverview, Overview, PartitionOverview, PendingOverview, StepOverview};
 

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::Value as Json;
 
 use super::Inspector;
-use crate::job::{Stored, StoredPartition};
+use crate::stored::{Stored, StoredPartition};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Overview {

@@ -2,7 +2,8 @@
 //! so that a mistaken command does not stop a running job.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use flow_checkpoint::Location;
 use flow_checkpoint::engine::{Chain, Executor, Manifest, Status, Storage, Writer, import_savepoint, newest};
@@ -10,10 +11,13 @@ use flow_core::{Error, ErrorKind, JobOrigin, Result};
 use flow_state::engine::Resources;
 
 use super::finished::check_is_the_same_job;
+use super::outline;
 use super::prepare::{check_sinks, list_the_rest, prepare};
+use super::review::Review;
 use super::trial::Trial;
-use super::{Restored, Review, RunOptions, outline};
 use crate::graph::Graph;
+use crate::options::RunOptions;
+use crate::stored::Restored;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ClaimError {
@@ -43,12 +47,12 @@ impl From<ClaimError> for Error {
     }
 }
 
-pub(super) struct Claimant<'a> {
-    pub(super) graph: &'a Arc<Graph>,
-    pub(super) options: &'a RunOptions,
-    pub(super) executor: &'a dyn Executor,
-    pub(super) storage: Arc<dyn Storage>,
-    pub(super) resources: &'a Resources,
+pub(crate) struct Claimant<'a> {
+    pub(crate) graph: &'a Arc<Graph>,
+    pub(crate) options: &'a RunOptions,
+    pub(crate) executor: &'a dyn Executor,
+    pub(crate) storage: Arc<dyn Storage>,
+    pub(crate) resources: &'a Resources,
 }
 
 /// What a start goes on from.
@@ -71,7 +75,7 @@ pub(super) enum Thoroughness {
 
 impl Claimant<'_> {
     /// None if the job has finished and nothing is left to do.
-    pub(super) async fn claim(&self, token: u64) -> Result<Option<Chain>> {
+    pub(crate) async fn claim(&self, token: u64) -> Result<Option<Chain>> {
         // The checks may take longer than a live owner's checkpoints do, so a second try for the claim goes without.
         let is_reviewed = AtomicBool::new(false);
         let contents = async |newest: Option<Manifest>, writer| {
@@ -99,7 +103,7 @@ impl Claimant<'_> {
     }
 
     /// Goes through all the checks of a start, and claims nothing.
-    pub(super) async fn dry_run(&self, newest: Option<Manifest>, review: &mut Review<'_>) -> Result<()> {
+    pub(crate) async fn dry_run(&self, newest: Option<Manifest>, review: &mut Review<'_>) -> Result<()> {
         self.review(&self.start(newest).await?, Thoroughness::DryRun, review).await
     }
 

@@ -7,8 +7,10 @@ use flow_checkpoint::engine::{Executor, Manifest, blocking};
 use flow_core::{BoxError, Error, Result};
 
 use super::outline::fingerprint;
-use super::{Restored, Review, RunOptions, StoredPartition};
+use super::review::Review;
 use crate::graph::{Graph, SourceStep};
+use crate::options::RunOptions;
+use crate::stored::{Restored, StoredPartition};
 
 #[derive(Debug, thiserror::Error)]
 #[error(

@@ -7,21 +7,28 @@ use flow_checkpoint::engine::{Attempt, Manifest, Participants, Piece, Settled, S
 use flow_core::engine::Locking;
 use flow_core::{Error, Span};
 
-use super::stored::Stored;
-use super::{CheckpointStats, StoredPartition};
-use crate::monitor::{Counted, RunReading, Shelf};
-use crate::run::Run;
-use crate::slots::{SHUFFLE, StoredInbound, Trimming};
+use crate::graph::Graph;
+use crate::monitor::{CheckpointStats, Counted, ReadingCell, RunReading};
+use crate::run::RunContext;
+use crate::shuffle::Trimming;
+use crate::stored::{SHUFFLE, Stored, StoredInbound, StoredPartition};
 
 pub(super) struct Observer<'a> {
-    run: &'a Run,
+    graph: &'a Graph,
+    run: &'a RunContext,
     pipeline: Piece,
-    reading: Shelf<RunReading>,
+    reading: ReadingCell<RunReading>,
     trimming: Option<Mutex<Trimming>>,
 }
 
 impl<'a> Observer<'a> {
-    pub(super) fn new(run: &'a Run, resumed: &Manifest, pipeline: Piece, trimming: Option<Trimming>) -> Self {
+    pub(super) fn new(
+        graph: &'a Graph,
+        run: &'a RunContext,
+        resumed: &Manifest,
+        pipeline: Piece,
+        trimming: Option<Trimming>,
+    ) -> Self {
         let reading = run.controls.monitor.add_run(Some(RunReading {
             workers: run.workers,
             checkpointed_at: run.clock.monotonic(),
@@ -29,7 +36,7 @@ impl<'a> Observer<'a> {
             ..RunReading::default()
         }));
         run.controls.monitor.job_started();
-        Self { run, pipeline, reading, trimming: trimming.map(Mutex::new) }
+        Self { graph, run, pipeline, reading, trimming: trimming.map(Mutex::new) }
     }
 
     fn note(&self, change: impl FnOnce(&mut RunReading)) {
@@ -86,13 +93,14 @@ impl Participants for Observer<'_> {
     }
 
     fn settled(&self, Settled { manifest, uploaded_bytes, took }: Settled<'_>) {
-        let Run { graph, counters, controls, clock, .. } = self.run;
+        let graph = self.graph;
+        let RunContext { counters, controls, clock, .. } = self.run;
         let held =
             graph.computations.iter().map(|step| counters.get(Counted::HeldMillis, step.name()).take());
         let held_workers = Span::millis(held.max().unwrap_or(0) as i64);
         let (checkpoint, bytes) = (manifest.checkpoint, manifest.bytes());
         tracing::debug!(checkpoint, bytes, uploaded_bytes, %took, %held_workers, "checkpoint stored");
-        self.run.seat.iter().for_each(|seat| *seat.outage.locked() = None);
+        self.run.slot_context.iter().for_each(|slot_context| *slot_context.outage.locked() = None);
         controls.checkpoint_is_durable(checkpoint, manifest.status() == Status::Finished);
         let durable_at = clock.now();
         controls.monitor.add_checkpoint(CheckpointStats {

@@ -1,71 +1,12 @@
-//! What a checkpoint records of the pipeline that wrote it, so that a later start can tell what has changed.
+//! Sums a pipeline up for its checkpoints, in hashes that tell it from other pipelines and from other builds.
 
-use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use flow_core::engine::stable_hash;
 
-use super::{RunOptions, StoredStep};
 use crate::graph::Graph;
-
-#[derive(Clone, PartialEq, prost::Message)]
-pub(crate) struct StoredPipeline {
-    #[prost(fixed64, tag = "1")]
-    pub(super) fingerprint: u64,
-    /// Tells one build of the program from another. It only ever saves a check that is made again later.
-    #[prost(fixed64, tag = "2")]
-    pub(super) build: u64,
-    #[prost(message, repeated, tag = "3")]
-    pub(super) descriptions: Vec<Description>,
-    #[prost(string, repeated, tag = "4")]
-    pub(super) sinks: Vec<String>,
-    /// By source, the `read_from` that the run was given. A restart with the same one does not go back again.
-    #[prost(btree_map = "string, string", tag = "5")]
-    pub(super) read_from: BTreeMap<String, String>,
-}
-
-/// What a change of a [`Description`] means for stored state.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, prost::Enumeration)]
-pub enum Aspect {
-    /// Nothing: it holds from now on, as a condition does.
-    Rule = 0,
-    /// The step keeps values of this column, so its state would mix two meanings.
-    Column = 1,
-    /// The same for every step that keeps the source's event times.
-    EventTime = 2,
-}
-
-/// Something about a step that its code does not show to the runtime.
-#[derive(Clone, PartialEq, prost::Message)]
-pub struct Description {
-    #[prost(string, tag = "1")]
-    pub(super) step: String,
-    #[prost(enumeration = "Aspect", tag = "2")]
-    pub(super) aspect: i32,
-    #[prost(string, tag = "3")]
-    pub(super) name: String,
-    /// For people, and so without secrets.
-    #[prost(string, tag = "4")]
-    pub(super) text: String,
-    /// What is compared.
-    #[prost(fixed64, tag = "5")]
-    pub(super) hash: u64,
-}
-
-impl Description {
-    /// Describes `name` in `step`. Only `hash` is compared.
-    pub fn new(step: &str, aspect: Aspect, name: &str, text: String, hash: u64) -> Self {
-        // Every manifest holds it, and a condition may list thousands of values.
-        let text = format!("{text:.200}");
-        Self { step: step.to_owned(), aspect: aspect.into(), name: name.to_owned(), text, hash }
-    }
-
-    /// The one among `all` that is about the same thing.
-    pub(super) fn among<'a>(&self, all: &'a [Self]) -> Option<&'a Self> {
-        all.iter()
-            .find(|other| (&other.step, other.aspect, &other.name) == (&self.step, self.aspect, &self.name))
-    }
-}
+use crate::options::RunOptions;
+use crate::stored::{StoredPipeline, StoredStep};
 
 impl StoredPipeline {
     pub(super) fn of(graph: &Graph, options: &RunOptions) -> Self {

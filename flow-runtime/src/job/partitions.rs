@@ -5,10 +5,10 @@ use std::sync::Arc;
 use flow_checkpoint::engine::{Executor, Status, blocking};
 use flow_core::{Error, ErrorKind, ReadFrom, Result, Span};
 
-use super::{StoredPartition, rewind};
-use crate::graph::SourceStep;
-use crate::run::Run;
-use crate::task::Directory;
+use super::rewind;
+use crate::graph::{Graph, SourceStep};
+use crate::run::{Directory, RunContext};
+use crate::stored::StoredPartition;
 
 const LIST_PARTITIONS_EVERY: Span = Span::seconds(1);
 /// Listing costs in proportion to what is listed, so very many partitions are listed less often.
@@ -42,9 +42,10 @@ pub(super) async fn first_directory(
             .and_then(|()| checker.partitions())
             .map_err(input)?;
         listed.sort();
+        let start_of = |name: &str| checker.start_position(name);
         if let Some(place) = read_from {
             let moved = rewind::seek(&*checker, &stored, &listed, &place)?;
-            return Ok((Directory::new(workers, moved, listed, &*checker), true));
+            return Ok((Directory::new(workers, moved, listed, &start_of), true));
         }
         for done in stored
             .iter()
@@ -54,22 +55,26 @@ pub(super) async fn first_directory(
             checked.map_err(input)?;
         }
         let has_new_starts = !is_known && listed.iter().any(|name| checker.start_position(name).is_some());
-        Ok((Directory::new(workers, stored, listed, &*checker), has_new_starts))
+        Ok((Directory::new(workers, stored, listed, &start_of), has_new_starts))
     };
     blocking(executor, check_and_deal).await.map_err(|error| error.in_step(source.name()))
 }
 
 /// Returns only with an error.
-pub(super) async fn watch_for_partitions(run: &Run, executor: &dyn Executor) -> Result<Status> {
+pub(super) async fn watch_for_partitions(
+    graph: &Graph,
+    run: &RunContext,
+    executor: &dyn Executor,
+) -> Result<Status> {
     loop {
         let listed: usize = run.directories.iter().map(|directory| directory.len()).sum();
         let pause = LIST_PARTITIONS_EVERY.max(Span::millis((1000 * listed / LISTED_PER_SECOND) as i64));
         executor.sleep_until(executor.monotonic() + pause).await;
         for (source, directory) in
-            run.graph.sources.iter().zip(&run.directories).filter(|(source, _)| !source.is_bounded())
+            graph.sources.iter().zip(&run.directories).filter(|(source, _)| !source.is_bounded())
         {
             match list_partitions(source, executor).await {
-                Ok(listed) => directory.update(listed, &**source),
+                Ok(listed) => directory.update(listed, source.stirred(), &|name| source.start_position(name)),
                 Err(error) if error.kind() == ErrorKind::Unavailable => {
                     tracing::warn!("cannot look for new partitions: {error}")
                 }

@@ -9,9 +9,10 @@ use flow_core::{Error, ErrorKind, JobOrigin, Result};
 
 use super::partitions::first_directory;
 use super::review::{Review, Verdict};
-use super::{Restored, RunOptions};
 use crate::graph::Graph;
-use crate::task::Directory;
+use crate::options::RunOptions;
+use crate::run::Directory;
+use crate::stored::Restored;
 
 pub(crate) struct Prepared {
     pub(super) restored: Restored,
@@ -69,7 +70,8 @@ pub(super) fn list_the_rest(restored: &Restored, graph: &Graph, review: &mut Rev
         let kept = restored.sources.get(name).map(|partitions| format!("partitions: {}", partitions.len()));
         list(name, kept, "a source that is read from its start");
     }
-    for step in graph.computations.iter().filter(|step| !step.declared().settings.contains_key(super::UNION))
+    for step in
+        graph.computations.iter().filter(|step| !step.declared().settings.contains_key(crate::stored::UNION))
     {
         let kept =
             restored.steps.get(step.name()).map(|stored| format!("keys with state: {}", stored.keys()));

@@ -1,61 +1,21 @@
 //! Matches a checkpoint to a pipeline that may have changed since, and fetches what is to be kept.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use flow_checkpoint::engine::{Executor, LocalCopies, Manifest, Piece, Storage, download};
-use flow_core::engine::codec::CodecError;
+use flow_checkpoint::engine::{Executor, LocalCopies, Manifest, Storage, download};
 use flow_core::engine::shape::Shape;
-use flow_core::engine::{Declarations, Folder, StateDeclaration};
-use flow_core::{Error, Key, Result, Timestamp};
+use flow_core::engine::{Declarations, Folder};
+use flow_core::{Result, Timestamp};
 use flow_state::engine::{Resources, StoredPiece, needs_folder};
 
-use super::outline::{Aspect, Description, StoredPipeline};
-use super::review::{Change, Refusal, Review, Verdict};
-use super::stored::{Stored, StoredPartition, StoredState, StoredStep, WORKER_STATE};
+use super::review::{Review, Verdict};
+use crate::error::Change;
 use crate::graph::Graph;
-use crate::slots::{SHUFFLE, StoredInbound};
-
-/// What a run goes on from.
-#[derive(Default)]
-pub(crate) struct Restored {
-    /// None in a checkpoint of the first release.
-    pub(super) pipeline: Option<StoredPipeline>,
-    pub(super) sources: BTreeMap<String, Vec<StoredPartition>>,
-    pub(super) steps: BTreeMap<String, Arc<RestoredStep>>,
-    pub(crate) inbound: StoredInbound,
-}
-
-#[derive(Clone, Default)]
-pub(crate) struct RestoredStep {
-    name: String,
-    /// One for each worker of the run that stored it.
-    stored: Vec<(StoredStep, Piece)>,
-    pub(crate) pieces: Vec<StoredPiece>,
-    pub(crate) dropped_ids: Vec<u32>,
-}
+use crate::stored::{
+    Aspect, Description, Restored, RestoredStep, SHUFFLE, StoredState, StoredStep, WORKER_STATE,
+};
 
 impl Restored {
-    /// Sorts a checkpoint's pieces by step.
-    pub(super) fn read(manifest: &Manifest) -> Result<Self> {
-        let mut restored = Self::default();
-        for piece in &manifest.pieces {
-            match Stored::from_piece(piece)? {
-                Stored::Pipeline(pipeline) => restored.pipeline = Some(pipeline),
-                Stored::Source(source) => {
-                    restored.sources.entry(piece.step.clone()).or_default().extend(source.partitions)
-                }
-                Stored::Inbound(inbound) => restored.inbound = inbound,
-                Stored::Step(stored) => {
-                    let step = Arc::make_mut(restored.steps.entry(piece.step.clone()).or_default());
-                    step.name.clone_from(&piece.step);
-                    step.stored.push((stored, piece.clone()));
-                }
-            }
-        }
-        Ok(restored)
-    }
-
     /// Leaves out what `graph` would misread or has no place for, and tells `review` of it.
     pub(crate) fn plan(manifest: &Manifest, graph: &Graph, review: &mut Review<'_>) -> Result<Self> {
         let mut restored = Self::read(manifest)?;
@@ -188,10 +148,6 @@ impl Restored {
         }
         Ok(())
     }
-
-    pub(crate) fn step(&self, name: &str) -> Option<Arc<RestoredStep>> {
-        self.steps.get(name).cloned()
-    }
 }
 
 impl RestoredStep {
@@ -210,69 +166,6 @@ impl RestoredStep {
             pieces.push(StoredPiece { groups: stored.first_group as u16..stored.end_group as u16, snapshot });
         }
         Ok(pieces)
-    }
-
-    /// Takes it back to the start of time, with its state as it is.
-    pub(super) fn reset_watermark(&mut self) {
-        for (step, _) in &mut self.stored {
-            (step.watermark, step.finished) = (i64::MIN, false);
-        }
-    }
-
-    pub(super) fn keys(&self) -> u64 {
-        self.stored.iter().map(|(step, _)| step.keys).sum()
-    }
-
-    /// The states and timer streams that it was stored with.
-    pub(super) fn states(&self) -> &[StoredState] {
-        self.stored.first().map_or(&[], |(step, _)| &step.states)
-    }
-    /// Workers that have passed one barrier have heard the same watermarks, but for the timing of idleness.
-    /// The highest is safe: no window that has fired can open again.
-    pub(crate) fn watermark(&self) -> Timestamp {
-        self.stored
-            .iter()
-            .map(|(step, _)| Timestamp::from_millis(step.watermark))
-            .max()
-            .unwrap_or(Timestamp::MIN)
-    }
-
-    pub(crate) fn has_finished(&self) -> bool {
-        self.stored.iter().all(|(step, _)| step.finished)
-    }
-
-    /// What falls to worker `index` of `count`, of all that belongs to no key.
-    fn share(&self, (index, count): (usize, usize)) -> impl Iterator<Item = &StoredStep> {
-        let own = self.stored.iter().filter(move |(_, piece)| piece.worker as usize % count == index);
-        own.map(|(step, _)| step)
-    }
-
-    pub(crate) fn worker_state(&self, name: &str, worker: (usize, usize)) -> impl Iterator<Item = &[u8]> {
-        self.share(worker).filter_map(move |step| Some(&step.worker_states.get(name)?[..]))
-    }
-
-    pub(crate) fn late_rows(&self, worker: (usize, usize)) -> u64 {
-        self.share(worker).map(|step| step.late_rows).sum()
-    }
-
-    /// The error for a stored value that the code cannot read.
-    pub(crate) fn mismatch(&self, state: &StateDeclaration, key: &Key, error: CodecError) -> Error {
-        let stored = self.states().iter().find(|stored| stored.id == state.id);
-        // serde tells this case only by its words.
-        let lacks_field = error.to_string().contains("missing field `");
-        let hint =
-            if lacks_field { " (a new field must be an `Option`, or have `#[serde(default)]`)" } else { "" };
-        let change = Change::Type {
-            state: state.name.clone(),
-            stored: stored.map(|stored| stored.shape()).unwrap_or_default().to_string(),
-            now: state.shape.to_string(),
-            detail: format!(", and for key {key} {error}{hint}"),
-        };
-        Error::invalid(Refusal { name: format!("{}/{}", self.name, state.name), change })
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.stored.iter().all(|(step, _)| step.is_empty())
     }
 
     /// Says whether the step keeps its state, and notes the parts that it does not.

@@ -2,6 +2,8 @@
 
 use flow_core::{Error, Result};
 
+use crate::error::{Change, Refusal};
+
 /// What a start does with one part of a job.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
@@ -40,34 +42,6 @@ pub struct Finding {
     pub name: String,
     /// Why, in words for people.
     pub detail: String,
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "{change}. Undo the change, or lose what is stored with `--drop-state {name}` (`RunOptions::drop_state`)"
-)]
-pub(super) struct Refusal {
-    pub(super) name: String,
-    pub(super) change: Change,
-}
-
-/// A change under which stored state would be misread or lost.
-#[derive(Debug, Clone, thiserror::Error)]
-pub(super) enum Change {
-    #[error(
-        "its input had ended and all its timers have fired, so the new rows of source `{name}` would be late"
-    )]
-    MoreInput { name: String },
-    #[error("the checkpoint has {what} of `{name}`, and the pipeline has nothing of that kind and name")]
-    Unclaimed { what: String, name: String },
-    #[error("its `{setting}` is {stored} in the checkpoint and {now} in the pipeline")]
-    Setting { setting: String, stored: String, now: String },
-    #[error("`{state}` is {stored} in the checkpoint and {now} in the pipeline{detail}")]
-    Type { state: String, stored: String, now: String, detail: String },
-    #[error("{what} is {stored} in the checkpoint and {now} in the pipeline, so its state would mix the two")]
-    Meaning { what: String, stored: String, now: String },
-    #[error("source `{name}` is read again")]
-    ReadAgain { name: String },
 }
 
 /// Collects findings. It goes on past a refusal, so that a dry run can list them all.
@@ -129,7 +103,7 @@ impl<'a> Review<'a> {
         }
     }
 
-    pub(super) fn into_findings(mut self) -> Vec<Finding> {
+    pub(crate) fn into_findings(mut self) -> Vec<Finding> {
         self.findings.sort();
         self.findings.dedup();
         self.findings

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use flow_core::engine::did_you_mean;
 use flow_core::{Error, ErrorKind, ReadFrom, Result, Timestamp};
 
-use super::review::{Change, Review, Verdict};
-use super::{Restored, RunOptions, StoredPartition};
+use super::review::{Review, Verdict};
+use crate::error::Change;
 use crate::graph::{Graph, SourceStep};
+use crate::options::RunOptions;
+use crate::stored::{Restored, StoredPartition};
 
 #[derive(Debug, thiserror::Error)]
 enum RewindError {
@@ -139,7 +141,7 @@ pub(super) fn seek(
     }
     let moved = |name: &String| {
         let current = stored.iter().find(|stored| stored.name == *name).cloned();
-        let current = current.unwrap_or_else(|| StoredPartition::unread(name, source));
+        let current = current.unwrap_or_else(|| StoredPartition::unread(name, source.start_position(name)));
         if offsets.is_some_and(|offsets| !offsets.contains_key(name)) {
             return Ok(current);
         }

@@ -2,9 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use flow_core::{Span, Timestamp};
-
-use crate::monitor::Counted;
+use crate::monitor::{CheckpointStats, Counted};
 
 /// How a run came to its end.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -16,24 +14,6 @@ pub enum Ending {
     Stopped,
     /// An earlier run had finished, so this one read and wrote nothing new.
     AlreadyFinished,
-}
-
-/// One durable checkpoint.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct CheckpointStats {
-    /// Its number.
-    pub checkpoint: u64,
-    /// When it became durable.
-    pub durable_at: Timestamp,
-    /// The size of all the state in it.
-    pub bytes: u64,
-    /// How much of that had to be uploaded.
-    pub uploaded_bytes: u64,
-    /// From its start until it was durable.
-    pub took: Span,
-    /// The longest that a step's snapshot kept its worker from other work.
-    pub held_workers: Span,
 }
 
 /// What one run of a job did. Counts start from zero at each run, but for that of late rows.

@@ -8,9 +8,10 @@ use flow_core::Result;
 use flow_core::engine::{Declarations, StateDeclaration};
 use flow_state::engine::{KeyedState, Resources, StoredPiece};
 
-use super::review::{Refusal, Review};
-use super::{Restored, RestoredStep};
+use super::review::Review;
+use crate::error::Refusal;
 use crate::graph::Graph;
+use crate::stored::{Restored, RestoredStep};
 
 pub(super) struct Trial<'a> {
     pub(super) storage: &'a dyn Storage,

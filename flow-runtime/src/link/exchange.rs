@@ -7,7 +7,8 @@ use std::task::Waker;
 use flow_core::engine::{Keyed, catch_panic};
 use flow_core::{Key, Message, Record, Result};
 
-use super::{BATCH_BYTES, Downstream, Link, Packet, Queue, Signal};
+use super::queue::{Packet, Queue};
+use super::{BATCH_BYTES, Downstream, Link, Signal};
 use crate::mark::Mark;
 use crate::run::Wiring;
 
@@ -51,8 +52,7 @@ impl Edge {
         let (run, workers) = (wiring.run, wiring.run.workers);
         let create = || {
             // The other half is for putting rows in order.
-            let bytes =
-                run.resources.budget().queue_bytes() / 2 / (run.graph.edges * workers * run.subtask(0).1);
+            let bytes = run.resources.budget().queue_bytes() / 2 / (run.edges * workers * run.subtask(0).1);
             let queues: Vec<Arc<Queue<T>>> =
                 (0..workers * workers).map(|_| Arc::new(Queue::new(bytes))).collect();
             Arc::new(queues) as _

@@ -1,27 +1,28 @@
 //! What a task pushes its output into: a chain of stateless steps that ends in exchanges and sinks.
+//!
+//! Rows and signals leave a link in the order in which they came. No link waits for another worker: what a full queue
+//! turns away is kept, and the task does no more until that has been delivered.
 
 mod exchange;
 mod port;
 mod queue;
 mod sink;
+mod sink_step;
 mod transform;
-
-pub(crate) use exchange::{Edge, Exchange, Routing};
-pub(crate) use port::Port;
-pub(crate) use queue::{LEAST_CREDIT, Packet, Queue};
-pub(crate) use sink::{SinkLink, SinkNode};
-pub(crate) use transform::{Emitter, Transform};
+mod wire;
 
 use flow_checkpoint::engine::Attached;
 use flow_core::{Message, Result, Timestamp};
 
-use crate::mark::Mark;
+use crate::mark::{Barrier, Mark};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Barrier {
-    pub(crate) checkpoint: u64,
-    pub(crate) last: bool,
-}
+pub(crate) use exchange::{Edge, Exchange, Routing};
+pub(crate) use port::Port;
+pub(crate) use queue::{LEAST_CREDIT, Packet, Queue};
+pub(crate) use sink::SinkLink;
+pub(crate) use sink_step::{SinkNode, SinkStep};
+pub(crate) use transform::{Emitter, Transform};
+pub(crate) use wire::{Delivery, Shuffle, Wire};
 
 /// What travels in order with the messages.
 pub(crate) enum Signal<'a> {

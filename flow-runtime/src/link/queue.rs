@@ -1,13 +1,13 @@
 //! The queue between one sender and one receiver, bounded in bytes and in the time that its rows will take.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use crossbeam_queue::ArrayQueue;
 use flow_core::engine::Keyed;
 
-use super::Barrier;
-use crate::mark::Mark;
+use crate::mark::{Barrier, Mark};
 
 const MAX_PACKETS: usize = 32;
 /// A queue always takes so many rows, however slow its receiver is.

@@ -35,13 +35,13 @@ fn fail(fault: Unhealthy) -> Result<()> {
 }
 
 /// One worker's sign of life.
-pub(crate) struct Pulse {
+pub(crate) struct Heartbeat {
     /// When its turn began; the end of time before its first and after its last.
     turn_began: AtomicI64,
     is_in_sink: AtomicBool,
 }
 
-impl Pulse {
+impl Heartbeat {
     pub(super) fn new() -> Self {
         Self { turn_began: AtomicI64::new(i64::MAX), is_in_sink: AtomicBool::new(false) }
     }
@@ -64,7 +64,7 @@ impl Monitor {
     /// Whether a restart would not help. It fails only once the job has ended, or a worker has been stuck in a step for
     /// longer than the checkpoints' interval and time limit together. It never fails for an outage that the job waits out.
     pub fn liveness(&self) -> Result<()> {
-        match self.longest_turn_where(|pulse| !pulse.is_in_sink.load(Relaxed)) {
+        match self.longest_turn_where(|heartbeat| !heartbeat.is_in_sink.load(Relaxed)) {
             _ if self.0.has_ended.load(Relaxed) => fail(Unhealthy::Ended),
             age if age > self.0.patience => fail(Unhealthy::Stuck { age }),
             _ => Ok(()),
@@ -110,12 +110,15 @@ impl Monitor {
         self.longest_turn_where(|_| true)
     }
 
-    fn longest_turn_where(&self, counts: impl Fn(&Pulse) -> bool) -> Span {
-        let pulses = self.0.pulses.locked();
-        let began = pulses.iter().filter_map(|pulse| pulse.upgrade()).filter(|pulse| counts(pulse));
+    fn longest_turn_where(&self, counts: impl Fn(&Heartbeat) -> bool) -> Span {
+        let heartbeats = self.0.heartbeats.locked();
+        let began = heartbeats
+            .iter()
+            .filter_map(|heartbeat| heartbeat.upgrade())
+            .filter(|heartbeat| counts(heartbeat));
         let now = SystemClock.monotonic();
         began
-            .map(|pulse| now - Timestamp::from_millis(pulse.turn_began.load(Relaxed)).min(now))
+            .map(|heartbeat| now - Timestamp::from_millis(heartbeat.turn_began.load(Relaxed)).min(now))
             .max()
             .unwrap_or_default()
     }

@@ -11,34 +11,35 @@ mod readings;
 mod status;
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Weak};
 
-pub(crate) use counters::{Counted, Counter, Counters};
 use flow_core::Span;
 use flow_core::engine::Locking;
 use flow_state::MemoryBudget;
-pub(crate) use health::Pulse;
-use readings::Readings;
-pub(crate) use readings::{
-    ComputationReading, PartitionReading, Publisher, RunReading, Shelf, TaskReading, Work,
-};
-pub use status::{CheckpointStatus, PartitionStatus, Phase, Status, StepStatus};
 
-use crate::graph::Graph;
+use crate::options::RunOptions;
 use crate::topology::Topology;
-use crate::{CheckpointStats, RunOptions};
+use readings::Readings;
+
+pub(crate) use counters::{Counted, Counter, Counters};
+pub(crate) use health::Heartbeat;
+pub(crate) use readings::{
+    ComputationReading, PartitionReading, Publisher, ReadingCell, RunReading, TaskReading, Work,
+};
+pub use status::{CheckpointStats, CheckpointStatus, PartitionStatus, Phase, Status, StepStatus};
 
 const RECENT_CHECKPOINTS: usize = 100;
 
 /// The metrics and the health of a job, from [`RunningJob::monitor`](crate::RunningJob::monitor). Clones are the same
 /// monitor. Its calls may look at the sizes of a source's files, but never wait for the job or a network.
 #[derive(Clone)]
-pub struct Monitor(Arc<Shared>);
+pub struct Monitor(Arc<MonitorState>);
 
 flow_core::debug_by_name!(for Monitor);
 
-struct Shared {
+struct MonitorState {
     pipeline: String,
     topology: Topology,
     budget: MemoryBudget,
@@ -48,7 +49,7 @@ struct Shared {
     is_watched: Arc<AtomicBool>,
     has_started: AtomicBool,
     has_ended: AtomicBool,
-    pulses: Mutex<Vec<Weak<Pulse>>>,
+    heartbeats: Mutex<Vec<Weak<Heartbeat>>>,
     tasks: Readings<TaskReading>,
     /// One for the job, or for each slot that this process runs.
     runs: Readings<RunReading>,
@@ -75,17 +76,17 @@ impl Monitor {
         Status::of(&self.0, false)
     }
 
-    pub(crate) fn new(graph: &Graph, options: &RunOptions) -> Self {
-        Self(Arc::new(Shared {
-            pipeline: graph.name.clone(),
-            topology: graph.topology.clone(),
+    pub(crate) fn new(pipeline: &str, topology: Topology, options: &RunOptions) -> Self {
+        Self(Arc::new(MonitorState {
+            pipeline: pipeline.to_owned(),
+            topology,
             budget: options.memory.clone(),
             patience: options.interval + options.time_limit,
             counters: Arc::default(),
             is_watched: Arc::default(),
             has_started: AtomicBool::new(false),
             has_ended: AtomicBool::new(false),
-            pulses: Mutex::default(),
+            heartbeats: Mutex::default(),
             tasks: Readings::default(),
             runs: Readings::default(),
             recent: Mutex::default(),
@@ -101,11 +102,11 @@ impl Monitor {
         self.0.has_started.store(true, Relaxed);
     }
 
-    pub(crate) fn add_worker(&self) -> Arc<Pulse> {
-        let (pulse, mut all) = (Arc::new(Pulse::new()), self.0.pulses.locked());
+    pub(crate) fn add_worker(&self) -> Arc<Heartbeat> {
+        let (heartbeat, mut all) = (Arc::new(Heartbeat::new()), self.0.heartbeats.locked());
         all.retain(|other| other.strong_count() > 0);
-        all.push(Arc::downgrade(&pulse));
-        pulse
+        all.push(Arc::downgrade(&heartbeat));
+        heartbeat
     }
 
     pub(crate) fn job_ended(&self) {
@@ -120,7 +121,7 @@ impl Monitor {
         Publisher::new(self.0.tasks.add(None), self.0.is_watched.clone())
     }
 
-    pub(crate) fn add_run(&self, reading: Option<RunReading>) -> Shelf<RunReading> {
+    pub(crate) fn add_run(&self, reading: Option<RunReading>) -> ReadingCell<RunReading> {
         self.0.runs.add(reading)
     }
 

@@ -12,7 +12,7 @@ use crate::mark::Mark;
 const PUBLISH_EVERY: Span = Span::millis(250);
 
 /// Where its owner leaves a reading.
-pub(crate) type Shelf<T> = Arc<Mutex<Option<T>>>;
+pub(crate) type ReadingCell<T> = Arc<Mutex<Option<T>>>;
 
 /// A reading goes when its owner does, as when a slot moves to another process.
 pub(super) struct Readings<T>(Mutex<Vec<Weak<Mutex<Option<T>>>>>);
@@ -24,7 +24,7 @@ impl<T> Default for Readings<T> {
 }
 
 impl<T: Clone> Readings<T> {
-    pub(super) fn add(&self, first: Option<T>) -> Shelf<T> {
+    pub(super) fn add(&self, first: Option<T>) -> ReadingCell<T> {
         let (reading, mut all) = (Arc::new(Mutex::new(first)), self.0.locked());
         all.retain(|other| other.strong_count() > 0);
         all.push(Arc::downgrade(&reading));
@@ -104,13 +104,13 @@ pub(crate) struct PartitionReading {
 
 /// A task's end of its reading.
 pub(crate) struct Publisher {
-    reading: Shelf<TaskReading>,
+    reading: ReadingCell<TaskReading>,
     is_watched: Arc<AtomicBool>,
     due: Timestamp,
 }
 
 impl Publisher {
-    pub(super) fn new(reading: Shelf<TaskReading>, is_watched: Arc<AtomicBool>) -> Self {
+    pub(super) fn new(reading: ReadingCell<TaskReading>, is_watched: Arc<AtomicBool>) -> Self {
         Self { reading, is_watched, due: Timestamp::MIN }
     }
 

@@ -5,8 +5,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use flow_core::engine::Locking;
 use flow_core::{Clock, Lag, Span, SystemClock, Timestamp};
 
-use super::{Counted, RunReading, Shared, TaskReading, Work};
-use crate::CheckpointStats;
+use super::MonitorState;
+use super::counters::Counted;
+use super::readings::{RunReading, TaskReading, Work};
 use crate::mark::Mark;
 use crate::topology::{Outlet, Step, StepKind};
 
@@ -89,7 +90,7 @@ pub struct PartitionStatus {
 }
 
 impl Status {
-    pub(super) fn of(job: &Shared, with_partitions: bool) -> Self {
+    pub(super) fn of(job: &MonitorState, with_partitions: bool) -> Self {
         let (at, now) = (SystemClock.now(), SystemClock.monotonic());
         let (runs, mut tasks) = (job.runs.all(), job.tasks.all());
         for task in tasks.iter_mut().filter(|_| !with_partitions) {
@@ -150,7 +151,13 @@ impl Status {
 }
 
 impl StepStatus {
-    fn of(step: &Step, job: &Shared, runs: &[RunReading], tasks: &[TaskReading], now: Timestamp) -> Self {
+    fn of(
+        step: &Step,
+        job: &MonitorState,
+        runs: &[RunReading],
+        tasks: &[TaskReading],
+        now: Timestamp,
+    ) -> Self {
         let Step { name, kind, inputs, last_stages } = step;
         // A sink may have the name of another step.
         let is_sink = *kind == StepKind::Sink;
@@ -226,4 +233,22 @@ fn total_lag(partitions: &[PartitionStatus]) -> Option<Lag> {
         _ => None,
     };
     partitions.iter().map(|partition| partition.lag).reduce(add)?
+}
+
+/// One durable checkpoint.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct CheckpointStats {
+    /// Its number.
+    pub checkpoint: u64,
+    /// When it became durable.
+    pub durable_at: Timestamp,
+    /// The size of all the state in it.
+    pub bytes: u64,
+    /// How much of that had to be uploaded.
+    pub uploaded_bytes: u64,
+    /// From its start until it was durable.
+    pub took: Span,
+    /// The longest that a step's snapshot kept its worker from other work.
+    pub held_workers: Span,
 }

@@ -6,56 +6,12 @@ use flow_checkpoint::engine::{Chain, Manifest, Sharing, Storage, newest, slot_st
 use flow_core::engine::SharedJob;
 use flow_core::{Error, ErrorKind, JobOrigin, Result, Slot};
 
+use crate::error::SharingError;
 use crate::graph::Graph;
 use crate::job::{
-    ClaimError, Difference, Host, NotTheFinishedJob, Review, RunOptions, check_sinks, fingerprint, prepare,
+    ClaimError, Difference, Host, NotTheFinishedJob, Review, check_sinks, fingerprint, prepare,
 };
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum SharingError {
-    #[error("a job with slots needs {what}")]
-    Needs { what: &'static str },
-    #[error(
-        "this {kind} cannot follow a slot to another machine; use one that can, such as a topic, or run without `--slots`"
-    )]
-    Immobile { kind: &'static str },
-    #[error(
-        "{location} holds the checkpoints of a job without slots; run it as it was, or give the shared job other `--checkpoints`"
-    )]
-    NotShared { location: String },
-    #[error(
-        "the job has {stored} slots, and cannot change to {wanted}; use `--slots {stored}`, or start a new job with another name and other `--checkpoints`"
-    )]
-    SlotCount { stored: u32, wanted: u16 },
-    #[error(
-        "job `{name}` runs a different pipeline at revision {revision}; to replace it on all processes add `--revision {}`, and to run \
-         both give this one another name",
-        u64::from(*revision) + 1
-    )]
-    OtherPipeline { name: String, revision: u32 },
-    #[error(
-        "the job is at revision {newer} and this process at {own}; start it with the newer pipeline and `--revision {newer}`"
-    )]
-    Superseded { own: u32, newer: u32 },
-    #[error(
-        "step `{step}` is gone, or its key, settings or input columns have changed, so the rows on their way to it cannot be \
-         read. Undo the change, or lose them with `--drop-state {step}`"
-    )]
-    ShuffleChanged { step: String },
-}
-
-impl From<SharingError> for Error {
-    fn from(error: SharingError) -> Self {
-        Self::new(
-            if matches!(error, SharingError::Superseded { .. }) {
-                ErrorKind::Replaced
-            } else {
-                ErrorKind::Invalid
-            },
-            error,
-        )
-    }
-}
+use crate::options::RunOptions;
 
 pub(super) struct Definition<'a> {
     pub(super) graph: &'a Arc<Graph>,

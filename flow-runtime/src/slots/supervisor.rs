@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 use flow_checkpoint::Location;
 use flow_checkpoint::engine::{LocalCopies, blocking, slot_storage};
@@ -15,11 +16,14 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use tracing::Instrument;
 
-use super::Seat;
-use super::definition::{Definition, SharingError};
+use super::definition::Definition;
+use crate::controls::Controls;
+use crate::error::SharingError;
 use crate::graph::Graph;
-use crate::job::{Controls, Ending, Host, RunOptions, Summary, run_once};
-use crate::monitor::{Counted, Monitor, RunReading, Shelf};
+use crate::job::{Ending, Host, Summary, run_once};
+use crate::monitor::{Counted, Monitor, ReadingCell, RunReading};
+use crate::options::RunOptions;
+use crate::run::SlotContext;
 
 const TICK: Span = Span::millis(100);
 const CHECK_REVISION_EVERY: Span = Span::seconds(5);
@@ -116,7 +120,7 @@ struct Holding {
     /// Since when its starts here have all failed before it ran.
     failing_since: Option<Timestamp>,
     /// While it is assigned here.
-    outage: Option<Shelf<RunReading>>,
+    outage: Option<ReadingCell<RunReading>>,
 }
 
 impl<'a> Process<'a> {
@@ -204,7 +208,7 @@ impl<'a> Process<'a> {
         if holding.copies.is_none() && options.state != StateBackend::Memory {
             holding.copies = Some(LocalCopies::new(Arc::new(self.resources.new_folder()?)));
         }
-        let seat = Arc::new(Seat {
+        let slot_context = Arc::new(SlotContext {
             slot,
             job: self.job.clone(),
             fleet: self.fleet.clone(),
@@ -218,14 +222,12 @@ impl<'a> Process<'a> {
         );
         let options =
             RunOptions { checkpoints: Some(Location::from_storage(storage)), workers: 1, ..options.clone() };
-        let (controls, definition) = (
-            holding.controls.insert(Controls::with_monitor(self.monitor.clone(), &options)).clone(),
-            self.definition,
-        );
+        let (controls, definition) =
+            (holding.controls.insert(Controls::new(self.monitor.clone(), &options)).clone(), self.definition);
         self.monitor.counters().get(Counted::SlotStarts, "").add(1);
         let run = async move {
             definition.check_is_current().await?;
-            run_once(&graph, &options, host, &controls, Some(&seat)).await
+            run_once(&graph, &options, host, &controls, Some(&slot_context)).await
         };
         self.running.push(
             run.map(move |outcome| (slot.index(), outcome))

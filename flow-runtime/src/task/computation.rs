@@ -9,28 +9,30 @@ use flow_core::{Computation, Error, ErrorKind, Result, TimeDomain, Timestamp};
 use flow_state::engine::KeyedState;
 
 use super::burst::Burst;
+use super::computation_node::ComputationNode;
 use super::gate::{Arrival, Gate};
+use super::handling::{HEAVY_ROW, Handling};
 use super::late::LateRows;
 use super::meter::{LONGEST_TURN, Meter};
 use super::outputs::Outputs;
 use super::reorder::Reorder;
-use super::{ComputationNode, FinishLine, Task};
-use crate::graph::GraphError;
-use crate::job::{Controls, RestoredStep, StoredStep};
-use crate::link::{BATCH_BYTES, Barrier, Routing};
-use crate::mark::Mark;
+use crate::controls::Controls;
+use crate::error::GraphError;
+use crate::graph::Graph;
+use crate::link::{BATCH_BYTES, Routing};
+use crate::mark::{Barrier, Mark};
 use crate::monitor::{ComputationReading, Counted, Counter, Publisher, Work};
-use crate::run::Wiring;
+use crate::run::{FinishLine, Wiring};
+use crate::stored::{RestoredStep, StoredStep};
+use crate::worker::Task;
 
 /// Rows handled before the worker turns to its other tasks; anything else counts as a few rows.
 const ROWS_PER_STEP: usize = 8192;
 /// A computation that looks at whole batches may pay much for each, so its senders are not told to make them small.
 const WHOLE_BATCH: usize = 256;
-/// Rows of more bytes than this make state grow faster than the cache's sampling expects.
-const HEAVY_ROW: usize = 768;
 
 impl<C: Computation> ComputationTask<C> {
-    pub(super) fn new(node: &ComputationNode<C>, wiring: &mut Wiring<'_>) -> Result<Self> {
+    pub(super) fn new(node: &ComputationNode<C>, graph: &Graph, wiring: &mut Wiring<'_>) -> Result<Self> {
         let (run, worker) = (wiring.run, wiring.worker);
         let mut outputs = Outputs::new(&node.name, node.stage.number, &node.main, &node.errors, wiring)?;
         outputs.add_sides(&node.name, &node.declared.outputs, &node.sides, wiring)?;
@@ -45,7 +47,7 @@ impl<C: Computation> ComputationTask<C> {
             waker: run.controls.flagging_waker(worker, woken.clone()),
         };
         let (groups, lineage) = (run.groups_of(worker), format!("{}-{worker}-{}", run.claim, run.job_id));
-        let room = run.resources.budget().queue_bytes() / 2 / (run.graph.edges * parallelism);
+        let room = run.resources.budget().queue_bytes() / 2 / (run.edges * parallelism);
         let entered = |&is_entry: &bool| run.counters.get_if(is_entry, Counted::Entered, &node.name);
         let has_late = node.declared.outputs.iter().any(|output| output.is_late());
         let late = if has_late {
@@ -55,7 +57,7 @@ impl<C: Computation> ComputationTask<C> {
         };
         Ok(Self {
             burst: Burst::new(run.is_impatient),
-            is_overtaking: false,
+
             meter: Meter::new(),
             rows_taken: 0,
             backlogged_since: None,
@@ -63,11 +65,11 @@ impl<C: Computation> ComputationTask<C> {
             has_begun: false,
             last_barrier: run.resumed_from,
             finish_line: run.finish_lines[&node.name].clone(),
-            is_at_finish_line: false,
+
             controls: run.controls.clone(),
-            late: LateRows::new(&node.name, late, &node.input_sources, &run.graph),
+            late: LateRows::new(&node.name, late, &node.input_sources, graph),
             last_input: None,
-            source_without_time: run.graph.source_without_time(&node.sources),
+            source_without_time: graph.source_without_time(&node.sources),
             reorder: node.declared.prefers_time_order.then(|| Reorder::new(room)),
             after_release: None,
             name: node.name.clone(),
@@ -79,8 +81,8 @@ impl<C: Computation> ComputationTask<C> {
             keyed: node.routing == Routing::ByKey,
             outputs,
             woken,
-            timers_may_be_due: true,
-            finished: false,
+            timers: Timers::MayBeDue,
+            phase: Phase::Running,
             restored: wiring.restored.step(&node.name),
             outline: StoredStep::outline(&node.declared, groups),
             worker: (worker, run.workers),
@@ -109,10 +111,8 @@ pub(super) struct ComputationTask<C: Computation> {
     keyed: bool,
     outputs: Outputs<C::Output>,
     woken: Arc<AtomicBool>,
-    timers_may_be_due: bool,
+    timers: Timers,
     burst: Burst,
-    /// Whether timers may be due while rows are handled.
-    is_overtaking: bool,
     meter: Meter,
     /// From the gate, in this turn.
     rows_taken: usize,
@@ -123,8 +123,7 @@ pub(super) struct ComputationTask<C: Computation> {
     has_begun: bool,
     last_barrier: u64,
     finish_line: Arc<FinishLine>,
-    is_at_finish_line: bool,
-    finished: bool,
+    phase: Phase,
     controls: Arc<Controls>,
     restored: Option<Arc<RestoredStep>>,
     outline: StoredStep,
@@ -135,36 +134,21 @@ pub(super) struct ComputationTask<C: Computation> {
     clock: Arc<dyn flow_core::Clock>,
 }
 
-/// Some rows from the front of a queue, on their way through the computation.
-struct Handling {
-    input: usize,
-    count: usize,
-    weight: usize,
-    is_overtaking: bool,
+/// How near the task is to the end of its input. It only moves down this list.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Running,
+    /// Its input has ended and its timers have fired. It waits for the step's other workers.
+    AtFinishLine,
+    /// The computation's `finish` has run.
+    Finished,
 }
 
-impl Handling {
-    /// Says how many were handled.
-    #[inline]
-    fn run<C: Computation>(
-        self,
-        driver: &mut Driver<C>,
-        state: &mut KeyedState,
-        rows: &mut std::collections::VecDeque<flow_core::engine::Keyed<C::Input>>,
-    ) -> Result<usize> {
-        // While keys are heavy, small batches let the cache notice in time that it is full.
-        let mut offered = self.count.min(state.rows_between_tidying());
-        if self.weight > HEAVY_ROW {
-            offered = offered.min(BATCH_BYTES.div_ceil(self.weight));
-        }
-        state.expect_rows_of(if self.weight > HEAVY_ROW { self.weight } else { 0 });
-        if let Some(row) = rows.front().filter(|_| self.is_overtaking) {
-            driver.fire_due_of(state, &row.key)?;
-            offered = 1;
-        }
-        let mut left = offered;
-        driver.on_messages(state, self.input, rows, &mut left).map(|()| offered - left)
-    }
+/// Timers come before rows, so the task looks for due ones after anything that could have made one due.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Timers {
+    NoneDue,
+    MayBeDue,
 }
 
 enum Deferred {
@@ -191,7 +175,7 @@ impl<C: Computation> Task for ComputationTask<C> {
             }
             // Without a key, workers differ in their watermarks, and hear them again from their inputs.
             self.driver.raise_watermark(if self.keyed { restored.watermark() } else { Timestamp::MIN });
-            self.finished = restored.has_finished();
+            self.phase = if restored.has_finished() { Phase::Finished } else { Phase::Running };
         }
         self.driver.set_clock(self.clock.now());
         self.driver.open(&mut self.state)
@@ -218,9 +202,10 @@ impl<C: Computation> Task for ComputationTask<C> {
         if !std::mem::replace(&mut self.has_begun, true) {
             self.take_marks();
         }
-        self.timers_may_be_due |= self.next_clock_timer() <= wall_clock;
-        self.timers_may_be_due |=
-            self.is_at_finish_line && !self.finished && self.finish_line.may_finish(self.last_barrier);
+        let may_finish = self.phase == Phase::AtFinishLine && self.finish_line.may_finish(self.last_barrier);
+        if may_finish || self.next_clock_timer() <= wall_clock {
+            self.timers = Timers::MayBeDue;
+        }
         let has_worked = self.take_turn()?;
         if !self.keyed {
             self.driver.check_keyless("a step without `key_by`")?;
@@ -237,7 +222,7 @@ impl<C: Computation> Task for ComputationTask<C> {
         self.outputs.flush(now)?;
         Ok(match has_worked {
             false if !self.outputs.has_room() => Timestamp::MAX,
-            false if !self.timers_may_be_due => match self.next_clock_timer() {
+            false if self.timers == Timers::NoneDue => match self.next_clock_timer() {
                 Timestamp::MAX => Timestamp::MAX,
                 due => now + (due - wall_clock),
             },
@@ -281,15 +266,12 @@ impl<C: Computation> ComputationTask<C> {
 
     /// Does the next thing, if there is one, and says how many rows it was worth.
     fn work(&mut self, at_most: usize) -> Result<Option<usize>> {
-        if !self.timers_may_be_due {
-            self.is_overtaking = false;
-            return self.take_input(at_most);
+        if self.timers == Timers::NoneDue {
+            return self.take_input(at_most, false);
         }
-        self.is_overtaking =
+        let may_overtake =
             self.burst.may_be_overtaken() && self.controls.barrier_after(self.last_barrier).is_some();
-        if self.is_overtaking
-            && let Some(done) = self.take_input(at_most)?
-        {
+        if may_overtake && let Some(done) = self.take_input(at_most, true)? {
             return Ok(Some(done));
         }
         // Each timer may bring a key into the cache.
@@ -299,16 +281,17 @@ impl<C: Computation> ComputationTask<C> {
             return Ok(Some(if self.burst.slice == 1 { at_most } else { slice.max(32) }));
         }
         self.burst.end();
-        self.timers_may_be_due = false;
+        self.timers = Timers::NoneDue;
         self.send_mark().map(|()| Some(0))
     }
 
-    fn take_input(&mut self, at_most: usize) -> Result<Option<usize>> {
+    /// With `is_overtaking`, timers of other keys may still be due.
+    fn take_input(&mut self, at_most: usize, is_overtaking: bool) -> Result<Option<usize>> {
         if !self.outputs.frozen
             && self.woken.load(Ordering::Relaxed)
             && self.woken.swap(false, Ordering::AcqRel)
         {
-            self.timers_may_be_due = true;
+            self.timers = Timers::MayBeDue;
             return self.driver.on_wake(&mut self.state).map(|()| Some(256));
         }
         if let Some(reorder) = &mut self.reorder {
@@ -318,21 +301,20 @@ impl<C: Computation> ComputationTask<C> {
                     self.state.prefetch(reorder.ready.iter().map(|row| &row.key))?;
                 }
                 let count = reorder.ready.len().min(at_most).min(self.meter.rows_per_moment().max(32));
-                let handling =
-                    Handling { input: 0, count, weight: self.weight, is_overtaking: self.is_overtaking };
-                self.timers_may_be_due = true;
+                let handling = Handling { input: 0, count, weight: self.weight, is_overtaking };
+                self.timers = Timers::MayBeDue;
                 return handling.run(&mut self.driver, &mut self.state, &mut reorder.ready).map(Some);
             }
         }
         match self.after_release.take() {
             Some(Deferred::Marks) => self.take_marks(),
             Some(Deferred::Barrier(barrier)) => self.pass_barrier(barrier)?,
-            None => return self.take_arrival(at_most),
+            None => return self.take_arrival(at_most, is_overtaking),
         }
         Ok(Some(0))
     }
 
-    fn take_arrival(&mut self, at_most: usize) -> Result<Option<usize>> {
+    fn take_arrival(&mut self, at_most: usize, is_overtaking: bool) -> Result<Option<usize>> {
         let (deferred, release_before) = match self.gate.next(self.driver.is_ready() && !self.outputs.frozen)
         {
             None => return Ok(None),
@@ -347,12 +329,11 @@ impl<C: Computation> ComputationTask<C> {
                 if untouched {
                     self.state.prefetch(rows.iter().map(|row| &row.key))?;
                 }
-                let handling =
-                    Handling { input, count: count.min(at_most), weight, is_overtaking: self.is_overtaking };
+                let handling = Handling { input, count: count.min(at_most), weight, is_overtaking };
                 let handled = handling.run(&mut self.driver, &mut self.state, rows)?;
                 self.entered[input].add(handled);
                 self.last_input = Some(input);
-                self.timers_may_be_due = true;
+                self.timers = Timers::MayBeDue;
                 return self.took(handled, weight).map(|()| Some(handled));
             }
             Some(Arrival::Mark) => {
@@ -388,7 +369,7 @@ impl<C: Computation> ComputationTask<C> {
             self.driver.raise_input_watermark(input, self.gate.mark_of(input).watermark);
         }
         self.driver.raise_watermark(self.gate.mark().watermark);
-        self.timers_may_be_due = true;
+        self.timers = Timers::MayBeDue;
     }
 
     fn send_output(&mut self) -> Result<()> {
@@ -412,9 +393,9 @@ impl<C: Computation> ComputationTask<C> {
             return Ok(());
         }
         let mut watermark = self.driver.output_watermark(&self.state);
-        if watermark == Timestamp::MAX && !self.finished {
+        if watermark == Timestamp::MAX && self.phase != Phase::Finished {
             if self.keyed
-                && !std::mem::replace(&mut self.is_at_finish_line, true)
+                && std::mem::replace(&mut self.phase, Phase::AtFinishLine) == Phase::Running
                 && self.finish_line.arrive(self.worker.1)
             {
                 self.controls.wake_all();
@@ -422,7 +403,7 @@ impl<C: Computation> ComputationTask<C> {
             if self.keyed && !self.finish_line.may_finish(self.last_barrier) {
                 return Ok(());
             }
-            self.finished = true;
+            self.phase = Phase::Finished;
             self.driver.finish(&mut self.state)?;
             watermark = self.driver.output_watermark(&self.state);
         }
@@ -441,12 +422,14 @@ impl<C: Computation> ComputationTask<C> {
     }
 
     fn pass_barrier(&mut self, barrier: Barrier) -> Result<()> {
-        if self.finish_line.comes_before(barrier.checkpoint) && !self.finished {
+        if self.finish_line.comes_before(barrier.checkpoint) && self.phase != Phase::Finished {
             self.send_mark()?;
         }
+        debug_assert_eq!(barrier.checkpoint, self.last_barrier + 1, "every barrier passes, in order");
         self.last_barrier = barrier.checkpoint;
         // A step that has yet to finish hears of the end again after a restore, and needs the last real watermark then.
-        let is_ending = self.keyed && !self.finished && self.driver.watermark() == Timestamp::MAX;
+        let is_ending =
+            self.keyed && self.phase != Phase::Finished && self.driver.watermark() == Timestamp::MAX;
         let watermark = if is_ending { self.driver.last_watermark() } else { self.driver.watermark() };
         self.outputs.barrier(barrier, || {
             if !self.snapshots_state {
@@ -455,7 +438,8 @@ impl<C: Computation> ComputationTask<C> {
             let started = self.clock.monotonic();
             let files = Some(self.state.snapshot()?);
             let mut stored = self.outline.clone();
-            (stored.watermark, stored.finished) = (watermark.as_millis(), self.finished);
+            stored.watermark = watermark.as_millis();
+            stored.finished = self.phase == Phase::Finished;
             stored.keys = self.state.key_count();
             stored.late_rows = self.late.count.value();
             for (name, list) in self.driver.worker_states() {

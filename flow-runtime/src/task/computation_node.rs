@@ -6,11 +6,12 @@ use flow_core::engine::{Declarations, Factory};
 use flow_core::{BadRow, Computation, Result, StepConfig};
 
 use super::computation::ComputationTask;
-use super::{SidePorts, Task};
-use crate::graph::ComputationStep;
+use super::outputs::SidePorts;
+use crate::graph::{ComputationStep, Graph};
 use crate::link::{Edge, Port, Routing};
 use crate::run::Wiring;
 use crate::topology::Stage;
+use crate::worker::Task;
 
 pub(crate) struct ComputationNode<C: Computation> {
     pub(crate) name: String,
@@ -45,7 +46,7 @@ impl<C: Computation> ComputationStep for ComputationNode<C> {
         self.declared.outputs.iter().any(|output| output.is_late() && self.sides.get(&output.name).is_none())
     }
 
-    fn task(&self, wiring: &mut Wiring<'_>) -> Result<Box<dyn Task>> {
-        Ok(Box::new(ComputationTask::new(self, wiring)?))
+    fn task(&self, graph: &Graph, wiring: &mut Wiring<'_>) -> Result<Box<dyn Task>> {
+        Ok(Box::new(ComputationTask::new(self, graph, wiring)?))
     }
 }

@@ -7,8 +7,8 @@ use std::task::Waker;
 use flow_core::Record;
 use flow_core::engine::Keyed;
 
-use crate::link::{Barrier, Edge, Packet, Queue};
-use crate::mark::Mark;
+use crate::link::{Edge, Packet, Queue};
+use crate::mark::{Barrier, Mark};
 use crate::run::Wiring;
 
 pub(super) struct Gate<T> {

@@ -9,9 +9,9 @@ use flow_core::engine::{DROPPED, Locking, Payload, SideOutput};
 use flow_core::{BadRow, Message, Record, Result, Timestamp};
 
 use super::late::LateBatch;
-use crate::job::Controls;
-use crate::link::{Barrier, Link, Next, Port, Signal};
-use crate::mark::Mark;
+use crate::controls::Controls;
+use crate::link::{Link, Next, Port, Signal};
+use crate::mark::{Barrier, Mark};
 use crate::monitor::{Counted, Counter};
 use crate::run::Wiring;
 

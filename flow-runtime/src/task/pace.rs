@@ -1,11 +1,12 @@
 //! The two things that slow a source down on purpose: a rate limit, and its peers in event time.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use flow_core::engine::Locking;
 use flow_core::{Span, Timestamp};
+
+use crate::run::SourceWatermarks;
 
 /// How many fetches a task may be ahead of the slowest of its peers. Counting fetches rather than time bounds
 /// the extra state whatever the rate of events.
@@ -39,18 +40,9 @@ impl Pace {
     }
 }
 
-/// For each source task, the least watermark among its partitions that have unread data.
-pub(crate) struct Board(Vec<AtomicI64>);
-
-impl Board {
-    pub(crate) fn new(tasks: usize) -> Self {
-        Self((0..tasks).map(|_| AtomicI64::new(i64::MAX)).collect())
-    }
-}
-
 /// Holds a task back while it is far ahead, so that a backfill's state stays as small as a live run's.
 pub(super) struct Alignment {
-    board: Arc<Board>,
+    source_watermarks: Arc<SourceWatermarks>,
     own: usize,
     peers: Vec<usize>,
     /// Where it stood before each of its last fetches.
@@ -58,13 +50,22 @@ pub(super) struct Alignment {
 }
 
 impl Alignment {
-    pub(super) fn new(board: Arc<Board>, own: usize, peers: impl Iterator<Item = usize>) -> Self {
-        Self { board, own, peers: peers.filter(|&peer| peer != own).collect(), recent: VecDeque::new() }
+    pub(super) fn new(
+        source_watermarks: Arc<SourceWatermarks>,
+        own: usize,
+        peers: impl Iterator<Item = usize>,
+    ) -> Self {
+        Self {
+            source_watermarks,
+            own,
+            peers: peers.filter(|&peer| peer != own).collect(),
+            recent: VecDeque::new(),
+        }
     }
 
     /// With no unread data, post the end of time: a quiet partition must not pause the others.
     pub(super) fn post(&self, watermark: Timestamp) {
-        self.board.0[self.own].store(watermark.as_millis(), Relaxed);
+        self.source_watermarks.set(self.own, watermark);
     }
 
     /// Whether a partition at `watermark` may be read now. The one that is furthest behind always may.
@@ -74,7 +75,7 @@ impl Alignment {
             .front()
             .filter(|_| self.recent.len() == LEAD)
             .map_or(Timestamp::MIN, |&at| at.min(watermark));
-        self.peers.iter().all(|&peer| earlier.as_millis() <= self.board.0[peer].load(Relaxed))
+        self.peers.iter().all(|&peer| earlier <= self.source_watermarks.get(peer))
     }
 
     pub(super) fn fetched_at(&mut self, watermark: Timestamp) {

@@ -6,9 +6,9 @@ use std::task::Waker;
 use flow_core::{Fallible, Message, Partition, Progress, Source, SourceContext, Span, Timestamp};
 
 use super::resting::Resting;
-use crate::job::StoredPartition;
 use crate::mark::Mark;
 use crate::monitor::PartitionReading;
+use crate::stored::StoredPartition;
 
 /// Where there is room for it, a partition that has had rows stays open for this long, since more are likely.
 const STAYS_AWAKE: Span = Span::seconds(5);

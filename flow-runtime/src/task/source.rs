@@ -1,196 +1,32 @@
 //! Reads a source's partitions on one worker, and starts watermarks and barriers on their way.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
 use std::task::Waker;
 
 use flow_checkpoint::engine::{PendingPiece, Report};
-use flow_core::engine::{FetchLimits, Fleet, Locking, fetch};
-use flow_core::{
-    BadRow, Error, ErrorKind, Fallible, Message, Positions, Progress, ReadFrom, Result, Slot, Source, Span,
-    Timestamp,
-};
+use flow_core::engine::{FetchLimits, fetch};
+use flow_core::{Error, ErrorKind, Message, Progress, Result, Source, Span, Timestamp};
 
 use super::meter::{LONGEST_TURN, Meter};
 use super::outputs::Outputs;
 use super::pace::{Alignment, Pace};
 use super::partitions::Partitions;
-use super::{Directory, Task};
-use crate::graph::SourceStep;
-use crate::job::{Controls, StoredSource};
-use crate::link::{LEAST_CREDIT, Port};
+use super::source_node::{SourceNode, SourceSettings};
+use crate::controls::Controls;
+use crate::graph::Graph;
+use crate::link::LEAST_CREDIT;
 use crate::mark::Mark;
 use crate::monitor::{Counted, Counter, Publisher, Work};
-use crate::run::Wiring;
+use crate::run::{Directory, Wiring};
+use crate::stored::StoredSource;
+use crate::worker::Task;
 
 const FETCH_BYTES: usize = 256 << 10;
 /// Open partitions hold buffers, so a worker has at most this many of a source that can close them.
 const MAX_OPEN_PER_WORKER: usize = 32;
 
-type TimeOf<T> = Arc<dyn Fn(&T) -> Fallible<Timestamp> + Send + Sync>;
-
-#[derive(Clone)]
-pub(crate) struct SourceSettings<T> {
-    pub(crate) time_of: Option<TimeOf<T>>,
-    /// None if the job states no bound.
-    pub(crate) out_of_order: Option<Span>,
-    pub(crate) idle_after: Option<Span>,
-    pub(crate) max_ahead: Span,
-    pub(crate) max_rate: Option<f64>,
-}
-
-impl<T> Default for SourceSettings<T> {
-    fn default() -> Self {
-        // A day covers a clock that is set to the wrong time zone.
-        Self { time_of: None, out_of_order: None, idle_after: None, max_ahead: Span::days(1), max_rate: None }
-    }
-}
-
-pub(crate) struct SourceNode<S: Source> {
-    pub(crate) name: String,
-    pub(crate) stage: usize,
-    pub(crate) source: Arc<S>,
-    pub(crate) settings: Arc<Mutex<SourceSettings<S::Record>>>,
-    pub(crate) main: Port<S::Record>,
-    pub(crate) errors: Port<BadRow>,
-    /// Shared by all slots of the process.
-    pub(crate) pace: Arc<Pace>,
-}
-
-impl<S: Source> SourceNode<S> {
-    fn settings(&self) -> SourceSettings<S::Record> {
-        self.settings.locked().clone()
-    }
-}
-
-impl<S: Source> SourceStep for SourceNode<S> {
-    fn name(&self) -> &str {
-        &self.name
-    }
-
-    fn has_event_time(&self) -> bool {
-        self.settings().time_of.is_some()
-    }
-
-    fn states_no_bound(&self) -> bool {
-        self.has_event_time() && self.settings().out_of_order.is_none()
-    }
-
-    fn is_bounded(&self) -> bool {
-        self.source.is_bounded()
-    }
-
-    fn partitions(&self) -> Fallible<Vec<String>> {
-        self.source.partitions()
-    }
-
-    fn start_position(&self, partition: &str) -> Option<Vec<u8>> {
-        self.source.start_position(partition)
-    }
-
-    fn resuming(&self, positions: Option<&Positions<'_>>) -> Fallible {
-        self.source.resuming(positions)
-    }
-
-    fn check_finished(&self, partition: &str, position: &[u8]) -> Fallible {
-        self.source.check_finished(partition, position)
-    }
-
-    fn seek(&self, partition: &str, current: Option<&[u8]>, place: &ReadFrom) -> Fallible<Option<Vec<u8>>> {
-        self.source.seek(partition, current, place)
-    }
-
-    fn max_ahead(&self) -> Span {
-        self.settings().max_ahead
-    }
-
-    fn is_piped(&self, partition: &str) -> bool {
-        self.source.is_piped(partition)
-    }
-
-    fn stirred(&self) -> Vec<String> {
-        self.source.stirred()
-    }
-
-    fn set_memory(&self, bytes: usize) {
-        self.source.set_memory(bytes);
-    }
-
-    fn would_read(&self, file: &std::path::Path) -> bool {
-        self.source.would_read(file)
-    }
-
-    fn checkpointed(&self, positions: &Positions<'_>) {
-        self.source.checkpointed(positions);
-    }
-
-    fn warnings(&self) -> Vec<String> {
-        self.source.warnings()
-    }
-
-    fn for_slot(&self, slot: Slot) -> Option<Arc<dyn SourceStep>> {
-        let Self { name, stage, source, settings, main, errors, pace } = self;
-        let source = Arc::new(source.for_slot(slot)?);
-        Some(Arc::new(Self {
-            name: name.clone(),
-            stage: *stage,
-            source,
-            settings: settings.clone(),
-            main: main.clone(),
-            errors: errors.clone(),
-            pace: pace.clone(),
-        }))
-    }
-
-    fn fleet(&self) -> Option<Arc<dyn Fleet>> {
-        self.source.fleet()
-    }
-
-    fn task(&self, index: usize, wiring: &mut Wiring<'_>) -> Result<Box<dyn Task>> {
-        let (run, worker, settings) = (wiring.run, wiring.worker, self.settings());
-        let peers = run
-            .graph
-            .peers_of(index)
-            .into_iter()
-            .flat_map(|peer| peer * run.workers..(peer + 1) * run.workers);
-        let max_open = match self.source.max_open() {
-            usize::MAX => usize::MAX,
-            in_all => (in_all / run.workers).clamp(1, MAX_OPEN_PER_WORKER),
-        };
-        let woken = Arc::new(AtomicBool::new(false));
-        Ok(Box::new(SourceTask {
-            name: self.name.clone(),
-            source: self.source.clone(),
-            partitions: Partitions::new(
-                settings.out_of_order.unwrap_or_default(),
-                max_open,
-                !self.source.is_bounded(),
-            ),
-            settings,
-            directory: (run.directories[index].clone(), 0),
-            pace: self.pace.clone(),
-            alignment: Alignment::new(run.board.clone(), index * run.workers + worker, peers),
-            outputs: Outputs::new(&self.name, self.stage, &self.main, &self.errors, wiring)?,
-            controls: run.controls.clone(),
-            last_barrier: run.resumed_from,
-            has_read_rows: false,
-            clock: run.clock.clone(),
-            meter: Meter::new(),
-            waker: run.controls.flagging_waker(worker, woken.clone()),
-            woken,
-            worker,
-            fetch_rows: run.fetch_rows,
-            // With many workers, it takes more rows to fill a packet for each.
-            fetches_per_step: (2 * run.workers).clamp(4, 32),
-            fetched: Vec::new(),
-            slice: Vec::new(),
-            publisher: run.controls.monitor.add_task(),
-            read: run.counters.get(Counted::Read, &self.name),
-        }))
-    }
-}
-
-struct SourceTask<S: Source> {
+pub(super) struct SourceTask<S: Source> {
     name: String,
     source: Arc<S>,
     settings: SourceSettings<S::Record>,
@@ -257,6 +93,52 @@ impl<S: Source> Task for SourceTask<S> {
 }
 
 impl<S: Source> SourceTask<S> {
+    /// `index` is the source's place in `graph`.
+    pub(super) fn new(
+        node: &SourceNode<S>,
+        index: usize,
+        graph: &Graph,
+        wiring: &mut Wiring<'_>,
+    ) -> Result<Self> {
+        let &mut Wiring { run, worker, .. } = wiring;
+        let settings = node.settings();
+        let peers =
+            graph.peers_of(index).into_iter().flat_map(|peer| peer * run.workers..(peer + 1) * run.workers);
+        let max_open = match node.source.max_open() {
+            usize::MAX => usize::MAX,
+            in_all => (in_all / run.workers).clamp(1, MAX_OPEN_PER_WORKER),
+        };
+        let woken = Arc::new(AtomicBool::new(false));
+        Ok(Self {
+            name: node.name.clone(),
+            source: node.source.clone(),
+            partitions: Partitions::new(
+                settings.out_of_order.unwrap_or_default(),
+                max_open,
+                !node.source.is_bounded(),
+            ),
+            settings,
+            directory: (run.directories[index].clone(), 0),
+            pace: node.pace.clone(),
+            alignment: Alignment::new(run.source_watermarks.clone(), index * run.workers + worker, peers),
+            outputs: Outputs::new(&node.name, node.stage, &node.main, &node.errors, wiring)?,
+            controls: run.controls.clone(),
+            last_barrier: run.resumed_from,
+            has_read_rows: false,
+            clock: run.clock.clone(),
+            meter: Meter::new(),
+            waker: run.controls.flagging_waker(worker, woken.clone()),
+            woken,
+            worker,
+            fetch_rows: run.fetch_rows,
+            // With many workers, it takes more rows to fill a packet for each.
+            fetches_per_step: (2 * run.workers).clamp(4, 32),
+            fetched: Vec::new(),
+            slice: Vec::new(),
+            publisher: run.controls.monitor.add_task(),
+            read: run.counters.get(Counted::Read, &node.name),
+        })
+    }
     /// Passes a barrier or reads once, and says when to go on.
     fn work(&mut self, now: Timestamp) -> Result<Timestamp> {
         // Every barrier is sent, even one that was given up on, so that all queues carry the same sequence.

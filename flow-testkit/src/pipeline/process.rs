@@ -9,7 +9,7 @@ use std::task::{Context, Poll, Waker};
 use flow_checkpoint::engine::Executor;
 use flow_core::engine::Locking;
 use flow_core::{Clock, Result, Timestamp};
-use flow_runtime::engine::{Controls, Graph, Host, Worker, run_job};
+use flow_runtime::engine::{Graph, Host, Worker, run_job};
 use flow_runtime::{RunOptions, Summary};
 use futures::future::BoxFuture;
 
@@ -74,7 +74,7 @@ impl Process {
             started: Mutex::default(),
             alarms: Arc::default(),
         });
-        let controls = Controls::new(graph, &options);
+        let controls = graph.controls(&options);
         let job = Box::pin(run_job(graph.clone(), options, machine.clone(), controls));
         Self {
             job,

@@ -1,7 +1,8 @@
 //! How the coordinator and the workers of one run reach each other.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::Waker;
 use std::thread::Thread;
@@ -9,21 +10,22 @@ use std::thread::Thread;
 use flow_checkpoint::engine::Report;
 use flow_core::Error;
 use flow_core::engine::Locking;
-use futures::channel::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use futures::channel::mpsc;
+use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender};
 
-use super::{RunOptions, Tripwire};
-use crate::graph::Graph;
-use crate::link::Barrier;
-use crate::monitor::{Monitor, Pulse};
+use crate::mark::Barrier;
+use crate::monitor::{Heartbeat, Monitor};
+use crate::options::RunOptions;
+use crate::tripwire::Tripwire;
 
 /// Wakes one worker: its thread or, where a simulation steps it, a flag.
 #[derive(Default)]
-struct Doorbell {
+struct WakeUp {
     thread: OnceLock<Thread>,
     rung: AtomicBool,
 }
 
-impl Doorbell {
+impl WakeUp {
     fn ring(&self) {
         self.thread.get().map_or_else(|| self.rung.store(true, SeqCst), Thread::unpark);
     }
@@ -35,8 +37,8 @@ pub struct Controls {
     /// Bounded by its use: a task reports once for each checkpoint, and they come one at a time.
     reports: UnboundedSender<Report>,
     inbox: Mutex<Option<UnboundedReceiver<Report>>>,
-    threads: Vec<Arc<Doorbell>>,
-    pulses: Vec<Arc<Pulse>>,
+    threads: Vec<Arc<WakeUp>>,
+    heartbeats: Vec<Arc<Heartbeat>>,
     newest_barrier: AtomicU64,
     first_last_barrier: AtomicU64,
     sources_paused: AtomicBool,
@@ -52,15 +54,11 @@ pub struct Controls {
 }
 
 impl Controls {
-    pub fn new(graph: &Graph, options: &RunOptions) -> Arc<Self> {
-        Self::with_monitor(Monitor::new(graph, options), options)
-    }
-
     /// The slots of a process share its monitor.
-    pub(crate) fn with_monitor(monitor: Monitor, options: &RunOptions) -> Arc<Self> {
+    pub(crate) fn new(monitor: Monitor, options: &RunOptions) -> Arc<Self> {
         let (reports, inbox) = mpsc::unbounded();
         Arc::new(Self {
-            pulses: (0..options.workers.min(u16::MAX.into())).map(|_| monitor.add_worker()).collect(),
+            heartbeats: (0..options.workers.min(u16::MAX.into())).map(|_| monitor.add_worker()).collect(),
             monitor,
             reports,
             inbox: Mutex::new(Some(inbox)),
@@ -213,8 +211,8 @@ impl Controls {
         self.threads[worker].thread.get_or_init(std::thread::current);
     }
 
-    pub(crate) fn pulse(&self, worker: usize) -> &Arc<Pulse> {
-        &self.pulses[worker]
+    pub(crate) fn heartbeat(&self, worker: usize) -> &Arc<Heartbeat> {
+        &self.heartbeats[worker]
     }
 
     pub(crate) fn take_wake_up(&self, worker: usize) -> bool {

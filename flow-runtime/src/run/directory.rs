@@ -6,8 +6,10 @@ use std::sync::{Mutex, MutexGuard};
 
 use flow_core::engine::Locking;
 
-use crate::graph::SourceStep;
-use crate::job::StoredPartition;
+use crate::stored::StoredPartition;
+
+/// Gives the position at which a new partition starts, unless that is its beginning.
+type StartOf<'a> = &'a dyn Fn(&str) -> Option<Vec<u8>>;
 
 pub(crate) struct Directory {
     entries: Mutex<Entries>,
@@ -33,10 +35,10 @@ impl Directory {
         workers: usize,
         stored: Vec<StoredPartition>,
         listed: Vec<String>,
-        source: &dyn SourceStep,
+        start_of: StartOf<'_>,
     ) -> Self {
         let mut all: BTreeMap<_, _> =
-            listed.iter().map(|name| (name.clone(), StoredPartition::unread(name, source))).collect();
+            listed.iter().map(|name| (name.clone(), StoredPartition::unread(name, start_of(name)))).collect();
         all.extend(stored.into_iter().map(|partition| (partition.name.clone(), partition)));
         let mut entries = Entries {
             hands: vec![Vec::new(); workers],
@@ -49,14 +51,15 @@ impl Directory {
         Self { entries: Mutex::new(entries), version: AtomicU64::new(1) }
     }
 
-    pub(crate) fn update(&self, listed: Vec<String>, source: &dyn SourceStep) {
+    /// Takes a new listing, and the names of the partitions that it has found changed.
+    pub(crate) fn update(&self, listed: Vec<String>, stirred: Vec<String>, start_of: StartOf<'_>) {
         let (mut entries, listed) = (self.lock(), listed.into_iter().collect::<BTreeSet<_>>());
         let new: Vec<_> = listed
             .iter()
             .filter(|name| !entries.known.contains_key(*name))
-            .map(|name| StoredPartition::unread(name, source))
+            .map(|name| StoredPartition::unread(name, start_of(name)))
             .collect();
-        for name in source.stirred() {
+        for name in stirred {
             if let Some(&worker) = entries.known.get(&name) {
                 entries.stirred.entry(worker).or_default().insert(name);
             }
@@ -68,15 +71,15 @@ impl Directory {
         }
     }
 
-    pub(super) fn version(&self) -> u64 {
+    pub(crate) fn version(&self) -> u64 {
         self.version.load(Ordering::Acquire)
     }
 
-    pub(super) fn pick_up(&self, worker: usize) -> Vec<StoredPartition> {
+    pub(crate) fn pick_up(&self, worker: usize) -> Vec<StoredPartition> {
         std::mem::take(&mut self.lock().hands[worker])
     }
 
-    pub(super) fn take_stirred(&self, worker: usize) -> BTreeSet<String> {
+    pub(crate) fn take_stirred(&self, worker: usize) -> BTreeSet<String> {
         self.lock().stirred.remove(&worker).unwrap_or_default()
     }
 
@@ -85,13 +88,13 @@ impl Directory {
     }
 
     /// Drops the finished partitions that are gone, so that their names can come again as new ones.
-    pub(super) fn forget_unlisted(&self, finished: &mut Vec<StoredPartition>) {
+    pub(crate) fn forget_unlisted(&self, finished: &mut Vec<StoredPartition>) {
         let Entries { known, listed, .. } = &mut *self.lock();
         finished
             .retain(|partition| listed.contains(&partition.name) || known.remove(&partition.name).is_none());
     }
 
-    pub(super) fn forget(&self, name: &str) {
+    pub(crate) fn forget(&self, name: &str) {
         self.lock().known.remove(name);
     }
 

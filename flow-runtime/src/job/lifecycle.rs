@@ -13,58 +13,38 @@ use flow_state::engine::Resources;
 use futures::future::{Either, select, try_join_all};
 
 use super::claim::Claimant;
+use super::host::Host;
 use super::observer::Observer;
-use super::outline::StoredPipeline;
 use super::partitions::watch_for_partitions;
 use super::prepare::{Prepared, prepare};
+use super::review::Review;
+use super::summary::{Ending, Summary};
 use super::trial::Trial;
-use super::{Controls, Ending, Restored, Review, RunOptions, Summary};
+use crate::controls::Controls;
 use crate::graph::{Graph, SourceStep};
-use crate::run::{Run, Wiring};
-use crate::slots::{Inbound, Seat, Trimming, run_slots};
-use crate::task::Board;
+use crate::options::RunOptions;
+use crate::run::{RunContext, SlotContext, SourceWatermarks, Wiring};
+use crate::shuffle::{Inbound, Trimming};
+use crate::stored::{Restored, StoredPipeline};
 use crate::worker::Worker;
 
-/// What a run needs from the world around it.
-#[doc(hidden)]
-pub trait Host: Executor {
-    /// A number that no other run of the job gets.
-    fn random(&self) -> u64;
-    /// Keeps calling the worker's `step` until that says it is over.
-    fn start(&self, worker: Worker) -> Result<()>;
-}
-
-#[doc(hidden)]
-pub async fn run_job(
-    graph: Arc<Graph>,
-    options: RunOptions,
-    host: Arc<dyn Host>,
-    controls: Arc<Controls>,
-) -> Result<Summary> {
-    options.validate()?;
-    match options.slots {
-        Some(slots) => run_slots(&graph, &options, slots, &host, &controls).await,
-        None => run_once(&graph, &options, &host, &controls, None).await,
-    }
-}
-
-/// Runs a whole job or, with a `seat`, one slot of one.
+/// Runs a whole job or, with a `slot_context`, one slot of one.
 pub(crate) async fn run_once(
     graph: &Arc<Graph>,
     options: &RunOptions,
     host: &Arc<dyn Host>,
     controls: &Arc<Controls>,
-    seat: Option<&Arc<Seat>>,
+    slot_context: Option<&Arc<SlotContext>>,
 ) -> Result<Summary> {
     let mut claimed = None;
-    let outcome = claim_and_run(graph, options, host, controls, seat, &mut claimed).await;
+    let outcome = claim_and_run(graph, options, host, controls, slot_context, &mut claimed).await;
     controls.shut_down();
     // A successor cleans up under a stale owner, so for that any error is a mere symptom. A slot that cannot tell
     // whether it is stale reports the outage, and so starts again.
     if outcome.is_err()
         && let Some((storage, claim)) = claimed
         && let Err(error) = check_claim(&*storage, claim).await
-        && (error.kind() == ErrorKind::Replaced || seat.is_some())
+        && (error.kind() == ErrorKind::Replaced || slot_context.is_some())
     {
         return Err(error);
     }
@@ -76,17 +56,19 @@ async fn claim_and_run(
     options: &RunOptions,
     host: &Arc<dyn Host>,
     controls: &Arc<Controls>,
-    seat: Option<&Arc<Seat>>,
+    slot_context: Option<&Arc<SlotContext>>,
     claimed: &mut Option<(Arc<dyn Storage>, u64)>,
 ) -> Result<Summary> {
     let executor: Arc<dyn Executor> = host.clone();
     let storage = options.checkpoints.clone().unwrap_or_else(Location::in_memory).open()?;
     let resources = Resources::new(options.state, options.memory.clone(), options.state_dir.clone())?;
     let resources = if options.always_evict { resources.always_evicting() } else { resources };
-    // Only a harness sets a tripwire.
+
     let resources = if options.checks_every_value { resources.checking_every_value() } else { resources };
-    let (nothing_done, copies) =
-        (Summary::empty(Ending::AlreadyFinished), seat.and_then(|seat| seat.copies.as_ref()));
+    let (nothing_done, copies) = (
+        Summary::empty(Ending::AlreadyFinished),
+        slot_context.and_then(|slot_context| slot_context.copies.as_ref()),
+    );
 
     let claimant =
         Claimant { graph, options, executor: &*executor, storage: storage.clone(), resources: &resources };
@@ -100,7 +82,7 @@ async fn claim_and_run(
     let session = Session::new(chain, executor.clone(), sinks, policy, options.keep, copies.cloned(), memory);
     open_sinks(graph, &manifest, &storage, &*executor).await?;
     // While one slot waits to start again, all others wait for its watermarks.
-    session.recover(if seat.is_some() { 3 } else { 0 }).await?;
+    session.recover(if slot_context.is_some() { 3 } else { 0 }).await?;
     if manifest.status() == Status::Finished {
         finish_sinks(graph, &manifest, &*executor).await;
         return Ok(nothing_done);
@@ -124,8 +106,10 @@ async fn claim_and_run(
         controls.report(Report::CheckpointWanted);
     }
     restored.download(&*storage, &*executor, &resources, copies).await?;
-    let run = Arc::new(Run {
-        graph: graph.clone(),
+    let run = Arc::new(RunContext {
+        edges: graph.edges,
+        shuffle_ids: graph.shuffles.iter().map(|shuffle| (shuffle.edge, shuffle.id)).collect(),
+        sinks: graph.sinks.iter().map(|(name, sink)| (name.clone(), sink.clone() as _)).collect(),
         controls: controls.clone(),
         clock: host.clone(),
         workers: options.workers,
@@ -143,20 +127,26 @@ async fn claim_and_run(
             .collect(),
         resources,
         directories,
-        board: Arc::new(Board::new(graph.sources.len() * options.workers)),
+        source_watermarks: Arc::new(SourceWatermarks::new(graph.sources.len() * options.workers)),
         counters: controls.monitor.counters().clone(),
-        seat: seat.cloned(),
+        slot_context: slot_context.cloned(),
     });
-    open_workers(&run, restored, &*executor).await?.into_iter().try_for_each(|worker| host.start(worker))?;
-    seat.inspect(|seat| seat.any_has_run.store(true, SeqCst));
+    open_workers(graph, &run, restored, &*executor)
+        .await?
+        .into_iter()
+        .try_for_each(|worker| host.start(worker))?;
+    slot_context.inspect(|slot_context| slot_context.any_has_run.store(true, SeqCst));
 
-    let trimming = seat.map(|seat| Trimming::new(seat.clone(), executor.clone(), options.keep));
-    let observer = Observer::new(&run, &manifest, StoredPipeline::of(graph, options).to_piece(), trimming);
+    let trimming =
+        slot_context.map(|slot_context| Trimming::new(slot_context.clone(), executor.clone(), options.keep));
+    let observer =
+        Observer::new(graph, &run, &manifest, StoredPipeline::of(graph, options).to_piece(), trimming);
     let mut inbox = controls.take_inbox();
     let coordinating = std::pin::pin!(session.run(&observer, controls.tasks(), &mut inbox));
-    let status = match select(coordinating, std::pin::pin!(watch_for_partitions(&run, &*executor))).await {
-        Either::Left((status, _)) | Either::Right((status, _)) => status?,
-    };
+    let status =
+        match select(coordinating, std::pin::pin!(watch_for_partitions(graph, &run, &*executor))).await {
+            Either::Left((status, _)) | Either::Right((status, _)) => status?,
+        };
     if status == Status::Finished {
         finish_sinks(graph, &manifest, &*executor).await;
     }
@@ -209,25 +199,32 @@ async fn finish_sinks(graph: &Graph, manifest: &Manifest, executor: &dyn Executo
     }
 }
 
-async fn open_workers(run: &Arc<Run>, restored: Restored, executor: &dyn Executor) -> Result<Vec<Worker>> {
-    let wired = run.clone();
+async fn open_workers(
+    graph: &Arc<Graph>,
+    run: &Arc<RunContext>,
+    restored: Restored,
+    executor: &dyn Executor,
+) -> Result<Vec<Worker>> {
+    let graph = graph.clone();
+    let run = run.clone();
     let wire_all = move || {
-        let (run, mut edges) = (&*wired, BTreeMap::new());
-        for (name, sink) in &run.graph.sinks {
+        let run = &*run;
+        let mut edges = BTreeMap::new();
+        for (name, sink) in &graph.sinks {
             let aborted = sink.abort_uncovered(&run.sink_context(name, 0));
             aborted.map_err(|error| Error::from_boxed(error, ErrorKind::Unavailable).in_step(name))?;
         }
         let wire = |index| {
             let mut wiring = Wiring { run, restored: &restored, worker: index, edges: &mut edges };
             let mut tasks = Vec::new();
-            for (place, source) in run.graph.sources.iter().enumerate() {
-                tasks.push(source.task(place, &mut wiring)?);
+            for (place, source) in graph.sources.iter().enumerate() {
+                tasks.push(source.task(place, &graph, &mut wiring)?);
             }
-            if let Some(seat) = run.seat.as_ref().filter(|_| !run.graph.shuffles.is_empty()) {
-                tasks.push(Box::new(Inbound::new(seat, &mut wiring)?));
+            if let Some(slot_context) = run.slot_context.as_ref().filter(|_| !graph.shuffles.is_empty()) {
+                tasks.push(Box::new(Inbound::new(&graph.shuffles, slot_context, &mut wiring)?));
             }
-            for computation in &run.graph.computations {
-                tasks.push(computation.task(&mut wiring)?);
+            for computation in &graph.computations {
+                tasks.push(computation.task(&graph, &mut wiring)?);
             }
             Ok(Worker { index, tasks, controls: run.controls.clone() })
         };

@@ -9,8 +9,8 @@ use flow_core::engine::Fleet;
 use flow_core::{ReadFrom, Result, SlotCluster, Span};
 use flow_state::{MemoryBudget, StateBackend};
 
-use super::Tripwire;
-use crate::graph::GraphError;
+use crate::error::GraphError;
+use crate::tripwire::Tripwire;
 
 /// How to run a pipeline. Only what goes back or drops state changes its results.
 #[derive(Debug, Clone)]

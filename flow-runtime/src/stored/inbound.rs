@@ -5,7 +5,7 @@ pub(crate) struct StoredInbound {
     #[prost(bytes = "vec", optional, tag = "1")]
     pub(crate) position: Option<Vec<u8>>,
     #[prost(message, repeated, tag = "2")]
-    pub(super) shuffles: Vec<StoredShuffle>,
+    pub(crate) shuffles: Vec<StoredShuffle>,
 }
 
 impl StoredInbound {
@@ -24,32 +24,35 @@ impl StoredInbound {
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
-pub(super) struct StoredShuffle {
+pub(crate) struct StoredShuffle {
     #[prost(fixed64, tag = "1")]
-    pub(super) id: u64,
+    pub(crate) id: u64,
     /// By slot.
     #[prost(message, repeated, tag = "2")]
-    pub(super) senders: Vec<Sender>,
+    pub(crate) senders: Vec<Sender>,
     /// A hash of the names of the sources that feed it, and the revision that brought those.
     #[prost(fixed64, tag = "3")]
-    pub(super) sources: u64,
+    pub(crate) sources: u64,
     #[prost(uint32, tag = "4")]
-    pub(super) sources_since: u32,
+    pub(crate) sources_since: u32,
 }
 
 /// What has been heard from one slot. One that is silent is waited for, however long that takes.
 #[derive(Clone, PartialEq, prost::Message)]
-pub(super) struct Sender {
+pub(crate) struct Sender {
     #[prost(sint64, tag = "1")]
-    pub(super) watermark: i64,
+    pub(crate) watermark: i64,
     #[prost(bool, tag = "2")]
-    pub(super) idle: bool,
+    pub(crate) idle: bool,
     /// Those of its last frame.
     #[prost(uint64, tag = "3")]
-    pub(super) checkpoint: u64,
+    pub(crate) checkpoint: u64,
     #[prost(uint64, tag = "4")]
-    pub(super) index: u64,
+    pub(crate) index: u64,
 }
+
+/// The name of the sink and of the task that all shuffles of a slot share.
+pub(crate) const SHUFFLE: &str = "(shuffle)";
 
 #[cfg(test)]
 mod tests {

@@ -6,13 +6,14 @@ use flow_checkpoint::engine::Report;
 use flow_core::engine::{Frame, catch_panic};
 use flow_core::{Key, Message, Record, Result, Timestamp};
 
-use super::frame::{self, Header};
-use super::{SHUFFLE, Seat, Wire};
-use crate::job::Controls;
-use crate::link::{Downstream, Edge, Link, Signal, SinkLink};
+use super::frame;
+use super::frame::Header;
+use crate::controls::Controls;
+use crate::link::{Downstream, Edge, Link, Signal, SinkLink, Wire};
 use crate::mark::Mark;
 use crate::monitor::Counter;
-use crate::run::Wiring;
+use crate::run::{SlotContext, Wiring};
+use crate::stored::SHUFFLE;
 
 /// The most that a frame collects, and that all of them together do.
 const FRAME_BYTES: usize = 128 << 10;
@@ -49,22 +50,28 @@ impl<F, T> Outbound<F, T> {
         split: Arc<F>,
         wire: Arc<Wire<T>>,
         edge: Edge,
-        seat: &Seat,
+        slot_context: &SlotContext,
         wiring: &Wiring<'_>,
     ) -> Result<Self> {
-        let (run, shuffles) = (wiring.run, &wiring.run.graph.shuffles);
-        let index = shuffles.partition_point(|shuffle| shuffle.edge < edge.id);
+        let run = wiring.run;
+        let index = run.shuffle_ids.partition_point(|&(number, _)| number < edge.id);
+        let (number, shuffle) = run.shuffle_ids[index];
+        debug_assert_eq!(number, edge.id, "each keyed edge has a shuffle");
         let header = Header {
-            shuffle: shuffles[index].id,
-            sender: seat.slot.index().into(),
-            revision: seat.revision,
+            shuffle,
+            sender: slot_context.slot.index().into(),
+            revision: slot_context.revision,
             checkpoint: run.resumed_from + 1,
             index: 0,
         };
         // To the sink, each shuffle is one of its workers.
         let sink = SinkLink::new(SHUFFLE, index, Counter::default(), run)?;
-        let frames =
-            Frames { header, lanes: vec![Lane::default(); seat.slot.count().into()], idle: None, sink };
+        let frames = Frames {
+            header,
+            lanes: vec![Lane::default(); slot_context.slot.count().into()],
+            idle: None,
+            sink,
+        };
         Ok(Self { name, split, wire, frames, value: Vec::new(), controls: run.controls.clone() })
     }
 }

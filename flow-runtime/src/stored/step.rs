@@ -1,117 +1,19 @@
-//! What tasks write into a checkpoint's pieces.
+//! What a checkpoint holds of a computation on one worker, beside the files of its keyed state.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use flow_checkpoint::engine::Piece;
+use flow_core::TimeDomain;
 use flow_core::engine::shape::Shape;
 use flow_core::engine::{Declarations, stable_hash};
-use flow_core::{Error, ErrorKind, Positions, Result, TimeDomain};
 use prost::Message;
 
-use super::outline::StoredPipeline;
-use crate::slots::{SHUFFLE, StoredInbound};
+use super::{COMPUTATION, piece};
 
-const PIPELINE: &str = "pipeline/1";
-const SOURCE: &str = "source/2";
-const COMPUTATION: &str = "computation/2";
-const INBOUND: &str = "shuffles/1";
 /// The setting that marks a union.
 pub(crate) const UNION: &str = "(union)";
-pub(super) const WORKER_STATE: &str = "worker";
-
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "the checkpoint holds a piece of the kind `{kind}` that this release cannot read; use the release that wrote it"
-)]
-struct Unreadable {
-    kind: String,
-}
-
-pub(crate) enum Stored {
-    Pipeline(StoredPipeline),
-    Source(StoredSource),
-    Step(StoredStep),
-    Inbound(StoredInbound),
-}
-
-impl Stored {
-    pub(crate) fn from_piece(piece: &Piece) -> Result<Self> {
-        let stored = match piece.kind.as_str() {
-            PIPELINE => Message::decode(&piece.contents[..]).ok().map(Self::Pipeline),
-            // Version 2 of these only added fields, whose defaults are right for version 1.
-            SOURCE | "source/1" => Message::decode(&piece.contents[..]).ok().map(Self::Source),
-            COMPUTATION | "computation/1" => Message::decode(&piece.contents[..]).ok().map(Self::Step),
-            INBOUND => Message::decode(&piece.contents[..]).ok().map(Self::Inbound),
-            _ => None,
-        };
-        stored.ok_or_else(|| {
-            Error::new(ErrorKind::Damaged, Unreadable { kind: piece.kind.clone() }).in_step(&piece.step)
-        })
-    }
-}
-
-fn piece(step: &str, worker: usize, kind: &str, contents: &impl Message) -> Piece {
-    let (step, kind) = (step.to_owned(), kind.to_owned());
-    Piece { step, worker: worker as u32, kind, contents: contents.encode_to_vec(), ..Piece::default() }
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub(crate) struct StoredSource {
-    #[prost(message, repeated, tag = "1")]
-    pub(crate) partitions: Vec<StoredPartition>,
-}
-
-impl StoredPipeline {
-    pub(crate) fn to_piece(&self) -> Piece {
-        piece("", 0, PIPELINE, self)
-    }
-}
-
-impl StoredInbound {
-    pub(crate) fn into_piece(self) -> Piece {
-        piece(SHUFFLE, 0, INBOUND, &self)
-    }
-}
-
-impl StoredSource {
-    pub(crate) fn into_piece(self, step: &str, worker: usize) -> Piece {
-        piece(step, worker, SOURCE, &self)
-    }
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub(crate) struct StoredPartition {
-    #[prost(string, tag = "1")]
-    pub(crate) name: String,
-    #[prost(bytes = "vec", optional, tag = "2")]
-    pub(crate) position: Option<Vec<u8>>,
-    /// The latest event time read from it.
-    #[prost(sint64, tag = "3")]
-    pub(crate) latest: i64,
-    #[prost(bool, tag = "4")]
-    pub(crate) idle: bool,
-    #[prost(bool, tag = "5")]
-    pub(crate) finished: bool,
-    /// Its rows are passed over until one has at least this event time.
-    #[prost(sint64, optional, tag = "6")]
-    pub(crate) skips_until: Option<i64>,
-}
-
-impl StoredPartition {
-    pub(crate) fn positions(all: &[Self]) -> Positions<'_> {
-        all.iter().filter_map(|one| Some((one.name.as_str(), one.position.as_deref()?))).collect()
-    }
-
-    pub(crate) fn unread(name: &str, source: &dyn crate::graph::SourceStep) -> Self {
-        Self {
-            name: name.to_owned(),
-            position: source.start_position(name),
-            latest: i64::MIN,
-            ..Self::default()
-        }
-    }
-}
+pub(crate) const WORKER_STATE: &str = "worker";
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct StoredStep {
@@ -217,7 +119,7 @@ impl StoredStep {
     }
 
     /// The name of a setting that `declared` has another value for.
-    pub(super) fn changed_setting<'a>(&'a self, declared: &'a Declarations) -> Option<&'a String> {
+    pub(crate) fn changed_setting<'a>(&'a self, declared: &'a Declarations) -> Option<&'a String> {
         let differs = |name: &&String| match (self.settings.get(*name), declared.settings.get(*name)) {
             (Some(stored), Some(now)) => stored != now && !stored.ends_with(&mark_of_secret(now)),
             _ => true,
@@ -245,7 +147,7 @@ impl StoredStep {
         self.settings.contains_key(UNION)
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.keys == 0 && self.worker_states.is_empty()
     }
 }

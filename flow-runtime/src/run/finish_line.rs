@@ -20,19 +20,19 @@ struct Line {
 
 impl FinishLine {
     /// One of the `workers` has nothing left to do but finish. Says whether it was the last.
-    pub(super) fn arrive(&self, workers: usize) -> bool {
+    pub(crate) fn arrive(&self, workers: usize) -> bool {
         let line = &mut *self.0.locked();
         line.arrived += 1;
         line.after = (line.arrived == workers).then_some(line.newest_barrier);
         line.after.is_some()
     }
 
-    pub(super) fn may_finish(&self, last_barrier: u64) -> bool {
+    pub(crate) fn may_finish(&self, last_barrier: u64) -> bool {
         self.0.locked().after.is_some_and(|after| after <= last_barrier)
     }
 
     /// A worker is about to pass a barrier. Says whether it must finish first.
-    pub(super) fn comes_before(&self, barrier: u64) -> bool {
+    pub(crate) fn comes_before(&self, barrier: u64) -> bool {
         let line = &mut *self.0.locked();
         line.newest_barrier = line.newest_barrier.max(barrier);
         line.after.is_some_and(|after| after < barrier)

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use flow_checkpoint::engine::Executor;
 use flow_core::{Span, Timestamp};
 
-use super::Seat;
+use crate::run::SlotContext;
 
 const AT_MOST_EVERY: Span = Span::seconds(10);
 
 pub(crate) struct Trimming {
-    seat: Arc<Seat>,
+    slot_context: Arc<SlotContext>,
     executor: Arc<dyn Executor>,
     keep: usize,
     /// Those of the kept checkpoints, oldest first.
@@ -20,8 +20,8 @@ pub(crate) struct Trimming {
 }
 
 impl Trimming {
-    pub(crate) fn new(seat: Arc<Seat>, executor: Arc<dyn Executor>, keep: usize) -> Self {
-        Self { seat, executor, keep, positions: VecDeque::new(), last: (Timestamp::MIN, Vec::new()) }
+    pub(crate) fn new(slot_context: Arc<SlotContext>, executor: Arc<dyn Executor>, keep: usize) -> Self {
+        Self { slot_context, executor, keep, positions: VecDeque::new(), last: (Timestamp::MIN, Vec::new()) }
     }
 
     /// A checkpoint that has read up to `position` is durable.
@@ -31,9 +31,11 @@ impl Trimming {
         let Some(oldest) = self.positions.pop_front_if(|_| is_full) else { return };
         if self.last.0 + AT_MOST_EVERY <= now && self.last.1 != oldest {
             self.last = (now, oldest.clone());
-            let seat = self.seat.clone();
+            let slot_context = self.slot_context.clone();
             self.executor.spawn_blocking(Box::new(move || {
-                if let Err(error) = seat.fleet.trim(&seat.job, seat.slot.index(), &oldest) {
+                if let Err(error) =
+                    slot_context.fleet.trim(&slot_context.job, slot_context.slot.index(), &oldest)
+                {
                     tracing::warn!("the shuffle's topic is not trimmed for now: {error}");
                 }
             }));

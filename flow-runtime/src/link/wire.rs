@@ -2,17 +2,19 @@
 
 use std::sync::Arc;
 
-use flow_core::engine::codec::{self, CodecError};
+use flow_core::engine::codec;
+use flow_core::engine::codec::CodecError;
 use flow_core::{Data, Key, Message, Record, Result, Timestamp};
 
-use crate::link::{Edge, Exchange, Link, Next};
+use super::exchange::{Edge, Exchange};
+use super::{Link, Next};
 use crate::run::Wiring;
 
 /// How the records of a keyed stream become bytes.
 pub(crate) struct Wire<T> {
     /// What reading them depends on that the bytes do not check, such as the columns of rows that are read by index.
     pub(crate) layout: String,
-    pub(super) encode: fn(&T, &mut Vec<u8>) -> Result<(), CodecError>,
+    pub(crate) encode: fn(&T, &mut Vec<u8>) -> Result<(), CodecError>,
     decode: fn(&[u8]) -> Result<T, CodecError>,
     /// About how much memory a record owns.
     pub(crate) weigh: fn(&T) -> usize,
@@ -30,13 +32,13 @@ type MakeDelivery = Arc<dyn Fn(&mut Wiring<'_>) -> Box<dyn Delivery> + Send + Sy
 pub(crate) struct Shuffle {
     /// Differs whenever rows that are on their way would be misread.
     pub(crate) id: u64,
-    pub(super) step: String,
-    pub(super) edge: usize,
+    pub(crate) step: String,
+    pub(crate) edge: usize,
     /// Whether its senders are themselves fed by a shuffle, and so all hear the same watermarks in the end.
-    pub(super) senders_agree: bool,
+    pub(crate) senders_agree: bool,
     /// A hash of the names of the sources that feed it.
-    pub(super) sources: u64,
-    pub(super) delivery: MakeDelivery,
+    pub(crate) sources: u64,
+    pub(crate) delivery: MakeDelivery,
 }
 
 impl Shuffle {
@@ -51,7 +53,7 @@ impl Shuffle {
     ) -> Self {
         let (decode, weigh) = (wire.decode, wire.weigh);
         let delivery = move |wiring: &mut Wiring<'_>| -> Box<dyn Delivery> {
-            let next = Exchange::new(super::SHUFFLE.into(), Arc::new(Ok), weigh, edge, wiring);
+            let next = Exchange::new(crate::stored::SHUFFLE.into(), Arc::new(Ok), weigh, edge, wiring);
             Box::new(Typed { decode, rows: Vec::new(), next: Box::new(next) })
         };
         let id = xxhash_rust::xxh3::xxh3_64(format!("{step}\n{meaning}\n{}", wire.layout).as_bytes());
@@ -69,7 +71,7 @@ impl Shuffle {
 }
 
 /// Decodes rows for one input of a computation.
-pub(super) trait Delivery: Send {
+pub(crate) trait Delivery: Send {
     fn add(&mut self, time: Timestamp, key: &[u8], value: &[u8]) -> Result<()>;
     /// Passes on the rows that were added, so that a signal comes after them.
     fn link(&mut self) -> Result<&mut dyn Link>;

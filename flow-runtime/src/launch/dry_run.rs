@@ -7,15 +7,15 @@ use flow_checkpoint::engine::{Executor, Storage, newest, slot_storage};
 use flow_core::{ErrorKind, Result, Slot};
 use flow_state::engine::Resources;
 
-use super::claim::Claimant;
-use super::{Finding, Review, RunOptions};
 use crate::graph::Graph;
+use crate::job::{Claimant, Finding, Review};
+use crate::options::RunOptions;
 use crate::slots::check_shuffles;
 
 /// How often to start over when the running job cleans away the checkpoint that is being read.
 const ATTEMPTS: usize = 5;
 
-pub(crate) async fn dry_run(
+pub(super) async fn review_start(
     graph: &Arc<Graph>,
     options: &RunOptions,
     executor: &dyn Executor,

@@ -13,9 +13,12 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, executor};
 use tokio::runtime::Handle;
 
-use super::{Controls, Finding, Host, RunOptions, Stopper, Summary, run_job};
+use super::run_job;
+use crate::controls::{Controls, Stopper};
 use crate::graph::Graph;
+use crate::job::{Finding, Host, Summary};
 use crate::monitor::Monitor;
+use crate::options::RunOptions;
 use crate::worker::Worker;
 
 /// How long to wait for a worker that is stuck in a step's own code, once the job has failed.
@@ -42,7 +45,8 @@ flow_core::debug_by_name!(for RunningJob);
 
 impl RunningJob {
     pub(crate) fn start(graph: Arc<Graph>, options: RunOptions) -> Result<Self> {
-        let (controls, (done, outcome)) = (Controls::new(&graph, &options), oneshot::channel());
+        let controls = graph.controls(&options);
+        let (done, outcome) = oneshot::channel();
         let stopper = Stopper(controls.clone());
         let drive = move || {
             let outcome = catch_panic(|| drive(graph, options, controls.clone()));
@@ -131,7 +135,9 @@ pub(crate) fn dry_run(graph: &Arc<Graph>, options: &RunOptions) -> Result<Vec<Fi
     let review = || {
         let runtime =
             tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(no_threads)?;
-        runtime.block_on(async { super::dry_run::dry_run(graph, options, &Threads::of_this_runtime()).await })
+        runtime.block_on(async {
+            super::dry_run::review_start(graph, options, &Threads::of_this_runtime()).await
+        })
     };
     std::thread::scope(|scope| scope.spawn(review).join())
         .unwrap_or_else(|panic| std::panic::resume_unwind(panic))

@@ -1,19 +1,20 @@
 //! Lets a test aim a crash at the middle of a job, however short the job is.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 /// Holds the sources at a given row until a checkpoint has some of their rows, and tells how far the job has got. All
 /// processes of one simulated job share it.
 #[derive(Debug, Default)]
 pub struct Tripwire {
     /// None if sources are never held.
-    pub(super) hold_after_rows: Option<usize>,
-    pub(super) rows_read: AtomicUsize,
+    pub(crate) hold_after_rows: Option<usize>,
+    pub(crate) rows_read: AtomicUsize,
     /// Of the last run. It may or may not have been stored.
-    pub(super) first_checkpoint_with_rows: std::sync::Mutex<Option<u64>>,
-    pub(super) has_checkpointed_rows: AtomicBool,
-    pub(super) input_has_ended: AtomicBool,
-    pub(super) has_finished: AtomicBool,
+    pub(crate) first_checkpoint_with_rows: std::sync::Mutex<Option<u64>>,
+    pub(crate) has_checkpointed_rows: AtomicBool,
+    pub(crate) input_has_ended: AtomicBool,
+    pub(crate) has_finished: AtomicBool,
 }
 
 impl Tripwire {

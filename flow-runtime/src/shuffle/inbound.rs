@@ -6,17 +6,16 @@ use flow_checkpoint::engine::{PendingPiece, Report};
 use flow_core::engine::{FetchLimits, fetch};
 use flow_core::{Error, ErrorKind, Partition, Progress, Result, Span, Timestamp};
 
-use super::definition::SharingError;
-use super::frame::{self, Entry, Malformed};
+use super::frame;
+use super::frame::{Entry, Malformed};
 use super::progress::Senders;
-use super::shuffle::Delivery;
-use super::stored::{Sender, StoredInbound, StoredShuffle};
-use super::{SHUFFLE, Seat, Shuffle};
-use crate::job::Controls;
-use crate::link::{Barrier, Signal};
-use crate::mark::Mark;
-use crate::run::Wiring;
-use crate::task::Task;
+use crate::controls::Controls;
+use crate::error::SharingError;
+use crate::link::{Delivery, Shuffle, Signal};
+use crate::mark::{Barrier, Mark};
+use crate::run::{SlotContext, Wiring};
+use crate::stored::{SHUFFLE, Sender, StoredInbound, StoredShuffle};
+use crate::worker::Task;
 
 /// The log wakes the worker, so this is only a fallback.
 const POLL_EVERY: Span = Span::millis(50);
@@ -43,18 +42,26 @@ struct Inlet {
 }
 
 impl Inbound {
-    pub(crate) fn new(seat: &Seat, wiring: &mut Wiring<'_>) -> Result<Self> {
+    pub(crate) fn new(
+        shuffles: &[Shuffle],
+        slot_context: &SlotContext,
+        wiring: &mut Wiring<'_>,
+    ) -> Result<Self> {
         let (run, stored) = (wiring.run, &wiring.restored.inbound);
         let inlet = |shuffle: &Shuffle| {
-            Inlet::new(shuffle, stored.shuffles.iter().find(|one| one.id == shuffle.id), seat, wiring)
+            Inlet::new(shuffle, stored.shuffles.iter().find(|one| one.id == shuffle.id), slot_context, wiring)
         };
-        let inlets = run.graph.shuffles.iter().map(inlet).collect();
-        let log =
-            seat.fleet.read(&seat.job, seat.slot.index(), stored.position.as_deref(), &run.controls.waker(0));
+        let inlets = shuffles.iter().map(inlet).collect();
+        let log = slot_context.fleet.read(
+            &slot_context.job,
+            slot_context.slot.index(),
+            stored.position.as_deref(),
+            &run.controls.waker(0),
+        );
         Ok(Self {
             log: log.map_err(|error| Error::from_boxed(error, ErrorKind::Unavailable))?,
             inlets,
-            revision: seat.revision,
+            revision: slot_context.revision,
             controls: run.controls.clone(),
             task: run.controls.add_task(),
             last_barrier: Barrier { checkpoint: run.resumed_from, last: false },
@@ -129,13 +136,19 @@ impl Inbound {
 }
 
 impl Inlet {
-    fn new(shuffle: &Shuffle, stored: Option<&StoredShuffle>, seat: &Seat, wiring: &mut Wiring<'_>) -> Self {
+    fn new(
+        shuffle: &Shuffle,
+        stored: Option<&StoredShuffle>,
+        slot_context: &SlotContext,
+        wiring: &mut Wiring<'_>,
+    ) -> Self {
         let mut stored = stored.cloned().unwrap_or_default();
         // What other sources have said, such as that they have ended, does not hold for these.
         if stored.senders.is_empty() || stored.sources != shuffle.sources {
-            stored.senders.resize(seat.slot.count().into(), Sender::default());
+            stored.senders.resize(slot_context.slot.count().into(), Sender::default());
             stored.senders.iter_mut().for_each(|sender| (sender.watermark, sender.idle) = (i64::MIN, false));
-            (stored.id, stored.sources, stored.sources_since) = (shuffle.id, shuffle.sources, seat.revision);
+            (stored.id, stored.sources, stored.sources_since) =
+                (shuffle.id, shuffle.sources, slot_context.revision);
         }
         let mark =
             |sender: &Sender| Mark { watermark: Timestamp::from_millis(sender.watermark), idle: sender.idle };

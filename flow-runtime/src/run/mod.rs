@@ -1,0 +1,95 @@
+//! What the workers of one run share, and what each of their tasks is made from.
+//!
+//! A run lasts from a claim of the job to its end, stop or failure. Nothing here knows the graph, so that the graph's steps
+//! can be made from it.
+
+mod directory;
+mod finish_line;
+mod source_watermarks;
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use flow_checkpoint::engine::LocalCopies;
+use flow_core::engine::{Fleet, SharedJob};
+use flow_core::{SinkContext, Slot};
+
+use crate::controls::Controls;
+use crate::monitor::{Counters, ReadingCell, RunReading};
+use crate::stored::Restored;
+pub(crate) use directory::Directory;
+pub(crate) use finish_line::FinishLine;
+pub(crate) use source_watermarks::SourceWatermarks;
+
+/// What all workers of one run share.
+pub(crate) struct RunContext {
+    /// How many inputs of computations there are. They share the memory for queues.
+    pub(crate) edges: usize,
+    /// The keyed edges in order: each one's number, and the id that its rows have between slots.
+    pub(crate) shuffle_ids: Vec<(usize, u64)>,
+    /// By name. Only the link to a sink knows its type of record.
+    pub(crate) sinks: BTreeMap<String, Arc<dyn Any + Send + Sync>>,
+    pub(crate) controls: Arc<Controls>,
+    pub(crate) clock: Arc<dyn flow_core::Clock>,
+    pub(crate) workers: usize,
+    pub(crate) key_groups: u16,
+    pub(crate) job_id: String,
+    pub(crate) claim: u64,
+    pub(crate) resumed_from: u64,
+    /// Off for a job that cannot be resumed anyway.
+    pub(crate) snapshots_state: bool,
+    pub(crate) fetch_rows: usize,
+    /// For simulations: barriers overtake any timers.
+    pub(crate) is_impatient: bool,
+    /// By computation.
+    pub(crate) finish_lines: BTreeMap<String, Arc<FinishLine>>,
+    pub(crate) resources: flow_state::engine::Resources,
+    pub(crate) directories: Vec<Arc<Directory>>,
+    pub(crate) source_watermarks: Arc<SourceWatermarks>,
+    pub(crate) counters: Arc<Counters>,
+    /// If it is the run of one slot.
+    pub(crate) slot_context: Option<Arc<SlotContext>>,
+}
+
+impl RunContext {
+    pub(crate) fn groups_of(&self, worker: usize) -> Range<u16> {
+        let first = |worker: usize| (worker * usize::from(self.key_groups)).div_ceil(self.workers) as u16;
+        first(worker)..first(worker + 1)
+    }
+
+    /// A worker's place among all of the job's, and how many there are.
+    pub(crate) fn subtask(&self, worker: usize) -> (usize, usize) {
+        self.slot_context.as_ref().map_or((worker, self.workers), |slot_context| {
+            (slot_context.slot.index().into(), slot_context.slot.count().into())
+        })
+    }
+
+    pub(crate) fn sink_context(&self, sink: &str, worker: usize) -> SinkContext {
+        flow_core::engine::sink_context(&self.job_id, sink, self.claim, self.resumed_from, worker)
+    }
+}
+
+/// Makes the tasks of one worker.
+pub(crate) struct Wiring<'a> {
+    pub(crate) run: &'a RunContext,
+    pub(crate) restored: &'a Restored,
+    pub(crate) worker: usize,
+    /// The queues of each edge, made by whichever end asks first.
+    pub(crate) edges: &'a mut BTreeMap<usize, Arc<dyn Any + Send + Sync>>,
+}
+
+/// What one run of a slot has that a whole job does not.
+pub(crate) struct SlotContext {
+    pub(crate) slot: Slot,
+    pub(crate) job: SharedJob,
+    pub(crate) fleet: Arc<dyn Fleet>,
+    pub(crate) revision: u32,
+    pub(crate) copies: Option<LocalCopies>,
+    /// Stands in for the slot in metrics, from when it fails until its next checkpoint.
+    pub(crate) outage: ReadingCell<RunReading>,
+    /// Whether any slot of the process has got as far as running.
+    pub(crate) any_has_run: Arc<AtomicBool>,
+}

@@ -1,0 +1,73 @@
+//! What a job writes into a checkpoint's pieces, and reads back. `docs/formats.md` describes the bytes.
+//!
+//! Each piece names its kind and version. Every version that was ever released is read here, and any other is an error.
+
+mod inbound;
+mod pipeline;
+mod restored;
+mod source;
+mod step;
+
+use flow_checkpoint::engine::Piece;
+use flow_core::{Error, ErrorKind, Result};
+use prost::Message;
+
+pub(crate) use inbound::{SHUFFLE, Sender, StoredInbound, StoredShuffle};
+pub(crate) use pipeline::StoredPipeline;
+pub use pipeline::{Aspect, Description};
+pub(crate) use restored::{Restored, RestoredStep};
+pub(crate) use source::{StoredPartition, StoredSource};
+pub(crate) use step::{StoredState, StoredStep, UNION, WORKER_STATE};
+
+const PIPELINE: &str = "pipeline/1";
+const SOURCE: &str = "source/2";
+const COMPUTATION: &str = "computation/2";
+const INBOUND: &str = "shuffles/1";
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the checkpoint holds a piece of the kind `{kind}` that this release cannot read; use the release that wrote it"
+)]
+struct Unreadable {
+    kind: String,
+}
+
+pub(crate) enum Stored {
+    Pipeline(StoredPipeline),
+    Source(StoredSource),
+    Step(StoredStep),
+    Inbound(StoredInbound),
+}
+
+impl Stored {
+    pub(crate) fn from_piece(piece: &Piece) -> Result<Self> {
+        let stored = match piece.kind.as_str() {
+            PIPELINE => Message::decode(&piece.contents[..]).ok().map(Self::Pipeline),
+            // Version 2 of these only added fields, whose defaults are right for version 1.
+            SOURCE | "source/1" => Message::decode(&piece.contents[..]).ok().map(Self::Source),
+            COMPUTATION | "computation/1" => Message::decode(&piece.contents[..]).ok().map(Self::Step),
+            INBOUND => Message::decode(&piece.contents[..]).ok().map(Self::Inbound),
+            _ => None,
+        };
+        stored.ok_or_else(|| {
+            Error::new(ErrorKind::Damaged, Unreadable { kind: piece.kind.clone() }).in_step(&piece.step)
+        })
+    }
+}
+
+fn piece(step: &str, worker: usize, kind: &str, contents: &impl Message) -> Piece {
+    let (step, kind) = (step.to_owned(), kind.to_owned());
+    Piece { step, worker: worker as u32, kind, contents: contents.encode_to_vec(), ..Piece::default() }
+}
+
+impl StoredPipeline {
+    pub(crate) fn to_piece(&self) -> Piece {
+        piece("", 0, PIPELINE, self)
+    }
+}
+
+impl StoredInbound {
+    pub(crate) fn into_piece(self) -> Piece {
+        piece(SHUFFLE, 0, INBOUND, &self)
+    }
+}

@@ -1,0 +1,137 @@
+//! A source in the graph, with the settings that the builder has given it.
+
+use std::sync::{Arc, Mutex};
+
+use flow_core::engine::{Fleet, Locking};
+use flow_core::{BadRow, Fallible, Positions, ReadFrom, Result, Slot, Source, Span, Timestamp};
+
+use super::pace::Pace;
+use super::source::SourceTask;
+use crate::graph::{Graph, SourceStep};
+use crate::link::Port;
+use crate::run::Wiring;
+use crate::worker::Task;
+
+type TimeOf<T> = Arc<dyn Fn(&T) -> Fallible<Timestamp> + Send + Sync>;
+
+#[derive(Clone)]
+pub(crate) struct SourceSettings<T> {
+    pub(crate) time_of: Option<TimeOf<T>>,
+    /// None if the job states no bound.
+    pub(crate) out_of_order: Option<Span>,
+    pub(crate) idle_after: Option<Span>,
+    pub(crate) max_ahead: Span,
+    pub(crate) max_rate: Option<f64>,
+}
+
+impl<T> Default for SourceSettings<T> {
+    fn default() -> Self {
+        // A day covers a clock that is set to the wrong time zone.
+        Self { time_of: None, out_of_order: None, idle_after: None, max_ahead: Span::days(1), max_rate: None }
+    }
+}
+
+pub(crate) struct SourceNode<S: Source> {
+    pub(crate) name: String,
+    pub(crate) stage: usize,
+    pub(crate) source: Arc<S>,
+    pub(crate) settings: Arc<Mutex<SourceSettings<S::Record>>>,
+    pub(crate) main: Port<S::Record>,
+    pub(crate) errors: Port<BadRow>,
+    /// Shared by all slots of the process.
+    pub(crate) pace: Arc<Pace>,
+}
+
+impl<S: Source> SourceNode<S> {
+    pub(super) fn settings(&self) -> SourceSettings<S::Record> {
+        self.settings.locked().clone()
+    }
+}
+
+impl<S: Source> SourceStep for SourceNode<S> {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn has_event_time(&self) -> bool {
+        self.settings().time_of.is_some()
+    }
+
+    fn states_no_bound(&self) -> bool {
+        self.has_event_time() && self.settings().out_of_order.is_none()
+    }
+
+    fn is_bounded(&self) -> bool {
+        self.source.is_bounded()
+    }
+
+    fn partitions(&self) -> Fallible<Vec<String>> {
+        self.source.partitions()
+    }
+
+    fn start_position(&self, partition: &str) -> Option<Vec<u8>> {
+        self.source.start_position(partition)
+    }
+
+    fn resuming(&self, positions: Option<&Positions<'_>>) -> Fallible {
+        self.source.resuming(positions)
+    }
+
+    fn check_finished(&self, partition: &str, position: &[u8]) -> Fallible {
+        self.source.check_finished(partition, position)
+    }
+
+    fn seek(&self, partition: &str, current: Option<&[u8]>, place: &ReadFrom) -> Fallible<Option<Vec<u8>>> {
+        self.source.seek(partition, current, place)
+    }
+
+    fn max_ahead(&self) -> Span {
+        self.settings().max_ahead
+    }
+
+    fn is_piped(&self, partition: &str) -> bool {
+        self.source.is_piped(partition)
+    }
+
+    fn stirred(&self) -> Vec<String> {
+        self.source.stirred()
+    }
+
+    fn set_memory(&self, bytes: usize) {
+        self.source.set_memory(bytes);
+    }
+
+    fn would_read(&self, file: &std::path::Path) -> bool {
+        self.source.would_read(file)
+    }
+
+    fn checkpointed(&self, positions: &Positions<'_>) {
+        self.source.checkpointed(positions);
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.source.warnings()
+    }
+
+    fn for_slot(&self, slot: Slot) -> Option<Arc<dyn SourceStep>> {
+        let Self { name, stage, source, settings, main, errors, pace } = self;
+        let source = Arc::new(source.for_slot(slot)?);
+        Some(Arc::new(Self {
+            name: name.clone(),
+            stage: *stage,
+            source,
+            settings: settings.clone(),
+            main: main.clone(),
+            errors: errors.clone(),
+            pace: pace.clone(),
+        }))
+    }
+
+    fn fleet(&self) -> Option<Arc<dyn Fleet>> {
+        self.source.fleet()
+    }
+
+    fn task(&self, index: usize, graph: &Graph, wiring: &mut Wiring<'_>) -> Result<Box<dyn Task>> {
+        Ok(Box::new(SourceTask::new(self, index, graph, wiring)?))
+    }
+}
