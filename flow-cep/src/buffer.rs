@@ -66,3 +66,16 @@ impl<T> Trail<T> {
         self.in_order().filter(|link| link.step == step).map(|link| &link.event.value).collect()
     }
 }
+
+/// What one step has taken.
+pub(crate) struct Latest<T> {
+    pub(crate) step: usize,
+    pub(crate) count: u64,
+    pub(crate) event: Arc<Event<T>>,
+}
+
+impl<T> Clone for Latest<T> {
+    fn clone(&self) -> Self {
+        Self { event: self.event.clone(), ..*self }
+    }
+}

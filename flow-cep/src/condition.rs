@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use flow_core::{Fallible, Timestamp};
 
-use crate::nfa::Nfa;
-use crate::partial::Partial;
+use crate::buffer::{Latest, Trail};
+use crate::outcome::Names;
 
 type OnEvent<T> = Arc<dyn Fn(&T) -> Fallible<bool> + Send + Sync>;
 type OnMatch<T, S> = Arc<dyn Fn(&T, &SoFar<'_, T, S>) -> Fallible<bool> + Send + Sync>;
@@ -37,7 +37,7 @@ impl<T, S> Condition<T, S> {
             Test::Event(test) => test(event),
             Test::Match(test) => {
                 let holds = test(event, so_far)?;
-                so_far.unknown.take().map_or(Ok(holds), |name| Err(so_far.nfa.unknown_step(&name).into()))
+                so_far.unknown.take().map_or(Ok(holds), |name| Err(so_far.names.unknown_step(&name).into()))
             }
         }
     }
@@ -60,8 +60,9 @@ impl<T, S> Clone for Condition<T, S> {
 /// What a partial match has taken before the event that is being tested. Asking for a step that the pattern
 /// does not have makes the condition fail with an error.
 pub struct SoFar<'a, T, S = ()> {
-    nfa: &'a Nfa<T, S>,
-    partial: Option<&'a Partial<T, S>>,
+    names: &'a Names,
+    trail: Option<&'a Trail<T>>,
+    latest: &'a [Latest<T>],
     summary: &'a S,
     time: Timestamp,
     unknown: RefCell<Option<String>>,
@@ -71,31 +72,28 @@ flow_core::debug_by_name!(<T, S> for SoFar<'_, T, S>);
 
 impl<'a, T, S> SoFar<'a, T, S> {
     pub(crate) fn new(
-        nfa: &'a Nfa<T, S>,
-        partial: Option<&'a Partial<T, S>>,
+        names: &'a Names,
+        trail: Option<&'a Trail<T>>,
+        latest: &'a [Latest<T>],
         summary: &'a S,
         time: Timestamp,
     ) -> Self {
-        Self { nfa, partial, summary, time, unknown: RefCell::new(None) }
+        Self { names, trail, latest, summary, time, unknown: RefCell::new(None) }
     }
 
     /// The last event that `step` has taken.
     pub fn last(&self, step: &str) -> Option<&'a T> {
-        let step = self.find(step)?;
-        Some(&self.partial?.latest(step)?.event.value)
+        Some(&self.latest(step)?.event.value)
     }
 
     /// How many events `step` has taken.
     pub fn count(&self, step: &str) -> u64 {
-        self.find(step).and_then(|step| self.partial?.latest(step)).map_or(0, |latest| latest.count)
+        self.latest(step).map_or(0, |latest| latest.count)
     }
 
     /// The events that `step` has taken, in order. This walks the whole partial match; [`Self::summary`] does not.
     pub fn events(&self, step: &str) -> Vec<&'a T> {
-        self.find(step)
-            .zip(self.partial)
-            .map(|(step, partial)| partial.trail.events_of(step))
-            .unwrap_or_default()
+        self.find(step).zip(self.trail).map(|(step, trail)| trail.events_of(step)).unwrap_or_default()
     }
 
     /// What [`Pattern::summarizing`](crate::Pattern::summarizing) has made of the events taken.
@@ -108,8 +106,13 @@ impl<'a, T, S> SoFar<'a, T, S> {
         self.time
     }
 
+    fn latest(&self, step: &str) -> Option<&'a Latest<T>> {
+        let step = self.find(step)?;
+        self.latest.iter().find(|latest| latest.step == step)
+    }
+
     fn find(&self, step: &str) -> Option<usize> {
-        let found = self.nfa.names.find(step);
+        let found = self.names.find(step);
         if found.is_none() {
             self.unknown.replace(Some(step.to_owned()));
         }

@@ -31,6 +31,7 @@ mod operator;
 mod outcome;
 mod partial;
 mod pattern;
+mod rules;
 mod run;
 mod step;
 mod stored;
@@ -44,7 +45,8 @@ pub use matcher::Matcher;
 pub use model::PatternModel;
 pub use operator::PatternOperator;
 pub use outcome::{Match, Outcome};
-pub use pattern::{AfterMatch, Pattern, PatternBuilder, WhenFull};
+pub use pattern::{Pattern, PatternBuilder};
+pub use rules::{AfterMatch, WhenFull};
 pub use step::{Follow, Repeat, Step};
 #[cfg(feature = "runtime")]
 pub use streams::KeyedPatterns;

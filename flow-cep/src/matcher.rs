@@ -2,13 +2,13 @@
 
 use flow_core::{Fallible, Timestamp};
 
-use crate::run::{Matching, Run};
+use crate::run::{Matching, PartialMatches};
 use crate::{Outcome, Pattern, PatternError};
 
 /// Matches one sequence of events, in memory. For several keys, keep one for each.
 pub struct Matcher<T, S = ()> {
     pattern: Pattern<T, S>,
-    run: Run<T, S>,
+    run: PartialMatches<T, S>,
     reached: Timestamp,
     outcomes: Vec<Outcome<T>>,
 }
@@ -18,7 +18,7 @@ flow_core::debug_by_name!(<T, S> for Matcher<T, S>);
 impl<T, S: Clone + Default> Matcher<T, S> {
     /// A matcher that has seen nothing.
     pub fn new(pattern: Pattern<T, S>) -> Self {
-        Self { pattern, run: Run::default(), reached: Timestamp::MIN, outcomes: Vec::new() }
+        Self { pattern, run: PartialMatches::default(), reached: Timestamp::MIN, outcomes: Vec::new() }
     }
 
     /// Moves time on to `time` and matches `event`. Events must come in time order.

@@ -6,11 +6,10 @@
 use std::sync::Arc;
 
 use flow_core::Span;
-use flow_core::engine::did_you_mean;
 use smallvec::SmallVec;
 
 use crate::outcome::Names;
-use crate::pattern::Rules;
+use crate::rules::Rules;
 use crate::{AfterMatch, Condition, Follow, PatternError, Repeat, Step};
 
 /// The whole pattern is a group too.
@@ -103,7 +102,7 @@ impl<T, S> Nfa<T, S> {
             minds_neighbours: false,
         };
         if let AfterMatch::SkipToFirst(step) | AfterMatch::SkipToLast(step) = &nfa.rules.after_match {
-            nfa.names.find(step).ok_or_else(|| nfa.unknown_step(step))?;
+            nfa.names.find(step).ok_or_else(|| nfa.names.unknown_step(step))?;
         }
         let mut bytes_of_ways = 0;
         for index in (0..nfa.elements.len())
@@ -150,13 +149,6 @@ impl<T, S> Nfa<T, S> {
     #[cold]
     pub(crate) fn too_many_ways(&self) -> PatternError {
         PatternError::TooManyWays { pattern: self.outline.clone() }
-    }
-
-    pub(crate) fn unknown_step(&self, step: &str) -> PatternError {
-        PatternError::UnknownStep {
-            step: step.to_owned(),
-            hint: did_you_mean(step, self.names.0.iter().flatten()),
-        }
     }
 
     /// The rounds after going `way` from `step`, unless `rounds` are too few or too many for that.

@@ -8,7 +8,7 @@ use flow_core::{
     Timer, TimerStream, Timestamp, ValueState,
 };
 
-use crate::run::{Matching, Run};
+use crate::run::{Matching, PartialMatches};
 use crate::{Match, Outcome, Pattern, PatternError};
 
 /// Events of one key matched for one timer, before the worker may send on what came of them.
@@ -29,7 +29,7 @@ pub struct PatternOperator<K, T, S = ()> {
     pattern: Pattern<T, S>,
     /// Events that the watermark has not passed, by time and arrival. One that fits nothing only keeps its place.
     waiting: MapState<(Timestamp, u32), Option<Box<T>>>,
-    run: ValueState<Run<T, S>>,
+    run: ValueState<PartialMatches<T, S>>,
     /// One for the key, at its next event or deadline.
     wake_ups: TimerStream,
     /// One that fires only at the end, and until then holds the watermark for queued matches.
@@ -75,7 +75,7 @@ impl<K: KeyType, T: Data + Sync, S: Data + Default> PatternOperator<K, T, S> {
 
     fn push(
         &mut self,
-        run: &mut Run<T, S>,
+        run: &mut PartialMatches<T, S>,
         time: Timestamp,
         event: Option<T>,
         ctx: &mut Context<Self>,
@@ -94,7 +94,7 @@ impl<K: KeyType, T: Data + Sync, S: Data + Default> PatternOperator<K, T, S> {
     /// Moves time on to `now`, emits what has come of it all, and puts the run back.
     fn settle(
         &mut self,
-        mut run: Run<T, S>,
+        mut run: PartialMatches<T, S>,
         now: Timestamp,
         held: Option<Timestamp>,
         ctx: &mut Context<Self>,
@@ -147,7 +147,7 @@ impl<K: KeyType, T: Data + Sync, S: Data + Default> Computation for PatternOpera
         if self.by_event_time() {
             let time = ctx.time();
             if ctx.is_in_time_order() && self.waiting.is_empty(ctx) {
-                if event.is_some() || self.run.get(ctx).is_some_and(Run::minds_any_event) {
+                if event.is_some() || self.run.get(ctx).is_some_and(PartialMatches::minds_any_event) {
                     let mut run = self.run.take(ctx).unwrap_or_default();
                     let held = run.earliest_queued();
                     self.push(&mut run, time, event, ctx)?;

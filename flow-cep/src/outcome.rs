@@ -6,6 +6,9 @@ use std::sync::Arc;
 use flow_core::Timestamp;
 use serde::{Serialize, Serializer};
 
+use flow_core::engine::did_you_mean;
+
+use crate::PatternError;
 use crate::buffer::Trail;
 
 /// The name of each element that takes events.
@@ -14,6 +17,10 @@ pub(crate) struct Names(pub(crate) Vec<Option<String>>);
 impl Names {
     pub(crate) fn find(&self, step: &str) -> Option<usize> {
         self.0.iter().position(|name| name.as_deref() == Some(step))
+    }
+
+    pub(crate) fn unknown_step(&self, step: &str) -> PatternError {
+        PatternError::UnknownStep { step: step.to_owned(), hint: did_you_mean(step, self.0.iter().flatten()) }
     }
 }
 

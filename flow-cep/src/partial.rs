@@ -5,7 +5,7 @@ use std::sync::Arc;
 use flow_core::{Fallible, Timestamp};
 use smallvec::SmallVec;
 
-use crate::buffer::{Event, Trail};
+use crate::buffer::{Event, Latest, Trail};
 use crate::nfa::{Goal, Nfa, ROOT, Rounds, Way};
 use crate::{Follow, SoFar};
 
@@ -25,19 +25,6 @@ pub(crate) struct Partial<T, S> {
     pub(crate) vetoes: SmallVec<[usize; 2]>,
     /// Whether no event has come since the last that it took.
     pub(crate) fresh: bool,
-}
-
-/// What one step has taken.
-pub(crate) struct Latest<T> {
-    pub(crate) step: usize,
-    pub(crate) count: u64,
-    pub(crate) event: Arc<Event<T>>,
-}
-
-impl<T> Clone for Latest<T> {
-    fn clone(&self) -> Self {
-        Self { event: self.event.clone(), ..*self }
-    }
 }
 
 impl<T, S: Clone> Clone for Partial<T, S> {
@@ -65,10 +52,6 @@ pub(crate) struct Effect {
 }
 
 impl<T, S> Partial<T, S> {
-    pub(crate) fn latest(&self, step: usize) -> Option<&Latest<T>> {
-        self.latest.iter().find(|latest| latest.step == step)
-    }
-
     pub(crate) fn way<'a>(&self, index: usize, nfa: &'a Nfa<T, S>) -> &'a Way {
         &nfa.elements[self.trail.last.step].ways[index]
     }
@@ -177,7 +160,9 @@ impl<'a, T, S> Offer<'a, T, S> {
         time: Timestamp,
         event: Option<&'a T>,
     ) -> Self {
-        Self { nfa, partial, event, so_far: SoFar::new(nfa, partial, summary, time) }
+        let (trail, latest) = partial.map(|partial| (&partial.trail, &partial.latest[..])).unzip();
+        let so_far = SoFar::new(&nfa.names, trail, latest.unwrap_or_default(), summary, time);
+        Self { nfa, partial, event, so_far }
     }
 
     pub(crate) fn effect(&self) -> Fallible<Effect> {

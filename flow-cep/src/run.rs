@@ -15,7 +15,7 @@ use crate::{AfterMatch, Match, Outcome, PatternError, WhenFull};
 /// What a key's partial matches cost goes by their ways. They may have so many for each that the limit allows.
 const WAYS_PER_PARTIAL: usize = 4;
 
-pub(crate) struct Run<T, S> {
+pub(crate) struct PartialMatches<T, S> {
     pub(crate) partials: Vec<Partial<T, S>>,
     /// In the order in which they would come out.
     pub(crate) queue: VecDeque<Queued<T>>,
@@ -39,13 +39,13 @@ impl<T> Queued<T> {
     }
 }
 
-impl<T, S> Default for Run<T, S> {
+impl<T, S> Default for PartialMatches<T, S> {
     fn default() -> Self {
         Self { partials: Vec::new(), queue: VecDeque::new(), moment: 0 }
     }
 }
 
-impl<T, S: Clone> Clone for Run<T, S> {
+impl<T, S: Clone> Clone for PartialMatches<T, S> {
     fn clone(&self) -> Self {
         let queue =
             self.queue.iter().map(|queued| Queued { trail: queued.trail.clone(), ..*queued }).collect();
@@ -73,7 +73,7 @@ impl<T, S> Matching<'_, T, S> {
     }
 }
 
-impl<T, S: Clone + Default> Run<T, S> {
+impl<T, S: Clone + Default> PartialMatches<T, S> {
     pub(crate) fn len(&self) -> usize {
         self.partials.len() + self.queue.len()
     }

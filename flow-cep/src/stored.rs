@@ -7,9 +7,9 @@ use std::sync::Arc;
 use flow_core::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::buffer::{Event, Link, Trail};
-use crate::partial::{Latest, OpenWays, Partial};
-use crate::run::{Queued, Run};
+use crate::buffer::{Event, Latest, Link, Trail};
+use crate::partial::{OpenWays, Partial};
+use crate::run::{PartialMatches, Queued};
 
 #[derive(Serialize, Deserialize)]
 struct Stored<T, S> {
@@ -63,7 +63,7 @@ impl<'a, T, S> Writer<'a, T, S> {
     }
 }
 
-impl<T: Serialize, S: Serialize> Serialize for Run<T, S> {
+impl<T: Serialize, S: Serialize> Serialize for PartialMatches<T, S> {
     fn serialize<Z: Serializer>(&self, serializer: Z) -> Result<Z::Ok, Z::Error> {
         let (events, links, partials, queue) = Default::default();
         let stored = Stored { events, links, partials, queue, moment: self.moment };
@@ -88,7 +88,7 @@ impl<T: Serialize, S: Serialize> Serialize for Run<T, S> {
     }
 }
 
-impl<'de, T: Deserialize<'de>, S: Deserialize<'de>> Deserialize<'de> for Run<T, S> {
+impl<'de, T: Deserialize<'de>, S: Deserialize<'de>> Deserialize<'de> for PartialMatches<T, S> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Stored::deserialize(deserializer)?
             .link_up()
@@ -97,7 +97,7 @@ impl<'de, T: Deserialize<'de>, S: Deserialize<'de>> Deserialize<'de> for Run<T, 
 }
 
 impl<T, S> Stored<T, S> {
-    fn link_up(self) -> Option<Run<T, S>> {
+    fn link_up(self) -> Option<PartialMatches<T, S>> {
         let events: Vec<_> = self
             .events
             .into_iter()
@@ -124,7 +124,7 @@ impl<T, S> Stored<T, S> {
         let queued = |(link, time, moment): (usize, _, _)| {
             Some(Queued { trail: trails.get(link)?.clone(), time, moment })
         };
-        Some(Run {
+        Some(PartialMatches {
             partials: self.partials.into_iter().map(partial).collect::<Option<_>>()?,
             queue: self.queue.into_iter().map(queued).collect::<Option<_>>()?,
             moment: self.moment,
