@@ -2,59 +2,38 @@
 
 use std::sync::Arc;
 
-use flow_connector_kafka::Cluster;
 use flow_connector_kafka::engine::{Offsets, TopicReader};
-use flow_core::{Clock, Fallible, SystemClock};
+use flow_core::{Clock, Fallible};
 
 use crate::error::Fault;
-use crate::partitions::Partitions;
 use crate::reading::{Effects, Reading};
-use crate::validation::Schema;
+use crate::settings::Settings;
 use crate::{
     CommandResult, Configuration, ConnectorObject, Filter, ObjectClass, ObjectClassInfo, Result,
-    ScriptContext, SyncDelta, SyncToken, Validator,
+    ScriptContext, SyncDelta, SyncToken,
 };
 
 /// A checked configuration with its schemas compiled. Each operation blocks, makes its own Kafka clients and closes
 /// them, so one connector can serve many threads.
-pub struct MetaConnector {
-    pub(crate) configuration: Configuration,
-    pub(crate) cluster: Cluster,
-    pub(crate) partitions: Partitions,
-    pub(crate) validator: Validator,
-    pub(crate) verification: Option<Schema>,
-    pub(crate) clock: Arc<dyn Clock>,
-}
+pub struct MetaConnector(Settings);
 
 flow_core::debug_by_name!(for MetaConnector);
 
 impl MetaConnector {
     /// Checks the configuration, without contacting Kafka.
     pub fn new(configuration: Configuration) -> Result<Self> {
-        configuration.check()?;
-        let verification = configuration
-            .verification_schema
-            .as_ref()
-            .map(|schema| Schema::load("verificationSchema", schema, &configuration.base));
-        Ok(Self {
-            cluster: configuration.cluster()?,
-            partitions: Partitions::new(&configuration)?,
-            validator: Validator::new(configuration.rules())?,
-            verification: verification.transpose()?,
-            clock: Arc::new(SystemClock),
-            configuration,
-        })
+        Settings::new(configuration).map(Self)
     }
 
     /// Checks dates by this clock.
     #[must_use]
     pub fn clock(self, clock: impl Clock) -> Self {
-        Self { clock: Arc::new(clock), ..self }
+        Self(Settings { clock: Arc::new(clock), ..self.0 })
     }
 
     /// The class of the objects that it serves.
     pub fn object_class(&self) -> &ObjectClass {
-        &self.configuration.object_class
+        &self.0.configuration.object_class
     }
 
     /// Checks that the topic and its partitions can be reached. It reads, commits, sends and creates nothing.
@@ -64,7 +43,7 @@ impl MetaConnector {
 
     /// Describes the objects, from `messageSchema`.
     pub fn schema(&self) -> ObjectClassInfo {
-        ObjectClassInfo::of(self.object_class(), self.validator.schema())
+        ObjectClassInfo::of(self.object_class(), self.0.validator.schema())
     }
 
     /// Reads on from the group's offsets, and gives each object to `handler`, which answers whether it has handled
@@ -85,7 +64,7 @@ impl MetaConnector {
         let mut query = || {
             self.check_class(class)?;
             let wanted = |object: &ConnectorObject| filter.is_none_or(|filter| filter.accepts(object));
-            Reading::start(self, filter, &Offsets::new(), effects)?
+            Reading::start(&self.0, filter, &Offsets::new(), effects)?
                 .run(|object, _| if wanted(&object) { handler(object) } else { Ok(true) })
         };
         logged("execute_query", query()).map(drop)
@@ -98,11 +77,11 @@ impl MetaConnector {
         token: Option<&SyncToken>,
         mut handler: impl FnMut(SyncDelta) -> Fallible<bool>,
     ) -> Result<SyncToken> {
-        let topic = &self.configuration.consumer_name_of_topic;
+        let topic = &self.0.configuration.consumer_name_of_topic;
         let mut sync = || {
             let start = token.map(|token| token.offsets_in(topic)).transpose()?.unwrap_or_default();
             let token_at = |offsets: &Offsets| SyncToken::new(topic, start.iter().chain(offsets));
-            let reading = Reading::start(self, None, &start, Effects::Sends)?;
+            let reading = Reading::start(&self.0, None, &start, Effects::Sends)?;
             reading
                 .run(|object, next| handler(SyncDelta { object, token: token_at(next) }))
                 .map(|next| token_at(&next))
@@ -113,25 +92,17 @@ impl MetaConnector {
     /// The token that is past all present records.
     pub fn latest_sync_token(&self) -> Result<SyncToken> {
         logged("latest_sync_token", self.ends())
-            .map(|ends| SyncToken::new(&self.configuration.consumer_name_of_topic, ends.iter()))
+            .map(|ends| SyncToken::new(&self.0.configuration.consumer_name_of_topic, ends.iter()))
     }
 
     /// Runs a script's commands in order, once all that can be checked has been.
     pub fn run_script_on_resource(&self, script: &ScriptContext) -> Result<Vec<CommandResult>> {
-        logged("run_script_on_resource", script.run(self))
-    }
-
-    pub(crate) fn group_reader(&self) -> Result<TopicReader> {
-        Ok(TopicReader::new(
-            &self.cluster,
-            &self.configuration.consumer_name_of_topic,
-            Some(&self.configuration.consumer_group_id),
-        )?)
+        logged("run_script_on_resource", script.run(&self.0))
     }
 
     fn ends(&self) -> Result<Offsets> {
-        let reader = TopicReader::new(&self.cluster, &self.configuration.consumer_name_of_topic, None)?;
-        Ok(reader.ends(&self.partitions.list(&reader)?)?)
+        let reader = TopicReader::new(&self.0.cluster, &self.0.configuration.consumer_name_of_topic, None)?;
+        Ok(reader.ends(&self.0.partitions.list(&reader)?)?)
     }
 
     fn check_class(&self, class: &ObjectClass) -> Result<()> {

@@ -48,8 +48,8 @@ pub(crate) enum Fault {
     NoPartition { topic: String, partition: i64, known: Vec<i32> },
     #[error("{token:.80?} is not a sync token of topic `{topic}`; pass one that `sync` gave, or none")]
     Token { token: String, topic: String },
-    #[error("Script language not supported: {language:.80?}; use {}", crate::SCRIPT_LANGUAGE)]
-    Language { language: String },
+    #[error("Script language not supported: {language:.80?}; use {supported}")]
+    Language { language: String, supported: &'static str },
     #[error("the connector serves the object class `{served}`, not `{wanted}`")]
     ObjectClass { served: String, wanted: String },
     #[error("the handler failed at {place}, which will come again: {source}")]

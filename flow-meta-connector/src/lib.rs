@@ -14,6 +14,7 @@
 //! # Ok::<(), flow_meta_connector::ConnectorError>(())
 //! ```
 
+mod command_result;
 mod configuration;
 mod connector;
 mod error;
@@ -22,21 +23,25 @@ mod object;
 mod outbox;
 mod partitions;
 mod reading;
+mod rejection;
 mod schema;
 mod script;
+mod settings;
 mod step;
 mod token;
 mod validation;
 
+pub use command_result::CommandResult;
 pub use configuration::Configuration;
 pub use connector::MetaConnector;
 pub use error::{ConnectorError, ConnectorErrorKind};
 pub use filter::Filter;
-pub use object::{ConnectorObject, ObjectClass};
-pub use schema::{AttributeInfo, AttributeType, ObjectClassInfo};
-pub use script::{CommandResult, SCRIPT_LANGUAGE, SCRIPT_SCHEMA, ScriptContext};
+pub use object::{AttributeType, ConnectorObject, ObjectClass};
+pub use rejection::{ErrorCode, Rejection, Violation};
+pub use schema::{AttributeInfo, ObjectClassInfo};
+pub use script::{SCRIPT_LANGUAGE, SCRIPT_SCHEMA, ScriptContext};
 pub use step::ValidateIdentities;
 pub use token::{SyncDelta, SyncToken};
-pub use validation::{ErrorCode, Identity, Rejection, Rules, Validator, VersionRule, Violation};
+pub use validation::{Identity, Rules, Validator, VersionRule};
 
 type Result<T, E = ConnectorError> = std::result::Result<T, E>;

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value as Json;
 use smallvec::SmallVec;
 
-use crate::{AttributeType, Identity, Rejection};
+use crate::Identity;
+use crate::rejection::Rejection;
 
 pub(crate) const VALID: &str = "meta.valid";
 pub(crate) const PARTITION: &str = "meta.partition";
@@ -202,4 +203,21 @@ impl Serialize for ConnectorObject {
         object.serialize_field("attributes", &Attributes(self))?;
         object.end()
     }
+}
+
+/// The type of an attribute's values.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum AttributeType {
+    /// Text.
+    String,
+    /// A whole number.
+    Integer,
+    /// Any number.
+    Number,
+    /// True or false.
+    Boolean,
+    /// The schema allows several, or does not say.
+    Any,
 }

@@ -8,7 +8,9 @@ use serde_json::json;
 use crate::error::Fault;
 use crate::object::Place;
 use crate::outbox::Outbox;
-use crate::{ConnectorObject, ErrorCode, Filter, MetaConnector, Rejection, Result};
+use crate::rejection::{ErrorCode, Rejection};
+use crate::settings::Settings;
+use crate::{ConnectorObject, Filter, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Effects {
@@ -18,7 +20,7 @@ pub(crate) enum Effects {
 }
 
 pub(crate) struct Reading<'a> {
-    connector: &'a MetaConnector,
+    settings: &'a Settings,
     reader: TopicReader,
     effects: Effects,
     starts: Offsets,
@@ -28,18 +30,18 @@ pub(crate) struct Reading<'a> {
 impl<'a> Reading<'a> {
     /// `given` goes before the group's offsets, and those before the first records.
     pub(crate) fn start(
-        connector: &'a MetaConnector,
+        settings: &'a Settings,
         filter: Option<&Filter>,
         given: &Offsets,
         effects: Effects,
     ) -> Result<Self> {
-        let (reader, topic) = (connector.group_reader()?, &connector.configuration.consumer_name_of_topic);
-        let mut partitions = connector.partitions.list(&reader)?;
+        let (reader, topic) = (settings.group_reader()?, &settings.configuration.consumer_name_of_topic);
+        let mut partitions = settings.partitions.list(&reader)?;
         if let Some(filter) = filter {
             filter
                 .named_partitions()
                 .into_iter()
-                .try_for_each(|named| connector.partitions.require(named, &partitions))?;
+                .try_for_each(|named| settings.partitions.require(named, &partitions))?;
             partitions.retain(|&partition| filter.on_partition(partition) != Some(false));
         }
         // The group first: another reader may commit meanwhile, and must not seem to be past the end.
@@ -55,7 +57,7 @@ impl<'a> Reading<'a> {
                 );
             }
             *start = wanted.max(*start);
-            if wanted > end && connector.configuration.repairs_offsets() {
+            if wanted > end && settings.configuration.repairs_offsets() {
                 tracing::warn!(
                     "offset {wanted} is past the end of {topic}/{partition}, so it moves to {end}"
                 );
@@ -69,7 +71,7 @@ impl<'a> Reading<'a> {
         if effects == Effects::CommitsAndSends {
             reader.commit(&repaired)?;
         }
-        Ok(Self { connector, reader, effects, starts, ends })
+        Ok(Self { settings, reader, effects, starts, ends })
     }
 
     /// The handler also gets the positions after its object. Returns those after the last record that was handled.
@@ -79,7 +81,7 @@ impl<'a> Reading<'a> {
     ) -> Result<Offsets> {
         let mut next = self.starts.clone();
         let outcome = self.read(&mut next, handler);
-        let commits = self.effects == Effects::CommitsAndSends && self.connector.configuration.auto_commit;
+        let commits = self.effects == Effects::CommitsAndSends && self.settings.configuration.auto_commit;
         let moved = next.iter().filter(|(partition, offset)| commits && self.starts[partition] < **offset);
         let committed = self.reader.commit(&moved.map(|(&partition, &offset)| (partition, offset)).collect());
         outcome.and(committed.map_err(Into::into)).map(|()| next)
@@ -90,9 +92,8 @@ impl<'a> Reading<'a> {
         next: &mut Offsets,
         mut handler: impl FnMut(ConnectorObject, &Offsets) -> Fallible<bool>,
     ) -> Result<()> {
-        let configuration = &self.connector.configuration;
-        let mut outbox =
-            Outbox::new(&self.connector.cluster, configuration.producer_name_of_topic.as_deref());
+        let configuration = &self.settings.configuration;
+        let mut outbox = Outbox::new(&self.settings.cluster, configuration.producer_name_of_topic.as_deref());
         let (mut open, mut left) = (next.clone(), configuration.max_records());
         open.retain(|partition, start| *start < self.ends[partition]);
         self.reader.start_at(&open)?;
@@ -130,7 +131,7 @@ impl<'a> Reading<'a> {
         handler: &mut impl FnMut(ConnectorObject, &Offsets) -> Fallible<bool>,
         outbox: &mut Outbox<'_>,
     ) -> Result<bool> {
-        let MetaConnector { configuration, validator, clock, .. } = self.connector;
+        let Settings { configuration, validator, clock, .. } = self.settings;
         let place = Place {
             topic: &configuration.consumer_name_of_topic,
             partition: record.partition(),

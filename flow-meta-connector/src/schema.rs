@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value as Json;
 
 use crate::ObjectClass;
-use crate::object::{ERRORS, RESERVED};
+use crate::object::{AttributeType, ERRORS, RESERVED};
 
 /// References can double the work at each level, so a description ends after this many schemas.
 const MAX_VISITS: usize = 100_000;
@@ -35,23 +35,6 @@ pub struct AttributeInfo {
     pub required: bool,
     /// Whether it may have several values.
     pub multi_valued: bool,
-}
-
-/// The type of an attribute's values.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub enum AttributeType {
-    /// Text.
-    String,
-    /// A whole number.
-    Integer,
-    /// Any number.
-    Number,
-    /// True or false.
-    Boolean,
-    /// The schema allows several, or does not say.
-    Any,
 }
 
 impl ObjectClassInfo {

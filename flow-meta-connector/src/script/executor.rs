@@ -6,10 +6,11 @@ use flow_format::engine::without_spaces;
 use super::{Command, CommandResult, Name};
 use crate::error::Fault;
 use crate::outbox::{KEY_SIZE, Outbox};
-use crate::{ConnectorError, MetaConnector, Result};
+use crate::settings::Settings;
+use crate::{ConnectorError, Result};
 
 struct Executor<'a> {
-    connector: &'a MetaConnector,
+    settings: &'a Settings,
     messages: Outbox<'a>,
     results: Outbox<'a>,
     /// For a script that has to do with offsets.
@@ -19,10 +20,10 @@ struct Executor<'a> {
     moved: Offsets,
 }
 
-pub(super) fn run(connector: &MetaConnector, commands: &[Command<'_>]) -> Result<Vec<CommandResult>> {
-    let MetaConnector { cluster, configuration, .. } = connector;
+pub(super) fn run(settings: &Settings, commands: &[Command<'_>]) -> Result<Vec<CommandResult>> {
+    let Settings { cluster, configuration, .. } = settings;
     let mut executor = Executor {
-        connector,
+        settings,
         messages: Outbox::new(cluster, configuration.producer_name_of_topic.as_deref()),
         results: Outbox::new(cluster, configuration.verification_result_topic.as_deref()),
         reader: None,
@@ -63,7 +64,7 @@ impl<'a> Executor<'a> {
             let key = if is_result { "verificationResultTopic" } else { "producerNameOfTopic" };
             return Err(Fault::Unrunnable { number, problem: format!("it needs `{key}`") }.into());
         }
-        let Some(schema) = self.connector.verification.as_ref().filter(|_| is_result) else { return Ok(()) };
+        let Some(schema) = self.settings.verification.as_ref().filter(|_| is_result) else { return Ok(()) };
         let violations = schema.violations(
             &serde_json::from_str(message.get()).map_err(|reason| Fault::ScriptSyntax { reason })?,
         );
@@ -88,15 +89,15 @@ impl<'a> Executor<'a> {
             return if size <= most { Ok(()) } else { Err(Fault::Unrunnable { number, problem }.into()) };
         }
         if self.reader.is_none() {
-            let reader = self.reader.insert(self.connector.group_reader()?);
-            let partitions = self.connector.partitions.list(reader)?;
+            let reader = self.reader.insert(self.settings.group_reader()?);
+            let partitions = self.settings.partitions.list(reader)?;
             self.positions =
                 reader.firsts(&partitions)?.into_iter().chain(reader.committed(&partitions)?).collect();
         }
         let known: Vec<_> = self.positions.keys().copied().collect();
         command
             .partition
-            .map_or(Ok(()), |partition| self.connector.partitions.require(partition.into(), &known))
+            .map_or(Ok(()), |partition| self.settings.partitions.require(partition.into(), &known))
     }
 
     fn execute(&mut self, command: &Command<'_>) -> Result<CommandResult, ConnectorError> {

@@ -2,14 +2,14 @@
 
 mod executor;
 
-use std::collections::BTreeMap;
-
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use crate::Result;
+use crate::command_result::CommandResult;
 use crate::error::Fault;
+use crate::settings::Settings;
 use crate::validation::Schema;
-use crate::{MetaConnector, Result};
 
 /// The one language of scripts.
 pub const SCRIPT_LANGUAGE: &str = "KAFKA_EXECUTOR";
@@ -22,29 +22,6 @@ pub const SCRIPT_SCHEMA: &str = include_str!("../../KafkaExecutor.json");
 pub struct ScriptContext {
     language: String,
     text: String,
-}
-
-/// What one command did. It serializes with `command` and the fields that it has.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct CommandResult {
-    /// Its name, such as `SEEK`.
-    pub command: &'static str,
-    /// Where a message went.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub topic: Option<String>,
-    /// The partition of a message or of a `SEEK`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub partition: Option<i32>,
-    /// The offset of a message or of a `SEEK`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub offset: Option<i64>,
-    /// A message's key.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub key: Option<String>,
-    /// By partition, what `GET_OFFSET` found or `COMMIT` committed.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub offsets: Option<BTreeMap<i32, i64>>,
 }
 
 #[derive(Deserialize)]
@@ -91,9 +68,11 @@ impl ScriptContext {
         Self { language: language.into(), text: text.into() }
     }
 
-    pub(crate) fn run(&self, connector: &MetaConnector) -> Result<Vec<CommandResult>> {
+    pub(crate) fn run(&self, settings: &Settings) -> Result<Vec<CommandResult>> {
         if self.language != SCRIPT_LANGUAGE {
-            return Err(Fault::Language { language: self.language.clone() }.into());
+            return Err(
+                Fault::Language { language: self.language.clone(), supported: SCRIPT_LANGUAGE }.into()
+            );
         }
         let (text, unreadable) =
             (self.text.trim_start_matches('\u{feff}'), |reason| Fault::ScriptSyntax { reason });
@@ -107,6 +86,6 @@ impl ScriptContext {
             }
             .into());
         }
-        executor::run(connector, &serde_json::from_str::<Script<'_>>(text).map_err(unreadable)?.commands)
+        executor::run(settings, &serde_json::from_str::<Script<'_>>(text).map_err(unreadable)?.commands)
     }
 }

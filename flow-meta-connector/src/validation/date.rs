@@ -4,7 +4,8 @@ use flow_core::{Span, Timestamp};
 use flow_format::engine::{check_time_format, formatted_time};
 use serde_json::Value as Json;
 
-use super::{Field, Rules, Violation};
+use super::{Field, Rules};
+use crate::rejection::Violation;
 use crate::{ConnectorError, Result};
 
 pub(super) struct DateRule {

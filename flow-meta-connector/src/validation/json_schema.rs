@@ -5,7 +5,7 @@ use std::path::Path;
 use flow_format::engine::compile_json_schema;
 use serde_json::Value as Json;
 
-use super::Violation;
+use crate::rejection::Violation;
 use crate::{ConnectorError, Result};
 
 /// With the bound on each one's length, this keeps an error message below Kafka's usual limit.

@@ -3,7 +3,6 @@
 mod date;
 mod field;
 mod json_schema;
-mod rejection;
 mod version;
 
 use std::path::PathBuf;
@@ -13,14 +12,14 @@ use flow_format::engine::unframed_json;
 use serde::Deserialize;
 use serde_json::{Map, Value as Json};
 
+use crate::Result;
+use crate::rejection::{ErrorCode, Rejection};
 use date::DateRule;
 use field::Field;
-pub(crate) use json_schema::Schema;
-pub use rejection::{ErrorCode, Rejection, Violation};
 use version::VersionCheck;
-pub use version::VersionRule;
 
-use crate::Result;
+pub(crate) use json_schema::Schema;
+pub use version::VersionRule;
 
 /// Every nested value gets a copy of its dotted name, so a long one could make a small record fill the memory.
 const LONGEST_NAME: usize = 1024;

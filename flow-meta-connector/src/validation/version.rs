@@ -3,7 +3,8 @@
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use super::{Field, Violation};
+use super::Field;
+use crate::rejection::Violation;
 use crate::{ConnectorError, Result};
 
 /// The versions that a field may hold. Dotted numbers compare by segment, so 1.10 is after 1.9 and 1 is 1.0. Anything

@@ -84,11 +84,11 @@ pub struct Rejection {
 }
 
 impl Rejection {
-    pub(super) fn of(code: ErrorCode, path: &str, message: impl fmt::Display) -> Self {
+    pub(crate) fn of(code: ErrorCode, path: &str, message: impl fmt::Display) -> Self {
         Self { code, violations: vec![Violation::new(path, message)] }
     }
 
-    pub(super) fn unless_empty(code: ErrorCode, violations: Vec<Violation>) -> Result<(), Self> {
+    pub(crate) fn unless_empty(code: ErrorCode, violations: Vec<Violation>) -> Result<(), Self> {
         if violations.is_empty() { Ok(()) } else { Err(Self { code, violations }) }
     }
 
