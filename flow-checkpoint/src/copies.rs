@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use flow_core::engine::{FileContent, Folder};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
-use crate::files::read_part;
 use crate::manifest::{DataFile, Manifest};
+use crate::parts::read_part;
 
 #[derive(Clone)]
 pub struct LocalCopies(Folder);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::{File, OpenOptions};
-use std::io::{Read, Seek, SeekFrom, Write};
+use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -17,12 +17,10 @@ use crate::copies::LocalCopies;
 use crate::error::CheckpointError;
 use crate::executor::{Executor, blocking};
 use crate::manifest::{DataFile, Manifest, Piece};
-use crate::storage::{Storage, failed};
+use crate::parts::{PART, local, read_part, size_of_part};
+use crate::storage::{REQUESTS_AT_ONCE, Storage, failed};
 
-const PART: u64 = 4 << 20;
 const PARTS_AT_ONCE: usize = 4;
-/// Most files are small, and cost a round trip each whatever their size.
-pub(crate) const REQUESTS_AT_ONCE: usize = 32;
 
 /// Runs the `transfers`, each of so many bytes, as many at once as fit in `memory`. `done` gets each outcome.
 pub(crate) async fn transfer_all<T>(
@@ -44,10 +42,6 @@ pub(crate) async fn transfer_all<T>(
         bytes -= size;
         done(outcome?);
     }
-}
-
-pub(crate) fn size_of_part(file: &DataFile, part: usize) -> u64 {
-    file.size.saturating_sub(part as u64 * PART).min(PART)
 }
 
 /// What a file is known by from one checkpoint to the next. One that may change has a new local path each time it does.
@@ -186,31 +180,6 @@ impl Uploader {
             (format!("{}-{}", self.prefix, self.uploads), vec![0; size.div_ceil(PART) as usize]);
         Ok(DataFile { name: file.name.clone(), path, size, checksums, immutable: file.immutable })
     }
-}
-
-pub(crate) fn read_part(content: &FileContent, part: u64) -> Result<Vec<u8>> {
-    match content {
-        FileContent::Bytes(bytes) => {
-            Ok(bytes.chunks(PART as usize).nth(part as usize).unwrap_or_default().to_vec())
-        }
-        FileContent::Attached(attachment) => {
-            let mut bytes = vec![0; (attachment.size() - part * PART).min(PART) as usize];
-            attachment.read_at(part * PART, &mut bytes).map(|()| bytes).map_err(local(&std::env::temp_dir()))
-        }
-        FileContent::Path(path, _) => {
-            let read = || {
-                let mut file = File::open(path)?;
-                let left = file.metadata()?.len().saturating_sub(file.seek(SeekFrom::Start(part * PART))?);
-                let mut bytes = Vec::with_capacity(left.min(PART) as usize);
-                file.take(PART).read_to_end(&mut bytes).map(|_| bytes)
-            };
-            read().map_err(local(path))
-        }
-    }
-}
-
-fn local(path: &Path) -> impl FnOnce(std::io::Error) -> Error {
-    |source| CheckpointError::Local { path: path.to_owned(), source }.into()
 }
 
 pub(crate) async fn read_checked(storage: &dyn Storage, path: String, checksum: u64) -> Result<Bytes> {

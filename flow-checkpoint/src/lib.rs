@@ -16,6 +16,7 @@ mod executor;
 mod files;
 #[doc(hidden)]
 mod manifest;
+mod parts;
 mod retention;
 mod savepoint;
 #[doc(hidden)]

@@ -5,10 +5,12 @@ use std::hash::{BuildHasher, RandomState};
 
 use flow_core::{Clock, ErrorKind, Result, Span, SystemClock};
 
-use crate::chain::{self, Writer};
+use crate::chain;
+use crate::chain::Writer;
 use crate::error::CheckpointError;
-use crate::files::{read_checked, size_of_part, transfer_all};
+use crate::files::{read_checked, transfer_all};
 use crate::manifest::{Manifest, SAVED, Status};
+use crate::parts::size_of_part;
 use crate::retention::{PIN_LASTS, pin_path};
 use crate::storage::{Location, Storage, failed};
 

@@ -7,6 +7,8 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use flow_core::{ReadFrom, Span};
 use flow_spec::engine::Size;
 
+use crate::console::LogFormat;
+
 /// Exactly-once stream processing from a pipeline document.
 #[derive(Parser)]
 #[command(
@@ -25,16 +27,10 @@ pub(crate) struct Arguments {
     pub(crate) log_format: LogFormat,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub(crate) enum LogFormat {
-    Text,
-    Json,
-}
-
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Run a document. The same command resumes after a crash or a stop
-    Run(Run),
+    Run(RunArguments),
     /// Check a document and print each stream's schema; with --checkpoints, say what a run would keep or refuse
     Check(Check),
     /// Print a document's steps as a Mermaid flowchart
@@ -73,7 +69,7 @@ pub(crate) enum State {
 }
 
 #[derive(Args)]
-pub(crate) struct Run {
+pub(crate) struct RunArguments {
     /// A pipeline document (.yaml, .json or .yson)
     pub(crate) document: PathBuf,
     /// Worker threads; may differ from run to run [default: one for each core]

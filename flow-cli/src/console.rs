@@ -1,18 +1,19 @@
 //! Standard output is for data, and standard error for all else.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io;
+use std::io::Write;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
+use clap::ValueEnum;
 use flow_core::engine::Locking;
 use flow_core::{Error, ErrorKind, Result};
 use indicatif::ProgressBar;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
-
-use crate::arguments::LogFormat;
 
 static LOGS_JSON: AtomicBool = AtomicBool::new(false);
 /// The last line of the terminal, which other lines must go above.
@@ -101,4 +102,10 @@ fn unwritable(error: io::Error) -> Error {
 /// Whoever reads standard output has seen enough, as `head` does.
 pub(crate) fn is_closed_pipe(error: &Error) -> bool {
     error.cause().downcast_ref::<io::Error>().is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(crate) enum LogFormat {
+    Text,
+    Json,
 }

@@ -6,7 +6,7 @@ use flow_core::{Clock, Error, ErrorKind, Result, Span, SystemClock};
 use flow_runtime::{Ending, Location, RunOptions, StateBackend, Summary};
 use flow_spec::{Document, Registry};
 
-use crate::arguments::{Run, Start, State};
+use crate::arguments::{RunArguments, Start, State};
 use crate::console::{is_closed_pipe, logs_json, tell};
 use crate::fingerprint::fingerprint;
 use crate::units::{self, counted};
@@ -19,7 +19,7 @@ use crate::watch::{Listener, Progress};
 )]
 struct ReaderHasGone;
 
-pub(crate) fn run(arguments: &Run, registry: &Registry) -> Result<()> {
+pub(crate) fn run(arguments: &RunArguments, registry: &Registry) -> Result<()> {
     let signals = crate::signals::listen(arguments.checkpoint_time_limit)?;
     let document = Document::load(&arguments.document)?;
     let (pipeline, name) = (document.compile(registry)?, document.name()?);
@@ -61,7 +61,7 @@ fn has_line_for_progress(document: &Document) -> bool {
     std::io::stderr().is_terminal() && !logs_json() && !(prints_rows && std::io::stdout().is_terminal())
 }
 
-fn options(arguments: &Run, checkpoints: Location) -> RunOptions {
+fn options(arguments: &RunArguments, checkpoints: Location) -> RunOptions {
     let options = RunOptions::new(checkpoints)
         .state(match arguments.state {
             State::Rocksdb => StateBackend::RocksDb,

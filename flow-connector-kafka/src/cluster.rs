@@ -143,13 +143,13 @@ impl Cluster {
 
     /// It never joins its group, and never commits or moves by itself. Each partition's queue is bounded.
     pub(crate) fn consumer(&self, group: Option<&str>) -> Result<BaseConsumer<Events>> {
-        self.consumer_with(group, crate::source::Prefetch::LARGE)
+        self.consumer_with(group, crate::prefetch::Prefetch::LARGE)
     }
 
     pub(crate) fn consumer_with(
         &self,
         group: Option<&str>,
-        prefetch: crate::source::Prefetch,
+        prefetch: crate::prefetch::Prefetch,
     ) -> Result<BaseConsumer<Events>> {
         // A commit waits for its coordinator for as long as a session lasts.
         let session = self.patience.as_millis().to_string();

@@ -1,7 +1,8 @@
 //! What librdkafka tells a client: logs, errors and deliveries.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicI32, AtomicI64, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI32, AtomicI64, AtomicU64};
 
 use flow_core::engine::Locking;
 use flow_core::{Clock, Span, SystemClock, Timestamp};
@@ -11,7 +12,6 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{DeliveryResult, ProducerContext};
 use rdkafka::{ClientContext, Message};
 
-use crate::engine::Delivery;
 use crate::error::Trouble;
 
 pub(crate) struct Events {
@@ -150,4 +150,10 @@ impl ProducerContext for Events {
         }
         self.reports.fetch_add(1, Relaxed);
     }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Delivery {
+    pub partition: i32,
+    pub offset: i64,
 }

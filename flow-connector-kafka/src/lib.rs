@@ -13,9 +13,11 @@ mod cluster;
 pub mod engine;
 #[doc(hidden)]
 mod error;
+#[doc(hidden)]
 mod events;
 mod fleet;
 mod native;
+mod prefetch;
 mod questions;
 mod sink;
 mod source;

@@ -51,11 +51,8 @@ pub trait TextFormat: sealed::Sealed + Send + Sync + 'static {
     fn file_warnings(&self) -> Vec<String>;
 }
 
-mod sealed {
+pub(crate) mod sealed {
     pub trait Sealed {}
-    impl<T> Sealed for crate::Json<T> {}
-    impl Sealed for crate::JsonRows {}
-    impl Sealed for crate::CsvRows {}
 }
 
 pub trait TextReader<T>: Send {

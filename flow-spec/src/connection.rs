@@ -6,7 +6,7 @@ use flow_core::{BoxError, Fallible, Result, Schema};
 use flow_format::{CsvRows, JsonRows};
 use serde::de::DeserializeOwned;
 
-use crate::document::Limits;
+use crate::limits::Limits;
 use crate::tree::Cursor;
 
 /// One source or sink of a document, for the connector that makes it. Errors get the place of its options.

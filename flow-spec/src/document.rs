@@ -5,50 +5,18 @@ use std::path::{Path, PathBuf};
 
 use flow_core::{Error, Result};
 use flow_runtime::Pipeline;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
 
-use crate::compile::{self, Hollow, StandIns};
+use crate::compile::{EmptyStandIns, StandIns};
 use crate::error::{Checked, Fault, Place};
+use crate::limits::Limits;
 use crate::size::Size;
-use crate::tree::{self, Content, Cursor, MAX_NESTING, Node, Scalar, Variables};
-use crate::{Outline, Registry, ytsaurus};
+use crate::tree::{Content, Cursor, MAX_NESTING, Node, Scalar, Syntax, Variables};
+use crate::{Outline, Registry, compile, tree, ytsaurus};
 
 /// The most that is read before the document's own limit is known.
 const MAX_TEXT: Size = Size(256 << 20);
-
-/// How a document is spelled.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Syntax {
-    /// YAML 1.2.
-    Yaml,
-    /// JSON.
-    Json,
-    /// YSON text.
-    Yson,
-}
-
-#[derive(Debug, Clone, Copy, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Limits {
-    pub(crate) row_size: Size,
-    pub(crate) nesting: usize,
-    pub(crate) partial_matches: usize,
-    document_size: Size,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            row_size: Size(flow_format::engine::ROW_SIZE),
-            nesting: flow_format::engine::NESTING,
-            partial_matches: 100_000,
-            document_size: Size(4 << 20),
-        }
-    }
-}
 
 /// A pipeline document, or a YTsaurus Flow spec. Errors about one have a [`DocumentError`](crate::DocumentError)
 /// as their cause.
@@ -142,7 +110,7 @@ impl Document {
     pub fn outline(&self, registry: &Registry) -> Result<Outline> {
         match self.is_ytsaurus_spec() {
             true => self.checked(ytsaurus::outline(Cursor { node: &self.root, variables: None }, registry)),
-            false => self.build(registry, Some(&mut Hollow)).map(|(_, outline)| outline),
+            false => self.build(registry, Some(&mut EmptyStandIns)).map(|(_, outline)| outline),
         }
     }
 
@@ -206,8 +174,9 @@ impl Document {
         // Parsing SQL recurses with large frames, more than a caller's thread may have room for.
         let thread = std::thread::Builder::new().stack_size(256 << 20);
         std::thread::scope(|scope| {
-            let compiling =
-                thread.spawn_scoped(scope, || compile::compile(self, &name, limits, registry, stand_ins));
+            let compiling = thread.spawn_scoped(scope, || {
+                compile::compile(self.cursor(), &self.base, &name, limits, registry, stand_ins)
+            });
             let compiling =
                 compiling.map_err(|error| Error::new(flow_core::ErrorKind::Unavailable, error))?;
             self.checked(compiling.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))

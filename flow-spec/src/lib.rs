@@ -23,6 +23,7 @@ mod document;
 mod error;
 #[doc(hidden)]
 mod function;
+mod limits;
 mod outline;
 mod registry;
 mod size;
@@ -31,10 +32,11 @@ mod tree;
 mod ytsaurus;
 
 pub use connection::Connection;
-pub use document::{Document, Syntax};
+pub use document::Document;
 pub use error::DocumentError;
 pub use outline::{ComputationOutline, Outline};
 pub use registry::Registry;
+pub use tree::Syntax;
 
 /// What the harnesses and the command need. It may change in any release.
 #[doc(hidden)]

@@ -12,9 +12,9 @@ const OPEN_TABLE_FILES: usize = 256;
 /// tenth to queues. The rest is left for changes on their way to RocksDB. State that is kept in memory by choice has
 /// nowhere else to go, and is not limited.
 #[derive(Clone)]
-pub struct MemoryBudget(Arc<Shared>);
+pub struct MemoryBudget(Arc<Account>);
 
-struct Shared {
+struct Account {
     bytes: usize,
     cached: AtomicUsize,
     caches: AtomicUsize,
@@ -25,7 +25,7 @@ struct Shared {
 impl MemoryBudget {
     /// A budget of `bytes`.
     pub fn new(bytes: usize) -> Self {
-        Self(Arc::new(Shared {
+        Self(Arc::new(Account {
             bytes,
             cached: AtomicUsize::new(0),
             caches: AtomicUsize::new(0),

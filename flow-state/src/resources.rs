@@ -36,7 +36,7 @@ pub struct Resources {
 impl Resources {
     /// Scratch files go to a folder of their own under `parent`, which is made when first needed.
     pub fn new(backend: StateBackend, budget: MemoryBudget, parent: PathBuf) -> Result<Self> {
-        crate::store::check_available(backend)?;
+        check_available(backend)?;
         let resources = Self {
             backend,
             budget,
@@ -81,5 +81,14 @@ impl Resources {
             Some(scratch) => scratch.path().to_owned(),
             none => none.insert(Scratch::create(&self.parent)?).path().to_owned(),
         })
+    }
+}
+
+/// Fails if this build cannot have the backend.
+fn check_available(backend: StateBackend) -> Result<()> {
+    match backend {
+        #[cfg(not(feature = "rocksdb"))]
+        StateBackend::RocksDb => Err(StateError::NoRocksDb.into()),
+        _ => Ok(()),
     }
 }

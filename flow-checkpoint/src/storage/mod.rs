@@ -12,11 +12,11 @@ use bytes::Bytes;
 use flow_core::{Fallible, Result};
 use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt};
-pub use memory::MemoryStorage;
-pub use prefixed::slot_storage;
 
 use crate::error::CheckpointError;
-use crate::files::REQUESTS_AT_ONCE;
+
+pub use memory::MemoryStorage;
+pub use prefixed::slot_storage;
 
 /// The five things that checkpoints need of a store. A call that fails may have had its effect all the same.
 #[doc(hidden)]
@@ -149,3 +149,6 @@ impl std::fmt::Debug for Location {
         write!(f, "Location({self})")
     }
 }
+
+/// Most files are small, and cost a round trip each whatever their size.
+pub(crate) const REQUESTS_AT_ONCE: usize = 32;

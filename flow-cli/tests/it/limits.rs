@@ -1,7 +1,7 @@
 //! Input past a limit is refused before it has taken much, and SIGTERM ends a job whatever it is doing.
 
 use flow_core::Fallible;
-use flow_testkit::{Finished, Process, Scratch, wait_until};
+use flow_testkit::{Finished, Process, Scratch};
 
 use crate::job::flow;
 

@@ -3,17 +3,12 @@
 use flow_core::Result;
 
 use crate::Cluster;
+use crate::events::Delivery;
 use crate::sink::{Sender, Stored, max_record_size};
 
 pub struct Messenger {
     sender: Sender,
     max_size: usize,
-}
-
-#[derive(Debug, Clone, Copy)]
-pub struct Delivery {
-    pub partition: i32,
-    pub offset: i64,
 }
 
 impl Messenger {

@@ -3,7 +3,8 @@
 mod messenger;
 mod reader;
 
-pub use messenger::{Delivery, Messenger};
+pub use crate::events::Delivery;
+pub use messenger::Messenger;
 pub use reader::{Offsets, Polled, TopicReader};
 
 pub use crate::error::{Trouble, trouble_of};

@@ -10,8 +10,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 
 use super::outgoing::Stored;
 use crate::Cluster;
-use crate::engine::Delivery;
-use crate::events::Events;
+use crate::events::{Delivery, Events};
 
 const USUAL: [(&str, &str); 4] = [
     ("partitioner", "murmur2_random"),

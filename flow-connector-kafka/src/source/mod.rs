@@ -8,7 +8,8 @@ mod position;
 mod rations;
 mod session;
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use flow_core::engine::{Fleet, Locking};
@@ -18,13 +19,12 @@ use flow_core::{
 use flow_format::{Decoder, Json, Unframed};
 use serde::de::DeserializeOwned;
 
-pub use incoming::Incoming;
-use position::Position;
-pub(crate) use rations::Prefetch;
-use session::Session;
-
 use crate::Cluster;
 use crate::error::KafkaFault;
+use position::Position;
+use session::Session;
+
+pub use incoming::Incoming;
 
 /// Where a new job starts. A partition that appears later is read from its first record.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

@@ -4,7 +4,8 @@
 //! partitions with a backlog may fetch at once. They hold tickets, which go to those that are furthest behind in event time.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Weak};
 use std::task::Waker;
 use std::time::Duration;
@@ -13,26 +14,10 @@ use flow_core::Timestamp;
 use flow_core::engine::Locking;
 
 use super::feed::Feed;
+use crate::prefetch::Prefetch;
 
 /// A partition may get a backlog while its worker is busy and does not poll it.
 const PATROL_EVERY: Duration = Duration::from_millis(50);
-
-/// The limits of one partition's queue, and the most memory that it takes with a batch on top of those.
-#[derive(Clone, Copy)]
-pub(crate) struct Prefetch {
-    pub(crate) kbytes: &'static str,
-    pub(crate) records: &'static str,
-    bytes: usize,
-}
-
-impl Prefetch {
-    pub(crate) const LARGE: Self = Self { kbytes: "4096", records: "30000", bytes: 16 << 20 };
-    const SMALL: Self = Self { kbytes: "1024", records: "4000", bytes: 6 << 20 };
-
-    pub(super) fn within(memory: usize) -> Self {
-        if memory >= 8 * Self::LARGE.bytes { Self::LARGE } else { Self::SMALL }
-    }
-}
 
 pub(super) struct Rations {
     memory: usize,

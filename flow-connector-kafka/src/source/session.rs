@@ -11,10 +11,11 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 
 use super::losses::{Losses, recreated};
 use super::position::{Position, name, parts_of};
-use super::rations::{Prefetch, Rations};
+use super::rations::Rations;
 use super::{Options, Start};
 use crate::error::KafkaFault;
 use crate::events::Events;
+use crate::prefetch::Prefetch;
 
 /// Partitions are listed every second.
 const LONGEST_SILENCE: Span = Span::seconds(3);

@@ -113,6 +113,8 @@ impl CsvRows {
     }
 }
 
+impl crate::text::sealed::Sealed for CsvRows {}
+
 impl TextFormat for CsvRows {
     type Record = Row;
 

@@ -79,6 +79,8 @@ impl<T: Record + DeserializeOwned> frame::LineDecoder for Json<T> {
     }
 }
 
+impl<T> crate::text::sealed::Sealed for Json<T> {}
+
 impl<T: Record + DeserializeOwned> TextFormat for Json<T> {
     type Record = T;
 

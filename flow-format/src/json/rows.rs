@@ -125,6 +125,8 @@ impl LineDecoder for JsonRows {
     }
 }
 
+impl crate::text::sealed::Sealed for JsonRows {}
+
 impl TextFormat for JsonRows {
     type Record = Row;
 

@@ -5,7 +5,7 @@ use flow_core::{
     Timer, TimerStream, Timestamp,
 };
 
-use super::{JoinContext, Shared, Side, emit};
+use super::{JoinContext, JoinLogic, Side, emit};
 
 /// Left records of some time leave the queue one tick after it, so what they need can go after two.
 const SAFELY_AFTER: Span = Span::millis(2);
@@ -42,19 +42,19 @@ impl<L: Data, R: Data> AsOf<L, R> {
 
     pub(super) fn on_timer<K: KeyType, U: Record>(
         &self,
-        shared: &Shared<L, R, U>,
+        logic: &JoinLogic<L, R, U>,
         timer: Timer,
         ctx: &mut JoinContext<K, L, R, U>,
     ) -> Fallible {
-        let ttl = shared.join.ttl;
+        let ttl = logic.join.ttl;
         while let Some(left) = self.lefts.pop(ctx, timer)? {
             let version = self
                 .versions
                 .floor(ctx, &left.time)?
                 .filter(|(time, _)| ttl.is_none_or(|ttl| left.time - **time <= ttl));
-            match version.and_then(|(_, right)| shared.pair(&left.value, right)) {
+            match version.and_then(|(_, right)| logic.pair(&left.value, right)) {
                 Some(result) => emit(left.time, result, ctx)?,
-                None => shared.unmatched(left.time, Some(&left.value), None, ctx)?,
+                None => logic.unmatched(left.time, Some(&left.value), None, ctx)?,
             }
         }
         while timer.stream() == self.expiry

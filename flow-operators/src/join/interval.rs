@@ -6,7 +6,7 @@ use flow_core::{
 };
 use smallvec::SmallVec;
 
-use super::{JoinContext, Shared, Side, emit};
+use super::{JoinContext, JoinLogic, Side, emit};
 
 pub(super) struct Interval<L, R> {
     lefts: Buffer<L>,
@@ -95,17 +95,17 @@ impl<L: Data, R: Data> Interval<L, R> {
     #[inline]
     pub(super) fn add<K: KeyType, U: Record>(
         &self,
-        shared: &Shared<L, R, U>,
+        logic: &JoinLogic<L, R, U>,
         record: Side<L, R>,
         ctx: &mut JoinContext<K, L, R, U>,
     ) -> Fallible {
         match record {
             Side::Left(left) => {
-                let matched = self.rights.meet(self.lefts.reach, ctx, |right| shared.pair(&left, right))?;
+                let matched = self.rights.meet(self.lefts.reach, ctx, |right| logic.pair(&left, right))?;
                 self.lefts.keep(left, matched, ctx)
             }
             Side::Right(right) => {
-                let matched = self.lefts.meet(self.rights.reach, ctx, |left| shared.pair(left, &right))?;
+                let matched = self.lefts.meet(self.rights.reach, ctx, |left| logic.pair(left, &right))?;
                 self.rights.keep(right, matched, ctx)
             }
         }
@@ -114,11 +114,11 @@ impl<L: Data, R: Data> Interval<L, R> {
     #[inline]
     pub(super) fn expire<K: KeyType, U: Record>(
         &self,
-        shared: &Shared<L, R, U>,
+        logic: &JoinLogic<L, R, U>,
         now: Timestamp,
         ctx: &mut JoinContext<K, L, R, U>,
     ) -> Fallible {
-        self.lefts.expire(now, ctx, |time, left, ctx| shared.unmatched(time, Some(left), None, ctx))?;
-        self.rights.expire(now, ctx, |time, right, ctx| shared.unmatched(time, None, Some(right), ctx))
+        self.lefts.expire(now, ctx, |time, left, ctx| logic.unmatched(time, Some(left), None, ctx))?;
+        self.rights.expire(now, ctx, |time, right, ctx| logic.unmatched(time, None, Some(right), ctx))
     }
 }

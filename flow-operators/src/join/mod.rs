@@ -114,7 +114,7 @@ impl<L, R> Join<L, R> {
 
 /// The computation behind [`KeyedOperators::join`](crate::KeyedOperators::join).
 pub struct JoinOperator<K, L, R, U> {
-    shared: Shared<L, R, U>,
+    logic: JoinLogic<L, R, U>,
     strategy: Strategy<L, R>,
     late: (Output<L>, Output<R>),
     key: PhantomData<fn(K)>,
@@ -125,7 +125,7 @@ flow_core::debug_by_name!(<K, L, R, U> for JoinOperator<K, L, R, U>);
 type Combine<L, R, U> = Box<dyn Fn(Option<&L>, Option<&R>) -> Fallible<Option<U>> + Send>;
 type JoinContext<'a, K, L, R, U> = Context<'a, JoinOperator<K, L, R, U>>;
 
-struct Shared<L, R, U> {
+struct JoinLogic<L, R, U> {
     join: Join<L, R>,
     combine: Combine<L, R, U>,
 }
@@ -176,11 +176,11 @@ impl<K: KeyType, L: Data, R: Data, U: Record> JoinOperator<K, L, R, U> {
             setup.output(&format!("{LATE}.{}", join.names[0]))?,
             setup.output(&format!("{LATE}.{}", join.names[1]))?,
         );
-        Ok(Self { shared: Shared { join, combine: Box::new(combine) }, strategy, late, key: PhantomData })
+        Ok(Self { logic: JoinLogic { join, combine: Box::new(combine) }, strategy, late, key: PhantomData })
     }
 }
 
-impl<L: Data, R: Data, U: Record> Shared<L, R, U> {
+impl<L: Data, R: Data, U: Record> JoinLogic<L, R, U> {
     /// The result for two records of one key and the right times, if they are partners.
     #[inline]
     fn pair(&self, left: &L, right: &R) -> Option<Fallible<Option<U>>> {
@@ -224,23 +224,23 @@ impl<K: KeyType, L: Data, R: Data, U: Record> Computation for JoinOperator<K, L,
 
     #[inline]
     fn on_message(&mut self, record: Side<L, R>, ctx: &mut Context<Self>) -> Fallible {
-        let has_null_key = self.shared.join.has_null_key.as_ref().is_some_and(|test| test(&record));
+        let has_null_key = self.logic.join.has_null_key.as_ref().is_some_and(|test| test(&record));
         match (record, &mut self.strategy) {
             (Side::Left(left), _) if ctx.is_late() => self.late.0.emit(ctx, left),
             // It is too late for the left records that have gone, but those to come must not meet a stale version.
             (Side::Right(right), Strategy::AsOf(as_of)) if ctx.is_late() && !has_null_key => {
                 self.late.1.emit(ctx, right.clone());
-                as_of.add(Side::Right(right), self.shared.join.ttl, ctx)?;
+                as_of.add(Side::Right(right), self.logic.join.ttl, ctx)?;
             }
             (Side::Right(right), _) if ctx.is_late() => self.late.1.emit(ctx, right),
             (Side::Left(left), _) if has_null_key => {
-                self.shared.unmatched(ctx.time(), Some(&left), None, ctx)?
+                self.logic.unmatched(ctx.time(), Some(&left), None, ctx)?
             }
             (Side::Right(right), _) if has_null_key => {
-                self.shared.unmatched(ctx.time(), None, Some(&right), ctx)?
+                self.logic.unmatched(ctx.time(), None, Some(&right), ctx)?
             }
-            (record, Strategy::Interval(interval)) => interval.add(&self.shared, record, ctx)?,
-            (record, Strategy::AsOf(as_of)) => as_of.add(record, self.shared.join.ttl, ctx)?,
+            (record, Strategy::Interval(interval)) => interval.add(&self.logic, record, ctx)?,
+            (record, Strategy::AsOf(as_of)) => as_of.add(record, self.logic.join.ttl, ctx)?,
         }
         Ok(())
     }
@@ -248,8 +248,8 @@ impl<K: KeyType, L: Data, R: Data, U: Record> Computation for JoinOperator<K, L,
     #[inline]
     fn on_timer(&mut self, timer: Timer, ctx: &mut Context<Self>) -> Fallible {
         match &self.strategy {
-            Strategy::Interval(interval) => interval.expire(&self.shared, timer.trigger(), ctx),
-            Strategy::AsOf(as_of) => as_of.on_timer(&self.shared, timer, ctx),
+            Strategy::Interval(interval) => interval.expire(&self.logic, timer.trigger(), ctx),
+            Strategy::AsOf(as_of) => as_of.on_timer(&self.logic, timer, ctx),
         }
     }
 }

@@ -61,7 +61,7 @@ pub struct WindowResult<K, V> {
 
 /// The computation behind [`KeyedOperators::window`](crate::KeyedOperators::window).
 pub struct WindowOperator<K: KeyType, T: Data, A: Aggregate<T>, U: Record> {
-    shared: Shared<K, T, A, U>,
+    logic: WindowLogic<K, T, A, U>,
     strategy: Strategy<T, A::Accumulator>,
 }
 
@@ -71,7 +71,7 @@ type Finish<K, V, U> = Box<dyn Fn(WindowResult<K, V>, &mut dyn FnMut(U)) -> Fall
 type WindowContext<'a, K, T, A, U> = Context<'a, WindowOperator<K, T, A, U>>;
 
 /// What every way of keeping windows needs.
-struct Shared<K, T, A: Aggregate<T>, U> {
+struct WindowLogic<K, T, A: Aggregate<T>, U> {
     aggregate: A,
     finish: Finish<K, A::Output, U>,
     lateness: Span,
@@ -104,7 +104,7 @@ impl<K: KeyType, T: Data, A: Aggregate<T>, U: Record> WindowOperator<K, T, A, U>
         }
         setup.drain_completely();
         setup.setting("window", &windows);
-        let shared = Shared {
+        let logic = WindowLogic {
             aggregate,
             finish: Box::new(move |result, emit| {
                 finish(result).map(|outputs| outputs.into_iter().for_each(emit))
@@ -126,20 +126,20 @@ impl<K: KeyType, T: Data, A: Aggregate<T>, U: Record> WindowOperator<K, T, A, U>
             }
             _ => Strategy::Triggered(triggered::Triggered::new(setup, windows)?),
         };
-        Ok(Self { shared, strategy })
+        Ok(Self { logic, strategy })
     }
 
     /// Keeps the bulk of large accumulators in `overflow`.
     #[doc(hidden)]
     #[must_use]
     pub fn overflowing(mut self, overflow: Option<Box<dyn Overflow<A::Accumulator>>>) -> Self {
-        self.shared.overflow = overflow;
+        self.logic.overflow = overflow;
         self
     }
 
     /// Removes the parts of the current key that no accumulator refers to any more.
     fn drop_spent_parts(&self, ctx: &mut Context<Self>) -> Fallible {
-        let Some(overflow) = self.shared.overflow.as_ref().filter(|overflow| overflow.has_parts(ctx)) else {
+        let Some(overflow) = self.logic.overflow.as_ref().filter(|overflow| overflow.has_parts(ctx)) else {
             return Ok(());
         };
         let mut parts = BTreeSet::new();
@@ -155,7 +155,7 @@ impl<K: KeyType, T: Data, A: Aggregate<T>, U: Record> WindowOperator<K, T, A, U>
     }
 }
 
-impl<K: KeyType, T: Data, A: Aggregate<T>, U: Record> Shared<K, T, A, U> {
+impl<K: KeyType, T: Data, A: Aggregate<T>, U: Record> WindowLogic<K, T, A, U> {
     #[inline]
     fn fire(
         &self,
@@ -214,11 +214,11 @@ impl<K: KeyType, T: Data, A: Aggregate<T>, U: Record> Computation for WindowOper
     #[inline]
     fn on_message(&mut self, record: T, ctx: &mut Context<Self>) -> Fallible {
         match &self.strategy {
-            Strategy::Panes(panes) => panes.add(&self.shared, record, ctx),
-            Strategy::Sessions(sessions) => sessions.add(&self.shared, record, ctx),
+            Strategy::Panes(panes) => panes.add(&self.logic, record, ctx),
+            Strategy::Sessions(sessions) => sessions.add(&self.logic, record, ctx),
             Strategy::Triggered(triggered) => {
-                triggered.add(&self.shared, record, ctx)?;
-                if self.shared.has_fired.take() { self.drop_spent_parts(ctx) } else { Ok(()) }
+                triggered.add(&self.logic, record, ctx)?;
+                if self.logic.has_fired.take() { self.drop_spent_parts(ctx) } else { Ok(()) }
             }
         }
     }
@@ -226,9 +226,9 @@ impl<K: KeyType, T: Data, A: Aggregate<T>, U: Record> Computation for WindowOper
     #[inline]
     fn on_timer(&mut self, timer: Timer, ctx: &mut Context<Self>) -> Fallible {
         match &self.strategy {
-            Strategy::Panes(panes) => panes.on_timer(&self.shared, timer, ctx),
-            Strategy::Sessions(sessions) => sessions.on_timer(&self.shared, timer, ctx),
-            Strategy::Triggered(triggered) => triggered.on_timer(&self.shared, timer, ctx),
+            Strategy::Panes(panes) => panes.on_timer(&self.logic, timer, ctx),
+            Strategy::Sessions(sessions) => sessions.on_timer(&self.logic, timer, ctx),
+            Strategy::Triggered(triggered) => triggered.on_timer(&self.logic, timer, ctx),
         }?;
         self.drop_spent_parts(ctx)
     }

@@ -4,7 +4,7 @@
 
 use flow_core::{Aggregate, Data, Fallible, KeyType, MapState, Record, Span, Timer, Timestamp};
 
-use super::{Shared, Window, WindowContext};
+use super::{Window, WindowContext, WindowLogic};
 
 pub(super) struct Sessions<S> {
     pub(super) gap: Span,
@@ -16,7 +16,7 @@ impl<S: Data> Sessions<S> {
     #[inline]
     pub(super) fn add<K: KeyType, T: Data, A: Aggregate<T, Accumulator = S>, U: Record>(
         &self,
-        shared: &Shared<K, T, A, U>,
+        logic: &WindowLogic<K, T, A, U>,
         record: T,
         ctx: &mut WindowContext<K, T, A, U>,
     ) -> Fallible {
@@ -29,24 +29,24 @@ impl<S: Data> Sessions<S> {
                     return Ok(());
                 };
                 let added =
-                    shared.aggregate.add(accumulator, &record, time).map(|()| *end = window.end.max(*end));
-                if shared.is_large(accumulator)
+                    logic.aggregate.add(accumulator, &record, time).map(|()| *end = window.end.max(*end));
+                if logic.is_large(accumulator)
                     && let Some(mut large) = self.by_start.remove(ctx, &open.start)?
                 {
-                    shared.shed_if_large(&mut large.1, ctx)?;
+                    logic.shed_if_large(&mut large.1, ctx)?;
                     self.by_start.insert(ctx, open.start, large)?;
                 }
                 return added.or_else(|error| ctx.reject_if_bad_row(error));
             }
-            None if shared.has_expired(window.end, watermark) => {
-                shared.late.emit(ctx, record);
+            None if logic.has_expired(window.end, watermark) => {
+                logic.late.emit(ctx, record);
                 return Ok(());
             }
             _ => {}
         }
         // A bad row must not join sessions, so it is found out before they are touched.
-        let mut own = shared.aggregate.create();
-        if let Err(error) = shared.aggregate.add(&mut own, &record, time) {
+        let mut own = logic.aggregate.create();
+        if let Err(error) = logic.aggregate.add(&mut own, &record, time) {
             return ctx.reject_if_bad_row(error);
         }
         let (mut next, mut others) = (last_touched, None);
@@ -55,18 +55,18 @@ impl<S: Data> Sessions<S> {
         {
             window = Window::new(window.start.min(session.start), window.end.max(session.end));
             others = Some(match others {
-                Some(later) => shared.merged(Some(earlier), later)?,
+                Some(later) => logic.merged(Some(earlier), later)?,
                 None => earlier,
             });
             next = self.last_touching(window, ctx)?;
         }
-        let mut total = shared.merged(others, own)?;
-        shared.shed_if_large(&mut total, ctx)?;
+        let mut total = logic.merged(others, own)?;
+        logic.shed_if_large(&mut total, ctx)?;
         if watermark < window.end {
             ctx.set_timer(window.end);
         } else {
-            shared.expiry.set(ctx, window.end + shared.lateness);
-            shared.fire(window, total.clone(), ctx)?;
+            logic.expiry.set(ctx, window.end + logic.lateness);
+            logic.fire(window, total.clone(), ctx)?;
         }
         self.by_start.insert(ctx, window.start, (window.end, total))?;
         Ok(())
@@ -81,13 +81,13 @@ impl<S: Data> Sessions<S> {
     #[inline]
     pub(super) fn on_timer<K: KeyType, T: Data, A: Aggregate<T, Accumulator = S>, U: Record>(
         &self,
-        shared: &Shared<K, T, A, U>,
+        logic: &WindowLogic<K, T, A, U>,
         timer: Timer,
         ctx: &mut WindowContext<K, T, A, U>,
     ) -> Fallible {
         let now = timer.trigger();
-        if timer.stream() == shared.expiry {
-            while self.by_start.first(ctx)?.is_some_and(|(_, &(end, _))| shared.has_expired(end, now)) {
+        if timer.stream() == logic.expiry {
+            while self.by_start.first(ctx)?.is_some_and(|(_, &(end, _))| logic.has_expired(end, now)) {
                 self.by_start.pop_first_if(ctx, |_| true)?;
             }
             return Ok(());
@@ -97,12 +97,12 @@ impl<S: Data> Sessions<S> {
             ctx.set_timer(window.end);
             return Ok(());
         }
-        let session = if shared.lateness == Span::ZERO {
+        let session = if logic.lateness == Span::ZERO {
             self.by_start.remove(ctx, &window.start)?
         } else {
-            shared.expiry.set(ctx, now + shared.lateness);
+            logic.expiry.set(ctx, now + logic.lateness);
             self.by_start.get(ctx, &window.start)?.cloned()
         };
-        session.map_or(Ok(()), |(_, total)| shared.fire(window, total, ctx))
+        session.map_or(Ok(()), |(_, total)| logic.fire(window, total, ctx))
     }
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::kinds::Kind;
 use super::trigger::TriggerState;
-use super::{Fire, Firing, Shared, Trigger, TriggerContext, Window, WindowContext, Windows};
+use super::{Fire, Firing, Trigger, TriggerContext, Window, WindowContext, WindowLogic, Windows};
 
 pub(super) struct Triggered<T, S> {
     kind: Kind<T>,
@@ -48,7 +48,7 @@ impl<T: Data, S: Data> Triggered<T, S> {
 
     pub(super) fn add<K: KeyType, A: Aggregate<T, Accumulator = S>, U: Record>(
         &self,
-        shared: &Shared<K, T, A, U>,
+        logic: &WindowLogic<K, T, A, U>,
         record: T,
         ctx: &mut WindowContext<K, T, A, U>,
     ) -> Fallible {
@@ -70,16 +70,16 @@ impl<T: Data, S: Data> Triggered<T, S> {
             }
         };
         if windows.is_empty() {
-            shared.pass_over(record, ctx);
+            logic.pass_over(record, ctx);
             return Ok(());
         }
-        windows.retain(|window| !shared.has_expired(window.end, watermark));
+        windows.retain(|window| !logic.has_expired(window.end, watermark));
         if windows.is_empty() {
-            shared.late.emit(ctx, record);
+            logic.late.emit(ctx, record);
             return Ok(());
         }
-        let mut own = shared.aggregate.create();
-        if let Err(error) = shared.aggregate.add(&mut own, &record, time) {
+        let mut own = logic.aggregate.create();
+        if let Err(error) = logic.aggregate.add(&mut own, &record, time) {
             return ctx.reject_if_bad_row(error);
         }
         for window in windows {
@@ -87,7 +87,7 @@ impl<T: Data, S: Data> Triggered<T, S> {
             for part in merging.iter().chain([&window]) {
                 let Some(Open { records, trigger }) = self.open.remove(ctx, part)? else { continue };
                 if let Some(records) = records {
-                    open.records = Some(shared.merged(open.records, records)?);
+                    open.records = Some(logic.merged(open.records, records)?);
                 }
                 let earlier = |domain: usize| {
                     open.trigger.timers[domain].into_iter().chain(trigger.timers[domain]).min()
@@ -98,21 +98,21 @@ impl<T: Data, S: Data> Triggered<T, S> {
                 );
                 open.trigger = TriggerState { unfired, tally, timers: [earlier(0), earlier(1)] };
             }
-            let mut records = shared.merged(open.records, own.clone())?;
-            shared.shed_if_large(&mut records, ctx)?;
+            let mut records = logic.merged(open.records, own.clone())?;
+            logic.shed_if_large(&mut records, ctx)?;
             open.records = Some(records);
             open.trigger.unfired += 1;
             if watermark < window.end {
                 ctx.set_timer(window.end);
             }
-            self.consult(shared, window, open, ctx, |view| self.trigger.on_record(&record, view))?;
+            self.consult(logic, window, open, ctx, |view| self.trigger.on_record(&record, view))?;
         }
         Ok(())
     }
 
     pub(super) fn on_timer<K: KeyType, A: Aggregate<T, Accumulator = S>, U: Record>(
         &self,
-        shared: &Shared<K, T, A, U>,
+        logic: &WindowLogic<K, T, A, U>,
         timer: Timer,
         ctx: &mut WindowContext<K, T, A, U>,
     ) -> Fallible {
@@ -124,7 +124,7 @@ impl<T: Data, S: Data> Triggered<T, S> {
             })? {
                 let Some(mut open) = self.open.remove(ctx, &window)? else { continue };
                 open.trigger.timers[domain as usize] = None;
-                self.consult(shared, window, open, ctx, |view| {
+                self.consult(logic, window, open, ctx, |view| {
                     let firing = self.trigger.on_timer(domain, view);
                     view.state.timers[domain as usize].take_if(|_| at_end);
                     firing
@@ -132,7 +132,7 @@ impl<T: Data, S: Data> Triggered<T, S> {
             }
             return Ok(());
         }
-        let is_end = timer.stream() != shared.expiry;
+        let is_end = timer.stream() != logic.expiry;
         let (ending, shortest) = match self.kind {
             Kind::Sliding(grid) => (now - grid.size, grid.size),
             Kind::Sessions(gap) => (self.last_start_by(now, ctx)?, gap),
@@ -140,11 +140,11 @@ impl<T: Data, S: Data> Triggered<T, S> {
         };
         for window in self.select(ctx, ending..=now - shortest, |window, _| is_end && window.end == now)? {
             let Some(open) = self.open.remove(ctx, &window)? else { continue };
-            self.consult(shared, window, open, ctx, |view| self.trigger.on_end(view))?;
+            self.consult(logic, window, open, ctx, |view| self.trigger.on_end(view))?;
         }
         // A window whose end is now goes only once that has been handled.
-        for window in self.select(ctx, Timestamp::MIN..=now - shared.lateness - shortest, |window, _| {
-            shared.has_expired(window.end, now) && (is_end || window.end < now)
+        for window in self.select(ctx, Timestamp::MIN..=now - logic.lateness - shortest, |window, _| {
+            logic.has_expired(window.end, now) && (is_end || window.end < now)
         })? {
             self.open.remove(ctx, &window)?;
         }
@@ -180,7 +180,7 @@ impl<T: Data, S: Data> Triggered<T, S> {
     /// Does what the trigger says with a window that has been taken out, and puts back what is left of it.
     fn consult<K: KeyType, A: Aggregate<T, Accumulator = S>, U: Record>(
         &self,
-        shared: &Shared<K, T, A, U>,
+        logic: &WindowLogic<K, T, A, U>,
         window: Window,
         mut open: Open<S>,
         ctx: &mut WindowContext<K, T, A, U>,
@@ -200,7 +200,7 @@ impl<T: Data, S: Data> Triggered<T, S> {
         if firing != Firing::Wait {
             open.trigger.unfired = 0;
         }
-        fired.map_or(Ok(()), |records| shared.fire(window, records, ctx))?;
+        fired.map_or(Ok(()), |records| logic.fire(window, records, ctx))?;
         if window == Window::GLOBAL && open.records.is_none() && open.trigger == TriggerState::default() {
             ctx.cancel_timer(window.end);
             return Ok(());
@@ -208,8 +208,8 @@ impl<T: Data, S: Data> Triggered<T, S> {
         for (stream, time) in self.timers.iter().zip(open.trigger.timers) {
             time.into_iter().for_each(|time| stream.set(ctx, time));
         }
-        if window.end <= ctx.watermark() && window.end < window.end + shared.lateness {
-            shared.expiry.set(ctx, window.end + shared.lateness);
+        if window.end <= ctx.watermark() && window.end < window.end + logic.lateness {
+            logic.expiry.set(ctx, window.end + logic.lateness);
         }
         self.open.insert(ctx, window, open)?;
         Ok(())

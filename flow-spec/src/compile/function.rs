@@ -110,8 +110,7 @@ impl Compiler<'_, '_> {
 
     /// Puts parameters and schemas into the outline, and returns the external states.
     fn configure(&self, step: &mut Step<'_>) -> Checked<Vec<(String, Schema)>> {
-        let (mut config, mut external) =
-            (step.outline.config.clone().relative_to(&self.document.base), Vec::new());
+        let (mut config, mut external) = (step.outline.config.clone().relative_to(self.base), Vec::new());
         for (name, value) in step.node.members("parameters")? {
             config = config.parameter(name, value.read::<serde_json::Value>()?);
         }

@@ -19,14 +19,14 @@ use std::collections::BTreeMap;
 use flow_core::{Row, Schema};
 use flow_runtime::{Pipeline, Stream};
 
-pub(crate) use stand_ins::Hollow;
-pub use stand_ins::StandIns;
+use crate::error::{Checked, Fault};
+use crate::limits::Limits;
+use crate::tree::Cursor;
+use crate::{ComputationOutline, Connection, Outline, Registry};
 use streams::Streams;
 
-use crate::document::Limits;
-use crate::error::{Checked, Fault};
-use crate::tree::Cursor;
-use crate::{ComputationOutline, Connection, Document, Outline, Registry};
+pub(crate) use stand_ins::EmptyStandIns;
+pub use stand_ins::StandIns;
 
 /// Each step of a chain calls the next, so a worker's stack bounds their number.
 const LONGEST_CHAIN: usize = 1000;
@@ -39,7 +39,9 @@ struct Table {
 }
 
 struct Compiler<'a, 's> {
-    document: &'a Document,
+    root: Cursor<'a>,
+    /// Where relative paths start.
+    base: &'a std::path::Path,
     limits: Limits,
     registry: &'a Registry,
     stand_ins: Option<&'s mut dyn StandIns>,
@@ -56,13 +58,13 @@ struct Compiler<'a, 's> {
 }
 
 pub(crate) fn compile(
-    document: &Document,
+    root: Cursor<'_>,
+    base: &std::path::Path,
     name: &str,
     limits: Limits,
     registry: &Registry,
     stand_ins: Option<&mut dyn StandIns>,
 ) -> Checked<(Pipeline, Outline)> {
-    let root = document.cursor();
     root.forbid(
         &["spec"],
         "marks a YTsaurus Flow spec, which can be checked and given to a harness, but not run",
@@ -85,7 +87,8 @@ pub(crate) fn compile(
     }
     let (streams, under_way, outlines) = Default::default();
     let mut compiler = Compiler {
-        document,
+        root,
+        base,
         limits,
         registry,
         stand_ins,
@@ -132,10 +135,7 @@ impl<'a> Compiler<'a, '_> {
 
     /// Whether anything reads `stream`, before or after the step that is being compiled.
     fn is_read(&self, stream: &str) -> bool {
-        let steps = ["computations", "sinks"]
-            .into_iter()
-            .flat_map(|kind| self.document.cursor().members(kind))
-            .flatten();
+        let steps = ["computations", "sinks"].into_iter().flat_map(|kind| self.root.members(kind)).flatten();
         let mut inputs = steps.flat_map(|(_, step)| {
             step.members("from")
                 .into_iter()
@@ -263,7 +263,7 @@ impl<'a> Compiler<'a, '_> {
             schema,
             time_formats: Vec::new(),
             limits: self.limits,
-            base: &self.document.base,
+            base: self.base,
         }
     }
 }

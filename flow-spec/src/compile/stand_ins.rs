@@ -21,9 +21,9 @@ pub trait StandIns: Send {
 }
 
 /// Reads and writes nothing.
-pub(crate) struct Hollow;
+pub(crate) struct EmptyStandIns;
 
-impl StandIns for Hollow {
+impl StandIns for EmptyStandIns {
     fn source(
         &mut self,
         pipeline: &Pipeline,
@@ -39,7 +39,7 @@ impl StandIns for Hollow {
     }
 }
 
-impl Source for Hollow {
+impl Source for EmptyStandIns {
     type Record = Row;
 
     fn partitions(&self) -> Fallible<Vec<String>> {

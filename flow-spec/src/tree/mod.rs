@@ -13,7 +13,6 @@ pub(crate) use cursor::{Cursor, Variables};
 pub(crate) use deserialize::Located;
 pub(crate) use json::from_value;
 
-use crate::Syntax;
 use crate::error::{Checked, Fault, Place};
 
 /// The most that `limits.nesting` can allow, so that parsers need no more stack than they have.
@@ -121,4 +120,16 @@ impl<'a> Lines<'a> {
         self.offset = self.offset.max(offset);
         self.place
     }
+}
+
+/// How a document is spelled.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Syntax {
+    /// YAML 1.2.
+    Yaml,
+    /// JSON.
+    Json,
+    /// YSON text.
+    Yson,
 }

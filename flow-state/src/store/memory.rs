@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use flow_core::Result;
 
-use super::{RUNS_FORMAT, Run, RunBuilder, Store, Visit};
+use super::{RUNS_FORMAT, RunBuilder, SortedRun, Store, Visit};
 use crate::error::StateError;
 use crate::layout;
 use flow_core::engine::{FileContent, PendingSnapshot, Snapshot, SnapshotFile};
@@ -12,7 +12,7 @@ use flow_core::engine::{FileContent, PendingSnapshot, Snapshot, SnapshotFile};
 pub(super) struct MemoryStore {
     lineage: String,
     /// Oldest first, each with its file number.
-    runs: Vec<(u64, Run)>,
+    runs: Vec<(u64, SortedRun)>,
 }
 
 impl MemoryStore {
@@ -28,7 +28,7 @@ impl MemoryStore {
             let (Some(number), FileContent::Bytes(bytes)) = (number, &file.content) else {
                 return Err(StateError::Damaged { what: "a snapshot has a file that is not a run" }.into());
             };
-            runs.push((number, Run::from_file(bytes.clone())?));
+            runs.push((number, SortedRun::from_file(bytes.clone())?));
         }
         runs.sort_by_key(|(number, _)| *number);
         Ok(Self { lineage, runs })
@@ -49,7 +49,7 @@ impl Store for MemoryStore {
             .try_for_each(|(key, value)| visit(key, value))
     }
 
-    fn write(&mut self, mut changes: Run, _: super::Churn) -> Result<()> {
+    fn write(&mut self, mut changes: SortedRun, _: super::Churn) -> Result<()> {
         let number = self.runs.last().map_or(1, |(number, _)| number + 1);
         while let Some((_, older)) =
             self.runs.pop_if(|(_, older)| older.file().len() <= 2 * changes.file().len())
@@ -65,7 +65,7 @@ impl Store for MemoryStore {
     }
 
     fn snapshot(&mut self) -> Result<PendingSnapshot> {
-        let file = |(number, run): &(u64, Run)| SnapshotFile {
+        let file = |(number, run): &(u64, SortedRun)| SnapshotFile {
             name: format!("{}/{number:06}.run", self.lineage),
             immutable: true,
             content: FileContent::Bytes(run.file().clone()),

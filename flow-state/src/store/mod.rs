@@ -12,11 +12,12 @@ mod run;
 use std::ops::Range;
 
 use flow_core::Result;
-pub(crate) use run::{Run, RunBuilder};
+use flow_core::engine::{PendingSnapshot, Snapshot};
 
 use crate::error::StateError;
 use crate::resources::{Resources, StateBackend};
-use flow_core::engine::{PendingSnapshot, Snapshot};
+
+pub(crate) use run::{RunBuilder, SortedRun};
 
 pub(crate) const RUNS_FORMAT: &str = "runs/1";
 const ROCKSDB_FORMAT: &str = "rocksdb/1";
@@ -43,7 +44,7 @@ pub(crate) trait Store: Send {
     /// Visits the entries of some key groups in order.
     fn scan(&mut self, groups: Range<u16>, visit: Visit<'_>) -> Result<()>;
     /// Applies changes. Reads see them at once.
-    fn write(&mut self, changes: Run, churn: Churn) -> Result<()>;
+    fn write(&mut self, changes: SortedRun, churn: Churn) -> Result<()>;
     /// Holds exactly the writes made before this call.
     fn snapshot(&mut self) -> Result<PendingSnapshot>;
     /// So many changes cost about as much as closing it and opening another.
@@ -86,14 +87,5 @@ pub(crate) fn open(resources: &Resources, snapshot: &Snapshot, for_writing: bool
         #[cfg(not(feature = "rocksdb"))]
         ROCKSDB_FORMAT => Err(StateError::NoRocksDb.into()),
         format => Err(StateError::UnknownFormat { format: format.to_owned() }.into()),
-    }
-}
-
-/// Fails if this build cannot have the backend.
-pub(crate) fn check_available(backend: StateBackend) -> Result<()> {
-    match backend {
-        #[cfg(not(feature = "rocksdb"))]
-        StateBackend::RocksDb => Err(StateError::NoRocksDb.into()),
-        _ => Ok(()),
     }
 }

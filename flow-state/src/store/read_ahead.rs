@@ -1,6 +1,6 @@
 //! When many timers fire at once their keys are read in the store's order, and one scan then beats many look-ups.
 
-use super::{Run, RunBuilder};
+use super::{RunBuilder, SortedRun};
 
 /// Reads in rising order that it takes to start scanning.
 const STREAK: usize = 16;
@@ -13,7 +13,7 @@ const USEFUL_ONE_IN: usize = 6;
 #[derive(Default)]
 pub(super) struct ReadAhead {
     /// All that is stored from the first key to the last.
-    scanned: Option<(Vec<u8>, Vec<u8>, Run)>,
+    scanned: Option<(Vec<u8>, Vec<u8>, SortedRun)>,
     len: usize,
     hits: usize,
     previous: Vec<u8>,

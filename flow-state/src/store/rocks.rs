@@ -16,7 +16,7 @@ use rocksdb::{
 };
 
 use super::read_ahead::ReadAhead;
-use super::{Churn, ROCKSDB_FORMAT, Run, RunBuilder, Store, Visit, rocks_options};
+use super::{Churn, ROCKSDB_FORMAT, RunBuilder, SortedRun, Store, Visit, rocks_options};
 use crate::error::StateError;
 use crate::resources::Resources;
 use flow_core::engine::{FileContent, Folder, PendingSnapshot, Snapshot, SnapshotFile};
@@ -27,21 +27,21 @@ const MAX_UNWRITTEN: usize = 2;
 const MAX_BEHIND: u64 = 24;
 
 pub(super) struct RocksStore {
-    shared: Arc<Shared>,
+    shared: Arc<Database>,
     /// Oldest first. Reads look here before RocksDB.
-    unwritten: VecDeque<(Arc<Run>, Receiver<Result<()>>)>,
+    unwritten: VecDeque<(Arc<SortedRun>, Receiver<Result<()>>)>,
     writer: Option<(SyncSender<Order>, JoinHandle<()>)>,
     reading: ReadOptions,
     ahead: ReadAhead,
     /// What RocksDB had for the keys that were last expected.
-    expected: Option<Run>,
+    expected: Option<SortedRun>,
     compact_at: i32,
     suitable_before: i32,
     /// Those since the last write.
     point_reads: usize,
 }
 
-struct Shared {
+struct Database {
     db: DB,
     options: Options,
     lineage: String,
@@ -52,7 +52,7 @@ struct Shared {
 
 enum Order {
     CompactAt(i32),
-    Write(Arc<Run>, Sender<Result<()>>),
+    Write(Arc<SortedRun>, Sender<Result<()>>),
     Snapshot(Sender<Result<Snapshot>>),
 }
 
@@ -85,7 +85,8 @@ impl RocksStore {
         let db =
             db.map_err(|error| StateError::RocksDb { path: path.to_owned(), message: error.into_string() })?;
         let closing = AtomicBool::new(false);
-        let shared = Arc::new(Shared { db, options, lineage, closing, folder, resources: resources.clone() });
+        let shared =
+            Arc::new(Database { db, options, lineage, closing, folder, resources: resources.clone() });
         let (orders, inbox) = mpsc::sync_channel(MAX_UNWRITTEN + 4);
         let thread = std::thread::Builder::new().name("flow-rocksdb".to_owned()).spawn({
             let shared = shared.clone();
@@ -187,7 +188,7 @@ impl Store for RocksStore {
         Ok(entries.status().map_err(|error| self.shared.failure(error))?)
     }
 
-    fn write(&mut self, changes: Run, churn: Churn) -> Result<()> {
+    fn write(&mut self, changes: SortedRun, churn: Churn) -> Result<()> {
         let is_read_often = std::mem::take(&mut self.point_reads) > changes.len() / 6;
         let allowed = self.shared.resources.budget.runs_per_store() as i32;
         let suitable = rocks_options::runs_before_compaction(churn, is_read_often).min(allowed * 2 / 3);
@@ -228,7 +229,7 @@ impl Drop for RocksStore {
     }
 }
 
-impl Shared {
+impl Database {
     fn path(&self) -> &std::path::Path {
         (*self.folder).as_ref()
     }
@@ -272,7 +273,7 @@ impl Shared {
         }
     }
 
-    fn ingest(&self, changes: &Run, max_runs: u64) -> Result<(), String> {
+    fn ingest(&self, changes: &SortedRun, max_runs: u64) -> Result<(), String> {
         let property = |name: &str| self.db.property_int_value(name).ok().flatten().unwrap_or(0);
         while property("rocksdb.num-files-at-level0") > max_runs
             && property("rocksdb.num-running-compactions") > 0

@@ -11,7 +11,7 @@ const DAMAGED: StateError = StateError::Damaged { what: "a run of changes is mal
 
 /// After the header, entries in any order: the key's length and the value's, as little-endian `u32`, then both.
 /// An empty value is a deletion.
-pub(crate) struct Run {
+pub(crate) struct SortedRun {
     data: Arc<Vec<u8>>,
     /// Each entry's first eight bytes of key, which nearly always settle its order, and its offset.
     index: Vec<(u64, usize)>,
@@ -56,12 +56,12 @@ impl RunBuilder {
         self.index.is_empty()
     }
 
-    pub(crate) fn finish(self) -> Run {
-        Run::sorted(Arc::new(self.data), self.index)
+    pub(crate) fn finish(self) -> SortedRun {
+        SortedRun::sorted(Arc::new(self.data), self.index)
     }
 }
 
-impl Run {
+impl SortedRun {
     pub(crate) fn from_file(data: Arc<Vec<u8>>) -> Result<Self, StateError> {
         if !data.starts_with(HEADER) {
             return Err(DAMAGED);
