@@ -1,7 +1,6 @@
 //! Builds the benchmark's engines, and runs it.
 
 use crate::command::{Failure, cargo, command, run, workspace};
-use crate::setup;
 
 pub(crate) fn bench(options: &[&str]) -> Result<(), Failure> {
     let (build, target) = (["build", "--release", "--locked", "--package"], workspace().join("target"));
@@ -17,7 +16,7 @@ pub(crate) fn bench(options: &[&str]) -> Result<(), Failure> {
     let mut compare = command(&target.join("release/compare").to_string_lossy(), options);
     run(compare
         .arg("--cache")
-        .arg(setup::cache().join("bench"))
+        .arg(crate::cache::cache().join("bench"))
         .arg("--limit")
         .arg(target.join("limit/release/bench-limit")))
 }

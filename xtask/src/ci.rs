@@ -1,7 +1,7 @@
 //! All the checks that a change must pass.
 
 use crate::command::{Failure, cargo, cargo_command, command, output, run};
-use crate::{api, packaging, setup};
+use crate::{api, modules, packaging, setup};
 
 /// What users of one crate must not have to build: the crate, its options, and the dependencies.
 const ISOLATED: [(&str, &[&str], &[&str]); 7] = [
@@ -16,6 +16,7 @@ const ISOLATED: [(&str, &[&str], &[&str]); 7] = [
 
 pub(crate) fn ci() -> Result<(), Failure> {
     cargo(&["fmt", "--all", "--check"])?;
+    modules::check()?;
     cargo(&[
         "clippy",
         "--locked",

@@ -5,6 +5,8 @@ use std::process::{Command, Stdio};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Failure {
+    #[error("modules need each other in a circle; move what they share into a module below them:\n{}", circles.join("\n"))]
+    Circles { circles: Vec<String> },
     #[error("there is no such task\n{usage}")]
     Usage { usage: &'static str },
     #[error("`{command}` failed: {reason}")]
@@ -88,8 +90,8 @@ pub(crate) fn works(program: &str, arguments: &[&str]) -> bool {
 /// Cargo, with what `setup` has just written in place of what this process inherited.
 pub(crate) fn cargo_command(arguments: &[&str]) -> Command {
     let mut cargo = command("cargo", arguments);
-    for name in crate::setup::VARIABLES {
-        if std::env::var(name).is_ok_and(|value| Path::new(&value).starts_with(crate::setup::cache())) {
+    for name in crate::cache::VARIABLES {
+        if std::env::var(name).is_ok_and(|value| Path::new(&value).starts_with(crate::cache::cache())) {
             cargo.env_remove(name);
         }
     }

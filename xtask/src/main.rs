@@ -2,9 +2,11 @@
 
 mod api;
 mod bench;
+mod cache;
 mod ci;
 mod command;
 mod kafka;
+mod modules;
 mod packages;
 mod packaging;
 mod setup;
@@ -21,6 +23,7 @@ usage: cargo xtask TASK
   build             build target/release/flow
   ci                rustfmt, clippy, licences, the docs, the public API and all tests
   api               rewrite api/, the listing of the public API
+  modules           fail if the modules of a crate need each other in a circle
   packaging         build each crate alone, package all, and use them from outside
   broker [--port N] run a Kafka broker on loopback and empty storage (default 9092)
   simulate [SEEDS]  run the crash simulation for more seeds than the tests do (default 10000)
@@ -54,6 +57,7 @@ fn run(arguments: &[&str]) -> Result<(), Failure> {
             .and_then(|()| cargo(&["build", "--release", "--locked", "--package", "flow-cli"])),
         ["ci"] => setup::setup(Needs::Tests).and_then(|()| ci::ci()),
         ["api"] => setup::setup(Needs::Build).and_then(|()| api::api(true)),
+        ["modules"] => modules::check(),
         ["packaging"] => setup::setup(Needs::Build).and_then(|()| packaging::packaging()),
         ["simulate", seeds @ ..] => cargo(
             &[&["run", "--release", "--package", "flow-testkit", "--example", "simulate", "--"], seeds]

@@ -2,29 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::cache::cache;
 use crate::command::{Failure, command, run, works, workspace, write};
 use crate::{kafka, packages};
 
 /// The version that the `rocksdb` crate bundles. Its bindings are made from those headers.
 const ROCKSDB: &str = "11.8.1";
 
-pub(crate) const VARIABLES: [&str; 3] = ["FLOW_KAFKA", "ROCKSDB_LIB_DIR", "FLOW_MINIO"];
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Needs {
     Build,
     Broker,
     Tests,
-}
-
-/// Outside the clone, so that all clones share it.
-pub(crate) fn cache() -> PathBuf {
-    let from = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let caches = from("XDG_CACHE_HOME")
-        .or_else(|| Some(from("HOME")?.join(".cache")))
-        .unwrap_or_else(std::env::temp_dir);
-    let cache = from("FLOW_CACHE").unwrap_or_else(|| caches.join("flow"));
-    std::path::absolute(&cache).unwrap_or(cache)
 }
 
 pub(crate) fn setup(needs: Needs) -> Result<(), Failure> {
