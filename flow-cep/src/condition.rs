@@ -14,7 +14,11 @@ type OnMatch<T, S> = Arc<dyn Fn(&T, &SoFar<'_, T, S>) -> Fallible<bool> + Send +
 /// A test of an event. One that fails with an error keeps the event out of all matching.
 pub struct Condition<T, S = ()>(Test<T, S>);
 
-flow_core::debug_by_name!(<T, S> for Condition<T, S>);
+impl<T, S> std::fmt::Debug for Condition<T, S> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Condition").finish_non_exhaustive()
+    }
+}
 
 enum Test<T, S> {
     Event(OnEvent<T>),
@@ -68,7 +72,11 @@ pub struct SoFar<'a, T, S = ()> {
     unknown: RefCell<Option<String>>,
 }
 
-flow_core::debug_by_name!(<T, S> for SoFar<'_, T, S>);
+impl<T, S> std::fmt::Debug for SoFar<'_, T, S> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("SoFar").finish_non_exhaustive()
+    }
+}
 
 impl<'a, T, S> SoFar<'a, T, S> {
     pub(crate) fn new(

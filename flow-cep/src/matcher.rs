@@ -13,7 +13,11 @@ pub struct Matcher<T, S = ()> {
     outcomes: Vec<Outcome<T>>,
 }
 
-flow_core::debug_by_name!(<T, S> for Matcher<T, S>);
+impl<T, S> std::fmt::Debug for Matcher<T, S> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Matcher").finish_non_exhaustive()
+    }
+}
 
 impl<T, S: Clone + Default> Matcher<T, S> {
     /// A matcher that has seen nothing.

@@ -2,10 +2,9 @@
 
 use std::marker::PhantomData;
 
-use flow_core::engine::{DROPPED, LATE};
 use flow_core::{
-    BoxError, Computation, Context, Data, Fallible, Key, KeyType, MapState, Output, Setup, Span, TimeDomain,
-    Timer, TimerStream, Timestamp, ValueState,
+    BoxError, Computation, Context, DROPPED, Data, Fallible, Key, KeyType, LATE, MapState, Output, Setup,
+    Span, TimeDomain, Timer, TimerStream, Timestamp, ValueState,
 };
 
 use crate::run::{Matching, PartialMatches};
@@ -41,7 +40,11 @@ pub struct PatternOperator<K, T, S = ()> {
     key: PhantomData<fn(K)>,
 }
 
-flow_core::debug_by_name!(<K, T, S> for PatternOperator<K, T, S>);
+impl<K, T, S> std::fmt::Debug for PatternOperator<K, T, S> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("PatternOperator").finish_non_exhaustive()
+    }
+}
 
 impl<K: KeyType, T: Data + Sync, S: Data + Default> PatternOperator<K, T, S> {
     /// In event time, events are matched in time order once the watermark has passed them. By the wall clock, they

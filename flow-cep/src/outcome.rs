@@ -3,10 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use flow_core::Timestamp;
+use flow_core::{Timestamp, did_you_mean};
 use serde::{Serialize, Serializer};
-
-use flow_core::engine::did_you_mean;
 
 use crate::PatternError;
 use crate::buffer::Trail;

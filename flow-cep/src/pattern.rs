@@ -55,7 +55,11 @@ pub struct PatternBuilder<T, S = ()> {
     rules: Rules<T, S>,
 }
 
-flow_core::debug_by_name!(<T, S> for PatternBuilder<T, S>);
+impl<T, S> std::fmt::Debug for PatternBuilder<T, S> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("PatternBuilder").finish_non_exhaustive()
+    }
+}
 
 impl<T, S> PatternBuilder<T, S> {
     pub(crate) fn empty(fold: Option<Fold<T, S>>) -> Self {

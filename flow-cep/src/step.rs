@@ -51,7 +51,11 @@ pub struct Step<T, S = ()> {
     pub(crate) within: Option<Span>,
 }
 
-flow_core::debug_by_name!(<T, S> for Step<T, S>);
+impl<T, S> std::fmt::Debug for Step<T, S> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Step").finish_non_exhaustive()
+    }
+}
 
 impl<T, S> Step<T, S> {
     /// A step that takes one event, any at all.

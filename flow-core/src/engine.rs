@@ -3,7 +3,6 @@
 
 pub use crate::backend::{Backend, PageReader, PageWriter, StoredList, TimerEntry};
 pub use crate::column::Column;
-pub use crate::computation::{DROPPED, LATE};
 pub use crate::declarations::{
     Declarations, SideOutput, StateDeclaration, StateKind, TimerDeclaration, WorkerStateDeclaration,
 };
@@ -12,12 +11,10 @@ pub use crate::dynamic::{DynamicInput, Payload, RecordType, Untyped};
 pub use crate::encoding::{codec, shape};
 pub use crate::error::catch_panic;
 pub use crate::fleet::{Fleet, Frame, Membership, SharedJob};
-pub use crate::hint::did_you_mean;
 pub use crate::key::Keyed;
 pub use crate::locking::Locking;
 pub use crate::message::lossless_text;
 pub use crate::names::{name_id, short_type_name, stable_hash, state_name};
-pub use crate::overflow::Overflow;
 pub use crate::partition::{FetchLimits, fetch};
 pub use crate::prefetch::prefetch;
 pub use crate::printable::{to_json, to_json_as};

@@ -3,8 +3,8 @@
 /// The end of a message about an unknown name: the nearest of `known`, or else all of them.
 ///
 /// ```
-/// assert_eq!(flow_core::engine::did_you_mean("wehre", ["from", "where"]), "did you mean `where`?");
-/// assert_eq!(flow_core::engine::did_you_mean("x", ["from", "where"]), "expected one of `from`, `where`");
+/// assert_eq!(flow_core::did_you_mean("wehre", ["from", "where"]), "did you mean `where`?");
+/// assert_eq!(flow_core::did_you_mean("x", ["from", "where"]), "expected one of `from`, `where`");
 /// ```
 pub fn did_you_mean<S: AsRef<str>>(name: &str, known: impl IntoIterator<Item = S>) -> String {
     let known: Vec<S> = known.into_iter().collect();

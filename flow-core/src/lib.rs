@@ -33,8 +33,6 @@ mod locking;
 mod message;
 #[doc(hidden)]
 mod names;
-#[doc(hidden)]
-mod overflow;
 mod partition;
 #[doc(hidden)]
 mod prefetch;
@@ -56,10 +54,13 @@ mod waker;
 
 pub use batching::BatchingSink;
 pub use clock::{Clock, SystemClock};
-pub use computation::{Batch, Computation, Context, KeyContext, Output, RuntimeContext, Timer, TimerStream};
+pub use computation::{
+    Batch, Computation, Context, DROPPED, KeyContext, LATE, Output, RuntimeContext, Timer, TimerStream,
+};
 pub use config::StepConfig;
 pub use error::{BoxError, Error, ErrorKind, Fallible, Result};
 pub use fleet::SlotCluster;
+pub use hint::did_you_mean;
 pub use key::{Key, KeyType};
 pub use message::{BadRow, Data, Message, Proto, Record};
 pub use partition::{Fetch, Origin, Partition, Progress};

@@ -7,6 +7,8 @@ use base64::prelude::BASE64_STANDARD;
 use serde::de::{self, DeserializeOwned, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::encoding::codec;
+use crate::printable::to_json;
 use crate::{Error, ErrorKind, Timestamp};
 
 /// What a stream can carry.
@@ -64,6 +66,12 @@ impl BadRow {
     /// The row `raw` at `position`, which has the fault `error`.
     pub fn new(position: impl Into<String>, error: impl ToString, raw: impl Into<String>) -> Self {
         Self { position: position.into(), error: error.to_string(), raw: raw.into() }
+    }
+
+    /// The same for a record that has been read already, which is shown as JSON.
+    pub fn of_record(position: impl Into<String>, error: impl ToString, record: &impl Serialize) -> Self {
+        let json = codec::to_bytes(record).and_then(|bytes| to_json(&bytes));
+        Self::new(position, error, json.map_or_else(|fault| fault.to_string(), |json| json.to_string()))
     }
 
     /// The row's bytes as they were read, for replaying it.

@@ -225,8 +225,9 @@ impl<C: Computation> Setup<'_, C> {
         self.declared.drains_completely = true;
     }
 
-    /// Lets the runtime delay messages, and hand them over sorted: see `KeyContext::is_in_time_order`.
-    #[doc(hidden)]
+    /// Lets the runtime hold messages until the watermark is about to pass them, and hand them over sorted, which saves
+    /// storing them. It does so only while they fit in memory and no checkpoint comes. So ask
+    /// [`is_in_time_order`](crate::KeyContext::is_in_time_order) for each, and queue the others in state.
     pub fn prefer_time_order(&mut self) {
         self.declared.prefers_time_order = true;
     }

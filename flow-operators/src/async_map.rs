@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::Poll;
 
-use flow_core::engine::codec;
 use flow_core::{BadRow, Computation, Context, Data, Fallible, Record, Setup, Span, Timestamp, WorkerState};
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
@@ -108,8 +107,7 @@ impl<T: Data, U: Record> AsyncMap<T, U> {
                 {
                     Some((Ok(result), (time, _))) => ctx.emit_at(time, result),
                     Some((Err(error), (time, record))) => {
-                        let raw = flow_core::engine::to_json(&codec::to_bytes(&record)?)?.to_string();
-                        ctx.reject(BadRow::new(format!("the record of {time}"), error, raw))?;
+                        ctx.reject(BadRow::of_record(format!("the record of {time}"), error, &record))?;
                     }
                     None => {}
                 }

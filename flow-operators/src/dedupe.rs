@@ -2,9 +2,8 @@
 
 use std::marker::PhantomData;
 
-use flow_core::engine::LATE;
 use flow_core::{
-    Computation, Context, Data, EventQueue, Fallible, KeyType, Output, Setup, Span, Timer, Timestamp,
+    Computation, Context, Data, EventQueue, Fallible, KeyType, LATE, Output, Setup, Span, Timer, Timestamp,
     ValueState,
 };
 
@@ -17,7 +16,11 @@ pub struct Dedupe<K, T> {
     key: PhantomData<fn(K)>,
 }
 
-flow_core::debug_by_name!(<K, T> for Dedupe<K, T>);
+impl<K, T> std::fmt::Debug for Dedupe<K, T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Dedupe").finish_non_exhaustive()
+    }
+}
 
 impl<K: KeyType, T: Data> Dedupe<K, T> {
     /// Drops a key's records that are less than `within` after the last one passed.

@@ -15,6 +15,8 @@ pub use async_map::AsyncOptions;
 pub use dedupe::Dedupe;
 pub use join::{Join, JoinKind, JoinOperator, Side};
 pub use streams::{KeyedOperators, StreamOperators};
+#[doc(hidden)]
+pub use window::Overflow;
 pub use window::{Fire, Firing, Trigger, TriggerContext, Window, WindowOperator, WindowResult, Windows};
 
 use flow_core::{Error, Result, Span};

@@ -2,8 +2,7 @@
 
 use std::fmt;
 
-use flow_core::engine::did_you_mean;
-use flow_core::{BoxError, Error};
+use flow_core::{BoxError, Error, did_you_mean};
 
 /// A line and a column, from one. A tree that was not read from text has zeros.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

@@ -1,7 +1,6 @@
 //! Mistakes in using a harness.
 
-use flow_core::engine::did_you_mean;
-use flow_core::{Error, Schema, Span};
+use flow_core::{Error, Schema, Span, did_you_mean};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum HarnessError {

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Debug};
 
-use flow_core::engine::{Payload, did_you_mean, short_type_name};
-use flow_core::{Message, Record, Timestamp};
+use flow_core::engine::{Payload, short_type_name};
+use flow_core::{Message, Record, Timestamp, did_you_mean};
 
 use crate::diff::{diff, diff_unordered};
 

@@ -1,10 +1,12 @@
 //! All the checks that a change must pass.
 
 use crate::command::{Failure, cargo, cargo_command, command, output, run};
-use crate::{api, modules, packaging, setup};
+use crate::{api, modules, packaging, privileges, setup};
 
 /// What users of one crate must not have to build: the crate, its options, and the dependencies.
-const ISOLATED: [(&str, &[&str], &[&str]); 7] = [
+const ISOLATED: [(&str, &[&str], &[&str]); 9] = [
+    ("flow-state", &["--edges", "normal"], &["flow-runtime", "tokio"]),
+    ("flow-checkpoint", &["--edges", "normal"], &["flow-runtime", "rocksdb"]),
     ("flow-core", &["--edges", "normal"], &["tokio", "rocksdb"]),
     ("flow-cep", &["--edges", "normal", "--no-default-features"], &["flow-runtime", "tokio", "rocksdb"]),
     ("flow-cep", &["--edges", "normal,dev"], &["rocksdb", "rdkafka"]),
@@ -17,6 +19,7 @@ const ISOLATED: [(&str, &[&str], &[&str]); 7] = [
 pub(crate) fn ci() -> Result<(), Failure> {
     cargo(&["fmt", "--all", "--check"])?;
     modules::check()?;
+    privileges::check()?;
     cargo(&[
         "clippy",
         "--locked",

@@ -5,6 +5,8 @@ use std::process::{Command, Stdio};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Failure {
+    #[error("{file} uses `{item}`, which is hidden from users; publish it, or do without")]
+    Privileged { file: String, item: String },
     #[error("modules need each other in a circle; move what they share into a module below them:\n{}", circles.join("\n"))]
     Circles { circles: Vec<String> },
     #[error("there is no such task\n{usage}")]
@@ -39,6 +41,14 @@ pub(crate) fn target() -> PathBuf {
 
 pub(crate) fn read(path: &Path) -> Result<String, Failure> {
     std::fs::read_to_string(path).map_err(|source| Failure::Read { path: path.to_owned(), source })
+}
+
+/// Each Rust file of the workspace, with its path from there.
+pub(crate) fn rust_files() -> Result<Vec<(String, String)>, Failure> {
+    let listing =
+        output(&mut command("find", &[".", "-name", "target", "-prune", "-o", "-name", "*.rs", "-print"]))?;
+    let paths = listing.lines().map(|path| path.trim_start_matches("./"));
+    paths.map(|path| Ok((path.to_owned(), read(&workspace().join(path))?))).collect()
 }
 
 /// Makes any folders above it too.

@@ -9,6 +9,7 @@ mod kafka;
 mod modules;
 mod packages;
 mod packaging;
+mod privileges;
 mod setup;
 
 use std::process::ExitCode;
@@ -23,7 +24,7 @@ usage: cargo xtask TASK
   build             build target/release/flow
   ci                rustfmt, clippy, licences, the docs, the public API and all tests
   api               rewrite api/, the listing of the public API
-  modules           fail if the modules of a crate need each other in a circle
+  modules           fail if the modules of a crate need each other in a circle, or an operator uses what is hidden
   packaging         build each crate alone, package all, and use them from outside
   broker [--port N] run a Kafka broker on loopback and empty storage (default 9092)
   simulate [SEEDS]  run the crash simulation for more seeds than the tests do (default 10000)
@@ -57,7 +58,7 @@ fn run(arguments: &[&str]) -> Result<(), Failure> {
             .and_then(|()| cargo(&["build", "--release", "--locked", "--package", "flow-cli"])),
         ["ci"] => setup::setup(Needs::Tests).and_then(|()| ci::ci()),
         ["api"] => setup::setup(Needs::Build).and_then(|()| api::api(true)),
-        ["modules"] => modules::check(),
+        ["modules"] => modules::check().and_then(|()| privileges::check()),
         ["packaging"] => setup::setup(Needs::Build).and_then(|()| packaging::packaging()),
         ["simulate", seeds @ ..] => cargo(
             &[&["run", "--release", "--package", "flow-testkit", "--example", "simulate", "--"], seeds]

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use flow_core::engine::{did_you_mean, state_name};
-use flow_core::{Error, ErrorKind, Key, Result, Schema, Type, Value};
+use flow_core::engine::state_name;
+use flow_core::{Error, ErrorKind, Key, Result, Schema, Type, Value, did_you_mean};
 use flow_format::engine::read_text;
 use flow_runtime::engine::{Inspector, KeyReport, StepReader};
 use serde_json::{Map, Value as Json, json};

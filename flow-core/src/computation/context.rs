@@ -151,8 +151,8 @@ impl KeyContext<'_> {
         self.frame.time < self.frame.watermark
     }
 
-    /// After `Setup::prefer_time_order`: whether every message that is earlier and not late has been handed over.
-    #[doc(hidden)]
+    /// After [`Setup::prefer_time_order`](crate::Setup::prefer_time_order): whether every message that is earlier and not
+    /// late has been handed over. If so, and the key has none waiting, this one can be handled at once.
     #[inline]
     pub fn is_in_time_order(&self) -> bool {
         self.frame.time < self.frame.in_order_before
@@ -203,7 +203,6 @@ impl KeyContext<'_> {
 
     /// [Rejects](Self::reject) an error that is a [`BadRow`], and returns any other.
     #[cold]
-    #[doc(hidden)]
     pub fn reject_if_bad_row(&mut self, error: crate::BoxError) -> Fallible {
         self.reject(*error.downcast()?)
     }

@@ -28,6 +28,8 @@ impl<T: Record> Output<T> {
 }
 
 /// The side output for records that came too late. So is any whose name starts with this and a dot.
+///
+/// The job counts what goes there. If nothing reads it, a record fails the job unless its source states an `out_of_order`.
 pub const LATE: &str = "late";
-/// The side output for what was given up to keep within a limit.
+/// The side output for what was given up to keep within a limit. The job counts what goes there.
 pub const DROPPED: &str = "dropped";

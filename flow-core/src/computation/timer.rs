@@ -77,7 +77,6 @@ impl TimerStream {
 
     /// Cancels the earliest of the current key's timers, if it has any.
     #[inline]
-    #[doc(hidden)]
     pub fn cancel_first(self, ctx: &mut KeyContext) {
         if let Some(first) = ctx.backend.first_timer(self.domain, self.id) {
             self.cancel(ctx, first);

@@ -218,8 +218,8 @@ impl<K: Data + Ord, V: Data> MapState<K, V> {
 }
 
 impl<V: Data> MapState<(Timestamp, u32), V> {
-    /// Adds `value` after all others of its `time`, and says whether it is now the first of all.
-    #[doc(hidden)]
+    /// Adds `value` after all others of its `time`, and says whether it is now the first of all. This makes the
+    /// map a queue by time, with ties in order of arrival.
     #[inline]
     pub fn push_at(&self, ctx: &mut KeyContext, time: Timestamp, value: V) -> Result<bool> {
         let (entries, pages): Opened<(Timestamp, u32), V> = self.handle.write(ctx);

@@ -1,6 +1,6 @@
 //! Finds the header and its separator, below any title lines.
 
-use flow_core::engine::did_you_mean;
+use flow_core::did_you_mean;
 use serde::{Deserialize, Serialize};
 
 use super::CsvRows;

@@ -2,8 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use flow_core::engine::did_you_mean;
-use flow_core::{Error, Fallible, Result, Row, Schema, Type};
+use flow_core::{Error, Fallible, Result, Row, Schema, Type, did_you_mean};
 use prost::Message;
 use prost_reflect::{
     DescriptorPool, DynamicMessage, FieldDescriptor, MessageDescriptor, SerializeOptions, Syntax,

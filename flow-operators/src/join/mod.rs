@@ -6,9 +6,8 @@ mod interval;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use flow_core::engine::LATE;
 use flow_core::{
-    Computation, Context, Data, Fallible, KeyType, Output, Record, Setup, Span, Timer, Timestamp,
+    Computation, Context, Data, Fallible, KeyType, LATE, Output, Record, Setup, Span, Timer, Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
@@ -68,7 +67,11 @@ pub struct Join<L, R> {
     names: [String; 2],
 }
 
-flow_core::debug_by_name!(<L, R> for Join<L, R>);
+impl<L, R> std::fmt::Debug for Join<L, R> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Join").finish_non_exhaustive()
+    }
+}
 
 impl<L, R> Join<L, R> {
     /// Pairs records whose right time less left time is from `lower` to `upper`, both included.
@@ -120,7 +123,11 @@ pub struct JoinOperator<K, L, R, U> {
     key: PhantomData<fn(K)>,
 }
 
-flow_core::debug_by_name!(<K, L, R, U> for JoinOperator<K, L, R, U>);
+impl<K, L, R, U> std::fmt::Debug for JoinOperator<K, L, R, U> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("JoinOperator").finish_non_exhaustive()
+    }
+}
 
 type Combine<L, R, U> = Box<dyn Fn(Option<&L>, Option<&R>) -> Fallible<Option<U>> + Send>;
 type JoinContext<'a, K, L, R, U> = Context<'a, JoinOperator<K, L, R, U>>;

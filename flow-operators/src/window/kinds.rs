@@ -21,7 +21,11 @@ pub struct Windows<T> {
     count: Option<u64>,
 }
 
-flow_core::debug_by_name!(<T> for Windows<T>);
+impl<T> std::fmt::Debug for Windows<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Windows").finish_non_exhaustive()
+    }
+}
 
 type Assign<T> = Arc<dyn Fn(&T, Timestamp) -> Vec<Window> + Send + Sync>;
 

@@ -1,6 +1,7 @@
 //! Windows.
 
 mod kinds;
+mod overflow;
 mod panes;
 mod sessions;
 mod trigger;
@@ -9,15 +10,15 @@ mod triggered;
 use std::cell::Cell;
 use std::collections::BTreeSet;
 
-use flow_core::engine::{LATE, Overflow};
 use flow_core::{
-    Aggregate, Computation, Context, Data, Fallible, KeyType, Output, Record, Setup, Span, TimeDomain, Timer,
-    TimerStream, Timestamp,
+    Aggregate, Computation, Context, Data, Fallible, KeyType, LATE, Output, Record, Setup, Span, TimeDomain,
+    Timer, TimerStream, Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
 use kinds::Kind;
 pub use kinds::Windows;
+pub use overflow::Overflow;
 pub use trigger::{Fire, Firing, Trigger, TriggerContext};
 
 /// The event times from a start up to, and not including, an end.
@@ -65,7 +66,11 @@ pub struct WindowOperator<K: KeyType, T: Data, A: Aggregate<T>, U: Record> {
     strategy: Strategy<T, A::Accumulator>,
 }
 
-flow_core::debug_by_name!(<K: KeyType, T: Data, A: Aggregate<T>, U: Record> for WindowOperator<K, T, A, U>);
+impl<K: KeyType, T: Data, A: Aggregate<T>, U: Record> std::fmt::Debug for WindowOperator<K, T, A, U> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("WindowOperator").finish_non_exhaustive()
+    }
+}
 
 type Finish<K, V, U> = Box<dyn Fn(WindowResult<K, V>, &mut dyn FnMut(U)) -> Fallible + Send>;
 type WindowContext<'a, K, T, A, U> = Context<'a, WindowOperator<K, T, A, U>>;

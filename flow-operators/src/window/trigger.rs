@@ -52,7 +52,11 @@ pub struct TriggerContext<'a> {
     pub(super) state: &'a mut TriggerState,
 }
 
-flow_core::debug_by_name!(for TriggerContext<'_>);
+impl std::fmt::Debug for TriggerContext<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("TriggerContext").field("window", &self.window).finish_non_exhaustive()
+    }
+}
 
 impl TriggerContext<'_> {
     /// The window.

@@ -6,9 +6,9 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use flow_core::engine::{
-    Declarations, Driver, Factory, Payload, Placement, RecordType, SideOutput, did_you_mean, short_type_name,
+    Declarations, Driver, Factory, Payload, Placement, RecordType, SideOutput, short_type_name,
 };
-use flow_core::{BadRow, Computation, KeyType, Record, StepConfig};
+use flow_core::{BadRow, Computation, KeyType, Record, StepConfig, did_you_mean};
 
 use super::Stream;
 use super::keyed::Input;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use flow_checkpoint::engine::{Executor, Manifest, Storage, download};
 use flow_core::engine::shape::Shape;
-use flow_core::engine::{Folder, Snapshot, did_you_mean, pages_of, to_json, to_json_as};
-use flow_core::{ErrorKind, Key, Result, TimeDomain, Timestamp};
+use flow_core::engine::{Folder, Snapshot, pages_of, to_json, to_json_as};
+use flow_core::{ErrorKind, Key, Result, TimeDomain, Timestamp, did_you_mean};
 use flow_state::engine::{Resources, SnapshotReader, StoredKey, needs_folder};
 use flow_state::{MemoryBudget, StateBackend};
 use serde::Serialize;

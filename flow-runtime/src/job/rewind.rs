@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use flow_core::engine::did_you_mean;
-use flow_core::{Error, ErrorKind, ReadFrom, Result, Timestamp};
+use flow_core::{Error, ErrorKind, ReadFrom, Result, Timestamp, did_you_mean};
 
 use super::review::{Review, Verdict};
 use crate::error::Change;

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use flow_checkpoint::engine::{PendingPiece, Report};
-use flow_core::engine::{DROPPED, Locking, Payload, SideOutput};
-use flow_core::{BadRow, Message, Record, Result, Timestamp};
+use flow_core::engine::{Locking, Payload, SideOutput};
+use flow_core::{BadRow, DROPPED, Message, Record, Result, Timestamp};
 
 use super::late::LateBatch;
 use crate::controls::Controls;

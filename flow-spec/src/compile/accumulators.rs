@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use flow_core::engine::Overflow;
 use flow_core::{Aggregate, Computation, Fallible, Row, Setup, Timestamp};
+use flow_operators::Overflow;
 use smallvec::SmallVec;
 
 use crate::sql::{Aggregator, Cell, Formula, Tally};

@@ -5,8 +5,8 @@
 
 use std::collections::BTreeSet;
 
-use flow_core::engine::Overflow;
 use flow_core::{Key, KeyContext, MapState, Result, Timestamp, Value};
+use flow_operators::Overflow;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 

@@ -9,23 +9,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use paths::{Mentions, Path};
 
-use crate::command::{Failure, output, read, workspace};
+use crate::command::{Failure, rust_files};
 
 /// By module: the others that it needs, each with one item as an example.
 type Needs = BTreeMap<String, BTreeMap<String, String>>;
 
 pub(crate) fn check() -> Result<(), Failure> {
-    let listing = output(
-        crate::command::command(
-            "find",
-            &[".", "-path", "./target", "-prune", "-o", "-name", "*.rs", "-print"],
-        )
-        .current_dir(workspace()),
-    )?;
+    let files = rust_files()?;
     let mut crates: BTreeMap<&str, Vec<(&str, String)>> = BTreeMap::new();
-    for file in listing.lines() {
-        if let Some((name, inside)) = file.trim_start_matches("./").split_once("/src/") {
-            crates.entry(name).or_default().push((inside, read(&workspace().join(file))?));
+    for (path, text) in &files {
+        if let Some((name, inside)) = path.split_once("/src/") {
+            crates.entry(name).or_default().push((inside, text.clone()));
         }
     }
     let of_crate = |(name, files): (&&str, &Vec<(&str, String)>)| -> Vec<String> {

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use flow_connector_kafka::{Incoming, KafkaSource, Start};
-use flow_core::engine::{did_you_mean, lossless_text};
-use flow_core::{Column, Fallible, Row, Schema, Timestamp, Type, Value};
+use flow_core::engine::lossless_text;
+use flow_core::{Column, Fallible, Row, Schema, Timestamp, Type, Value, did_you_mean};
 use flow_format::Decoder;
 use flow_spec::Connection;
 use serde::Deserialize;

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use crate::{KeyContext, Result};
+use flow_core::{KeyContext, Result};
 
 /// Keeps the bulk of a key's large accumulators in a paged state of its own, in numbered *parts*. Otherwise one that has
 /// outgrown the cache would be stored and read back whole every few rows.
+#[doc(hidden)]
 pub trait Overflow<S>: Send {
     /// Whether it is time to `shed`.
     fn is_large(&self, accumulator: &S) -> bool;
