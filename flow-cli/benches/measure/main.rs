@@ -33,11 +33,9 @@ fn main() -> Fallible {
         ("slots", slots::measure),
     ];
     if let Some(unknown) = chosen.iter().find(|name| all.iter().all(|(known, _)| known != name)) {
-        return Err(format!(
-            "`{unknown}`: {}",
-            flow_core::engine::did_you_mean(unknown, all.map(|(name, _)| name))
-        )
-        .into());
+        return Err(
+            format!("`{unknown}`: {}", flow_core::did_you_mean(unknown, all.map(|(name, _)| name))).into()
+        );
     }
     all.into_iter()
         .filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|one| one == name))
