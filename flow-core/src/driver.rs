@@ -257,7 +257,9 @@ impl<C: Computation> Driver<C> {
         let fired = Timer { stream: declared.stream, trigger: timer.trigger };
         self.frame.time =
             if timer.event_time == Timestamp::MAX { self.time_not_late() } else { timer.event_time };
-        self.call(backend, |computation, ctx| computation.on_timer(fired, ctx))
+        self.call(backend, |computation, ctx| {
+            computation.on_timer(fired, ctx).or_else(|error| ctx.reject_if_bad_row(error))
+        })
     }
 
     pub fn open(&mut self, backend: &mut dyn Backend) -> Result<()> {

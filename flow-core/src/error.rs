@@ -92,6 +92,13 @@ impl Error {
     }
 }
 
+/// Lets `?` take a [`Fallible`]. An `Error` that was boxed keeps its kind, and any other is [`ErrorKind::Failed`].
+impl From<BoxError> for Error {
+    fn from(error: BoxError) -> Self {
+        Self::from_boxed(error, ErrorKind::Failed)
+    }
+}
+
 /// The whole story on one line: the step, the cause, and the causes of that.
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -72,7 +72,9 @@ impl<C: Computation> Batch<'_, C> {
         *self.left -= 1;
         self.ctx.backend.select(key)?;
         self.ctx.frame.time = message.time;
-        handle(message.value, &mut self.ctx)?;
+        if let Err(error) = handle(message.value, &mut self.ctx) {
+            self.ctx.reject_if_bad_row(error)?;
+        }
         if !self.ctx.outbox.feedback.is_empty() {
             self.ctx.run_feedback(self.max_iterations, handle)?;
         }
@@ -92,7 +94,7 @@ impl<C: Computation> Context<'_, C> {
             self.check_feedback(round, limit)?;
             self.frame.time = message.time;
             self.frame.runtime.iteration = round;
-            handle(message.value, self)?;
+            handle(message.value, self).or_else(|error| self.reject_if_bad_row(error))?;
         }
         self.frame.runtime.iteration = 0;
         self.frame.input = input;

@@ -15,7 +15,7 @@ pub use timer::{Timer, TimerStream};
 
 /// A function over the messages and timers of one key at a time.
 ///
-/// Each worker has an instance of its own, made by a function that takes a [`Setup`] and declares there the
+/// Each worker has an instance of its own, made by a function that takes a [`Setup`](crate::Setup) and declares there the
 /// state, timers and outputs that it will use. Only declared state survives a restart; the fields of the
 /// instance are for handles, parameters and clients.
 ///
@@ -47,15 +47,18 @@ pub use timer::{Timer, TimerStream};
 pub trait Computation: Sized + Send + 'static {
     /// What its input is keyed by.
     type Key: KeyType;
-    /// What it reads. For inputs of several types use an enum, and [`Setup::input`].
+    /// What it reads. For inputs of several types use an enum, and [`Setup::input`](crate::Setup::input).
     type Input: Record;
-    /// What [`Context::emit`] takes. Further outputs come from [`Setup::output`].
+    /// What [`Context::emit`] takes. Further outputs come from [`Setup::output`](crate::Setup::output).
     type Output: Record;
 
-    /// Handles one message. An error or a panic fails the job.
+    /// Handles one message.
+    ///
+    /// An error that is a [`BadRow`](crate::BadRow) is [rejected](KeyContext::reject), and what was stored or emitted before it
+    /// stays. Any other error, or a panic, fails the job.
     fn on_message(&mut self, message: Self::Input, ctx: &mut Context<Self>) -> Fallible;
 
-    /// Handles a timer that has come due.
+    /// Handles a timer that has come due. Its errors count as those of `on_message` do.
     fn on_timer(&mut self, _timer: Timer, _ctx: &mut Context<Self>) -> Fallible {
         Ok(())
     }

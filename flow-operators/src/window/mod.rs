@@ -222,10 +222,11 @@ impl<K: KeyType, T: Data, A: Aggregate<T>, U: Record> Computation for WindowOper
             Strategy::Panes(panes) => panes.add(&self.logic, record, ctx),
             Strategy::Sessions(sessions) => sessions.add(&self.logic, record, ctx),
             Strategy::Triggered(triggered) => {
-                triggered.add(&self.logic, record, ctx)?;
+                triggered.add(&self.logic, record, ctx).map_err(fatal)?;
                 if self.logic.has_fired.take() { self.drop_spent_parts(ctx) } else { Ok(()) }
             }
         }
+        .map_err(fatal)
     }
 
     #[inline]
@@ -234,7 +235,14 @@ impl<K: KeyType, T: Data, A: Aggregate<T>, U: Record> Computation for WindowOper
             Strategy::Panes(panes) => panes.on_timer(&self.logic, timer, ctx),
             Strategy::Sessions(sessions) => sessions.on_timer(&self.logic, timer, ctx),
             Strategy::Triggered(triggered) => triggered.on_timer(&self.logic, timer, ctx),
-        }?;
+        }
+        .map_err(fatal)?;
         self.drop_spent_parts(ctx)
     }
+}
+
+/// A bad row is set aside where it arises. One that gets this far, as from a merge, has left a key's windows half changed.
+#[cold]
+fn fatal(error: flow_core::BoxError) -> flow_core::BoxError {
+    flow_core::Error::from(error).into()
 }
