@@ -27,6 +27,17 @@ impl Scratch {
         command
     }
 
+    /// A command that runs in it one of the programs in a crate's `examples/`, which `cargo test` builds beside the tests.
+    pub fn example(&self, name: &str) -> io::Result<std::process::Command> {
+        let program = std::env::current_exe()?.with_file_name("../examples").join(name);
+        if !program.exists() {
+            return Err(io::Error::other(format!(
+                "the example `{name}` is not built; run `cargo build --examples` first"
+            )));
+        }
+        Ok(self.command(&program.to_string_lossy(), ""))
+    }
+
     /// Writes a file, and any folders above it.
     pub fn write(&self, name: impl AsRef<Path>, content: impl AsRef<[u8]>) -> io::Result<()> {
         let path = self.path(name);

@@ -4,18 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use flow_checkpoint::engine::{Executor, Manifest, Storage, download};
+use flow_checkpoint::Storage;
+use flow_checkpoint::engine::{Executor, Manifest, download};
 use flow_core::engine::shape::Shape;
 use flow_core::engine::{Folder, Snapshot, pages_of, to_json, to_json_as};
 use flow_core::{ErrorKind, Key, Result, TimeDomain, Timestamp, did_you_mean};
-use flow_state::engine::{Resources, SnapshotReader, StoredKey, needs_folder};
+use flow_state::engine::{Resources, SnapshotReader, StoredKey, StoredState, needs_folder};
 use flow_state::{MemoryBudget, StateBackend};
 use serde::Serialize;
 use serde_json::Value as Json;
 
 use super::{ATTEMPTS, InspectError, Inspector};
 use crate::launch::Threads;
-use crate::stored::{Stored, StoredState, StoredStep};
+use crate::stored::{Stored, StoredStep};
 
 const BUDGET: usize = 128 << 20;
 

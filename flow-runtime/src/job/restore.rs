@@ -2,18 +2,17 @@
 
 use std::sync::Arc;
 
-use flow_checkpoint::engine::{Executor, LocalCopies, Manifest, Storage, download};
-use flow_core::engine::shape::Shape;
+use flow_checkpoint::Storage;
+use flow_checkpoint::engine::{Executor, LocalCopies, Manifest, download};
+
 use flow_core::engine::{Declarations, Folder};
 use flow_core::{Result, Timestamp};
-use flow_state::engine::{Resources, StoredPiece, needs_folder};
+use flow_state::engine::{Resources, StoredPiece, StoredState, changed_setting, needs_folder};
 
 use super::review::{Review, Verdict};
 use crate::error::Change;
 use crate::graph::Graph;
-use crate::stored::{
-    Aspect, Description, Restored, RestoredStep, SHUFFLE, StoredState, StoredStep, WORKER_STATE,
-};
+use crate::stored::{Aspect, Description, Restored, RestoredStep, SHUFFLE};
 
 impl Restored {
     /// Leaves out what `graph` would misread or has no place for, and tells `review` of it.
@@ -173,22 +172,18 @@ impl RestoredStep {
         let Some((before, _)) = self.stored.first().filter(|_| !self.is_empty()).cloned() else {
             return true;
         };
-        let now = StoredStep::outline(declared, 0..0);
-        if let Some(setting) = before.changed_setting(declared) {
-            let value = |step: &StoredStep| {
-                step.settings.get(setting).map_or("not set".to_owned(), |value| format!("`{value}`"))
-            };
-            let change =
-                Change::Setting { setting: setting.clone(), stored: value(&before), now: value(&now) };
+        let states = StoredState::all_of(declared);
+        if let Some([setting, stored, now]) = changed_setting(&before.settings, declared) {
+            let change = Change::Setting { setting, stored, now };
             review.drop_or_refuse(&self.name, &self.name, change);
             return false;
         }
         for old in &before.states {
             let name = format!("{}/{}", self.name, old.name);
-            let new = now.states.iter().find(|new| (new.id, &new.name) == (old.id, &old.name));
+            let new = old.among(&states);
             let Some(change) = change_between(old, new, review.may_drop(&self.name, &name)) else { continue };
             review.drop_or_refuse(&self.name, &name, change);
-            if old.kind == WORKER_STATE {
+            if old.is_of_worker() {
                 self.stored.iter_mut().for_each(|(step, _)| drop(step.worker_states.remove(&old.name)));
             } else {
                 self.dropped_ids.push(old.id);
@@ -198,25 +193,10 @@ impl RestoredStep {
     }
 }
 
-/// A changed type is otherwise left to the restore, which decodes every value. With `any_change_counts` the user
-/// has chosen to drop it, and that must not depend on which values a worker happens to have.
 fn change_between(old: &StoredState, new: Option<&StoredState>, any_change_counts: bool) -> Option<Change> {
     let Some(new) = new else {
         return Some(Change::Unclaimed { what: format!("the {}", old.describe()), name: old.name.clone() });
     };
-    let (old_shape, new_shape) = (old.shape(), new.shape());
-    // Rows carry their own schema and so always decode, whatever has become of their columns.
-    let column_changed = match (&old_shape, &new_shape) {
-        (Shape::Struct(old_columns), Shape::Struct(columns)) if old.kind == "external" => {
-            old_columns.iter().any(|column| !columns.contains(column))
-        }
-        _ => false,
-    };
-    let detail = match old_shape.field_lost_in(&new_shape) {
-        Some(field) => format!(", which would lose the field `{field}`"),
-        None if (&old.kind, old.version) != (&new.kind, new.version) || column_changed => String::new(),
-        None if any_change_counts && old_shape != new_shape => String::new(),
-        None => return None,
-    };
+    let detail = old.conflict_with(new, any_change_counts)?;
     Some(Change::Type { state: old.name.clone(), stored: old.describe(), now: new.describe(), detail })
 }

@@ -17,7 +17,7 @@ pub(crate) use pipeline::StoredPipeline;
 pub use pipeline::{Aspect, Description};
 pub(crate) use restored::{Restored, RestoredStep};
 pub(crate) use source::{StoredPartition, StoredSource};
-pub(crate) use step::{StoredState, StoredStep, UNION, WORKER_STATE};
+pub(crate) use step::{StoredStep, UNION};
 
 const PIPELINE: &str = "pipeline/1";
 const SOURCE: &str = "source/2";

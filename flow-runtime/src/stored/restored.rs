@@ -9,13 +9,13 @@ use flow_checkpoint::engine::{Manifest, Piece};
 use flow_core::engine::StateDeclaration;
 use flow_core::engine::codec::CodecError;
 use flow_core::{Error, Key, Result, Timestamp};
-use flow_state::engine::StoredPiece;
+use flow_state::engine::{StoredPiece, StoredState};
 
 use super::Stored;
 use super::inbound::StoredInbound;
 use super::pipeline::StoredPipeline;
 use super::source::StoredPartition;
-use super::step::{StoredState, StoredStep};
+use super::step::StoredStep;
 use crate::error::{Change, Refusal};
 
 /// What a run goes on from.

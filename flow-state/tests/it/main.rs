@@ -1,0 +1,4 @@
+//! State through its public face: the harness, the processor, and the example.
+
+mod backends;
+mod processor;
