@@ -1,10 +1,12 @@
 //! Checkpoints: when to take them, where they are stored, who may write them, and committing sinks' work
 //! once they are durable. What is inside a snapshot is none of this crate's business.
 //!
-//! Users pick a [`Location`] and may make a [savepoint()]. `flow-runtime` has both too.
+//! A [`Checkpointer`] gives a loop of your own exactly-once output, through the same sinks as a job's.
+//! `examples/number_lines.rs` is a whole program. Checkpoints go to a [`Location`], which may be a [`Storage`] of your own.
 
 #[doc(hidden)]
 mod chain;
+mod checkpointer;
 #[doc(hidden)]
 mod coordinator;
 #[doc(hidden)]
@@ -14,6 +16,7 @@ mod error;
 mod executor;
 #[doc(hidden)]
 mod files;
+mod listing;
 #[doc(hidden)]
 mod manifest;
 mod parts;
@@ -23,11 +26,18 @@ mod savepoint;
 mod session;
 mod spill;
 mod storage;
+mod threads;
 mod writing;
 
+/// What a [`Storage`] holds.
+pub use bytes::Bytes;
+pub use checkpointer::{Checkpointer, CheckpointerBuilder, SinkHandle};
+/// What the calls of a [`Storage`] return.
+pub use futures::future::BoxFuture;
+pub use listing::{CheckpointInfo, list_checkpoints};
 pub use savepoint::{Savepoint, savepoint};
 pub use spill::Spill;
-pub use storage::Location;
+pub use storage::{Location, PathIsTaken, Storage};
 
 /// What the runtime and the simulation need. It may change in any release.
 #[doc(hidden)]
@@ -40,7 +50,7 @@ pub mod engine {
     pub use crate::manifest::{DataFile, Manifest, Piece, Sharing, Status, Work};
     pub use crate::savepoint::import_savepoint;
     pub use crate::session::{
-        Attached, Attempt, Committer, Participants, PendingPiece, Report, Session, Settled,
+        Attached, Attempt, Committer, Participants, PendingPiece, Report, Session, Settled, attached,
     };
-    pub use crate::storage::{MemoryStorage, Storage, slot_storage};
+    pub use crate::storage::{MemoryStorage, slot_storage};
 }

@@ -7,6 +7,8 @@ use crate::error::CheckpointError;
 
 const MAGIC: &[u8; 8] = b"flowckpt";
 const VERSION: u32 = 1;
+/// The kind of the one piece that a `Checkpointer` stores.
+pub(crate) const OWN_BYTES: &str = "bytes/1";
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Manifest {
@@ -142,6 +144,16 @@ impl Manifest {
 
     pub fn claim(&self) -> u64 {
         self.claims.last().copied().unwrap_or(0)
+    }
+
+    /// Whether a `Checkpointer` wrote it, and not a pipeline, which always has key groups or slots.
+    pub fn is_of_checkpointer(&self) -> bool {
+        self.key_groups == 0 && self.sharing.is_none()
+    }
+
+    /// What the user of a `Checkpointer` has stored.
+    pub(crate) fn own_bytes(&self) -> Option<&[u8]> {
+        self.pieces.iter().find(|piece| piece.kind == OWN_BYTES).map(|piece| &piece.contents[..])
     }
 
     /// Whether the job has finished, and has nothing left to commit.

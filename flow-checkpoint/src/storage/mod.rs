@@ -18,31 +18,38 @@ use crate::error::CheckpointError;
 pub use memory::MemoryStorage;
 pub use prefixed::slot_storage;
 
-/// The five things that checkpoints need of a store. A call that fails may have had its effect all the same.
-#[doc(hidden)]
+/// What checkpoints need of a store. Give one of your own to [`Location::from_storage`].
+///
+/// Paths are relative, with `/` between their parts. A write is whole or absent, and is durable and seen by every later read
+/// and listing once it has returned. A call that fails may have had its effect all the same. Calls run on a Tokio runtime.
 pub trait Storage: Send + Sync {
     /// The full name of `path`, for messages.
     fn name_of(&self, path: &str) -> String;
+    /// None if there is nothing at `path`.
     fn get<'a>(&'a self, path: &'a str) -> BoxFuture<'a, Fallible<Option<Bytes>>>;
+    /// Writes `bytes`, in place of anything at `path`.
     fn put<'a>(&'a self, path: &'a str, bytes: Bytes) -> BoxFuture<'a, Fallible>;
-    /// Like `put`, but fails with [`PathIsTaken`] if the path is taken, even in a race.
+    /// Like `put`, but fails with [`PathIsTaken`] if the path is taken, even in a race. All fencing rests on this.
     fn create<'a>(&'a self, path: &'a str, bytes: Bytes) -> BoxFuture<'a, Fallible>;
-    /// All paths below `folder`, in no order.
+    /// All paths below `folder`, at any depth and in no order. Each starts with `folder`.
     fn list<'a>(&'a self, folder: &'a str) -> BoxFuture<'a, Fallible<Vec<String>>>;
+    /// Deleting what is not there is no error.
     fn delete<'a>(&'a self, path: &'a str) -> BoxFuture<'a, Fallible>;
+    /// Override it if the store can delete many paths in one request.
     fn delete_all(&self, paths: Vec<String>) -> BoxFuture<'_, Fallible> {
         let deletions = futures::stream::iter(paths).map(move |path| async move { self.delete(&path).await });
         Box::pin(deletions.buffer_unordered(REQUESTS_AT_ONCE).try_collect())
     }
 
     /// Removes what interrupted writes under claims below `claim` have left in `folder`, if `list` hides it.
+    #[doc(hidden)]
     fn sweep(&self, _folder: &str, _claim: u64) {}
 }
 
 /// Why [`Storage::create`] wrote nothing.
 #[derive(Debug, thiserror::Error)]
 #[error("it exists already")]
-pub(crate) struct PathIsTaken;
+pub struct PathIsTaken;
 
 pub(crate) fn failed<'a>(
     storage: &'a dyn Storage,
@@ -104,7 +111,7 @@ impl Location {
         Self::from_storage(Arc::new(MemoryStorage::default()))
     }
 
-    #[doc(hidden)]
+    /// A store of your own.
     pub fn from_storage(storage: Arc<dyn Storage>) -> Self {
         Self(Place::Open(storage))
     }

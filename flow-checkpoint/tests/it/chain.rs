@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use flow_checkpoint::engine::{Chain, Manifest, MemoryStorage, Storage, newest};
+use flow_checkpoint::Storage;
+use flow_checkpoint::engine::{Chain, Manifest, MemoryStorage, newest};
 use flow_core::{ErrorKind, Fallible};
 use flow_testkit::assert_mentions;
 use futures::executor::block_on;

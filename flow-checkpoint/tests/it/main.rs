@@ -1,4 +1,5 @@
-//! The coordinator's decisions, the chain of manifests, and the batching sink.
+//! The coordinator's decisions, the chain of manifests, and the checkpointer.
 
 mod chain;
+mod checkpointer;
 mod coordinator;

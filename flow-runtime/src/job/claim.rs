@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use flow_checkpoint::Location;
-use flow_checkpoint::engine::{Chain, Executor, Manifest, Status, Storage, Writer, import_savepoint, newest};
+use flow_checkpoint::engine::{Chain, Executor, Manifest, Status, Writer, import_savepoint, newest};
+use flow_checkpoint::{Location, Storage};
 use flow_core::{Error, ErrorKind, JobOrigin, Result};
 use flow_state::engine::Resources;
 
@@ -37,6 +37,10 @@ pub(crate) enum ClaimError {
     OtherOrigin { location: String },
     #[error("{location} holds a job with slots; add `--slots {slots}`, or use other `--checkpoints`")]
     IsShared { location: String, slots: u32 },
+    #[error(
+        "{location} holds the checkpoints of a `Checkpointer`, not of a pipeline; give each a place of its own"
+    )]
+    NotAPipeline { location: String },
     #[error("the job has {groups} key groups, so it cannot run on {workers} workers")]
     TooManyWorkers { groups: u32, workers: usize },
 }
@@ -115,6 +119,9 @@ impl Claimant<'_> {
             }
             Some(newest) if newest.status() == Status::Savepoint => {
                 return Err(ClaimError::IsSavepoint { location: location() }.into());
+            }
+            Some(newest) if newest.is_of_checkpointer() => {
+                return Err(ClaimError::NotAPipeline { location: location() }.into());
             }
             Some(newest) if newest.job_name != self.graph.name && !self.options.fresh => {
                 let (stored, name) = (newest.job_name.clone(), self.graph.name.clone());

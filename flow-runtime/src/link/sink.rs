@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flow_checkpoint::engine::Work;
+use flow_checkpoint::engine::attached;
 use flow_core::engine::catch_panic;
 use flow_core::{Error, ErrorKind, Fallible, Message, Record, Result, SinkWriter};
 
@@ -47,17 +47,9 @@ impl<T> Link for SinkLink<T> {
                 let passing = flow_core::Barrier::new(barrier.checkpoint, barrier.last);
                 let prepared =
                     self.heartbeat.in_sink(|| guarded(&self.name, || self.writer.prepare(&passing)))?;
-                work.extend(prepared.iter().map(|prepared| {
-                    let work = Work {
-                        sink: self.name.clone(),
-                        checkpoint: barrier.checkpoint,
-                        prepared: prepared.bytes().to_vec(),
-                        still_open: prepared.is_open(),
-                        worker: self.worker,
-                        attachment: None,
-                    };
-                    (work, prepared.attachment().cloned())
-                }));
+                work.extend(
+                    prepared.iter().map(|one| attached(&self.name, barrier.checkpoint, self.worker, one)),
+                );
                 Ok(())
             }
         }

@@ -1,14 +1,16 @@
 //! The thin shell of I/O around the [`Coordinator`], for one run of a job.
 
+mod direct;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use flow_core::engine::{FileContent, PendingSnapshot, SnapshotFile};
-use flow_core::{Attachment, Error, ErrorKind, Fallible, Result, Span, Timestamp};
+use flow_core::{Attachment, Error, ErrorKind, Fallible, Prepared, Result, Span, Timestamp};
 use futures::future::{BoxFuture, Either, select};
 use futures::lock::Mutex;
 use futures::stream::FuturesUnordered;
-use futures::{FutureExt, Stream, StreamExt};
+use futures::{FutureExt, Stream, StreamExt, TryFutureExt};
 
 use crate::chain::Chain;
 use crate::coordinator::{Action, Coordinator, Event, Policy};
@@ -69,6 +71,19 @@ pub struct PendingPiece {
 
 /// Work, and what its sink has attached to it.
 pub type Attached = (Work, Option<Arc<dyn Attachment>>);
+
+/// What one worker's writer of `sink` has prepared at `checkpoint`, as a manifest holds it.
+pub fn attached(sink: &str, checkpoint: u64, worker: u32, prepared: &Prepared) -> Attached {
+    let work = Work {
+        sink: sink.to_owned(),
+        checkpoint,
+        prepared: prepared.bytes().to_vec(),
+        still_open: prepared.is_open(),
+        worker,
+        attachment: None,
+    };
+    (work, prepared.attachment().cloned())
+}
 
 /// The attachments of pending work, by its sink, checkpoint, worker and description.
 type Attachments = BTreeMap<(String, u64, u32, Vec<u8>), Arc<dyn Attachment>>;
@@ -250,16 +265,16 @@ impl Session {
                         let (taken_at_millis, status) = (taken_at.as_millis(), status.into());
                         let outline =
                             Manifest { checkpoint, pending, status, taken_at_millis, ..Manifest::default() };
-                        under_way.push(
-                            self.store(
-                                job,
-                                outline,
-                                attachments.clone(),
-                                std::mem::take(&mut pieces),
-                                started..deadline,
-                            )
-                            .boxed(),
+                        let pieces = std::mem::take(&mut pieces);
+                        let store = self.store(
+                            outline,
+                            attachments.clone(),
+                            pieces,
+                            job.own_piece(),
+                            started..deadline,
+                            |done| job.settled(done),
                         );
+                        under_way.push(store.map_ok(Outcome::Stored).boxed());
                     }
                     Action::Commit(work) => {
                         let commit = self.commit(&work, attachments.get(&id_of(&work)).cloned());
@@ -282,12 +297,13 @@ impl Session {
 
     async fn store(
         &self,
-        job: &dyn Participants,
         outline: Manifest,
         attachments: Attachments,
         mut pieces: Vec<PendingPiece>,
+        own_piece: Piece,
         std::ops::Range { start: started, end: deadline }: std::ops::Range<Timestamp>,
-    ) -> Result<Outcome, Fatal> {
+        settled: impl FnOnce(Settled<'_>),
+    ) -> Result<Result<()>, Fatal> {
         let checkpoint = outline.checkpoint;
         pieces.sort_by(|a, b| (&a.piece.step, a.piece.worker).cmp(&(&b.piece.step, b.piece.worker)));
         let durable = self.writing.lock().await.chain.latest().checkpoint;
@@ -307,7 +323,7 @@ impl Session {
         }
         futures::future::try_join_all(persisted).await.map_err(Fatal)?;
 
-        snapshots.push((job.own_piece(), Default::default()));
+        snapshots.push((own_piece, Default::default()));
         let as_file = |work: &Work| {
             let content = FileContent::Attached(attachments.get(&id_of(work))?.clone());
             Some(SnapshotFile { name: attachment_name(work), immutable: true, content })
@@ -319,10 +335,10 @@ impl Session {
             let manifest = &writing.store(&draft).await?;
             let (uploaded_bytes, took) =
                 (writing.uploader.bytes_uploaded - before, self.executor.monotonic() - started);
-            job.settled(Settled { manifest, uploaded_bytes, took });
+            settled(Settled { manifest, uploaded_bytes, took });
             Ok(())
         };
-        Ok(Outcome::Stored(self.within(deadline, checkpoint, write).await))
+        Ok(self.within(deadline, checkpoint, write).await)
     }
 
     async fn close(&self) -> Result<()> {
