@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use flow_core::{Error, Result, Schema, StepConfig};
 
 use crate::error::Fault;
+use crate::function::Function;
 
 /// The streams and computations of a [`Document`](crate::Document).
 #[derive(Debug, Clone, Default)]
@@ -14,6 +15,27 @@ pub struct Outline {
 }
 
 impl Outline {
+    /// Adds a function that no document connects, with the streams that it declares itself. It has no key columns.
+    #[doc(hidden)]
+    pub fn add_function(&mut self, name: &str, function: &dyn Function, config: StepConfig) -> Result<()> {
+        let (mut inputs, mut outputs) = function.streams(name, &config)?;
+        if inputs.is_empty() {
+            inputs.push("input".to_owned());
+        }
+        outputs.push("output".to_owned());
+        self.computations.push(ComputationOutline {
+            name: name.to_owned(),
+            inputs,
+            outputs,
+            group_by: Schema::new(Vec::<flow_core::Column>::new()).map_err(Error::invalid)?,
+            routing_only: Vec::new(),
+            function: Some(name.to_owned()),
+            config,
+            schemas: BTreeMap::new(),
+        });
+        Ok(())
+    }
+
     /// Each stream that is produced or read, with its schema. Only a YTsaurus Flow spec may lack one.
     pub fn streams(&self) -> impl Iterator<Item = (&str, Option<Schema>)> {
         self.streams.iter().map(|(name, schema)| (name.as_str(), *schema))

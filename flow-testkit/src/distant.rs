@@ -4,7 +4,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
-use flow_checkpoint::engine::{MemoryStorage, Storage};
+use flow_checkpoint::Storage;
+use flow_checkpoint::engine::MemoryStorage;
 use flow_core::Fallible;
 use flow_core::engine::Locking;
 use flow_runtime::Location;

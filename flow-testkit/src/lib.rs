@@ -6,6 +6,8 @@
 //! | one call of a computation, as a function of given state | [`ComputationHarness`] |
 //! | a computation over time, with timers and snapshots | [`OperatorHarness`] |
 //! | a whole pipeline, with workers and crashes | [`PipelineHarness`], [`TestSource`], [`TestSink`] |
+//! | a source or a sink of your own | [`check_source`], [`check_sink`] |
+//! | against a real broker | [`KafkaBroker`], with the feature `kafka` for its topics |
 //! | a document, given rows and expected rows | [`Case`] |
 //!
 //! All of them collect into a [`TestOutput`].
@@ -13,6 +15,7 @@
 mod case;
 mod clock;
 mod computation;
+mod contract;
 mod diff;
 mod distant;
 mod error;
@@ -37,22 +40,22 @@ pub use clock::TestClock;
 pub use computation::{
     ComputationHarness, ComputationHarnessBuilder, EmittedMessage, Request, Response, StateView,
 };
+pub use contract::{check_sink, check_source};
 #[doc(hidden)]
 pub use diff::assert_mentions;
 #[doc(hidden)]
 pub use distant::{DistantStore, Traffic};
 pub use flow_runtime::{Location, StateBackend};
 pub use flow_spec::{Document, Registry, Syntax};
-#[doc(hidden)]
 pub use kafka::KafkaBroker;
-#[doc(hidden)]
 #[cfg(feature = "kafka")]
 pub use kafka::{Topic, TopicRecord};
 pub use operator::{OperatorHarness, OperatorHarnessBuilder, OperatorSnapshot, PendingTimer};
 pub use output::TestOutput;
 pub use pipeline::{PipelineHarness, Runs};
+pub use process::wait_until;
 #[doc(hidden)]
-pub use process::{Finished, Process, wait_until};
+pub use process::{Finished, Process};
 pub use quick::quick_options;
 pub use random::{Random, for_seeds, seeds};
 #[doc(hidden)]

@@ -1,18 +1,24 @@
 //! A source of records that a test gives.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
 
+use flow_core::engine::Locking;
 use flow_core::{Fallible, Fetch, Origin, Partition, Progress, Record, Source, SourceContext};
 
 /// A record, or why it could not be read; and its text.
 pub(crate) type Given<T> = (Result<T, String>, String);
 
-/// Yields given records, and ends.
+type Log<T> = Arc<Mutex<Vec<Given<T>>>>;
+
+/// Yields given records, and ends. Clones have the same records.
 #[derive(Clone)]
 #[must_use]
 pub struct TestSource<T> {
-    partitions: Vec<Arc<[Given<T>]>>,
-    ends: bool,
+    partitions: Vec<Log<T>>,
+    is_bounded: bool,
+    /// Whether its partitions end once they have been read.
+    is_complete: Arc<AtomicBool>,
     pauses: Pauses,
 }
 
@@ -34,14 +40,12 @@ impl<T: Record + Sync> TestSource<T> {
     /// Several partitions.
     pub fn partitioned(partitions: impl IntoIterator<Item = impl IntoIterator<Item = T>>) -> Self {
         let given = |record| (Ok(record), String::new());
-        Self {
-            partitions: partitions
-                .into_iter()
-                .map(|records| records.into_iter().map(given).collect())
-                .collect(),
-            ends: true,
-            pauses: Pauses::default(),
-        }
+        Self::of_logs(partitions.into_iter().map(|records| records.into_iter().map(given).collect()))
+    }
+
+    /// So many empty partitions, to [`push`](Self::push) to while a job runs on real threads, until [`end`](Self::end).
+    pub fn live(partitions: usize) -> Self {
+        Self { is_complete: Arc::default(), ..Self::of_logs(vec![Vec::new(); partitions]) }
     }
 
     /// Has nothing to read for so many `polls` after every so many `records` of a partition, so that it can go idle. Polls
@@ -52,11 +56,40 @@ impl<T: Record + Sync> TestSource<T> {
 
     /// Stays open with nothing more to read, so that the watermark does not go to the end of time.
     pub fn endless(self) -> Self {
-        Self { ends: false, ..self }
+        Self { is_bounded: false, is_complete: Arc::default(), ..self }
+    }
+
+    /// Adds a record to a partition, counted from zero. Once a job runs, the source must be live or endless.
+    ///
+    /// # Panics
+    /// If there is no such partition.
+    #[track_caller]
+    pub fn push(&self, partition: usize, record: T) {
+        self.partitions[partition].locked().push((Ok(record), String::new()));
+    }
+
+    /// The same for the text `raw`, which cannot be read because of `error`.
+    #[track_caller]
+    pub fn push_bad_row(&self, partition: usize, error: &str, raw: &str) {
+        self.partitions[partition].locked().push((Err(error.to_owned()), raw.to_owned()));
+    }
+
+    /// Lets a live source end after what it has been given.
+    pub fn end(&self) {
+        self.is_complete.store(true, SeqCst);
     }
 
     pub(crate) fn decoded(given: Vec<Given<T>>) -> Self {
-        Self { partitions: vec![given.into()], ends: true, pauses: Pauses::default() }
+        Self::of_logs([given])
+    }
+
+    fn of_logs(logs: impl IntoIterator<Item = Vec<Given<T>>>) -> Self {
+        Self {
+            partitions: logs.into_iter().map(|log| Arc::new(Mutex::new(log))).collect(),
+            is_bounded: true,
+            is_complete: Arc::new(AtomicBool::new(true)),
+            pauses: Pauses::default(),
+        }
     }
 }
 
@@ -68,51 +101,63 @@ impl<T: Record + Sync> Source for TestSource<T> {
     }
 
     fn open(&self, context: &SourceContext<'_>) -> Fallible<Box<dyn Partition<T>>> {
-        let records = self.partitions.get(context.partition().parse::<usize>()?).cloned().unwrap_or_default();
-        let next = context.position().map_or(Ok("0"), str::from_utf8)?.parse()?;
-        Ok(Box::new(Reading { records, next, ends: self.ends, pauses: self.pauses, empty_polls: 0 }))
+        Ok(Box::new(Reading {
+            log: self.partitions.get(context.partition().parse::<usize>()?).cloned().unwrap_or_default(),
+            next: context.position().map_or(Ok("0"), str::from_utf8)?.parse()?,
+            is_complete: self.is_complete.clone(),
+            pauses: self.pauses,
+            empty_polls: 0,
+        }))
     }
 
     fn for_slot(&self, slot: flow_core::Slot) -> Option<Self> {
         let own = self.partitions.iter().zip(0..).filter(|(_, number)| slot.owns(*number));
-        Some(Self { partitions: own.map(|(records, _)| records.clone()).collect(), ..*self })
+        Some(Self { partitions: own.map(|(log, _)| log.clone()).collect(), ..self.clone() })
     }
 
     fn is_bounded(&self) -> bool {
-        self.ends
+        self.is_bounded
     }
 }
 
 struct Reading<T> {
-    records: Arc<[Given<T>]>,
+    log: Log<T>,
     next: usize,
-    ends: bool,
+    is_complete: Arc<AtomicBool>,
     pauses: Pauses,
     /// How many polls of the current pause are yet to come.
     empty_polls: usize,
 }
 
-impl<T> Origin for Reading<T> {
+struct Line<'a> {
+    index: usize,
+    raw: &'a str,
+}
+
+impl Origin for Line<'_> {
     fn place(&self) -> String {
-        format!("row {}", self.next + 1)
+        format!("row {}", self.index + 1)
     }
 
     fn raw(&self) -> String {
-        self.records[self.next].1.clone()
+        self.raw.to_owned()
     }
 }
 
 impl<T: Record + Sync> Partition<T> for Reading<T> {
     fn poll(&mut self, fetch: &mut Fetch<'_, T>) -> Fallible<Progress> {
+        // Nothing can be pushed while this is held, so a record that came before the end is never missed.
+        let log = self.log.locked();
         while !fetch.is_full() {
             if self.empty_polls > 0 {
                 self.empty_polls -= 1;
                 return Ok(Progress::CaughtUp);
             }
-            match self.records.get(self.next) {
-                Some((Ok(record), _)) => fetch.push(record.clone(), 1, self)?,
-                Some((Err(error), _)) => fetch.reject(error, self)?,
-                None => return Ok(if self.ends { Progress::Finished } else { Progress::CaughtUp }),
+            match log.get(self.next) {
+                Some((Ok(record), raw)) => fetch.push(record.clone(), 1, &Line { index: self.next, raw })?,
+                Some((Err(error), raw)) => fetch.reject(error, &Line { index: self.next, raw })?,
+                None if self.is_complete.load(SeqCst) => return Ok(Progress::Finished),
+                None => return Ok(Progress::CaughtUp),
             }
             self.next += 1;
             if self.next.is_multiple_of(self.pauses.every) {

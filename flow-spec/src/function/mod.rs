@@ -38,6 +38,9 @@ pub struct Connected {
 pub trait Function: Send + Sync {
     fn instance(&self, config: &StepConfig, placement: Placement) -> Result<Box<dyn Instance>>;
 
+    /// The names of the inputs that it declares, and of its side outputs.
+    fn streams(&self, name: &str, config: &StepConfig) -> Result<(Vec<String>, Vec<String>)>;
+
     /// Adds it to a pipeline. `key` describes the key, to refuse another under its state.
     fn connect(&self, name: &str, config: StepConfig, key: String, inputs: Vec<Input>) -> Result<Connected>;
 }
@@ -65,6 +68,13 @@ impl<C: Computation<Input: Data, Output: Serialize>> Function for Factory<C> {
         let driver = Driver::new(self, config, placement)?;
         let inputs = names.iter().map(|name| input_named(&driver, name)).collect::<Result<_>>()?;
         Ok(Box::new(instance::Typed { driver, inputs }))
+    }
+
+    fn streams(&self, name: &str, config: &StepConfig) -> Result<(Vec<String>, Vec<String>)> {
+        let driver = Driver::new(self, config, Placement::alone(name))?;
+        let inputs = driver.dynamic_inputs().iter().map(|input| input.name.clone());
+        let side_outputs = driver.declared().outputs.iter().map(|output| output.name.clone());
+        Ok((inputs.collect(), side_outputs.collect()))
     }
 
     fn connect(&self, name: &str, config: StepConfig, key: String, inputs: Vec<Input>) -> Result<Connected> {

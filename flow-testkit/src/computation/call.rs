@@ -150,6 +150,11 @@ impl<'a> Call<'a> {
         }
         let key = match key {
             Some(given) => self.keys.canonical(given.clone()),
+            None if self.harness.need_keys.iter().any(|name| name == self.outline.name()) => {
+                return Err(
+                    HarnessError::Key { stream: stream.clone(), source: "there is no spec".into() }.into()
+                );
+            }
             None => self
                 .keys
                 .in_message(stream, &message.value, record)

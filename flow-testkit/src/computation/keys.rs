@@ -33,8 +33,11 @@ impl KeyColumns {
 
     /// A key may be given as a row, or as a tuple with or without the columns that only route.
     pub(super) fn canonical(&self, given: Key) -> Key {
-        if let Some(key) = codec::decode::<Row>(given.as_bytes()).ok().and_then(|row| self.in_row(&row).ok())
-        {
+        // Without a spec there are no columns, and a row is then a key like any other.
+        let row = codec::decode::<Row>(given.as_bytes())
+            .ok()
+            .filter(|row| !self.0.is_empty() || row.values().is_empty());
+        if let Some(key) = row.and_then(|row| self.in_row(&row).ok()) {
             return key;
         }
         match codec::decode::<Vec<Value>>(given.as_bytes()) {

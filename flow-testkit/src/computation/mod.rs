@@ -7,10 +7,11 @@ mod request;
 mod response;
 mod state;
 
+use std::any::TypeId;
 use std::collections::BTreeMap;
 
 use flow_core::engine::state_name;
-use flow_core::{Result, Schema, Span};
+use flow_core::{Computation, Data, Fallible, Result, Schema, Setup, Span, StepConfig};
 use flow_spec::{Document, Outline, Registry, Syntax};
 
 pub use request::Request;
@@ -24,6 +25,8 @@ use crate::error::HarnessError;
 pub struct ComputationHarness {
     registry: Registry,
     outline: Outline,
+    /// The functions that have a key, and no spec to say how it is computed.
+    need_keys: Vec<String>,
     external_schemas: BTreeMap<String, Schema>,
     clock: TestClock,
     time_limit: Span,
@@ -31,11 +34,14 @@ pub struct ComputationHarness {
 
 flow_core::debug_by_name!(for ComputationHarness);
 
-/// The parts of a [`ComputationHarness`]. A registry and a spec are required.
+/// The parts of a [`ComputationHarness`]. It needs a [`function`](Self::function), or else a registry and a spec.
 #[must_use]
 pub struct ComputationHarnessBuilder {
     registry: Option<Registry>,
     spec: Option<Result<Document>>,
+    /// Those that need no spec, each with whether it has a key.
+    functions: BTreeMap<String, (Registry, bool)>,
+    config: StepConfig,
     external_schemas: BTreeMap<String, Schema>,
     clock: TestClock,
     time_limit: Span,
@@ -44,6 +50,26 @@ pub struct ComputationHarnessBuilder {
 flow_core::debug_by_name!(for ComputationHarnessBuilder);
 
 impl ComputationHarnessBuilder {
+    /// A computation with no spec. It reads the stream `input`, or those that it declares, and writes `output` and its side
+    /// outputs. Unless its key is `()`, give each message with [`Request::keyed_message`].
+    pub fn function<C>(
+        mut self,
+        name: &str,
+        create: impl Fn(&mut Setup<C>) -> Fallible<C> + Send + Sync + 'static,
+    ) -> Self
+    where
+        C: Computation<Input: Data, Output: serde::Serialize>,
+    {
+        let has_key = TypeId::of::<C::Key>() != TypeId::of::<()>();
+        self.functions.insert(name.to_owned(), (Registry::new().function(name, create), has_key));
+        self
+    }
+
+    /// The parameters and schemas of the computations that have no spec.
+    pub fn config(self, config: StepConfig) -> Self {
+        Self { config, ..self }
+    }
+
     /// The computations and typed streams: the registry that `main` uses, with fakes for its dependencies.
     pub fn registry(self, registry: Registry) -> Self {
         Self { registry: Some(registry), ..self }
@@ -77,12 +103,27 @@ impl ComputationHarnessBuilder {
 
     /// Checks the spec against the registry.
     pub fn build(self) -> Result<ComputationHarness> {
-        let registry = self.registry.ok_or(HarnessError::Missing { part: "registry", method: "registry" })?;
-        let outline =
-            self.spec.ok_or(HarnessError::Missing { part: "spec", method: "spec" })??.outline(&registry)?;
+        let (mut registry, mut outline) = match (self.registry, self.spec) {
+            (Some(registry), Some(spec)) => spec?.outline(&registry).map(|outline| (registry, outline))?,
+            (registry, None) if !self.functions.is_empty() => {
+                (registry.unwrap_or_default(), Outline::default())
+            }
+            (None, _) => return Err(HarnessError::Missing { part: "registry", method: "registry" }.into()),
+            (_, None) => return Err(HarnessError::Missing { part: "spec", method: "spec" }.into()),
+        };
+        let with_schema =
+            |config: StepConfig, (state, schema): (&String, &Schema)| config.external_schema(state, *schema);
+        let config = self.external_schemas.iter().fold(self.config, with_schema);
+        let mut need_keys = Vec::new();
+        for (name, (function, has_key)) in self.functions {
+            registry = registry.merge(function);
+            outline.add_function(&name, registry.find_function(&name)?, config.clone())?;
+            need_keys.extend(has_key.then_some(name));
+        }
         Ok(ComputationHarness {
             registry,
             outline,
+            need_keys,
             external_schemas: self.external_schemas,
             clock: self.clock,
             time_limit: self.time_limit,
@@ -96,6 +137,8 @@ impl ComputationHarness {
         ComputationHarnessBuilder {
             registry: None,
             spec: None,
+            functions: BTreeMap::new(),
+            config: StepConfig::new(),
             external_schemas: BTreeMap::new(),
             clock: TestClock::default(),
             time_limit: Span::minutes(10),

@@ -19,7 +19,8 @@ const WATCHED: &str = r#"exec 3<&0; "$@" >>log 2>&1 & broker=$!; read why <&3; k
 #[derive(Debug, thiserror::Error)]
 enum BrokerError {
     #[error(
-        "FLOW_KAFKA does not name the folder of Kafka's jars; `cargo xtask setup` fetches them and sets it"
+        "FLOW_KAFKA does not name the folder of Kafka's jars; set it to the `libs` of a Kafka 4 release, or in Flow's own \
+         clone run `cargo xtask setup`"
     )]
     NoJars,
     #[error("cannot run {program} for the Kafka broker: {reason}")]
@@ -27,7 +28,7 @@ enum BrokerError {
 }
 
 /// One KRaft node of Apache Kafka, on empty storage, from the jars in the folder that `FLOW_KAFKA` names. It has a
-/// plain listener, and one with TLS and a login.
+/// plain listener, and one with TLS and a login. It needs `java` and `keytool` on the `PATH`, and ends with this process.
 #[derive(Debug)]
 pub struct KafkaBroker {
     watcher: Option<Child>,
@@ -112,6 +113,7 @@ impl KafkaBroker {
     }
 
     /// Runs `java` with Kafka's jars on the class path, and returns its output.
+    #[doc(hidden)]
     pub fn java(&self, arguments: &[&str]) -> Fallible<String> {
         self.run("java", &[&["-XX:TieredStopAtLevel=1", "-cp", &class_path()?], arguments].concat())
     }
@@ -172,6 +174,7 @@ impl KafkaBroker {
     }
 
     /// Starts it again with its plain listener on another port, which it then advertises.
+    #[doc(hidden)]
     pub fn restart_on(&mut self, port: u16) -> Fallible {
         self.ports[0] = port;
         self.folder.write("server.properties", self.properties())?;
@@ -179,6 +182,7 @@ impl KafkaBroker {
     }
 
     /// The file with a partition's first records. Cut it short while the broker is down to lose the log's end.
+    #[doc(hidden)]
     pub fn first_segment(&self, topic: &str, partition: i32) -> std::path::PathBuf {
         self.folder.path(format!("data/{topic}-{partition}/{:020}.log", 0))
     }

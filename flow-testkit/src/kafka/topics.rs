@@ -213,6 +213,7 @@ impl Topic {
 
     /// Asserts that the values are the numbers below `count`, once each, and that those of each key rise.
     #[track_caller]
+    #[doc(hidden)]
     pub fn assert_numbers(&self, count: u64) -> Fallible {
         let (mut all, mut last) = (Vec::new(), std::collections::BTreeMap::new());
         for record in self.read()? {

@@ -8,7 +8,7 @@ mod world;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use flow_checkpoint::engine::Storage;
+use flow_checkpoint::Storage;
 use flow_core::{ErrorKind, Result, Span};
 use flow_runtime::engine::{Graph, Tripwire};
 use flow_runtime::{Ending, Location, MemoryBudget, Pipeline, RunOptions, StateBackend, Summary};

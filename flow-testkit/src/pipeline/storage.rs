@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use flow_checkpoint::engine::{Chain, Manifest, MemoryStorage, Storage};
+use flow_checkpoint::Storage;
+use flow_checkpoint::engine::{Chain, Manifest, MemoryStorage};
 use flow_core::Fallible;
 use futures::FutureExt;
 use futures::channel::oneshot;
