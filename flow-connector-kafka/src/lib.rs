@@ -7,6 +7,9 @@
 //! flow.source("in", KafkaSource::json::<serde_json::Value>("localhost:9092", "payments"))
 //!     .sink("out", KafkaSink::json("localhost:9092", "copies"));
 //! ```
+//!
+//! With no job, a [`SourceReader`](flow_core::SourceReader) reads [`KafkaSource::records`], and a [`KafkaWriter`] writes them.
+//! For exactly once, write through a `Checkpointer` of `flow-checkpoint`, as `examples/mirror.rs` does.
 
 mod cluster;
 #[doc(hidden)]
@@ -17,6 +20,7 @@ mod error;
 mod events;
 mod fleet;
 mod native;
+mod plain;
 mod prefetch;
 mod questions;
 mod sink;
@@ -24,5 +28,6 @@ mod source;
 
 pub use cluster::Cluster;
 pub use flow_format::{Decoder, Encoder, Json, Protobuf, Unframed};
+pub use plain::{KafkaRecord, KafkaWriter, ReceivedRecord};
 pub use sink::{Guarantee, KafkaSink, MissingMarker, Outgoing, Refused};
 pub use source::{Incoming, KafkaSource, Start};

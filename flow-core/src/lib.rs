@@ -39,6 +39,7 @@ mod prefetch;
 #[doc(hidden)]
 mod printable;
 mod read_from;
+mod reader;
 mod row;
 mod setup;
 mod sink;
@@ -67,6 +68,7 @@ pub use partition::{Fetch, Origin, Partition, Progress};
 /// The version of `prost` that [`Proto`] takes messages of.
 pub use prost;
 pub use read_from::ReadFrom;
+pub use reader::SourceReader;
 pub use row::{Column, FromValue, Row, RowBuilder, RowError, Schema, Text, Type, Value};
 pub use setup::Setup;
 pub use sink::{

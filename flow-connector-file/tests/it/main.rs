@@ -1,5 +1,6 @@
 //! The file source and sink, on real files.
 
+mod contracts;
 mod reading;
 mod rotation;
 mod round_trip;

@@ -32,7 +32,7 @@ pub(crate) struct Sender {
 }
 
 impl Sender {
-    pub(super) fn direct(cluster: &Cluster, topic: &str, batch_size: usize) -> Result<Self> {
+    pub(crate) fn direct(cluster: &Cluster, topic: &str, batch_size: usize) -> Result<Self> {
         let batch_size = batch_size.to_string();
         let sender = Self::new(
             cluster,
@@ -40,6 +40,11 @@ impl Sender {
             &[("enable.idempotence", "true"), ("message.timeout.ms", "0"), ("batch.size", &batch_size)],
         )?;
         Ok(Self { gives_up: false, ..sender })
+    }
+
+    /// Makes a long wait for a broker an error. What was sent stays in the queue.
+    pub(crate) fn giving_up(self) -> Self {
+        Self { gives_up: true, ..self }
     }
 
     pub(crate) fn impatient(cluster: &Cluster, topic: &str) -> Result<Self> {

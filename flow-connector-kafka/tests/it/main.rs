@@ -4,6 +4,7 @@ mod crash_points;
 mod limits;
 mod markers;
 mod mishaps;
+mod plain;
 mod security;
 mod sink;
 mod slots;

@@ -2,5 +2,6 @@
 
 mod batching;
 mod computations;
+mod reader;
 mod state;
 mod vocabulary;
