@@ -31,6 +31,10 @@ impl<T: Record + Serialize> Sink<T> for StdoutSink {
         Ok(Box::new(Printer(self.clone())))
     }
 
+    fn is_standard_output(&self) -> bool {
+        true
+    }
+
     fn for_slot(&self, _: flow_core::Slot) -> Option<Self> {
         Some(self.clone())
     }

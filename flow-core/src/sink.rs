@@ -68,6 +68,12 @@ pub trait Sink<T>: Send + Sync + 'static {
         None
     }
 
+    /// Whether it writes to standard output, where a progress line would get in the way.
+    #[doc(hidden)]
+    fn is_standard_output(&self) -> bool {
+        false
+    }
+
     /// A sink like this one for `slot`, to which the slot is a job with an id of its own. Give it only if any machine
     /// can commit its work. Without it, a job with slots is refused.
     fn for_slot(&self, _slot: Slot) -> Option<Self>

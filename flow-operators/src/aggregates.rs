@@ -1,5 +1,7 @@
 //! Common aggregates for typed records. A tuple of aggregates is one too.
 
+use std::sync::Arc;
+
 use flow_core::{Aggregate, Data, Fallible, Timestamp};
 
 #[derive(Debug, thiserror::Error)]
@@ -48,8 +50,10 @@ macro_rules! of_a_field {
 }
 
 of_a_field! {
-    /// The sum of `i64`s. Overflow is an error. For doubles use [`Reduce`].
-    Sum;
+    /// The sum of `i64`s. Overflow is an error. For doubles use [`DoubleSum`].
+Sum;
+/// The sum of `f64`s. It is an error if finite ones add up to infinity.
+DoubleSum;
     /// The mean of `f64`s.
     Mean;
     /// The least value; none of no records.
@@ -76,6 +80,31 @@ impl<T, F: Fn(&T) -> i64 + Send + 'static> Aggregate<T> for Sum<F> {
     }
 
     fn finish(&self, sum: i64) -> Fallible<i64> {
+        Ok(sum)
+    }
+}
+
+impl<T, F: Fn(&T) -> f64 + Send + 'static> Aggregate<T> for DoubleSum<F> {
+    type Accumulator = f64;
+    type Output = f64;
+
+    fn create(&self) -> f64 {
+        0.0
+    }
+
+    fn add(&self, sum: &mut f64, record: &T, _: Timestamp) -> Fallible {
+        Aggregate::<T>::merge(self, sum, &self.0(record))
+    }
+
+    fn merge(&self, sum: &mut f64, later: &f64) -> Fallible {
+        if sum.is_finite() && later.is_finite() && (*sum + later).is_infinite() {
+            return Err(Overflow.into());
+        }
+        *sum += later;
+        Ok(())
+    }
+
+    fn finish(&self, sum: f64) -> Fallible<f64> {
         Ok(sum)
     }
 }
@@ -175,5 +204,61 @@ impl<T: Data> Aggregate<T> for Collect {
     fn finish(&self, mut all: Self::Accumulator) -> Fallible<Vec<T>> {
         all.sort_by_key(|(time, _)| *time);
         Ok(all.into_iter().map(|(_, record)| record).collect())
+    }
+}
+
+/// Any aggregate of `T`s with the accumulator `A` and the result `O`, under a type that a struct's field can name.
+///
+/// ```
+/// use flow_core::AggregatingState;
+/// use flow_operators::{BoxedAggregate, Sum};
+///
+/// type TotalLength = BoxedAggregate<String, i64, i64>;
+///
+/// struct Lengths {
+///     total: AggregatingState<String, TotalLength>,
+/// }
+///
+/// let aggregate: TotalLength = BoxedAggregate::new(Sum::of(|text: &String| text.len() as i64));
+/// ```
+pub struct BoxedAggregate<T, A, O>(Arc<dyn Aggregate<T, Accumulator = A, Output = O> + Sync>);
+
+impl<T, A, O> BoxedAggregate<T, A, O> {
+    /// Hides the type of `aggregate`. What is stored stays the same.
+    pub fn new(aggregate: impl Aggregate<T, Accumulator = A, Output = O> + Sync) -> Self {
+        Self(Arc::new(aggregate))
+    }
+}
+
+impl<T, A, O> Clone for BoxedAggregate<T, A, O> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T, A, O> std::fmt::Debug for BoxedAggregate<T, A, O> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("BoxedAggregate").finish_non_exhaustive()
+    }
+}
+
+impl<T: 'static, A: Data, O: 'static> Aggregate<T> for BoxedAggregate<T, A, O> {
+    type Accumulator = A;
+    type Output = O;
+
+    fn create(&self) -> A {
+        self.0.create()
+    }
+
+    fn add(&self, accumulator: &mut A, record: &T, time: Timestamp) -> Fallible {
+        self.0.add(accumulator, record, time)
+    }
+
+    fn merge(&self, accumulator: &mut A, later: &A) -> Fallible {
+        self.0.merge(accumulator, later)
+    }
+
+    fn finish(&self, accumulator: A) -> Fallible<O> {
+        self.0.finish(accumulator)
     }
 }

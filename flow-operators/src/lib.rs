@@ -5,12 +5,13 @@
 
 mod aggregates;
 mod async_map;
+mod closure;
 mod dedupe;
 mod join;
 mod streams;
 mod window;
 
-pub use aggregates::{Collect, Count, Max, Mean, Min, Reduce, Sum};
+pub use aggregates::{BoxedAggregate, Collect, Count, DoubleSum, Max, Mean, Min, Reduce, Sum};
 pub use async_map::AsyncOptions;
 pub use dedupe::Dedupe;
 pub use join::{Join, JoinKind, JoinOperator, Side};

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use flow_core::{Aggregate, Data, Fallible, KeyType, Record, Span};
+use flow_core::{Aggregate, Data, Fallible, KeyType, Record, Span, Timestamp};
 use flow_runtime::{KeyedStream, StepStream, Stream};
 
 use crate::async_map::AsyncMap;
-use crate::{AsyncOptions, Dedupe, Join, JoinOperator, Side, WindowOperator, WindowResult, Windows};
+use crate::closure::Closure;
+use crate::{
+    AsyncOptions, Dedupe, Join, JoinKind, JoinOperator, Side, WindowOperator, WindowResult, Windows,
+};
 
 mod sealed {
     pub trait Sealed {}
@@ -52,6 +55,42 @@ pub trait KeyedOperators<K: KeyType, T: Data>: sealed::Sealed {
         combine: impl Fn(Option<&T>, Option<&R>) -> Fallible<U> + Send + Sync + 'static,
     ) -> StepStream<U>;
 
+    /// Emits what `combine` makes of each pair. It refuses a `join` of another [kind](Join::kind).
+    fn inner_join<R: Data, U: Record>(
+        &self,
+        name: &str,
+        right: &KeyedStream<K, R>,
+        join: Join<T, R>,
+        combine: impl Fn(&T, &R) -> Fallible<U> + Send + Sync + 'static,
+    ) -> StepStream<U>;
+
+    /// The same, and also of each record of this stream that has no partner.
+    fn left_join<R: Data, U: Record>(
+        &self,
+        name: &str,
+        right: &KeyedStream<K, R>,
+        join: Join<T, R>,
+        combine: impl Fn(&T, Option<&R>) -> Fallible<U> + Send + Sync + 'static,
+    ) -> StepStream<U>;
+
+    /// Emits whatever `handle` makes of each record, its event time and its key's state, in order of arrival.
+    ///
+    /// The state starts as `None`, and stays until it is set to that again. For timers or a time to live, write a
+    /// [`Computation`](flow_core::Computation).
+    fn process_fn<S: Data, I: IntoIterator<Item: Record> + 'static>(
+        &self,
+        name: &str,
+        handle: impl Fn(T, Timestamp, &mut Option<S>) -> Fallible<I> + Send + Sync + 'static,
+    ) -> StepStream<I::Item>;
+
+    /// Folds each record into its key's result so far, in order of arrival, and emits that result. It keeps every key for good.
+    fn reduce(&self, name: &str, reduce: impl Fn(T, T) -> T + Send + Sync + 'static) -> StepStream<T> {
+        self.process_fn(name, move |record, _, so_far: &mut Option<T>| {
+            *so_far = so_far.take().into_iter().chain([record]).reduce(&reduce);
+            Ok(so_far.clone())
+        })
+    }
+
     /// Passes, in event-time order, each record that is at least `within` after the last that its key passed.
     fn dedupe(&self, name: &str, within: Span) -> StepStream<T>;
 }
@@ -82,16 +121,62 @@ impl<K: KeyType, T: Data> KeyedOperators<K, T> for KeyedStream<K, T> {
         join: Join<T, R>,
         combine: impl Fn(Option<&T>, Option<&R>) -> Fallible<U> + Send + Sync + 'static,
     ) -> StepStream<U> {
-        let combine = Arc::new(combine);
-        self.map(Side::Left).union(&right.map(Side::Right)).process(name, move |setup| {
-            let combine = combine.clone();
-            JoinOperator::new(setup, join.clone(), move |left, right| combine(left, right))
+        join_as(None, name, self, right, join, move |left, right| combine(left, right).map(Some))
+    }
+
+    fn inner_join<R: Data, U: Record>(
+        &self,
+        name: &str,
+        right: &KeyedStream<K, R>,
+        join: Join<T, R>,
+        combine: impl Fn(&T, &R) -> Fallible<U> + Send + Sync + 'static,
+    ) -> StepStream<U> {
+        join_as(Some(JoinKind::Inner), name, self, right, join, move |left, right| {
+            left.zip(right).map(|(left, right)| combine(left, right)).transpose()
         })
+    }
+
+    fn left_join<R: Data, U: Record>(
+        &self,
+        name: &str,
+        right: &KeyedStream<K, R>,
+        join: Join<T, R>,
+        combine: impl Fn(&T, Option<&R>) -> Fallible<U> + Send + Sync + 'static,
+    ) -> StepStream<U> {
+        join_as(Some(JoinKind::Left), name, self, right, join, move |left, right| {
+            left.map(|left| combine(left, right)).transpose()
+        })
+    }
+
+    fn process_fn<S: Data, I: IntoIterator<Item: Record> + 'static>(
+        &self,
+        name: &str,
+        handle: impl Fn(T, Timestamp, &mut Option<S>) -> Fallible<I> + Send + Sync + 'static,
+    ) -> StepStream<I::Item> {
+        let handle = Arc::new(handle);
+        self.process(name, move |setup| Closure::new(setup, handle.clone()))
     }
 
     fn dedupe(&self, name: &str, within: Span) -> StepStream<T> {
         self.process(name, move |setup| Dedupe::new(setup, within))
     }
+}
+
+/// `kind` is the one that the method's name promises, if any.
+fn join_as<K: KeyType, L: Data, R: Data, U: Record>(
+    kind: Option<JoinKind>,
+    name: &str,
+    left: &KeyedStream<K, L>,
+    right: &KeyedStream<K, R>,
+    join: Join<L, R>,
+    combine: impl Fn(Option<&L>, Option<&R>) -> Fallible<Option<U>> + Send + Sync + 'static,
+) -> StepStream<U> {
+    let combine = Arc::new(combine);
+    left.map(Side::Left).union(&right.map(Side::Right)).process(name, move |setup| {
+        let join = kind.into_iter().try_fold(join.clone(), Join::only_as)?;
+        let combine = combine.clone();
+        JoinOperator::filtering(setup, join, move |left, right| combine(left, right))
+    })
 }
 
 /// Operators on any stream.

@@ -1,5 +1,6 @@
 //! A finished pipeline: its steps, each able to make its part of any worker of any run.
 
+use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
@@ -52,6 +53,9 @@ pub(crate) trait SourceStep: Send + Sync {
     fn warnings(&self) -> Vec<String>;
     fn for_slot(&self, slot: Slot) -> Option<Arc<dyn SourceStep>>;
     fn fleet(&self) -> Option<Arc<dyn Fleet>>;
+    fn record_type(&self) -> String;
+    /// Its `SourceSocket`, whose type of record only the caller can name.
+    fn socket(&self) -> &dyn Any;
     fn task(&self, index: usize, graph: &Graph, wiring: &mut Wiring<'_>) -> Result<Box<dyn Task>>;
 }
 

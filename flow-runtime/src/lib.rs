@@ -20,20 +20,20 @@ mod shuffle;
 mod slots;
 mod stored;
 mod task;
-#[doc(hidden)]
 mod topology;
 mod tripwire;
 #[doc(hidden)]
 mod worker;
 
-pub use build::{KeyedStream, OutOfOrder, Pipeline, SourceStream, StepStream, Stream};
+pub use build::{KeyedStream, OutOfOrder, Pipeline, SourceStream, StepStream, Stream, TryKeyedStream};
 pub use controls::Stopper;
 pub use flow_checkpoint::{Location, Savepoint, Spill, savepoint};
 pub use flow_state::{MemoryBudget, StateBackend};
 pub use job::{Ending, Finding, Summary, Verdict};
 pub use launch::RunningJob;
-pub use monitor::{CheckpointStats, Monitor};
+pub use monitor::{CheckpointStats, CheckpointStatus, Monitor, PartitionStatus, Phase, Status, StepStatus};
 pub use options::RunOptions;
+pub use topology::StepKind;
 
 /// What the harnesses and the command need. It may change in any release.
 #[doc(hidden)]
@@ -46,9 +46,9 @@ pub mod engine {
     };
     pub use crate::job::Host;
     pub use crate::launch::run_job;
-    pub use crate::monitor::{CheckpointStatus, PartitionStatus, Phase, Status, StepStatus};
+
     pub use crate::stored::{Aspect, Description};
-    pub use crate::topology::{Outlet, StepKind};
+    pub use crate::topology::Outlet;
     pub use crate::tripwire::Tripwire;
     pub use crate::worker::Worker;
 }

@@ -2,14 +2,19 @@
 
 use std::fmt::Write;
 
+/// What a named step does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum StepKind {
+    /// It reads records.
     Source,
+    /// It makes records from those of other steps.
     Computation,
+    /// It writes records.
     Sink,
 }
 
 impl StepKind {
+    /// The word for it in metrics.
     pub fn name(self) -> &'static str {
         match self {
             Self::Source => "source",
@@ -21,6 +26,7 @@ impl StepKind {
 
 /// An output of a step: its main one, unless named.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[doc(hidden)]
 pub struct Outlet {
     pub step: usize,
     pub output: Option<String>,

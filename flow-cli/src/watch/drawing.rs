@@ -1,6 +1,6 @@
 //! The graph of steps as SVG, in columns from sources to sinks.
 
-use flow_runtime::engine::{Status, StepKind, StepStatus};
+use flow_runtime::{Status, StepKind, StepStatus};
 use maud::{Markup, html};
 
 use super::rates::Rate;

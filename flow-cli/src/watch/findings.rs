@@ -1,7 +1,7 @@
 //! Answers to "why is nothing coming out?", the most pressing first.
 
 use flow_core::{Span, Timestamp};
-use flow_runtime::engine::{PartitionStatus, Phase, Status, StepKind, StepStatus};
+use flow_runtime::{PartitionStatus, Phase, Status, StepKind, StepStatus};
 use maud::{Markup, html};
 
 use crate::units;

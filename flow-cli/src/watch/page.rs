@@ -1,7 +1,7 @@
 //! The status page. It is drawn here and reloads itself, so it needs no script and nothing from elsewhere.
 
 use flow_core::Timestamp;
-use flow_runtime::engine::{Phase, Status, StepKind, StepStatus};
+use flow_runtime::{Phase, Status, StepKind, StepStatus};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::drawing::graph;

@@ -5,8 +5,7 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use flow_core::{Clock, Lag, SystemClock};
-use flow_runtime::Monitor;
-use flow_runtime::engine::{Phase, Status, StepKind, StepStatus};
+use flow_runtime::{Monitor, Phase, Status, StepKind, StepStatus};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::rates::Rates;

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use flow_core::Timestamp;
-use flow_runtime::engine::Status;
+use flow_runtime::Status;
 
 /// Rates are over so many samples.
 const SAMPLES: usize = 5;

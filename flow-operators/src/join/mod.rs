@@ -92,6 +92,13 @@ impl<L, R> Join<L, R> {
         Self { kind, ..self }
     }
 
+    /// Gives it `kind`, unless it was given another.
+    pub(crate) fn only_as(self, kind: JoinKind) -> flow_core::Result<Self> {
+        let is_free = self.kind == kind || self.kind == JoinKind::default();
+        require(is_free, "the join's `kind`", "left out for `inner_join` and `left_join`; `join` takes any")?;
+        Ok(self.kind(kind))
+    }
+
     /// In an as-of join, a right record meets only left records at most `ttl` after it, and is then forgotten.
     pub fn ttl(self, ttl: Span) -> Self {
         Self { ttl: Some(ttl), ..self }

@@ -2,6 +2,7 @@
 
 mod async_calls;
 mod joins;
+mod shorthands;
 mod triggers;
 mod windows;
 

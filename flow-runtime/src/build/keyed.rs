@@ -1,10 +1,12 @@
 //! A stream whose records have keys.
 
 use std::marker::PhantomData;
+use std::ops::Deref;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use flow_core::engine::Factory;
-use flow_core::{Computation, Data, Fallible, Key, KeyType, Record, Result, Setup, StepConfig};
+use flow_core::{BadRow, Computation, Data, Fallible, Key, KeyType, Record, Result, Setup, StepConfig};
 
 use super::{StepStream, Stream};
 use crate::link::{Edge, Exchange, Routing, Wire};
@@ -22,6 +24,65 @@ flow_core::debug_by_name!(<K, T> for KeyedStream<K, T>);
 impl<K, T: Record> Clone for KeyedStream<K, T> {
     fn clone(&self) -> Self {
         Self { inputs: self.inputs.clone(), key: PhantomData }
+    }
+}
+
+/// A keyed stream from [`Stream::try_key_by`], which also leads to the records that had no key.
+#[must_use = "a keyed stream does nothing until a step such as `process` or `window` reads it"]
+pub struct TryKeyedStream<K, T> {
+    keyed: KeyedStream<K, T>,
+    errors: Stream<BadRow>,
+}
+
+flow_core::debug_by_name!(<K, T> for TryKeyedStream<K, T>);
+
+impl<K, T> Deref for TryKeyedStream<K, T> {
+    type Target = KeyedStream<K, T>;
+
+    fn deref(&self) -> &KeyedStream<K, T> {
+        &self.keyed
+    }
+}
+
+impl<K, T> TryKeyedStream<K, T> {
+    /// The rows that were set aside. Unless something reads this, the first of them fails the job.
+    pub fn errors(&self) -> Stream<BadRow> {
+        self.errors.clone()
+    }
+}
+
+impl<T: Data> Stream<T> {
+    /// Sends records with equal keys to the same worker, for a stateful step.
+    pub fn key_by<K: KeyType>(&self, key_of: impl Fn(&T) -> K + Send + Sync + 'static) -> KeyedStream<K, T> {
+        let encode = key_encoder();
+        KeyedStream::from_pairs(self, String::new(), move |value| Ok((encode(key_of(&value))?, value)))
+    }
+
+    /// The same where a record may have no key. An error that is a [`BadRow`] goes to the step's
+    /// [`errors`](TryKeyedStream::errors) if those are read; any other fails the job.
+    pub fn try_key_by<K: KeyType>(
+        &self,
+        name: &str,
+        key_of: impl Fn(&T) -> Fallible<K> + Send + Sync + 'static,
+    ) -> TryKeyedStream<K, T> {
+        let encode = key_encoder();
+        let pairs = self.try_map(name, move |value| Ok((encode(key_of(&value)?)?, value)));
+        TryKeyedStream { keyed: KeyedStream::from_pairs(&pairs, String::new(), Ok), errors: pairs.errors() }
+    }
+}
+
+/// How many of a stream's first keys are checked to decode to what was encoded.
+const CHECKED_KEYS: usize = 4096;
+
+/// Samples cannot be made of every type, so the first real keys are checked too. A type that is refused is reported by the
+/// step that reads the stream.
+fn key_encoder<K: KeyType>() -> impl Fn(K) -> Result<Key> + Send + Sync + 'static {
+    let checks_all = K::check_type().unwrap_or(false);
+    let checked = AtomicUsize::new(0);
+    move |key: K| {
+        let checks = checks_all
+            || (checked.load(Relaxed) < CHECKED_KEYS && checked.fetch_add(1, Relaxed) < CHECKED_KEYS);
+        if checks { key.into_checked_key() } else { key.into_key() }
     }
 }
 
@@ -77,7 +138,7 @@ impl<T: Record> Input<T> {
 }
 
 impl<K: KeyType, T: Data> KeyedStream<K, T> {
-    pub(super) fn new(input: Input<T>) -> Self {
+    fn new(input: Input<T>) -> Self {
         Self { inputs: vec![input], key: PhantomData }
     }
 
@@ -108,7 +169,13 @@ impl<K: KeyType, T: Data> KeyedStream<K, T> {
 
     /// Both streams as inputs of one step, which can tell them and their watermarks apart by name.
     pub fn union(&self, other: &Self) -> Self {
-        Self { inputs: [&self.inputs[..], &other.inputs].concat(), key: PhantomData }
+        self.union_all([other])
+    }
+
+    /// The same for any number of streams.
+    pub fn union_all<'a>(&'a self, others: impl IntoIterator<Item = &'a Self>) -> Self {
+        let all = std::iter::once(self).chain(others);
+        Self { inputs: all.flat_map(|stream| stream.inputs.clone()).collect(), key: PhantomData }
     }
 
     /// Runs a computation. `create` makes each worker's instance and declares what it uses.

@@ -1,6 +1,7 @@
 //! The typed builder.
 
 mod keyed;
+mod replace;
 mod source;
 mod step;
 mod stream;
@@ -16,7 +17,7 @@ use crate::launch::RunningJob;
 use crate::options::RunOptions;
 use crate::stored::Description;
 
-pub use keyed::KeyedStream;
+pub use keyed::{KeyedStream, TryKeyedStream};
 pub use source::{OutOfOrder, SourceStream};
 pub use step::StepStream;
 pub use stream::Stream;
@@ -56,6 +57,11 @@ impl Pipeline {
         Self(builder)
     }
 
+    /// Its name.
+    pub fn name(&self) -> String {
+        self.0.lock().graph.name.clone()
+    }
+
     /// Reads `source`.
     pub fn source<S: Source>(&self, name: &str, source: S) -> SourceStream<S::Record> {
         SourceStream::new(&self.0, name, source)
@@ -85,6 +91,12 @@ impl Pipeline {
     #[doc(hidden)]
     pub fn describe(&self, description: Description) {
         self.0.lock().graph.descriptions.push(description);
+    }
+
+    /// For each sink, whether it is standard output.
+    #[doc(hidden)]
+    pub fn sinks_print(&self) -> Vec<bool> {
+        self.0.lock().graph.sinks.values().map(|sink| sink.is_standard_output()).collect()
     }
 
     /// Reports the first mistake since the last call.

@@ -10,7 +10,7 @@ use super::{Builder, Stream};
 use crate::error::GraphError;
 use crate::graph::Graph;
 use crate::link::Port;
-use crate::task::{SourceNode, SourceSettings};
+use crate::task::{SourceSettings, SourceSocket};
 use crate::topology::StepKind;
 
 /// How far a record may be behind the latest one of its partition without being late.
@@ -55,6 +55,12 @@ impl<T> Deref for SourceStream<T> {
     }
 }
 
+impl<T> From<SourceStream<T>> for Stream<T> {
+    fn from(source: SourceStream<T>) -> Self {
+        source.stream
+    }
+}
+
 impl<T: Record> SourceStream<T> {
     pub(super) fn new(builder: &Builder, name: &str, source: impl Source<Record = T>) -> Self {
         let (main, errors, settings) =
@@ -69,16 +75,15 @@ impl<T: Record> SourceStream<T> {
             origins: stage.origins,
             follows_keyed_step: false,
         };
-        let (name, source) = (name.to_owned(), Arc::new(source));
-        sources.push(Arc::new(SourceNode {
-            name,
+        let socket = SourceSocket {
+            name: name.to_owned(),
             stage: stage.number,
-            source,
             settings: settings.clone(),
             main,
             errors: errors.clone(),
             pace: Arc::default(),
-        }));
+        };
+        sources.push(socket.plug(source));
         Self { stream, errors, settings }
     }
 

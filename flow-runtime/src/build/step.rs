@@ -36,6 +36,13 @@ impl<T> Deref for StepStream<T> {
     }
 }
 
+/// Keeps the main output alone.
+impl<T> From<StepStream<T>> for Stream<T> {
+    fn from(step: StepStream<T>) -> Self {
+        step.main
+    }
+}
+
 impl<T: Record> StepStream<T> {
     /// The rows that the step set aside. Unless something reads this, the first of them fails the job.
     pub fn errors(&self) -> Stream<BadRow> {

@@ -3,18 +3,15 @@
 use std::collections::BTreeSet;
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 
 use flow_core::{
-    BadRow, Computation, Context, Data, Fallible, Key, KeyType, Message, Record, Setup, Sink, StepConfig,
-    Timestamp,
+    BadRow, Computation, Context, Fallible, Key, Message, Record, Setup, Sink, StepConfig, Timestamp,
 };
 
 use super::keyed::Input;
-use super::{Builder, KeyedStream, StepStream};
+use super::{Builder, StepStream};
 use crate::error::GraphError;
-use crate::link::{Emitter, Port, Routing, SinkLink, SinkNode, Transform, Wire};
+use crate::link::{Emitter, Port, Routing, SinkLink, SinkNode, Transform};
 use crate::monitor::Counted;
 use crate::stored::UNION;
 use crate::topology::{Origin, Stage, StepKind};
@@ -78,6 +75,28 @@ impl<T: Record> Stream<T> {
         })
     }
 
+    /// Changes each record, or drops it.
+    pub fn filter_map<U: Record>(
+        &self,
+        change: impl Fn(T) -> Option<U> + Send + Sync + 'static,
+    ) -> Stream<U> {
+        self.unnamed("filter_map", move |message, out| {
+            if let Some(value) = change(message.value) {
+                out.emit(message.time, value);
+            }
+            Ok(())
+        })
+    }
+
+    /// Shows each record to `look`, and passes it on. After a crash, `look` sees some records again.
+    pub fn inspect(&self, look: impl Fn(&T) + Send + Sync + 'static) -> Stream<T> {
+        self.unnamed("inspect", move |message, out| {
+            look(&message.value);
+            out.emit(message.time, message.value);
+            Ok(())
+        })
+    }
+
     /// Turns each record into any number of records.
     pub fn flat_map<U: Record, I>(&self, expand: impl Fn(T) -> I + Send + Sync + 'static) -> Stream<U>
     where
@@ -90,6 +109,15 @@ impl<T: Record> Stream<T> {
             }
             Ok(())
         })
+    }
+
+    /// Changes each record, and may fail as [`Self::try_filter_map`] does.
+    pub fn try_map<U: Record>(
+        &self,
+        name: &str,
+        change: impl Fn(T) -> Fallible<U> + Send + Sync + 'static,
+    ) -> StepStream<U> {
+        self.try_filter_map(name, move |value, _| change(value).map(Some))
     }
 
     /// Changes or drops each record, and may fail. An error that is a [`BadRow`] goes to the step's
@@ -130,32 +158,21 @@ impl<T: Record> Stream<T> {
 
     /// The records of both streams. Its watermark is the lesser of theirs.
     pub fn union(&self, other: &Self) -> Self {
-        let name =
-            format!("{} + {} #{}", self.name, other.name, self.builder.lock().graph.computations.len());
+        self.union_all([other])
+    }
+
+    /// The same for any number of streams, in one step.
+    pub fn union_all<'a>(&'a self, others: impl IntoIterator<Item = &'a Self>) -> Self {
+        let all: Vec<_> = std::iter::once(self).chain(others).collect();
+        let names: Vec<_> = all.iter().map(|stream| &*stream.name).collect();
+        let name = format!("{} #{}", names.join(" + "), self.builder.lock().graph.computations.len());
         let factory = Arc::new(|setup: &mut Setup<Union<T>>| {
             setup.setting(UNION, "");
             Ok(Union(PhantomData))
         });
-        let inputs = [self, other].map(Self::unkeyed_input).into();
+        let inputs = all.into_iter().map(Self::unkeyed_input).collect();
         let union = StepStream::computation(&name, StepConfig::new(), factory, inputs, Routing::Forward);
         union.named(&self.name)
-    }
-
-    /// Sends records with equal keys to the same worker, for a stateful step.
-    pub fn key_by<K: KeyType>(&self, key_of: impl Fn(&T) -> K + Send + Sync + 'static) -> KeyedStream<K, T>
-    where
-        T: Data,
-    {
-        // Samples cannot be made of every type, so the first real keys are checked too. A type that is refused is reported
-        // by the step that reads this stream.
-        let checks_all = K::check_type().unwrap_or(false);
-        let checked = AtomicUsize::new(0);
-        KeyedStream::new(Input::new(self, Some(Wire::new(String::new())), move |value| {
-            let key = key_of(&value);
-            let checks = checks_all
-                || (checked.load(Relaxed) < CHECKED_KEYS && checked.fetch_add(1, Relaxed) < CHECKED_KEYS);
-            Ok((if checks { key.into_checked_key()? } else { key.into_key()? }, value))
-        }))
     }
 
     /// Runs a computation that has no keyed state and no timers on each worker's own records.
@@ -247,6 +264,3 @@ impl<T: Record> Computation for Union<T> {
         Ok(())
     }
 }
-
-/// How many of a stream's first keys are checked to decode to what was encoded.
-const CHECKED_KEYS: usize = 4096;

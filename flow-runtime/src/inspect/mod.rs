@@ -5,8 +5,8 @@ mod overview;
 
 use std::sync::Arc;
 
-use flow_checkpoint::Location;
-use flow_checkpoint::engine::{Manifest, Storage, kept_checkpoints, newest, slot_storage};
+use flow_checkpoint::engine::{Manifest, kept_checkpoints, newest, slot_storage};
+use flow_checkpoint::{Location, Storage};
 use flow_core::{Error, ErrorKind, Result};
 
 pub use keys::{KeyReport, StateReport, StepReader, TimerReport};

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use flow_checkpoint::Location;
 use flow_checkpoint::engine::{
-    Committer, Executor, Manifest, Policy, Report, Session, Status, Storage, blocking, check_claim,
+    Committer, Executor, Manifest, Policy, Report, Session, Status, blocking, check_claim,
 };
+use flow_checkpoint::{Location, Storage};
 use flow_core::{Error, ErrorKind, Result};
 use flow_state::engine::Resources;
 use futures::future::{Either, select, try_join_all};

@@ -3,7 +3,8 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use flow_checkpoint::engine::{Executor, Storage, blocking};
+use flow_checkpoint::Storage;
+use flow_checkpoint::engine::{Executor, blocking};
 use flow_core::Result;
 use flow_core::engine::{Declarations, StateDeclaration};
 use flow_state::engine::{KeyedState, Resources, StoredPiece};

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use flow_checkpoint::Location;
-use flow_checkpoint::engine::{Executor, Storage, newest, slot_storage};
+use flow_checkpoint::engine::{Executor, newest, slot_storage};
+use flow_checkpoint::{Location, Storage};
 use flow_core::{ErrorKind, Result, Slot};
 use flow_state::engine::Resources;
 

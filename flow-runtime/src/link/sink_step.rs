@@ -72,6 +72,14 @@ impl<T: Record> SinkStep for SinkNode<T> {
         self.sink.local_file()
     }
 
+    fn is_standard_output(&self) -> bool {
+        self.sink.is_standard_output()
+    }
+
+    fn record_type(&self) -> String {
+        flow_core::engine::short_type_name::<T>()
+    }
+
     fn discarding(&self) -> Arc<dyn SinkStep> {
         Arc::new(Self::new(Discard))
     }
@@ -105,6 +113,8 @@ pub(crate) trait SinkStep: Committer + Any {
     fn check_start(&self, start: &SinkStart) -> Fallible;
     fn finish(&self, context: &SinkContext) -> Fallible;
     fn local_file(&self) -> Option<PathBuf>;
+    fn is_standard_output(&self) -> bool;
+    fn record_type(&self) -> String;
     /// A sink of the same type of record that keeps nothing.
     fn discarding(&self) -> Arc<dyn SinkStep>;
     fn abort_uncovered(&self, context: &SinkContext) -> Fallible;

@@ -119,7 +119,7 @@ fn bytes(lag: Option<Lag>) -> Option<f64> {
 
 pub(super) fn to_text(status: Status) -> String {
     let (mut registry, mut text) = (Registry::default(), String::new());
-    registry.register_collector(Box::new(status));
+    registry.register_collector(Box::new(Metrics(status)));
     // Writing to a string cannot fail.
     let _ = prometheus_text::encode(&mut text, &registry);
     text
@@ -127,7 +127,17 @@ pub(super) fn to_text(status: Status) -> String {
 
 type Labels<'a> = Vec<(&'static str, &'a str)>;
 
-impl Collector for Status {
+/// Keeps Prometheus's trait off a public type.
+#[derive(Debug)]
+struct Metrics(Status);
+
+impl Collector for Metrics {
+    fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
+        self.0.encode(encoder)
+    }
+}
+
+impl Status {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         // Prometheus itself sets the label `job`.
         let pipeline = ("pipeline", self.pipeline.as_str());

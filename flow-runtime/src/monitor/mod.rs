@@ -7,7 +7,6 @@ mod counters;
 mod health;
 mod metrics;
 mod readings;
-#[doc(hidden)]
 mod status;
 
 use std::collections::VecDeque;
@@ -65,7 +64,7 @@ impl Monitor {
         metrics::to_text(self.status())
     }
 
-    #[doc(hidden)]
+    /// What the metrics and the status page show, as values.
     pub fn status(&self) -> Status {
         Status::of(&self.0, true)
     }

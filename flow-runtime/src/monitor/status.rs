@@ -14,82 +14,128 @@ use crate::topology::{Outlet, Step, StepKind};
 /// Of a source's partitions, only so many are shown one by one: those furthest behind.
 const MAX_PARTITIONS: usize = 1000;
 
+/// How far a run has got.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
     /// It is taking the job over and restoring state, or has no slot.
     Starting,
+    /// Its workers are at work.
     Running,
+    /// It has finished, stopped or failed.
     Ended,
 }
 
+/// A job at one moment, from [`Monitor::status`](crate::Monitor::status). Counts are of this run, unless they say otherwise.
 #[derive(Debug, Clone)]
+#[non_exhaustive]
 pub struct Status {
+    /// The pipeline's name.
     pub pipeline: String,
-    /// By the wall clock.
+    /// The moment, by the wall clock.
     pub at: Timestamp,
+    /// The same by the [monotonic](Clock::monotonic) clock, for rates.
     pub monotonic_at: Timestamp,
+    /// How far the run has got.
     pub phase: Phase,
-    /// In a job with slots, those of this process.
+    /// How many workers it has. In a job with slots, those of this process.
     pub workers: usize,
     /// When the worker that has been busy for longest last finished a turn.
     pub slowest_turn: Option<Timestamp>,
+    /// Its memory budget, in bytes.
     pub memory_budget: usize,
+    /// Its named steps, each after those that it reads.
     pub steps: Vec<StepStatus>,
+    /// Its checkpoints.
     pub checkpoints: CheckpointStatus,
 }
 
+/// How a job's checkpoints are going.
 #[derive(Debug, Clone)]
+#[non_exhaustive]
 pub struct CheckpointStatus {
+    /// How many have become durable.
     pub durable: u64,
+    /// How many have failed or were given up.
     pub failures: u64,
+    /// How often a sink's commit has failed.
     pub commit_failures: u64,
+    /// The bytes of all uploads.
     pub uploaded_bytes: u64,
+    /// The time since the last durable one, or since the start.
     pub age: Option<Span>,
-    /// Oldest first.
+    /// The latest hundred, oldest first.
     pub recent: Vec<CheckpointStats>,
+    /// Whether sources wait until commits have caught up.
     pub sources_are_paused: bool,
+    /// The outages that the job is waiting out, in words.
     pub troubles: Vec<String>,
 }
 
+/// One named step, over all workers.
 #[derive(Debug, Clone)]
+#[non_exhaustive]
 pub struct StepStatus {
+    /// Its name. A sink may have that of another step.
     pub name: String,
+    /// What it does.
     pub kind: StepKind,
+    #[doc(hidden)]
     pub inputs: Vec<Outlet>,
+    /// The records that it has read, or was given.
     pub rows_in: u64,
+    /// The records of its main output.
     pub rows_out: u64,
+    /// Its late records, since the job began.
     pub late: u64,
+    /// The rows that went to its `errors`.
     pub bad: u64,
+    /// What it gave up to keep within a limit.
     pub dropped: u64,
-    /// Added up over the workers.
+    /// How long it has waited for later steps, added up over the workers.
     pub back_pressure: Span,
     /// Only sources with event time and stateful steps have one.
     pub watermark: Option<Timestamp>,
     /// Whether it is a computation that waits for its watermark.
     pub goes_by_event_time: bool,
+    /// No event-time timer of its is due before this.
     pub next_timer: Option<Timestamp>,
+    /// About how many keys have state or timers.
     pub keys: Option<u64>,
+    /// An estimate of its state in memory.
     pub cached_bytes: Option<u64>,
+    /// The size of its state in the last checkpoint.
     pub stored_bytes: Option<u64>,
+    /// For a sink: how many pieces of work wait for their commit.
     pub pending_commits: u64,
+    /// For a source: whether it will end.
     pub is_bounded: bool,
-    /// That of all its partitions, if each is known.
+    /// For a source: what all its partitions have yet to read, if each knows.
     pub lag: Option<Lag>,
-    /// The unfinished ones: those that hold the watermark back most first, and idle ones last.
+    /// Up to 1,000 unfinished partitions: those that hold the watermark back most first, and idle ones last.
     pub partitions: Vec<PartitionStatus>,
 }
 
+/// One partition of a source.
 #[derive(Debug, Clone)]
+#[non_exhaustive]
 pub struct PartitionStatus {
+    /// Its name.
     pub name: String,
+    /// Its own watermark.
     pub watermark: Timestamp,
+    /// Whether the source's watermark has stopped waiting for it.
     pub is_idle: bool,
     /// Unless it has more to read: how long it has had no row.
     pub quiet_for: Option<Span>,
+    /// What it has yet to read, if it knows.
     pub lag: Option<Lag>,
 }
 
 impl Status {
+    /// The step of this name. Where a sink shares it with another step, that is the other one.
+    pub fn step(&self, name: &str) -> Option<&StepStatus> {
+        self.steps.iter().filter(|step| step.name == name).min_by_key(|step| step.kind == StepKind::Sink)
+    }
     pub(super) fn of(job: &MonitorState, with_partitions: bool) -> Self {
         let (at, now) = (SystemClock.now(), SystemClock.monotonic());
         let (runs, mut tasks) = (job.runs.all(), job.tasks.all());
@@ -132,6 +178,7 @@ impl Status {
     }
 
     /// The sources whose rows can reach a step.
+    #[doc(hidden)]
     pub fn sources_of(&self, step: usize) -> Vec<&StepStatus> {
         let (mut reached, mut next) = (vec![step], 0);
         while let Some(&step) = reached.get(next) {

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use flow_checkpoint::engine::{Chain, Manifest, Sharing, Storage, newest, slot_storage};
+use flow_checkpoint::Storage;
+use flow_checkpoint::engine::{Chain, Manifest, Sharing, newest, slot_storage};
 use flow_core::engine::SharedJob;
 use flow_core::{Error, ErrorKind, JobOrigin, Result, Slot};
 

@@ -20,4 +20,4 @@ mod source_node;
 
 pub(crate) use computation_node::ComputationNode;
 pub(crate) use outputs::{SidePort, SidePorts};
-pub(crate) use source_node::{SourceNode, SourceSettings};
+pub(crate) use source_node::{SourceSettings, SourceSocket};

@@ -110,7 +110,7 @@ impl<S: Source> SourceTask<S> {
         };
         let woken = Arc::new(AtomicBool::new(false));
         Ok(Self {
-            name: node.name.clone(),
+            name: node.socket.name.clone(),
             source: node.source.clone(),
             partitions: Partitions::new(
                 settings.out_of_order.unwrap_or_default(),
@@ -119,9 +119,15 @@ impl<S: Source> SourceTask<S> {
             ),
             settings,
             directory: (run.directories[index].clone(), 0),
-            pace: node.pace.clone(),
+            pace: node.socket.pace.clone(),
             alignment: Alignment::new(run.source_watermarks.clone(), index * run.workers + worker, peers),
-            outputs: Outputs::new(&node.name, node.stage, &node.main, &node.errors, wiring)?,
+            outputs: Outputs::new(
+                &node.socket.name,
+                node.socket.stage,
+                &node.socket.main,
+                &node.socket.errors,
+                wiring,
+            )?,
             controls: run.controls.clone(),
             last_barrier: run.resumed_from,
             has_read_rows: false,
@@ -136,7 +142,7 @@ impl<S: Source> SourceTask<S> {
             fetched: Vec::new(),
             slice: Vec::new(),
             publisher: run.controls.monitor.add_task(),
-            read: run.counters.get(Counted::Read, &node.name),
+            read: run.counters.get(Counted::Read, &node.socket.name),
         })
     }
     /// Passes a barrier or reads once, and says when to go on.

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use flow_core::engine::{Fleet, Locking};
-use flow_core::{BadRow, Fallible, Positions, ReadFrom, Result, Slot, Source, Span, Timestamp};
+use flow_core::{BadRow, Fallible, Positions, ReadFrom, Record, Result, Slot, Source, Span, Timestamp};
 
 use super::pace::Pace;
 use super::source::SourceTask;
@@ -32,25 +32,37 @@ impl<T> Default for SourceSettings<T> {
 }
 
 pub(crate) struct SourceNode<S: Source> {
+    pub(crate) socket: SourceSocket<S::Record>,
+    pub(crate) source: Arc<S>,
+}
+
+/// A source's place in the graph. It stays when the source is replaced, for a slot or in a test.
+#[derive(Clone)]
+pub(crate) struct SourceSocket<T> {
     pub(crate) name: String,
     pub(crate) stage: usize,
-    pub(crate) source: Arc<S>,
-    pub(crate) settings: Arc<Mutex<SourceSettings<S::Record>>>,
-    pub(crate) main: Port<S::Record>,
+    pub(crate) settings: Arc<Mutex<SourceSettings<T>>>,
+    pub(crate) main: Port<T>,
     pub(crate) errors: Port<BadRow>,
     /// Shared by all slots of the process.
     pub(crate) pace: Arc<Pace>,
 }
 
+impl<T: Record> SourceSocket<T> {
+    pub(crate) fn plug(&self, source: impl Source<Record = T>) -> Arc<dyn SourceStep> {
+        Arc::new(SourceNode { socket: self.clone(), source: Arc::new(source) })
+    }
+}
+
 impl<S: Source> SourceNode<S> {
     pub(super) fn settings(&self) -> SourceSettings<S::Record> {
-        self.settings.locked().clone()
+        self.socket.settings.locked().clone()
     }
 }
 
 impl<S: Source> SourceStep for SourceNode<S> {
     fn name(&self) -> &str {
-        &self.name
+        &self.socket.name
     }
 
     fn has_event_time(&self) -> bool {
@@ -114,17 +126,15 @@ impl<S: Source> SourceStep for SourceNode<S> {
     }
 
     fn for_slot(&self, slot: Slot) -> Option<Arc<dyn SourceStep>> {
-        let Self { name, stage, source, settings, main, errors, pace } = self;
-        let source = Arc::new(source.for_slot(slot)?);
-        Some(Arc::new(Self {
-            name: name.clone(),
-            stage: *stage,
-            source,
-            settings: settings.clone(),
-            main: main.clone(),
-            errors: errors.clone(),
-            pace: pace.clone(),
-        }))
+        Some(self.socket.plug(self.source.for_slot(slot)?))
+    }
+
+    fn record_type(&self) -> String {
+        flow_core::engine::short_type_name::<S::Record>()
+    }
+
+    fn socket(&self) -> &dyn std::any::Any {
+        &self.socket
     }
 
     fn fleet(&self) -> Option<Arc<dyn Fleet>> {

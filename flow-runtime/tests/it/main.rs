@@ -4,6 +4,7 @@ mod building;
 mod lateness;
 mod liveness;
 mod monitor;
+mod streams;
 mod threads;
 mod types;
 mod upgrades;
