@@ -19,6 +19,33 @@ use crate::console::LogFormat;
 pub(crate) struct Arguments {
     #[command(subcommand)]
     pub(crate) command: Command,
+    #[command(flatten)]
+    pub(crate) logging: Logging,
+}
+
+/// Runs this job. The same command resumes after a crash or a stop
+#[derive(Parser)]
+#[command(
+    name = "job",
+    after_help = "Exit status: 0 done or stopped cleanly, 1 failed while running, 2 wrong pipeline or arguments."
+)]
+pub(crate) struct JobArguments<A: Args> {
+    #[command(flatten)]
+    pub(crate) own: A,
+    #[command(flatten)]
+    pub(crate) flags: RunFlags,
+    /// Only say what a run would keep, drop or refuse. It is safe beside the running job
+    #[arg(long)]
+    pub(crate) dry_run: bool,
+    #[command(flatten)]
+    pub(crate) logging: Logging,
+}
+
+#[derive(Args)]
+pub(crate) struct NoArguments {}
+
+#[derive(Args)]
+pub(crate) struct Logging {
     /// Also log each checkpoint
     #[arg(short, long, global = true)]
     pub(crate) verbose: bool,
@@ -72,6 +99,13 @@ pub(crate) enum State {
 pub(crate) struct RunArguments {
     /// A pipeline document (.yaml, .json or .yson)
     pub(crate) document: PathBuf,
+    #[command(flatten)]
+    pub(crate) flags: RunFlags,
+}
+
+// What `flow run` and a job in Rust have in common. Clap would show a doc comment here as the command's own.
+#[derive(Args)]
+pub(crate) struct RunFlags {
     /// Worker threads; may differ from run to run [default: one for each core]
     #[arg(long, value_name = "N")]
     pub(crate) workers: Option<NonZero<u16>>,
@@ -84,7 +118,7 @@ pub(crate) struct RunArguments {
     /// One budget for state caches, RocksDB, timers and queues
     #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = memory)]
     pub(crate) memory: Size,
-    /// A folder or s3://BUCKET/PREFIX [default: .flow/NAME beside the document]
+    /// A folder or s3://BUCKET/PREFIX [default: .flow/NAME beside the document, or else in the current folder]
     #[arg(long, value_name = "URL")]
     pub(crate) checkpoints: Option<String>,
     /// How often to take a checkpoint and commit output
@@ -109,7 +143,7 @@ pub(crate) struct RunArguments {
     pub(crate) revision: u32,
 }
 
-/// What a run goes on from.
+// What a run goes on from.
 #[derive(Args)]
 pub(crate) struct Start {
     /// Start over in place of resuming; refuses to mix with a sink folder's earlier output

@@ -6,6 +6,7 @@ use flow_spec::{Document, Registry};
 
 use crate::arguments::Check;
 use crate::console::{print, tell};
+use crate::fingerprint::fingerprint;
 use crate::run::starting;
 
 #[derive(Debug, thiserror::Error)]
@@ -16,7 +17,8 @@ pub(crate) fn check(arguments: &Check, registry: &Registry) -> Result<()> {
     let path = &arguments.document;
     let document = Document::load(path)?;
     if let Some(url) = &arguments.checkpoints {
-        let options = starting(RunOptions::new(Location::parse(url)?), &arguments.start, &document)?;
+        let options =
+            starting(RunOptions::new(Location::parse(url)?), &arguments.start, fingerprint(&document)?)?;
         return report(&document.compile(registry)?.dry_run(&options)?);
     }
     if !document.is_ytsaurus_spec() {
@@ -45,7 +47,7 @@ pub(crate) fn check(arguments: &Check, registry: &Registry) -> Result<()> {
     Ok(())
 }
 
-fn report(findings: &[Finding]) -> Result<()> {
+pub(crate) fn report(findings: &[Finding]) -> Result<()> {
     let width = findings.iter().map(|finding| finding.name.chars().count()).max().unwrap_or(0);
     let printed = findings.iter().try_for_each(|Finding { verdict, name, detail, .. }| {
         print(format_args!("{verdict:8} {name:width$}  {detail}"))

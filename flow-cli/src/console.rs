@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io;
 use std::io::Write;
+use std::process::ExitCode;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -20,11 +21,13 @@ static LOGS_JSON: AtomicBool = AtomicBool::new(false);
 static LIVE_LINE: Mutex<Option<ProgressBar>> = Mutex::new(None);
 
 /// Leaves in place any subscriber that a user's `main` has set.
-pub(crate) fn start_logging(format: LogFormat, verbose: bool) {
+pub(crate) fn start_logging(format: LogFormat, verbose: bool, own_crate: Option<&str>) {
+    let level = if verbose { Level::DEBUG } else { Level::INFO };
     // Other crates' logs may hold addresses and headers, so only their warnings pass.
     let levels = Targets::new()
         .with_default(Level::WARN)
-        .with_target("flow", if verbose { Level::DEBUG } else { Level::INFO });
+        .with_target("flow", level)
+        .with_targets(own_crate.map(|name| (name, level)));
     let lines =
         tracing_subscriber::fmt::layer().with_writer(|| Stderr).with_target(false).log_internal_errors(false);
     let lines = match format {
@@ -70,6 +73,16 @@ pub(crate) fn tell(message: impl Display) {
     }
     // There is nowhere left to report a failure of this.
     let _ = Stderr.write_all((harmless(message) + "\n").as_bytes());
+}
+
+pub(crate) fn exit_with(outcome: Result<()>) -> ExitCode {
+    match outcome {
+        Err(error) if !is_closed_pipe(&error) => {
+            tell_error(&error);
+            ExitCode::from(error.kind().exit_status())
+        }
+        _ => ExitCode::SUCCESS,
+    }
 }
 
 pub(crate) fn tell_error(error: &Error) {

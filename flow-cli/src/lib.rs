@@ -1,4 +1,6 @@
-//! The `flow` command. A binary with functions of its own gets every subcommand from [`main`]:
+//! The `flow` command. A job in Rust gets the command line of `flow run` from [`run()`].
+//!
+//! A binary with functions of its own, for documents to use, gets every subcommand from [`main`]:
 //!
 //! ```no_run
 //! # use flow_core::*;
@@ -19,6 +21,7 @@ mod connectors;
 mod console;
 mod fingerprint;
 mod inspect;
+mod job;
 mod memory;
 #[cfg(feature = "kafka")]
 mod meta;
@@ -38,10 +41,11 @@ use flow_core::{Error, ErrorKind, Result};
 
 pub use connectors::connectors;
 pub use flow_spec::{Connection, Document, Registry};
+pub use job::{run, run_with};
 pub use memory::on_small_budget;
 
 use arguments::{Arguments, Command};
-use console::{is_closed_pipe, print};
+use console::print;
 
 /// Runs the command line of this process, with `registry` on top of the built-in [`connectors`].
 ///
@@ -49,10 +53,10 @@ use console::{is_closed_pipe, print};
 /// arguments are wrong.
 pub fn main(registry: Registry) -> ExitCode {
     let arguments = Arguments::parse();
-    console::start_logging(arguments.log_format, arguments.verbose);
+    console::start_logging(arguments.logging.log_format, arguments.logging.verbose, None);
     let registry = connectors().merge(registry);
     let outcome = match arguments.command {
-        Command::Run(run) => run::run(&run, &registry),
+        Command::Run(run) => run::run_document(&run, &registry),
         Command::Check(check) => check::check(&check, &registry),
         Command::Graph { document } => graph(&document, &registry),
         Command::Inspect(arguments) => with_tokio(inspect::inspect(&arguments)),
@@ -63,13 +67,7 @@ pub fn main(registry: Registry) -> ExitCode {
         Command::Schema => print(include_str!("../document.schema.json").trim_end()),
         Command::Completions { shell } => completions(shell),
     };
-    match outcome {
-        Err(error) if !is_closed_pipe(&error) => {
-            console::tell_error(&error);
-            ExitCode::from(error.kind().exit_status())
-        }
-        _ => ExitCode::SUCCESS,
-    }
+    console::exit_with(outcome)
 }
 
 fn graph(document: &Path, registry: &Registry) -> Result<()> {

@@ -1,12 +1,13 @@
-//! `flow run`.
+//! Runs a pipeline as a command: `flow run`, or the `main` of a job in Rust.
 
 use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
 
 use flow_core::{Clock, Error, ErrorKind, Result, Span, SystemClock};
-use flow_runtime::{Ending, Location, RunOptions, StateBackend, Summary};
+use flow_runtime::{Ending, Location, Pipeline, RunOptions, StateBackend, Summary};
 use flow_spec::{Document, Registry};
 
-use crate::arguments::{RunArguments, Start, State};
+use crate::arguments::{RunArguments, RunFlags, Start, State};
 use crate::console::{is_closed_pipe, logs_json, tell};
 use crate::fingerprint::fingerprint;
 use crate::units::{self, counted};
@@ -19,26 +20,55 @@ use crate::watch::{Listener, Progress};
 )]
 struct ReaderHasGone;
 
-pub(crate) fn run(arguments: &RunArguments, registry: &Registry) -> Result<()> {
-    let signals = crate::signals::listen(arguments.checkpoint_time_limit)?;
-    let document = Document::load(&arguments.document)?;
-    let (pipeline, name) = (document.compile(registry)?, document.name()?);
-    let checkpoints = match &arguments.checkpoints {
-        Some(url) => Location::parse(url)?,
-        None => Location::folder(arguments.document.with_file_name(".flow").join(&name)),
-    };
-    let options = starting(options(arguments, checkpoints.clone()), &arguments.start, &document)?;
-    let (mut listener, started) =
-        (arguments.http.as_deref().map(Listener::bind).transpose()?, SystemClock.monotonic());
-    let job = pipeline.start(match arguments.slots {
-        Some(slots) => options.slots(slots).revision(arguments.revision),
+/// A pipeline, and what its flags cannot say.
+pub(crate) struct Job {
+    pub(crate) pipeline: Pipeline,
+    /// Where `.flow` goes.
+    pub(crate) folder: PathBuf,
+    /// What tells it from other pipelines, beyond its steps' names and state.
+    pub(crate) fingerprint: String,
+}
+
+impl Job {
+    fn checkpoints(&self, flags: &RunFlags) -> Result<Location> {
+        match &flags.checkpoints {
+            Some(url) => Location::parse(url),
+            None => Ok(Location::folder(self.folder.join(".flow").join(self.pipeline.name()))),
+        }
+    }
+
+    pub(crate) fn options(&self, flags: &RunFlags) -> Result<RunOptions> {
+        starting(options(flags, self.checkpoints(flags)?), &flags.start, self.fingerprint.clone())
+    }
+}
+
+pub(crate) fn run_document(arguments: &RunArguments, registry: &Registry) -> Result<()> {
+    run(&arguments.flags, || {
+        let document = Document::load(&arguments.document)?;
+        let folder = arguments.document.parent().unwrap_or(Path::new("")).to_owned();
+        Ok(Job { pipeline: document.compile(registry)?, folder, fingerprint: fingerprint(&document)? })
+    })
+}
+
+/// It calls `build` only once it listens for signals, so that one during a slow start is a stop too.
+pub(crate) fn run(flags: &RunFlags, build: impl FnOnce() -> Result<Job>) -> Result<()> {
+    let signals = crate::signals::listen(flags.checkpoint_time_limit)?;
+    let job = build()?;
+    let name = job.pipeline.name();
+    let checkpoints = job.checkpoints(flags)?;
+    let options = job.options(flags)?;
+    let sinks_print = job.pipeline.sinks_print();
+    let mut listener = flags.http.as_deref().map(Listener::bind).transpose()?;
+    let started = SystemClock.monotonic();
+    let job = job.pipeline.start(match flags.slots {
+        Some(slots) => options.slots(slots).revision(flags.revision),
         None => options,
     })?;
-    listener.iter_mut().for_each(|listener| listener.serve(job.monitor(), arguments.slots.is_some()));
-    let progress = has_line_for_progress(&document).then(|| Progress::show(job.monitor()));
+    listener.iter_mut().for_each(|listener| listener.serve(job.monitor(), flags.slots.is_some()));
+    let progress = has_line_for_progress(sinks_print.contains(&true)).then(|| Progress::show(job.monitor()));
     drop(signals.send((job.stopper(), job.unwatched_monitor())));
     let summary = match job.wait() {
-        Err(error) if is_closed_pipe(&error) && sinks_print(&document).contains(&false) => {
+        Err(error) if is_closed_pipe(&error) && sinks_print.contains(&false) => {
             return Err(Error::new(ErrorKind::Unavailable, ReaderHasGone));
         }
         outcome => outcome?,
@@ -48,20 +78,12 @@ pub(crate) fn run(arguments: &RunArguments, registry: &Registry) -> Result<()> {
     Ok(())
 }
 
-/// For each sink, whether it is standard output.
-fn sinks_print(document: &Document) -> Vec<bool> {
-    let tree: serde_json::Value = document.read().unwrap_or_default();
-    let sinks = tree["sinks"].as_object().into_iter().flat_map(|sinks| sinks.values());
-    sinks.map(|sink| sink.get("stdout").is_some()).collect()
-}
-
 /// Not where rows or JSON go to the same terminal.
-fn has_line_for_progress(document: &Document) -> bool {
-    let prints_rows = sinks_print(document).contains(&true);
+fn has_line_for_progress(prints_rows: bool) -> bool {
     std::io::stderr().is_terminal() && !logs_json() && !(prints_rows && std::io::stdout().is_terminal())
 }
 
-fn options(arguments: &RunArguments, checkpoints: Location) -> RunOptions {
+fn options(arguments: &RunFlags, checkpoints: Location) -> RunOptions {
     let options = RunOptions::new(checkpoints)
         .state(match arguments.state {
             State::Rocksdb => StateBackend::RocksDb,
@@ -77,11 +99,9 @@ fn options(arguments: &RunArguments, checkpoints: Location) -> RunOptions {
 }
 
 /// Adds what a run and a dry run have in common.
-pub(crate) fn starting(options: RunOptions, start: &Start, document: &Document) -> Result<RunOptions> {
-    let mut options = options
-        .fresh(start.fresh)
-        .reset_watermarks(start.reset_watermarks)
-        .fingerprint(fingerprint(document)?);
+pub(crate) fn starting(options: RunOptions, start: &Start, fingerprint: String) -> Result<RunOptions> {
+    let mut options =
+        options.fresh(start.fresh).reset_watermarks(start.reset_watermarks).fingerprint(fingerprint);
     if let Some(url) = &start.from_savepoint {
         options = options.start_from_savepoint(Location::parse(url)?);
     }

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use flow_checkpoint::engine::Storage;
+use flow_checkpoint::Storage;
 use flow_core::engine::Locking;
 use flow_core::{Clock, Fallible, Span, SystemClock};
 use flow_runtime::Location;

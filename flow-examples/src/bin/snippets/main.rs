@@ -6,6 +6,8 @@ mod card_totals;
 #[rustfmt::skip]
 mod identities;
 #[rustfmt::skip]
+mod large_minutes;
+#[rustfmt::skip]
 mod large_payments;
 #[rustfmt::skip]
 mod own_functions;
@@ -18,9 +20,10 @@ fn main() -> flow_core::Fallible<ExitCode> {
     match std::env::var("SNIPPET")?.as_str() {
         "card_totals" => card_totals::main()?,
         "identities" => identities::main()?,
+        "large_minutes" => return Ok(large_minutes::main()),
         "large_payments" => large_payments::main()?,
         "own_functions" => return Ok(own_functions::main()),
-        "spending" => spending::main()?,
+        "spending" => return Ok(spending::main()),
         other => return Err(format!("there is no snippet `{other}`").into()),
     }
     Ok(ExitCode::SUCCESS)

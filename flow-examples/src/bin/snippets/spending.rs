@@ -1,6 +1,6 @@
 use flow_connector_kafka::{KafkaSink, KafkaSource};
-use flow_core::{Computation, Context, Fallible, Setup, Span, ValueState};
-use flow_runtime::{Location, Pipeline, RunOptions};
+use flow_core::{Computation, Context, Fallible, Setup, ValueState};
+use flow_runtime::Pipeline;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -30,22 +30,28 @@ impl Computation for Spending {
     }
 }
 
-pub(crate) fn main() -> Fallible {
-    let (flow, brokers) = (Pipeline::new("spending"), std::env::var("BROKERS")?);
-    flow.source("payments", KafkaSource::json::<Payment>(brokers.as_str(), "payments"))
+fn pipeline(brokers: &str) -> Pipeline {
+    let flow = Pipeline::new("spending");
+    flow.source("payments", KafkaSource::json::<Payment>(brokers, "payments"))
         .key_by(|payment| payment.card.clone())
         .process("spending", Spending::new)
-        .sink("out", KafkaSink::json(brokers.as_str(), "spending"));
-    flow.run(RunOptions::new(Location::folder("checkpoints")).checkpoint_every(Span::seconds(1)))?;
-    Ok(())
+        .sink("out", KafkaSink::json(brokers, "spending"));
+    flow
+}
+
+pub(crate) fn main() -> std::process::ExitCode {
+    flow_cli::run(|| Ok(pipeline(&std::env::var("BROKERS").or(Err("set BROKERS to HOST:PORT"))?)))
 }
 
 #[test]
-fn each_card_has_its_own_total() -> Fallible {
-    let mut harness = flow_testkit::OperatorHarness::new(Spending::new)?;
-    for (card, cents) in [("a", 5), ("b", 1), ("a", 2)] {
-        harness.push(card.into(), 0, Payment { card: card.into(), cents })?;
-    }
-    harness.output().map(|(_, cents)| *cents).assert_values([5, 1, 7]);
+fn each_card_has_its_own_total_through_crashes() -> Fallible {
+    use flow_testkit::{PipelineHarness, TestSink, TestSource};
+
+    let (flow, out) = (pipeline("unused"), TestSink::<(String, i64)>::new());
+    let payments = [("a", 5), ("b", 1), ("a", 2)].map(|(card, cents)| Payment { card: card.into(), cents });
+    flow.replace_source("payments", TestSource::new(payments))?;
+    flow.replace_sink("out", out.clone())?;
+    PipelineHarness::new(1).crashes(2).run(flow)?;
+    out.output().map(|(_, cents)| *cents).assert_values([5, 1, 7]);
     Ok(())
 }

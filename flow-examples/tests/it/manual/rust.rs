@@ -1,4 +1,5 @@
-//! Rust snippets. Most are doc tests; those marked `no_run` are programs in `src/bin/snippets`, and are run here.
+//! Rust snippets. Most are doc tests; those marked `no_run` are programs in `src/bin/snippets`, which are run here,
+//! or a crate's example, which that crate's tests run.
 
 use std::process::Command;
 
@@ -7,7 +8,15 @@ use flow_testkit::{KafkaBroker, Process, Scratch, TopicRecord, assert_mentions, 
 
 use super::Page;
 
-const PROGRAMS: [&str; 5] = ["card_totals", "identities", "large_payments", "own_functions", "spending"];
+const PROGRAMS: [&str; 6] =
+    ["card_totals", "identities", "large_minutes", "large_payments", "own_functions", "spending"];
+const EXAMPLES: [&str; 5] = [
+    "flow-cep/examples/card_testing.rs",
+    "flow-checkpoint/examples/number_lines.rs",
+    "flow-connector-kafka/examples/mirror.rs",
+    "flow-meta-connector/examples/accounts.rs",
+    "flow-state/examples/silence.rs",
+];
 
 fn program(name: &str, folder: &Scratch, arguments: &str) -> Command {
     let mut command = folder.command(env!("CARGO_BIN_EXE_snippets"), arguments);
@@ -30,6 +39,10 @@ fn every_snippet_is_a_doc_test_or_one_of_the_programs() -> Fallible {
         .map(|name| Ok(source_of(name)?.text.replace("pub(crate) ", "")))
         .into_iter()
         .collect::<Fallible<Vec<_>>>()?;
+    for example in EXAMPLES {
+        // The README says in its own words what the comment at the top does.
+        programs.push(Page::read(example)?.text.split_once("\n\n").ok_or("it has no comment")?.1.to_owned());
+    }
     let (doc_tests, mut shown) = (Page::read("flow-examples/src/lib.rs")?.text, Vec::new());
     for page in Page::all()? {
         shown.extend(page.snippets("rust,no_run"));
@@ -58,6 +71,24 @@ fn the_programs_on_files_work() -> Fallible {
 }
 
 #[test]
+fn a_job_in_rust_has_the_command_line_of_flow_run() -> Fallible {
+    let folder = beside_the_examples()?;
+    let run = |arguments| Process::run(&mut program("large_minutes", &folder, arguments));
+    assert_mentions(
+        &run("--help")?.assert(0, &[]).stdout,
+        &["has spent too much", "--limit", "--checkpoint-every", "--http"],
+    );
+    run("cards.jsonl --workers 0")?.assert(2, &["--workers"]);
+    run("absent.jsonl")?.assert(1, &["error: ", "absent.jsonl"]);
+    assert_mentions(&run("cards.jsonl --dry-run")?.assert(0, &["would start"]).stdout, &["payments"]);
+    run("cards.jsonl --limit 0 --log-format json")?.assert(0, &[r#""message":"wrote 9 rows to `alerts`""#]);
+    assert_eq!(folder.committed("alerts")?.messages().len(), 9);
+    run("cards.jsonl")?.assert(0, &["already finished", ".flow/large-minutes"]);
+    Process::run(program("spending", &folder, "").env_remove("BROKERS"))?.assert(2, &["set BROKERS"]);
+    Ok(())
+}
+
+#[test]
 fn the_programs_on_kafka_work() -> Fallible {
     let broker = KafkaBroker::shared()?;
     let [payments, large, spending, identities, _errors] =
@@ -72,6 +103,9 @@ fn the_programs_on_kafka_work() -> Fallible {
         let mut job = Process::start(program(name, &folder, "").env("BROKERS", broker.address()))?;
         wait_until("it has written", || Ok(!job.is_running()? || output.read()?.len() >= expected.len()))?;
         assert_eq!(output.texts()?.values(), expected, "{}", job.stderr()?);
+        if name == "spending" {
+            job.terminate()?.assert(0, &["`spending` has stopped"]);
+        }
     }
     identities?.write([TopicRecord::new(0, r#"{"account": "ada", "event": "granted", "role": "admin"}"#)])?;
     let folder = beside_the_examples()?;
