@@ -1,4 +1,4 @@
-//! Checks that the built-in operators use nothing that a user's operator could not.
+//! Checks that the built-in operators and the crates' examples use nothing that a user's code could not.
 
 use std::collections::BTreeSet;
 
@@ -6,6 +6,10 @@ use crate::command::{Failure, rust_files};
 
 const UNPRIVILEGED: [&str; 2] = ["flow-operators/src/", "flow-cep/src/"];
 const BELOW_THEM: [&str; 2] = ["flow-core/src/", "flow-runtime/src/"];
+
+/// The examples of these show each crate by itself, with no job around it.
+const STANDING_ALONE: [&str; 5] =
+    ["flow-cep", "flow-checkpoint", "flow-connector-kafka", "flow-meta-connector", "flow-state"];
 
 /// It goes by names, so it also objects to a method of another type that has the name of a hidden one.
 pub(crate) fn check() -> Result<(), Failure> {
@@ -20,6 +24,17 @@ pub(crate) fn check() -> Result<(), Failure> {
     for (file, text) in within(UNPRIVILEGED) {
         if let Some(item) = hidden.iter().find(|item| text.contains(*item)) {
             return Err(Failure::Privileged { file: file.clone(), item: item.clone() });
+        }
+    }
+    for name in STANDING_ALONE {
+        let mut hidden = hidden.clone();
+        hidden.extend(["flow_runtime", "flow_testkit"].map(str::to_owned));
+        let inside = |folder: String| files.iter().filter(move |(path, _)| path.starts_with(&folder));
+        hidden.extend(inside(format!("{name}/src/")).flat_map(|(_, text)| hidden_calls(text)));
+        for (file, text) in inside(format!("{name}/examples/")) {
+            if let Some(item) = hidden.iter().find(|item| text.contains(*item)) {
+                return Err(Failure::Privileged { file: file.clone(), item: item.clone() });
+            }
         }
     }
     Ok(())
@@ -39,8 +54,7 @@ fn hidden_calls(text: &str) -> impl Iterator<Item = String> {
 mod tests {
     #[test]
     fn only_hidden_functions_are_listed() {
-        let text =
-            "#[doc(hidden)]\n#[inline]\npub fn a<T>() {}\npub fn b() {}\n#[doc(hidden)]\nmod c;\n\
+        let text = "#[doc(hidden)]\n#[inline]\npub fn a<T>() {}\npub fn b() {}\n#[doc(hidden)]\nmod c;\n\
              #[doc(hidden)]\nfn d(\n&self,\n) {}";
         assert_eq!(Vec::from_iter(super::hidden_calls(text)), ["::a(", ".d("]);
     }

@@ -2,6 +2,7 @@
 
 mod building;
 mod enumerator;
+mod example;
 mod operator;
 mod rules;
 

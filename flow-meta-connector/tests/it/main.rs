@@ -1,5 +1,6 @@
 //! The connector on a real broker: what the handler got, what was sent, and what was committed.
 
+mod example;
 mod failures;
 mod query;
 mod rules;

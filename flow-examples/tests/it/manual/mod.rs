@@ -1,5 +1,6 @@
 //! The Markdown files of the whole project: their links lead somewhere, and their snippets work.
 
+mod exports;
 mod links;
 mod rust;
 mod yaml;
