@@ -23,7 +23,7 @@ pub(crate) struct Arguments {
     pub(crate) logging: Logging,
 }
 
-/// Runs this job. The same command resumes after a crash or a stop
+// It has no doc comment, so that the help starts with that of the user's own flags.
 #[derive(Parser)]
 #[command(
     name = "job",
@@ -41,6 +41,7 @@ pub(crate) struct JobArguments<A: Args> {
     pub(crate) logging: Logging,
 }
 
+/// Runs this job. The same command resumes after a crash or a stop
 #[derive(Args)]
 pub(crate) struct NoArguments {}
 
