@@ -54,6 +54,16 @@ impl S3Server {
         fixed.map(|(name, value)| (name, value.to_owned())).into_iter().chain(endpoints).collect()
     }
 
+    /// Frees the space of deleted objects. MinIO does that far more slowly than a job with many checkpoints a second deletes.
+    pub fn empty_trash(&self) {
+        for entry in
+            self.data.path("buckets/.minio.sys/tmp/.trash").read_dir().into_iter().flatten().flatten()
+        {
+            // MinIO may be removing the same entry.
+            drop(std::fs::remove_file(entry.path()).or_else(|_| std::fs::remove_dir_all(entry.path())));
+        }
+    }
+
     /// Kills it. Its data stays.
     pub fn kill(&mut self) {
         self.process = None;

@@ -147,6 +147,7 @@ impl Rig {
                 peak_mib: usage.peak_mib,
                 values,
             }));
+            self.s3.empty_trash();
             let is_slow = now % 120.0 >= 105.0 && now < seconds;
             if std::mem::replace(&mut was_slow, is_slow) != is_slow {
                 self.broker.set_quota("soak-sink", QUOTAS[usize::from(is_slow)])?;
