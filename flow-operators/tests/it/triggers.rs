@@ -34,6 +34,8 @@ fn early_firings_repeat_the_window_unless_they_purge() -> Fallible {
     fired(long().trigger(Fire::at_end().or_after_count(3)))?
         .assert_values([vec![1, 2, 3], vec![1, 2, 3, 4, 5]]);
     fired(long().trigger(Fire::after_count(2).purging()))?.assert_values([vec![1, 2], vec![3, 4]]);
+    fired(long().trigger(Fire::after_delay(Span::millis(2)).purging()))?
+        .assert_values([vec![1, 2], vec![3, 4]]);
     fired(long().trigger(Fire::at_end().or_after_delay(Span::millis(2)).purging()))?.assert_values([
         vec![1, 2],
         vec![3, 4],

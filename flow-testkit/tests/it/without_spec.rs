@@ -29,6 +29,7 @@ impl Computation for Balance {
 
     fn on_message(&mut self, cents: i64, ctx: &mut Context<Self>) -> Fallible {
         let change = if ctx.stream() == Some("refunds") { -cents } else { cents };
+        assert!(ctx.watermark_of("payments") >= Some(ctx.watermark()) && ctx.watermark_of("other").is_none());
         let balance = self.cents.update(ctx, |balance| *balance += change);
         if balance < self.limit {
             self.overdrawn.emit(ctx, balance);
@@ -53,6 +54,15 @@ fn a_function_needs_no_spec_but_its_messages_need_keys() -> Fallible {
     assert_eq!(response.state().get("cents", "a")?, Some(-2));
     let keyless = harness.process(Request::new("balance").message("payments", 0, 1_i64));
     assert_mentions(keyless.err().ok_or("it ran")?, &["`keyed_message`"]);
+    Ok(())
+}
+
+#[test]
+fn a_spec_may_be_a_tree_that_is_parsed_already() -> Fallible {
+    let source = serde_json::json!({ "file": { "path": "in" }, "schema": { "cents": "int64" } });
+    let spec = flow_testkit::Document::from_json(&serde_json::json!({ "sources": { "payments": source } }))?;
+    let harness = ComputationHarness::builder().registry(flow_testkit::Registry::new()).spec(spec).build()?;
+    assert_eq!(harness.stream_schema("payments")?.to_string(), "{ cents: int64 }");
     Ok(())
 }
 
