@@ -1,8 +1,10 @@
 //! What a client asks the cluster: a topic's partitions and their offsets.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use flow_core::Result;
+use rdkafka::admin::{AdminClient, AdminOptions, ResourceSpecifier};
 use rdkafka::client::Client;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
@@ -60,18 +62,21 @@ impl Cluster {
     /// The most that a producer may put into one batch for `topic`. A broker refuses a larger batch whole, though each of its
     /// records fits.
     pub(crate) fn batch_size(&self, topic: &str) -> Result<usize> {
-        use rdkafka::admin::{AdminClient, AdminOptions, ResourceSpecifier};
-        let admin: AdminClient<Events> = self.client(&[], &[])?;
-        let options = AdminOptions::new().request_timeout(Some(self.patience));
-        let described =
-            futures::executor::block_on(admin.describe_configs([&ResourceSpecifier::Topic(topic)], &options));
-        let limit = described.ok().and_then(|all| {
-            all.first()?.as_ref().ok()?.get("max.message.bytes")?.value.clone()?.parse().ok()
-        });
+        let limit = self.topic_settings(topic)?.get("max.message.bytes").and_then(|bytes| bytes.parse().ok());
         Ok(limit
             .map_or(UNASKED_BATCH_SIZE, |limit: usize| limit - limit / 16)
             .min(self.number("batch.size").unwrap_or(1_000_000))
             .max(1))
+    }
+
+    /// None for a client that may not ask.
+    pub(crate) fn topic_settings(&self, topic: &str) -> Result<BTreeMap<String, String>> {
+        let admin: AdminClient<Events> = self.client(&[], &[])?;
+        let options = AdminOptions::new().request_timeout(Some(self.patience));
+        let described =
+            futures::executor::block_on(admin.describe_configs([&ResourceSpecifier::Topic(topic)], &options));
+        let entries = described.into_iter().flatten().flatten().flat_map(|resource| resource.entries);
+        Ok(entries.filter_map(|entry| Some((entry.name, entry.value?))).collect())
     }
 
     pub(crate) fn topics(&self, consumer: &BaseConsumer<Events>) -> Result<Vec<String>> {

@@ -9,6 +9,7 @@ use flow_connector_kafka::Cluster;
 use serde::Deserialize;
 use serde_json::Value as Json;
 
+use crate::change::DeleteWhen;
 use crate::{ConnectorError, ObjectClass, Result, Rules, VersionRule};
 
 /// The connector's settings. Deserialize it from the keys in `docs/meta-connector.md`, or build it. It is checked by
@@ -41,6 +42,9 @@ pub struct Configuration {
     date_max_future_sec: Option<u32>,
     #[serde(default)]
     version_rules: Vec<VersionRule>,
+    pub(crate) delete_when: Option<DeleteWhen>,
+    #[serde(default)]
+    pub(crate) allow_partial_topic: bool,
     #[serde(default)]
     kafka_properties: Properties,
     #[serde(skip)]
@@ -98,6 +102,8 @@ impl Configuration {
             date_max_age_sec: None,
             date_max_future_sec: None,
             version_rules: Vec::new(),
+            delete_when: None,
+            allow_partial_topic: false,
             kafka_properties: Properties::default(),
             base: PathBuf::new(),
         }
@@ -140,6 +146,18 @@ impl Configuration {
     /// Whether a query commits past the records that it has handled: no unless set.
     pub fn auto_commit(self, auto_commit: bool) -> Self {
         Self { auto_commit, ..self }
+    }
+
+    /// Makes a delete of each event whose `field` has one of `values`. Such an event needs nothing else but its UID.
+    pub fn delete_when(self, field: &str, values: impl IntoIterator<Item = impl Into<Json>>) -> Self {
+        let values = values.into_iter().map(Into::into).collect();
+        Self { delete_when: Some(DeleteWhen { field: field.to_owned(), values }), ..self }
+    }
+
+    /// Whether lookups and listings go by what is left of a topic that retention has deleted from: no unless set. An identity
+    /// whose records have all expired then counts as deleted.
+    pub fn allow_partial_topic(self, allow_partial_topic: bool) -> Self {
+        Self { allow_partial_topic, ..self }
     }
 
     /// Adds a rule for a field that holds a version.

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use flow_connector_kafka::engine::{Offsets, TopicReader};
 use flow_core::{Clock, Fallible};
 
 use crate::error::Fault;
-use crate::reading::{Effects, Reading};
+use crate::index::Index;
+use crate::listing::{Identities, Page};
 use crate::settings::Settings;
 use crate::{
     CommandResult, Configuration, ConnectorObject, Filter, ObjectClass, ObjectClassInfo, Result,
@@ -15,94 +15,111 @@ use crate::{
 
 /// A checked configuration with its schemas compiled. Each operation blocks, makes its own Kafka clients and closes
 /// them, so one connector can serve many threads.
-pub struct MetaConnector(Settings);
+///
+/// Keep it for as long as you can: its first lookup or listing reads the whole topic into a temporary file, and later ones
+/// read only what is new.
+pub struct MetaConnector {
+    settings: Settings,
+    index: Index,
+}
 
 flow_core::debug_by_name!(for MetaConnector);
 
 impl MetaConnector {
     /// Checks the configuration, without contacting Kafka.
     pub fn new(configuration: Configuration) -> Result<Self> {
-        Settings::new(configuration).map(Self)
+        Settings::new(configuration).map(|settings| Self { settings, index: Index::default() })
     }
 
     /// Checks dates by this clock.
     #[must_use]
     pub fn clock(self, clock: impl Clock) -> Self {
-        Self(Settings { clock: Arc::new(clock), ..self.0 })
+        Self { settings: Settings { clock: Arc::new(clock), ..self.settings }, index: Index::default() }
     }
 
     /// The class of the objects that it serves.
     pub fn object_class(&self) -> &ObjectClass {
-        &self.0.configuration.object_class
+        &self.settings.configuration.object_class
     }
 
     /// Checks that the topic and its partitions can be reached. It reads, commits, sends and creates nothing.
     pub fn test(&self) -> Result<()> {
-        logged("test", self.ends()).map(drop)
+        let test = || {
+            let reader = self.settings.inquirer()?;
+            Ok(reader.ends(&self.settings.partitions.list(&reader)?).map(drop)?)
+        };
+        logged("test", test())
     }
 
     /// Describes the objects, from `messageSchema`.
     pub fn schema(&self) -> ObjectClassInfo {
-        ObjectClassInfo::of(self.object_class(), self.0.validator.schema())
+        ObjectClassInfo {
+            object_class: self.object_class().clone(),
+            attributes: self.settings.layout.attributes(),
+        }
     }
 
     /// Reads on from the group's offsets, and gives each object to `handler`, which answers whether it has handled
     /// it. `false` or an error ends the search, and that record comes again next time.
     ///
-    /// A filter on the partition narrows what is read. With any other, nothing is committed or sent.
+    /// A filter on the partition narrows what is read. With any other, nothing is committed or sent. One that names UIDs
+    /// is answered by [`Self::lookup`].
     pub fn execute_query(
         &self,
         class: &ObjectClass,
         filter: Option<&Filter>,
-        mut handler: impl FnMut(ConnectorObject) -> Fallible<bool>,
+        handler: impl FnMut(ConnectorObject) -> Fallible<bool>,
     ) -> Result<()> {
-        let effects = if filter.is_none_or(Filter::is_on_partitions_alone) {
-            Effects::CommitsAndSends
-        } else {
-            Effects::None
-        };
-        let mut query = || {
-            self.check_class(class)?;
-            let wanted = |object: &ConnectorObject| filter.is_none_or(|filter| filter.accepts(object));
-            Reading::start(&self.0, filter, &Offsets::new(), effects)?
-                .run(|object, _| if wanted(&object) { handler(object) } else { Ok(true) })
-        };
-        logged("execute_query", query()).map(drop)
+        let outcome = self.check_class(class).and_then(|()| match filter.and_then(Filter::named_uids) {
+            Some(_) => self.identities()?.list(filter, &Page::all(), handler).map(drop),
+            None => crate::query::run(&self.settings, filter, handler),
+        });
+        logged("execute_query", outcome)
     }
 
-    /// The same read for a caller that keeps its own progress: it starts at `token`, or else at the group's offsets,
-    /// and commits nothing. The token that it returns is also past the records that gave no object.
+    /// The latest valid version of an identity in the whole topic; none if it was deleted or never was.
+    ///
+    /// Where that cannot be known, as when the topic could not be read to its end, it fails.
+    pub fn lookup(&self, uid: &str) -> Result<Option<ConnectorObject>> {
+        logged("lookup", self.identities().and_then(|identities| identities.lookup(uid)))
+    }
+
+    /// Gives `handler` a page of the identities that exist now, each in its latest valid version, for reconciliation.
+    ///
+    /// Returns the next page, unless there is no more. If the handler answers `false`, that page starts with the same identity.
+    pub fn list(
+        &self,
+        filter: Option<&Filter>,
+        page: &Page,
+        handler: impl FnMut(ConnectorObject) -> Fallible<bool>,
+    ) -> Result<Option<Page>> {
+        logged("list", self.identities().and_then(|identities| identities.list(filter, page, handler)))
+    }
+
+    /// The changes after `token`, or else after the group's offsets, for a caller that keeps its own progress. It commits nothing.
+    ///
+    /// Invalid records give only their error messages. The token that it returns is past those too, and
+    /// [says](SyncToken::has_more) whether there is more to read. It fails if records after `token` are gone.
     pub fn sync(
         &self,
         token: Option<&SyncToken>,
-        mut handler: impl FnMut(SyncDelta) -> Fallible<bool>,
+        handler: impl FnMut(SyncDelta) -> Fallible<bool>,
     ) -> Result<SyncToken> {
-        let topic = &self.0.configuration.consumer_name_of_topic;
-        let mut sync = || {
-            let start = token.map(|token| token.offsets_in(topic)).transpose()?.unwrap_or_default();
-            let token_at = |offsets: &Offsets| SyncToken::new(topic, start.iter().chain(offsets));
-            let reading = Reading::start(&self.0, None, &start, Effects::Sends)?;
-            reading
-                .run(|object, next| handler(SyncDelta { object, token: token_at(next) }))
-                .map(|next| token_at(&next))
-        };
-        logged("sync", sync())
+        logged("sync", crate::sync::run(&self.settings, &self.index, token, handler))
     }
 
     /// The token that is past all present records.
     pub fn latest_sync_token(&self) -> Result<SyncToken> {
-        logged("latest_sync_token", self.ends())
-            .map(|ends| SyncToken::new(&self.0.configuration.consumer_name_of_topic, ends.iter()))
+        logged("latest_sync_token", crate::sync::latest_token(&self.settings))
     }
 
     /// Runs a script's commands in order, once all that can be checked has been.
     pub fn run_script_on_resource(&self, script: &ScriptContext) -> Result<Vec<CommandResult>> {
-        logged("run_script_on_resource", script.run(&self.0))
+        logged("run_script_on_resource", script.run(&self.settings))
     }
 
-    fn ends(&self) -> Result<Offsets> {
-        let reader = TopicReader::new(&self.0.cluster, &self.0.configuration.consumer_name_of_topic, None)?;
-        Ok(reader.ends(&self.0.partitions.list(&reader)?)?)
+    fn identities(&self) -> Result<Identities<'_>> {
+        Identities::now(&self.settings, &self.index)
     }
 
     fn check_class(&self, class: &ObjectClass) -> Result<()> {

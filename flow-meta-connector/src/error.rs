@@ -6,14 +6,15 @@ use flow_core::BoxError;
 use crate::{CommandResult, Violation};
 
 /// What to do about a [`ConnectorError`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum ConnectorErrorKind {
     /// The configuration, a script or a token is wrong, or names a topic or a partition that does not exist.
     Configuration,
     /// No broker could be reached.
     ConnectionFailed,
-    /// Kafka refused a request for another reason.
+    /// Kafka refused a request for another reason, or the index could not be written.
     Io,
     /// Kafka did not answer within `requestTimeoutMs`.
     Timeout,
@@ -25,6 +26,8 @@ pub enum ConnectorErrorKind {
     Unsupported,
     /// The caller's handler failed.
     Handler,
+    /// Records that the answer depends on are gone from the topic. Trying again will not help; the message says what will.
+    RecordsLost,
 }
 
 /// Why an operation failed.
@@ -48,6 +51,28 @@ pub(crate) enum Fault {
     NoPartition { topic: String, partition: i64, known: Vec<i32> },
     #[error("{token:.80?} is not a sync token of topic `{topic}`; pass one that `sync` gave, or none")]
     Token { token: String, topic: String },
+    #[error(
+    "offsets {from} to {} of {topic}/{partition} were deleted before the group had read them. Raise the topic's \
+     retention; to go on without them, run a script with SEEK to offset {first} of that partition, and COMMIT",
+    first - 1
+)]
+    GroupBehind { topic: String, partition: i32, from: i64, first: i64 },
+    #[error(
+        "{what}, so changes would be missed. Reconcile all identities, and then go on from the token {way_on}"
+    )]
+    TokenLost { what: TokenLoss, way_on: String },
+    #[error(
+        "retention has deleted the offsets before {first} of {topic}/{partition}, so an identity that is not found may still \
+     exist. Use a topic with `cleanup.policy=compact` or no retention, or set `allowPartialTopic`"
+    )]
+    PartialTopic { topic: String, partition: i32, first: i64 },
+    #[error(
+        "topic `{topic}` was silent before it had been read to its end, so the answer could be wrong; try again, or raise \
+     `pollTimeoutMs`"
+    )]
+    Incomplete { topic: String },
+    #[error("cannot keep the index of identities in {}: {source}; check its disk, or set TMPDIR", std::env::temp_dir().display())]
+    Index { source: BoxError },
     #[error("Script language not supported: {language:.80?}; use {supported}")]
     Language { language: String, supported: &'static str },
     #[error("the connector serves the object class `{served}`, not `{wanted}`")]
@@ -58,6 +83,18 @@ pub(crate) enum Fault {
     Command { command: &'static str, done: Vec<CommandResult>, cause: ConnectorError },
     #[error(transparent)]
     Kafka(flow_core::Error),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum TokenLoss {
+    #[error("topic `{topic}` was made anew after this token")]
+    Recreated { topic: String },
+    #[error(
+        "the token is at offset {offset} of {topic}/{partition}, which was truncated before that or made anew"
+    )]
+    PastEnd { topic: String, partition: i32, offset: i64 },
+    #[error("offsets {from} to {} of {topic}/{partition} were deleted before they were read", first - 1)]
+    Expired { topic: String, partition: i32, from: i64, first: i64 },
 }
 
 impl ConnectorError {
@@ -72,6 +109,11 @@ impl ConnectorError {
             | Fault::Token { .. } => ConnectorErrorKind::Configuration,
             Fault::Language { .. } | Fault::ObjectClass { .. } => ConnectorErrorKind::Unsupported,
             Fault::Handler { .. } => ConnectorErrorKind::Handler,
+            Fault::GroupBehind { .. } | Fault::TokenLost { .. } | Fault::PartialTopic { .. } => {
+                ConnectorErrorKind::RecordsLost
+            }
+            Fault::Incomplete { .. } => ConnectorErrorKind::Timeout,
+            Fault::Index { .. } => ConnectorErrorKind::Io,
             Fault::Command { cause, .. } => cause.kind(),
             Fault::Kafka(error) => match trouble_of(error) {
                 Trouble::Configuration => ConnectorErrorKind::Configuration,

@@ -1,9 +1,11 @@
 //! Which objects a query wants.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value as Json;
 
 use crate::ConnectorObject;
-use crate::object::PARTITION;
+use crate::schema::{NAME, PARTITION, UID};
 
 /// A condition on objects. An attribute meets a test if any of its values does; `__UID__` and `__NAME__` count as
 /// attributes. `!` negates a filter.
@@ -33,9 +35,19 @@ impl Filter {
         Self::equal_to(PARTITION, partition)
     }
 
+    /// One identity. It is `equal_to("__UID__", uid)`.
+    pub fn uid(uid: &str) -> Self {
+        Self::equal_to(UID, uid)
+    }
+
     /// The attribute has this value.
     pub fn equal_to(attribute: &str, value: impl Into<Json>) -> Self {
-        Self(Node::Attribute(attribute.to_owned(), Test::Equal(value.into())))
+        let value = match value.into() {
+            // A record may spell its UID as a number, and so may a caller.
+            Json::Number(number) if attribute == UID || attribute == NAME => number.to_string().into(),
+            value => value,
+        };
+        Self(Node::Attribute(attribute.to_owned(), Test::Equal(value)))
     }
 
     /// The attribute has a string with this in it.
@@ -66,8 +78,8 @@ impl Filter {
     /// Whether it holds for `object`.
     pub fn accepts(&self, object: &ConnectorObject) -> bool {
         let decide = |name: &str, test: &Test| match name {
-            "__UID__" => test.holds(&object.uid().into()),
-            "__NAME__" => test.holds(&object.name().into()),
+            UID => test.holds(&object.uid().into()),
+            NAME => test.holds(&object.name().into()),
             _ => object.attribute(name).unwrap_or_default().iter().any(|value| test.holds(value)),
         };
         self.evaluate(&|name, test| Some(decide(name, test))) == Some(true)
@@ -87,6 +99,22 @@ impl Filter {
             if let (PARTITION, Test::Equal(value)) = (name, test) { value.as_i64() } else { None }
         };
         self.tests().into_iter().filter_map(named).collect()
+    }
+
+    /// The only UIDs that it can hold for, if it names them.
+    pub(crate) fn named_uids(&self) -> Option<BTreeSet<String>> {
+        match &self.0 {
+            Node::Attribute(name, Test::Equal(Json::String(uid))) if name == UID => {
+                Some([uid.clone()].into())
+            }
+            Node::All(filters) => filters.iter().find_map(Self::named_uids),
+            Node::Any(filters) if !filters.is_empty() => filters
+                .iter()
+                .map(Self::named_uids)
+                .collect::<Option<Vec<_>>>()
+                .map(|all| all.into_iter().flatten().collect()),
+            _ => None,
+        }
     }
 
     fn tests(&self) -> Vec<(&str, &Test)> {

@@ -14,20 +14,26 @@
 //! # Ok::<(), flow_meta_connector::ConnectorError>(())
 //! ```
 
+mod change;
 mod command_result;
 mod configuration;
 mod connector;
 mod error;
+mod extent;
 mod filter;
+mod index;
+mod listing;
 mod object;
 mod outbox;
 mod partitions;
-mod reading;
+mod query;
 mod rejection;
+mod scan;
 mod schema;
 mod script;
 mod settings;
 mod step;
+mod sync;
 mod token;
 mod validation;
 
@@ -36,12 +42,14 @@ pub use configuration::Configuration;
 pub use connector::MetaConnector;
 pub use error::{ConnectorError, ConnectorErrorKind};
 pub use filter::Filter;
-pub use object::{AttributeType, ConnectorObject, ObjectClass};
+pub use listing::Page;
+pub use object::{ConnectorObject, ObjectClass, ObjectClassInfo};
 pub use rejection::{ErrorCode, Rejection, Violation};
-pub use schema::{AttributeInfo, ObjectClassInfo};
+pub use schema::{AttributeInfo, AttributeType};
 pub use script::{SCRIPT_LANGUAGE, SCRIPT_SCHEMA, ScriptContext};
 pub use step::ValidateIdentities;
-pub use token::{SyncDelta, SyncToken};
+pub use sync::{SyncDelta, SyncDeltaType};
+pub use token::SyncToken;
 pub use validation::{Identity, Rules, Validator, VersionRule};
 
 type Result<T, E = ConnectorError> = std::result::Result<T, E>;

@@ -11,23 +11,7 @@ use smallvec::SmallVec;
 
 use crate::Identity;
 use crate::rejection::Rejection;
-
-pub(crate) const VALID: &str = "meta.valid";
-pub(crate) const PARTITION: &str = "meta.partition";
-const TOPIC: &str = "meta.topic";
-const OFFSET: &str = "meta.offset";
-const ERROR_CODE: &str = "meta.errorCode";
-pub(crate) const ERRORS: &str = "meta.errors";
-
-/// The connector's own attributes. A payload's field of such a name is left out, so that it cannot pose as one.
-pub(crate) const RESERVED: [(&str, AttributeType); 6] = [
-    (VALID, AttributeType::Boolean),
-    (TOPIC, AttributeType::String),
-    (PARTITION, AttributeType::Integer),
-    (OFFSET, AttributeType::Integer),
-    (ERROR_CODE, AttributeType::String),
-    (ERRORS, AttributeType::String),
-];
+use crate::schema::{ERROR_CODE, ERRORS, Layout, OFFSET, PARTITION, RESERVED, TOPIC, VALID};
 
 /// The kind of an object, such as an account or a group.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -93,10 +77,11 @@ impl ConnectorObject {
     pub(crate) fn valid(
         class: &ObjectClass,
         Identity { uid, name, fields }: Identity,
+        layout: &Layout,
         place: Place<'_>,
     ) -> Self {
         let mut attributes = Vec::with_capacity(2 * fields.len() + RESERVED.len());
-        fields.into_iter().for_each(|(name, value)| flatten(name, value, &mut attributes));
+        fields.into_iter().for_each(|(name, value)| flatten(name, value, layout, &mut attributes));
         attributes.retain(|(name, _)| {
             !name.starts_with("meta.") || RESERVED.iter().all(|(reserved, _)| name != reserved)
         });
@@ -111,6 +96,11 @@ impl ConnectorObject {
             vec![single(ERROR_CODE, rejection.code().as_str()), (ERRORS.into(), errors)],
         );
         Self { class: class.clone(), name: uid.clone(), uid, attributes }.completed(false, place)
+    }
+
+    /// It is not valid, so that nothing takes it for a version with no attributes.
+    pub(crate) fn deleted(class: &ObjectClass, uid: String, place: Place<'_>) -> Self {
+        Self { class: class.clone(), name: uid.clone(), uid, attributes: Vec::new() }.completed(false, place)
     }
 
     fn completed(mut self, is_valid: bool, place: Place<'_>) -> Self {
@@ -170,18 +160,41 @@ fn single(name: &'static str, value: impl Into<Json>) -> Attribute {
 }
 
 /// The parser has bounded the depth.
-fn flatten(name: String, value: Json, out: &mut Vec<Attribute>) {
+fn flatten(name: String, value: Json, layout: &Layout, out: &mut Vec<Attribute>) {
+    // An array or a null says all that there is below its name. A manager takes an attribute that is left out as unchanged.
+    if value.is_null() || value.is_array() {
+        out.extend(layout.declared_below(&name).map(|inner| (inner.to_owned().into(), SmallVec::new())));
+    }
     match value {
+        Json::Object(fields) => fields
+            .into_iter()
+            .for_each(|(inner, value)| flatten([&name, ".", &inner].concat(), value, layout, out)),
+        value => flatten_element(name, value, layout, out),
+    }
+}
+
+/// For all but an object that is outside any array.
+fn flatten_element(name: String, value: Json, layout: &Layout, out: &mut Vec<Attribute>) {
+    match value {
+        Json::Null if layout.is_only_a_parent(&name) => {}
         Json::Null => out.push((name.into(), SmallVec::new())),
-        Json::Object(fields) => {
-            fields.into_iter().for_each(|(inner, value)| flatten([&name, ".", &inner].concat(), value, out))
-        }
         Json::Array(items)
             if items.iter().any(|item| item.is_object() || item.is_array() || item.is_null()) =>
         {
-            items.into_iter().for_each(|item| flatten(name.clone(), item, out));
+            let is_declared = layout.is_declared(&name);
+            for mut item in items {
+                // The attributes of its fields cannot tell which values belong together.
+                if item.is_object() && is_declared {
+                    item.sort_all_objects();
+                    out.push((name.clone().into(), [item.to_string().into()].into()));
+                }
+                flatten_element(name.clone(), item, layout, out);
+            }
         }
         Json::Array(scalars) => out.push((name.into(), scalars.into())),
+        Json::Object(fields) => fields
+            .into_iter()
+            .for_each(|(inner, value)| flatten_element([&name, ".", &inner].concat(), value, layout, out)),
         scalar => out.push((name.into(), [scalar].into())),
     }
 }
@@ -205,19 +218,13 @@ impl Serialize for ConnectorObject {
     }
 }
 
-/// The type of an attribute's values.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+/// The attributes of a class of objects.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
-pub enum AttributeType {
-    /// Text.
-    String,
-    /// A whole number.
-    Integer,
-    /// Any number.
-    Number,
-    /// True or false.
-    Boolean,
-    /// The schema allows several, or does not say.
-    Any,
+pub struct ObjectClassInfo {
+    /// The class.
+    pub object_class: ObjectClass,
+    /// Those that the schema names, `__UID__`, `__NAME__`, and the connector's own.
+    pub attributes: std::collections::BTreeMap<String, crate::schema::AttributeInfo>,
 }

@@ -3,7 +3,11 @@
 use flow_connector_kafka::Cluster;
 use flow_connector_kafka::engine::{Delivery, Messenger};
 
+use serde_json::json;
+
 use crate::Result;
+use crate::object::Place;
+use crate::rejection::Rejection;
 
 pub(crate) const KEY_SIZE: usize = uuid::fmt::Hyphenated::LENGTH;
 
@@ -37,7 +41,14 @@ impl<'a> Outbox<'a> {
         Ok((key, delivery))
     }
 
-    pub(crate) fn send_if_configured(&mut self, value: &[u8]) -> Result<()> {
-        if self.topic.is_some() { self.send(value).map(drop) } else { Ok(()) }
+    /// Logs the error message of a bad record, and sends it if there is a topic.
+    pub(crate) fn report(&mut self, rejection: &Rejection, place: Place<'_>) -> Result<()> {
+        let Place { topic, partition, offset } = place;
+        let message = json!({
+            "id": place.to_string(), "code": rejection.code(), "topic": topic, "partition": partition, "offset": offset,
+            "errors": rejection.violations(),
+        });
+        tracing::warn!("invalid record: {message}");
+        if self.topic.is_some() { self.send(message.to_string().as_bytes()).map(drop) } else { Ok(()) }
     }
 }

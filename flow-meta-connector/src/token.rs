@@ -4,57 +4,91 @@ use std::fmt;
 
 use flow_connector_kafka::engine::Offsets;
 
+use crate::Result;
 use crate::error::Fault;
-use crate::{ConnectorObject, Result};
 
-const VERSION: &str = "1";
+/// The next offset of each partition, and the topic's id. Store its text, and make it from that again.
+#[derive(Debug, Clone)]
+pub struct SyncToken {
+    text: String,
+    has_more: bool,
+}
 
-/// The next offset of each partition. Store its text, `1:TOPIC:0=8,1=3`, and make it from that again.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct SyncToken(String);
+/// What a token's text says.
+pub(crate) struct Progress {
+    /// Version 1 has none, nor have brokers before Kafka 2.8.
+    pub(crate) topic_id: Option<u128>,
+    pub(crate) offsets: Offsets,
+}
 
 impl SyncToken {
-    /// Of two offsets for a partition, the later given counts.
-    pub(crate) fn new<'a>(topic: &str, offsets: impl Iterator<Item = (&'a i32, &'a i64)>) -> Self {
-        let offsets: Offsets = offsets.map(|(&partition, &offset)| (partition, offset)).collect();
-        let pairs: Vec<_> =
-            offsets.iter().map(|(partition, offset)| format!("{partition}={offset}")).collect();
-        Self(format!("{VERSION}:{topic}:{}", pairs.join(",")))
+    /// Whether the sync that gave it had yet to read some of the records that it saw at its start. If so, go on at once.
+    ///
+    /// This is no part of its text, and two tokens with one text are equal.
+    pub fn has_more(&self) -> bool {
+        self.has_more
     }
 
-    pub(crate) fn offsets_in(&self, topic: &str) -> Result<Offsets> {
-        let pair = |text: &str| {
-            let (partition, offset) = text.split_once('=')?;
-            Some((partition.parse().ok()?, offset.parse().ok()?))
-                .filter(|&(partition, offset)| partition >= 0 && offset >= 0)
-        };
-        let offsets = self
-            .0
-            .strip_prefix(&format!("{VERSION}:{topic}:"))
-            .and_then(|pairs| pairs.split(',').map(pair).collect());
-        offsets.ok_or_else(|| Fault::Token { token: self.0.clone(), topic: topic.to_owned() }.into())
+    pub(crate) fn new(topic: &str, progress: &Progress, has_more: bool) -> Self {
+        let id = progress.topic_id.map(|id| format!("{id:x}")).unwrap_or_default();
+        let pairs: Vec<_> =
+            progress.offsets.iter().map(|(partition, offset)| format!("{partition}={offset}")).collect();
+        Self { text: format!("2:{topic}:{id}:{}", pairs.join(",")), has_more }
     }
+
+    pub(crate) fn progress_in(&self, topic: &str) -> Result<Progress> {
+        parse(&self.text, topic)
+            .ok_or_else(|| Fault::Token { token: self.text.clone(), topic: topic.to_owned() }.into())
+    }
+}
+
+fn parse(text: &str, topic: &str) -> Option<Progress> {
+    let (topic_id, pairs) = match text.split(':').collect::<Vec<_>>()[..] {
+        ["1", own, pairs] | ["2", own, "", pairs] if own == topic => (None, pairs),
+        ["2", own, id, pairs] if own == topic => (Some(u128::from_str_radix(id, 16).ok()?), pairs),
+        _ => return None,
+    };
+    let pair = |text: &str| {
+        let (partition, offset) = text.split_once('=')?;
+        Some((partition.parse().ok()?, offset.parse().ok()?))
+            .filter(|&(partition, offset)| partition >= 0 && offset >= 0)
+    };
+    Some(Progress { topic_id, offsets: pairs.split(',').map(pair).collect::<Option<_>>()? })
 }
 
 /// The text is checked when the token is used.
 impl From<&str> for SyncToken {
     fn from(text: &str) -> Self {
-        Self(text.to_owned())
+        Self { text: text.to_owned(), has_more: false }
     }
 }
 
 impl fmt::Display for SyncToken {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(&self.text)
     }
 }
 
-/// One object of a sync.
-#[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
-pub struct SyncDelta {
-    /// The object.
-    pub object: ConnectorObject,
-    /// Where to go on from once it is handled.
-    pub token: SyncToken,
+impl PartialEq for SyncToken {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
+impl Eq for SyncToken {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_sample_of_each_version_opens() -> Result<()> {
+        for (sample, topic_id) in
+            [("1:in:0=8,1=3", None), ("2:in:ff01:0=8,1=3", Some(0xff01)), ("2:in::0=8,1=3", None)]
+        {
+            let progress = SyncToken::from(sample).progress_in("in")?;
+            assert_eq!((progress.topic_id, progress.offsets), (topic_id, [(0, 8), (1, 3)].into()));
+        }
+        Ok(())
+    }
 }

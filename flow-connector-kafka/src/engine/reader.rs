@@ -40,6 +40,16 @@ impl TopicReader {
             .partitions_of(self.consumer.client(), &self.topic, || drop(self.consumer.poll(Duration::ZERO)))
     }
 
+    /// Tells the topic from a later one of its name. Brokers before Kafka 2.8 have none.
+    pub fn topic_id(&self) -> Result<Option<u128>> {
+        self.cluster.topic_id(self.consumer.client(), &self.topic)
+    }
+
+    /// Such as `cleanup.policy`. It is empty for a client that may not ask.
+    pub fn topic_settings(&self) -> Result<BTreeMap<String, String>> {
+        self.cluster.topic_settings(&self.topic)
+    }
+
     pub fn firsts(&self, partitions: &[i32]) -> Result<Offsets> {
         self.cluster.offsets(&self.consumer, &self.topic, partitions, Offset::Beginning)
     }

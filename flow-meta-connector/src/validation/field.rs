@@ -7,13 +7,13 @@ use serde_json::value::RawValue;
 
 use crate::{ConnectorError, Result};
 
-pub(super) struct Field {
+pub(crate) struct Field {
     pointer: String,
     steps: Vec<String>,
 }
 
 impl Field {
-    pub(super) fn new(key: &'static str, name: &str) -> Result<Self> {
+    pub(crate) fn new(key: &'static str, name: &str) -> Result<Self> {
         if name.trim().is_empty() {
             return Err(ConnectorError::setting(key, "must name a field, as in `id` or `/user/id`"));
         }
@@ -31,7 +31,7 @@ impl Field {
         &self.pointer
     }
 
-    pub(super) fn of<'a>(&self, record: &'a Json) -> Option<&'a Json> {
+    pub(crate) fn of<'a>(&self, record: &'a Json) -> Option<&'a Json> {
         self.steps.iter().try_fold(record, |outer, step| match outer {
             Json::Array(items) => items.get(step.parse::<usize>().ok()?),
             _ => outer.get(step),

@@ -15,7 +15,7 @@ use serde_json::{Map, Value as Json};
 use crate::Result;
 use crate::rejection::{ErrorCode, Rejection};
 use date::DateRule;
-use field::Field;
+pub(crate) use field::Field;
 use version::VersionCheck;
 
 pub(crate) use json_schema::Schema;
@@ -62,6 +62,24 @@ pub struct Identity {
     pub fields: Map<String, Json>,
 }
 
+/// A record's value that is JSON.
+pub(crate) struct Parsed<'a> {
+    text: &'a str,
+    pub(crate) record: Json,
+}
+
+impl<'a> Parsed<'a> {
+    pub(crate) fn of(value: &'a [u8]) -> Result<Self, Rejection> {
+        let malformed = |reason: &dyn std::fmt::Display| {
+            Rejection::of(ErrorCode::MalformedJson, "", format_args!("the value is not JSON: {reason}"))
+        };
+        let text = str::from_utf8(unframed_json(value))
+            .map_err(|error| malformed(&error))?
+            .trim_start_matches('\u{feff}');
+        Ok(Self { text, record: serde_json::from_str(text).map_err(|error| malformed(&error))? })
+    }
+}
+
 /// Compiled [`Rules`]. It needs no Kafka, so any pipeline can call it.
 pub struct Validator {
     schema: Schema,
@@ -88,13 +106,14 @@ impl Validator {
     /// Checks a record's value, which is none for a tombstone. Its date is held against `now`.
     pub fn check(&self, value: Option<&[u8]>, now: Timestamp) -> Result<Identity, Rejection> {
         let value = value.ok_or_else(|| Rejection::of(ErrorCode::NullValue, "", "Record value is null"))?;
-        let malformed = |reason: &dyn std::fmt::Display| {
-            Rejection::of(ErrorCode::MalformedJson, "", format_args!("the value is not JSON: {reason}"))
-        };
-        let text = str::from_utf8(unframed_json(value))
-            .map_err(|error| malformed(&error))?
-            .trim_start_matches('\u{feff}');
-        let record: Json = serde_json::from_str(text).map_err(|error| malformed(&error))?;
+        self.validate(Parsed::of(value)?, now)
+    }
+
+    pub(crate) fn validate(
+        &self,
+        Parsed { text, record }: Parsed<'_>,
+        now: Timestamp,
+    ) -> Result<Identity, Rejection> {
         Rejection::unless_empty(ErrorCode::Schema, self.schema.violations(&record))?;
 
         let date = self.date.as_ref().and_then(|rule| rule.violation(&record, now));
@@ -110,17 +129,25 @@ impl Validator {
             let reason = format_args!("the dotted name of a field is longer than {LONGEST_NAME} bytes");
             return Err(Rejection::of(ErrorCode::Mapping, "", reason));
         }
-        let name = self.name.as_ref().and_then(|name| name.identifier(&record));
-        match (self.uid.identifier(&record), record) {
-            (Some(uid), Json::Object(fields)) => {
-                Ok(Identity { name: name.unwrap_or_else(|| uid.clone()), uid, fields })
-            }
-            _ => Err(Rejection::of(
-                ErrorCode::Mapping,
-                self.uid.pointer(),
-                "the UID must be a whole number or a string that is not blank",
-            )),
+        self.identify(record)
+    }
+
+    /// For a record that has passed the other checks.
+    pub(crate) fn identify(&self, record: Json) -> Result<Identity, Rejection> {
+        let uid = self.uid_of(&record)?;
+        let name =
+            self.name.as_ref().and_then(|name| name.identifier(&record)).unwrap_or_else(|| uid.clone());
+        match record {
+            Json::Object(fields) => Ok(Identity { uid, name, fields }),
+            _ => Err(Rejection::of(ErrorCode::Mapping, "", "the record must be a JSON object")),
         }
+    }
+
+    pub(crate) fn uid_of(&self, record: &Json) -> Result<String, Rejection> {
+        let wanted = "the UID must be a whole number or a string that is not blank";
+        self.uid
+            .identifier(record)
+            .ok_or_else(|| Rejection::of(ErrorCode::Mapping, self.uid.pointer(), wanted))
     }
 
     pub(crate) fn schema(&self) -> &Json {

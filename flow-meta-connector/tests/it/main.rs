@@ -1,7 +1,10 @@
 //! The connector on a real broker: what the handler got, what was sent, and what was committed.
 
+mod attributes;
+mod deletes;
 mod example;
 mod failures;
+mod lookups;
 mod query;
 mod rules;
 mod script;
@@ -9,7 +12,8 @@ mod sync;
 
 use flow_core::Fallible;
 use flow_meta_connector::{
-    Configuration, ConnectorError, ConnectorErrorKind, ConnectorObject, Filter, MetaConnector,
+    Configuration, ConnectorError, ConnectorErrorKind, ConnectorObject, Filter, MetaConnector, Page,
+    SyncToken,
 };
 use flow_testkit::{KafkaBroker, TestClock, Topic, TopicRecord, assert_mentions};
 use serde_json::{Value as Json, json};
@@ -74,6 +78,46 @@ fn uids(configuration: Configuration, filter: Option<&Filter>) -> Fallible<Strin
         query(configuration, filter)?.iter().map(|object| object.uid().to_owned()).collect();
     uids.sort();
     Ok(uids.join(" "))
+}
+
+/// A version of the user `id`, keyed by that.
+fn user(id: &str, age: i64) -> TopicRecord {
+    TopicRecord::new(0, json!({ "id": id, "age": age }).to_string()).keyed(id)
+}
+
+fn tombstone(key: &str) -> TopicRecord {
+    TopicRecord::default().keyed(key)
+}
+
+/// Each change as `Delete a`, and the last token.
+fn changes(
+    connector: &MetaConnector,
+    token: Option<&SyncToken>,
+) -> Result<(Vec<String>, SyncToken), ConnectorError> {
+    let mut changes = Vec::new();
+    let last = connector.sync(token, |delta| {
+        changes.push(format!("{:?} {}", delta.kind, delta.object.uid()));
+        Ok(true)
+    })?;
+    Ok((changes, last))
+}
+
+/// The UIDs of a page with spaces between, and the next page.
+fn page(
+    connector: &MetaConnector,
+    filter: Option<&Filter>,
+    page: &Page,
+) -> Result<(String, Option<Page>), ConnectorError> {
+    let mut uids = Vec::new();
+    let next = connector.list(filter, page, |object| {
+        uids.push(object.uid().to_owned());
+        Ok(true)
+    })?;
+    Ok((uids.join(" "), next))
+}
+
+fn everyone(connector: &MetaConnector) -> Result<String, ConnectorError> {
+    Ok(page(connector, None, &Page::all())?.0)
 }
 
 #[track_caller]

@@ -191,10 +191,19 @@ fn a_query_ends_at_its_limit_or_at_the_end_that_it_saw_first() -> Fallible {
 }
 
 #[test]
-fn a_position_lost_to_retention_moves_to_the_first_record() -> Fallible {
+fn a_position_lost_to_retention_fails_until_it_is_moved_on_purpose() -> Fallible {
     let topics = Topics::with_users(1, 4)?;
     topics.input.commit_for("manager", 0, 1)?;
     topics.input.delete_before(0, 3)?;
+    let connector = connector(topics.configuration())?;
+    let advice = ["offsets 1 to 2", "SEEK to offset 3"];
+    assert_fails(
+        connector.execute_query(&ObjectClass::account(), None, |_| Ok(true)),
+        ConnectorErrorKind::RecordsLost,
+        &advice,
+    );
+    assert_fails(connector.sync(None, |_| Ok(true)), ConnectorErrorKind::RecordsLost, &advice);
+    topics.input.commit_for("manager", 0, 3)?;
     assert_eq!(uids(topics.configuration(), None)?, "03");
     Ok(())
 }
@@ -244,6 +253,7 @@ fn a_query_ends_after_a_silence_and_the_next_goes_on_from_there() -> Fallible {
         withheld.into_iter().fold(topics.configuration().poll_timeout_ms(5000), |all, (name, value)| {
             all.kafka_property(name, value)
         });
+    assert_fails(connector(impatient.clone())?.lookup("small"), ConnectorErrorKind::Timeout, &["to its end"]);
     assert_eq!(uids(impatient, None)?, "large");
     assert_eq!((topics.sent()?.len(), topics.committed(0)?), (0, Some(1)));
     assert_eq!(uids(topics.configuration(), None)?, format!("invalid:{}:0:2 small", topics.input.name()));

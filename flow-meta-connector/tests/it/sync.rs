@@ -1,11 +1,10 @@
-//! `sync` and `schema`.
+//! `sync` and its tokens.
 
 use flow_core::Fallible;
-use flow_meta_connector::{Configuration, ConnectorErrorKind, MetaConnector, SyncToken};
-use flow_testkit::TopicRecord;
-use serde_json::json;
+use flow_meta_connector::{ConnectorErrorKind, SyncToken};
+use flow_testkit::{KafkaBroker, TopicRecord};
 
-use crate::{Topics, assert_fails, connector};
+use crate::{Topics, assert_fails, changes, connector, user};
 
 #[test]
 fn each_objects_token_goes_on_after_it_and_nothing_is_committed() -> Fallible {
@@ -39,8 +38,8 @@ fn a_stored_token_of_version_1_is_read_and_a_foreign_one_refused() -> Fallible {
         seen.push(delta.object.uid().to_owned());
         Ok(true)
     })?;
-    assert_eq!((seen, last.to_string()), (vec!["11".to_owned()], format!("1:{topic}:0=2,1=2")));
-    for token in ["1:other:0=1".to_owned(), format!("2:{topic}:0=1"), format!("1:{topic}:0=-1")] {
+    assert_eq!((seen, last), (vec!["11".to_owned()], connector.latest_sync_token()?));
+    for token in ["1:other:0=1".to_owned(), format!("3:{topic}::0=1"), format!("1:{topic}:0=-1")] {
         assert_fails(
             connector.sync(Some(&token.as_str().into()), |_| Ok(true)),
             ConnectorErrorKind::Configuration,
@@ -51,19 +50,55 @@ fn a_stored_token_of_version_1_is_read_and_a_foreign_one_refused() -> Fallible {
 }
 
 #[test]
-fn the_schema_has_the_attributes_that_objects_get() -> Fallible {
-    let schema = json!({
-        "required": ["id", "user"],
-        "properties": { "id": { "type": "string" }, "tags": { "items": { "enum": ["a"] } }, "user": { "$ref": "#/$defs/user" } },
-        "$defs": { "user": { "required": ["age"], "properties": { "age": { "type": ["integer", "null"] }, "boss": { "$ref": "#/$defs/user" } } } },
-    });
-    let mut described =
-        MetaConnector::new(Configuration::new("127.0.0.1:1", "in", "g", schema, "id"))?.schema().attributes;
-    assert_eq!(described.extract_if(.., |name, _| name.starts_with("meta.")).count(), 6);
-    let attribute = |kind, required, many| json!({ "type": kind, "required": required, "multiValued": many });
-    assert_eq!(
-        json!(described),
-        json!({ "id": attribute("string", true, false), "tags": attribute("string", false, true), "user.age": attribute("integer", true, false) })
-    );
+fn invalid_records_give_only_error_messages_and_the_token_says_when_there_is_more() -> Fallible {
+    let topics = Topics::new(1)?;
+    topics.input.write([user("a", 1), TopicRecord::new(0, r#"{"id": "a", "age": "old"}"#), user("b", 1)])?;
+    let connector = connector(topics.configuration().consumer_max_records(2))?;
+    let (first, token) = changes(&connector, None)?;
+    assert!(first == ["CreateOrUpdate a"] && token.has_more());
+    let (second, token) = changes(&connector, Some(&token))?;
+    assert!(second == ["CreateOrUpdate b"] && !token.has_more());
+    assert_eq!(Vec::from_iter(topics.sent()?.iter().map(|message| &message["code"])), ["SCHEMA"]);
+    Ok(())
+}
+
+/// The token that the error offers.
+fn way_on(
+    connector: &flow_meta_connector::MetaConnector,
+    token: &SyncToken,
+    mention: &str,
+) -> Fallible<SyncToken> {
+    assert_fails(changes(connector, Some(token)), ConnectorErrorKind::RecordsLost, &[mention]);
+    let message = changes(connector, Some(token)).err().ok_or("it went on")?.to_string();
+    Ok(message.rsplit(' ').next().ok_or("it is empty")?.into())
+}
+
+#[test]
+fn a_token_behind_retention_or_of_an_earlier_topic_fails_and_offers_a_way_on() -> Fallible {
+    let topics = Topics::new(1)?;
+    let connector = connector(topics.configuration())?;
+    topics.input.write([user("a", 1)])?;
+    let token = connector.latest_sync_token()?;
+    topics.input.write([user("b", 1), user("c", 1)])?;
+    topics.input.delete_before(0, 2)?;
+    let (rest, token) = changes(&connector, Some(&way_on(&connector, &token, "offsets 1 to 1")?))?;
+    assert_eq!(rest, ["CreateOrUpdate c"]);
+
+    topics.input.recreate(KafkaBroker::shared()?, 1)?;
+    way_on(&connector, &format!("1:{}:0=3", topics.input.name()).as_str().into(), "truncated")?;
+    topics.input.write(["d", "e", "f", "g"].map(|id| user(id, 1)))?;
+    assert_eq!(changes(&connector, Some(&way_on(&connector, &token, "made anew")?))?.0.len(), 4);
+    Ok(())
+}
+
+#[test]
+fn a_partition_that_is_newer_than_the_token_is_read_from_its_start_whatever_the_group_has() -> Fallible {
+    let topics = Topics::new(1)?;
+    let connector = connector(topics.configuration())?;
+    let token = connector.latest_sync_token()?;
+    topics.input.grow_to(2)?;
+    topics.input.write([TopicRecord::new(1, r#"{"id": "a"}"#)])?;
+    topics.input.commit_for("manager", 1, 1)?;
+    assert_eq!(changes(&connector, Some(&token))?.0, ["CreateOrUpdate a"]);
     Ok(())
 }
