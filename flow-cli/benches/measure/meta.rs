@@ -59,5 +59,21 @@ pub(crate) fn measure() -> Fallible {
         query.args(["meta", "query"]).arg(folder.path("meta.json"));
         println!("flow meta query of {records} records: peak RSS {} MiB", cost_of([query])?.peak_mib);
     }
+
+    let started = seconds();
+    connector.lookup("u0000007")?.ok_or("it was not found")?;
+    println!("the first lookup among {RECORDS} identities: {:.1} s", seconds() - started);
+    let started = seconds();
+    (0..100).try_for_each(|n| connector.lookup(&format!("u{:07}", n * 4999)).map(drop))?;
+    println!("each later one: {:.0} ms", (seconds() - started) * 10.0);
+
+    let short = broker.topic(1, &[])?;
+    short.write((0..RECORDS / 10).map(identity))?;
+    for (topic, records) in [(short, RECORDS / 10), (topic, RECORDS)] {
+        let (folder, mut list) = (Scratch::new()?, Command::new(env!("CARGO_BIN_EXE_flow")));
+        folder.write("meta.json", configuration(&topic, records).to_string())?;
+        list.args(["meta", "list"]).arg(folder.path("meta.json"));
+        println!("flow meta list of {records} identities: peak RSS {} MiB", cost_of([list])?.peak_mib);
+    }
     Ok(())
 }

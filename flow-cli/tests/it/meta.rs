@@ -50,9 +50,10 @@ fn the_commands_print_json_and_exit_by_the_kind_of_error() -> Fallible {
         json!({ "command": "COMMIT", "offsets": { "1": 1 } })
     );
     let synced = json_lines(&folder, "meta sync etc/meta.yaml")?;
+    let token = &json_lines(&folder, "meta latest-token etc/meta.yaml")?[0]["token"];
     assert_eq!(
         (&synced[0]["object"]["uid"], &synced[1]),
-        (&json!("a"), &json!({ "token": format!("1:{}:0=1,1=1", topic.name()) }))
+        (&json!("a"), &json!({ "token": token, "more": false }))
     );
     assert_eq!(json_lines(&folder, "meta schema etc/meta.yaml")?[0]["objectClass"], "__ACCOUNT__");
     assert_mentions(run("meta script-schema")?.stdout, &["SEND_VERIFICATION_RESULT"]);
@@ -126,5 +127,60 @@ fn a_closed_pipe_ends_a_query_quietly_and_commits_nothing_more() -> Fallible {
         (output.status.code(), output.stderr, topic.committed_by("cli", 0)?),
         (Some(0), Vec::new(), None)
     );
+    Ok(())
+}
+
+#[test]
+fn deletes_lookups_and_pages_have_their_commands() -> Fallible {
+    let topic = KafkaBroker::shared()?.topic(1, &[])?;
+    topic.write(
+        ["a", "b", "c", "d"].map(|id| TopicRecord::new(0, json!({ "id": id }).to_string()).keyed(id)),
+    )?;
+    topic.write([TopicRecord::default().keyed("b"), TopicRecord::new(0, r#"{"id": "d", "gone": true}"#)])?;
+    let folder = configured(&topic, "deleteWhen: { field: gone, values: [true] }\nconsumerMaxRecords: 5")?;
+    let lines = |arguments: &str| {
+        json_lines(&folder, &arguments.replacen(' ', " etc/meta.yaml ", 1).replacen("", "meta ", 1))
+    };
+
+    let first = lines("sync ")?;
+    assert_eq!((&first[0]["type"], &first[0]["uid"]), (&json!("CREATE_OR_UPDATE"), &json!("a")));
+    assert_eq!(first[4], json!({ "type": "DELETE", "uid": "b", "token": first[5]["token"] }));
+    assert_eq!(first[5]["more"], true);
+    let second = lines(&format!("sync --token {}", first[5]["token"].as_str().ok_or("no token")?))?;
+    assert_eq!((&second[0]["type"], &second[1]["more"]), (&json!("DELETE"), &json!(false)));
+
+    assert_eq!(lines("query --uid c")?[0]["uid"], "c");
+    assert!(lines("query --uid b")?.is_empty());
+    assert_eq!(lines("list ")?.len(), 2);
+    assert_eq!(lines("list --page-size 1")?[1], json!({ "next": "a" }));
+    let last = lines("list --page-size 1 --after a")?;
+    assert_eq!((&last[0]["uid"], &last[1]), (&json!("c"), &json!({ "next": null })));
+    Ok(())
+}
+
+#[test]
+fn serve_answers_each_line_and_ends_with_its_input() -> Fallible {
+    let folder = Scratch::new()?;
+    let configuration = json!({
+        "bootstrapServers": "127.0.0.1:1", "consumerNameOfTopic": "in", "consumerGroupId": "g",
+        "messageSchema": {}, "uniqueAttribute": "id", "requestTimeoutMs": 300_000,
+    });
+    let configure =
+        |protocol| json!({ "operation": "configure", "protocol": protocol, "configuration": configuration });
+    let serve = |input: String| {
+        folder.write("input", input)?;
+        Process::run(flow(&folder, "meta serve").stdin(std::fs::File::open(folder.path("input"))?))
+    };
+    let (schema, test) = (json!({ "operation": "schema" }), json!({ "operation": "test" }));
+    let answers = serve(format!("oops\n{schema}\n{}\n{}\n{schema}\n", configure(2), configure(1)))?
+        .assert(0, &[])
+        .json_lines()?;
+    for (answer, mention) in answers.iter().zip(["cannot be read", "must be `configure`", "one release"]) {
+        assert_mentions(&answer["error"], &["configuration", mention]);
+    }
+    assert_eq!(answers[4]["result"]["objectClass"], "__ACCOUNT__");
+    serve("x".repeat(17 << 20))?.assert(2, &["longer than"]);
+    // This request would wait for five minutes, which is longer than the test does.
+    assert_eq!(serve(format!("{}\n{test}\n", configure(1)))?.assert(1, &[]).json_lines()?.len(), 1);
     Ok(())
 }
