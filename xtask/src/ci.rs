@@ -1,7 +1,7 @@
 //! All the checks that a change must pass.
 
 use crate::command::{Failure, cargo, cargo_command, command, output, run};
-use crate::{api, modules, packaging, privileges, setup};
+use crate::{api, connid, modules, packaging, privileges, setup};
 
 /// What users of one crate must not have to build: the crate, its options, and the dependencies.
 const ISOLATED: [(&str, &[&str], &[&str]); 9] = [
@@ -20,6 +20,7 @@ pub(crate) fn ci() -> Result<(), Failure> {
     cargo(&["fmt", "--all", "--check"])?;
     modules::check()?;
     privileges::check()?;
+    connid::connid()?;
     cargo(&[
         "clippy",
         "--locked",

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::command::{Failure, command, run, works, write};
+use crate::command::{Failure, command, run, write};
 use crate::packages;
 
 /// Later ones can lose the end of a transaction when they restart (KAFKA-20734), which no client can make up for.
@@ -13,19 +13,12 @@ pub(crate) fn jars(cache: &Path) -> PathBuf {
 }
 
 pub(crate) fn fetch(cache: &Path) -> Result<(), Failure> {
-    if !works("javac", &["-version"]) {
-        packages::install(
-            "a JDK, version 17 or later",
-            ["default-jdk-headless", "java-latest-openjdk-devel", "jdk-openjdk", "openjdk21"],
-        )?;
-    }
+    packages::java()?;
     let jars = jars(cache);
     if jars.exists() {
         return Ok(());
     }
-    if !works("mvn", &["--version"]) {
-        packages::install("Maven", ["maven"; 4])?;
-    }
+
     eprintln!("xtask: fetching Kafka {VERSION} into {}", jars.display());
     let (pom, partial) = (jars.with_file_name("pom.xml"), jars.with_file_name("partial"));
     let kafka = format!(

@@ -5,6 +5,7 @@ mod bench;
 mod cache;
 mod ci;
 mod command;
+mod connid;
 mod kafka;
 mod modules;
 mod packages;
@@ -22,6 +23,7 @@ usage: cargo xtask TASK
 
   demo              find fraud in generated payments, with a crash on the way
   build             build target/release/flow
+  connid            lint and build target/flow-meta-connid.jar, the Meta connector's bundle for identity managers
   ci                rustfmt, clippy, licences, the docs, the public API and all tests
   api               rewrite api/, the listing of the public API
   modules           fail if the modules of a crate need each other in a circle, or an operator uses what is hidden
@@ -56,6 +58,7 @@ fn run(arguments: &[&str]) -> Result<(), Failure> {
         ["demo"] => example("dev", "demo", &[]),
         ["build"] => setup::setup(Needs::Build)
             .and_then(|()| cargo(&["build", "--release", "--locked", "--package", "flow-cli"])),
+        ["connid"] => connid::connid(),
         ["ci"] => setup::setup(Needs::Tests).and_then(|()| ci::ci()),
         ["api"] => setup::setup(Needs::Build).and_then(|()| api::api(true)),
         ["modules"] => modules::check().and_then(|()| privileges::check()),

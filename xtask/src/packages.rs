@@ -26,3 +26,12 @@ pub(crate) fn install(what: &'static str, packages: [&str; 4]) -> Result<(), Fai
     eprintln!("xtask: installing {what}: {install}");
     run(command("sh", &["-c", &install]).env("DEBIAN_FRONTEND", "noninteractive"))
 }
+
+/// Installs a JDK and Maven, unless they are there.
+pub(crate) fn java() -> Result<(), Failure> {
+    if !works("javac", &["-version"]) {
+        let names = ["default-jdk-headless", "java-latest-openjdk-devel", "jdk-openjdk", "openjdk21"];
+        install("a JDK, version 17 or later", names)?;
+    }
+    if works("mvn", &["--version"]) { Ok(()) } else { install("Maven", ["maven"; 4]) }
+}
