@@ -157,6 +157,7 @@ impl<C: Computation> KeyedProcessorBuilder<C> {
             },
             condition: Condition::Opened,
             has_finished: false,
+            takes_messages_after_end: self.checks_everything,
         };
         if let Some(snapshot) = &self.snapshot {
             processor.restore(snapshot, &declared, &self.may_drop)?;
@@ -197,7 +198,10 @@ impl<C: Computation> KeyedProcessor<C> {
                 list.append(bytes).map_err(Error::invalid)?;
             }
         }
-        self.raise_watermarks(0..self.inputs.len(), Timestamp::from_millis(stored.watermark));
+        for input in 0..self.inputs.len() {
+            let watermark = stored.input_watermarks.get(&self.inputs[input].0).unwrap_or(&stored.watermark);
+            self.raise_watermarks([input], Timestamp::from_millis(*watermark));
+        }
         self.has_finished = stored.has_finished;
         Ok(())
     }

@@ -10,6 +10,10 @@ pub(super) enum ProcessorError {
     Unknown { what: &'static str, name: String, hint: String },
     #[error("a processor needs at least one input")]
     NoInputs,
+    #[error(
+        "the input has ended, here or before the snapshot, so this message's timers could not wait; start a new processor"
+    )]
+    AfterEnd,
     #[error("an earlier call has failed, so the state may be half changed; go on from the last snapshot")]
     FailedBefore,
     #[error(
@@ -44,7 +48,7 @@ impl From<ProcessorError> for Error {
     fn from(error: ProcessorError) -> Self {
         use ProcessorError::*;
         let kind = match error {
-            Unknown { .. } | NoInputs | Setting { .. } | State { .. } => ErrorKind::Invalid,
+            Unknown { .. } | NoInputs | AfterEnd | Setting { .. } | State { .. } => ErrorKind::Invalid,
             FailedBefore => ErrorKind::Failed,
             Io { .. } => ErrorKind::Unavailable,
             Damaged { .. } | Newer { .. } => ErrorKind::Damaged,

@@ -83,6 +83,8 @@ pub struct KeyedProcessor<C: Computation> {
     outline: Contents,
     condition: Condition,
     has_finished: bool,
+    /// A test may want a message that is late for every window.
+    takes_messages_after_end: bool,
 }
 
 flow_core::debug_by_name!(<C: Computation> for KeyedProcessor<C>);
@@ -155,7 +157,7 @@ impl<C: Computation> KeyedProcessor<C> {
         self.watch_for_failure(|this| this.settle(&mut emit))
     }
 
-    /// Ends the input: all timers fire, and then [`Computation::finish`] runs.
+    /// Ends the input: all timers fire, and then [`Computation::finish`] runs. No message is taken after that.
     pub fn end_input(&mut self, emit: impl FnMut(Emitted<C::Output>) -> Fallible) -> Result<()> {
         self.advance_watermark(Timestamp::MAX, emit)
     }
@@ -193,6 +195,8 @@ impl<C: Computation> KeyedProcessor<C> {
         }
         contents.position = position.into();
         contents.watermark = self.driver.watermark().as_millis();
+        contents.input_watermarks =
+            self.inputs.iter().map(|(name, time)| (name.clone(), time.as_millis())).collect();
         contents.taken_at = self.clock.now().as_millis();
         contents.has_finished = self.has_finished;
         let files = self.state.snapshot()?()?;
@@ -226,6 +230,9 @@ impl<C: Computation> KeyedProcessor<C> {
         message: Message<C::Input>,
         emit: Emit<'_, C::Output>,
     ) -> Result<()> {
+        if self.driver.watermark() == Timestamp::MAX && !self.takes_messages_after_end {
+            return Err(ProcessorError::AfterEnd.into());
+        }
         let key = if self.keys_to_check > 0 { key.into_checked_key()? } else { key.into_key()? };
         self.keys_to_check = self.keys_to_check.saturating_sub(1);
         let now = self.clock.now();

@@ -35,6 +35,9 @@ pub(super) struct Contents {
     /// A random number for the processor. Two that are restored from one snapshot give the same names to different files.
     #[prost(fixed64, tag = "8")]
     pub(super) writer: u64,
+    /// By the input's name. One that is not here is at `watermark`.
+    #[prost(btree_map = "string, sint64", tag = "9")]
+    pub(super) input_watermarks: BTreeMap<String, i64>,
 }
 
 /// The state, the timers and the watermark of a [`KeyedProcessor`](crate::KeyedProcessor) at one instant.

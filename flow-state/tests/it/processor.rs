@@ -177,8 +177,12 @@ fn timers_wait_for_the_slowest_input() -> Fallible {
     processor.push_to("refunds", 0, Timestamp::default(), 3, collect(&mut fired))?;
     processor.advance_watermark_of("cards", Timestamp::MAX, collect(&mut fired))?;
     assert!(fired.is_empty());
+    let mut processor =
+        totals().state(Memory).inputs(["cards", "refunds"]).restore(&processor.snapshot([])?).open()?;
     processor.advance_watermark_of("refunds", Timestamp::from_millis(1000), collect(&mut fired))?;
     assert_eq!(fired, [3]);
+    processor.end_input(collect(&mut fired))?;
+    assert_mentions(add(&mut processor, 0, 1).err().ok_or("it was taken")?, &["has ended"]);
     let unknown = processor.advance_watermark_of("refund", Timestamp::MAX, collect(&mut fired));
     assert_mentions(unknown.err().ok_or("it was taken")?, &["no input `refund`", "`refunds`"]);
     Ok(())
