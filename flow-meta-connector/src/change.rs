@@ -61,22 +61,45 @@ impl DeleteRule {
     }
 }
 
+/// None for a key that is wrapped, as a binary number, a registry's frame or JSON is. Taken as it stands, it would name nobody.
+pub(crate) fn plain_key<'a>(record: &'a Incoming<'_>) -> Option<&'a str> {
+    let key = str::from_utf8(record.key()?).ok()?;
+    let is_json =
+        || matches!(serde_json::from_str(key), Ok(Json::String(_) | Json::Object(_) | Json::Array(_)));
+    (!key.trim().is_empty() && !key.contains(char::is_control) && !is_json()).then_some(key)
+}
+
 impl Change {
-    /// The record's date is held against `now`.
+    /// A change is not lost because it is read late, and an identity does not expire. So a date is good if it was when its
+    /// record was written, or is `now`.
     pub(crate) fn of(
         record: &Incoming<'_>,
         validator: &Validator,
         deletes: Option<&DeleteRule>,
         now: Timestamp,
     ) -> Result<Self, Rejection> {
+        let written = record.timestamp().map_or(now, |written| written.min(now));
+        match Self::at(record, validator, deletes, written) {
+            Err(rejection) if rejection.code() == ErrorCode::Date => {
+                Self::at(record, validator, deletes, now)
+            }
+            change => change,
+        }
+    }
+
+    fn at(
+        record: &Incoming<'_>,
+        validator: &Validator,
+        deletes: Option<&DeleteRule>,
+        now: Timestamp,
+    ) -> Result<Self, Rejection> {
         let Some(value) = record.value() else {
-            let key =
-                record.key().and_then(|key| str::from_utf8(key).ok()).filter(|key| !key.trim().is_empty());
+            let key = plain_key(record);
             let no_uid = || {
                 Rejection::of(
                     ErrorCode::NullValue,
                     "",
-                    "Record value is null, and its key is no UID to delete",
+                    "Record value is null, and its key is not a UID in plain text",
                 )
             };
             return key.map(|key| Self::Tombstone { key: key.to_owned() }).ok_or_else(no_uid);
@@ -87,12 +110,5 @@ impl Change {
             return validator.uid_of(&parsed.record).map(|uid| Self::Delete { uid });
         }
         validator.validate(parsed, now).map(Self::Update)
-    }
-
-    pub(crate) fn uid(&self) -> &str {
-        match self {
-            Self::Update(identity) => &identity.uid,
-            Self::Delete { uid } | Self::Tombstone { key: uid } => uid,
-        }
     }
 }

@@ -51,9 +51,18 @@ pub struct Configuration {
     pub(crate) base: PathBuf,
 }
 
-#[derive(Clone, Default, Deserialize)]
-#[serde(transparent)]
+#[derive(Clone, Default)]
 struct Properties(BTreeMap<String, String>);
+
+/// serde's own message would quote a value, which may be a secret.
+impl<'de> Deserialize<'de> for Properties {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let wrong = |_| {
+            serde::de::Error::custom("`kafkaProperties` must be a map from each property's name to its text")
+        };
+        BTreeMap::deserialize(deserializer).map(Self).map_err(wrong)
+    }
+}
 
 /// Leaves the values out.
 impl fmt::Debug for Properties {

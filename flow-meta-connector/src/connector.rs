@@ -6,7 +6,7 @@ use flow_core::{Clock, Fallible};
 
 use crate::error::Fault;
 use crate::index::Index;
-use crate::listing::{Identities, Page};
+use crate::listing::{Page, list, lookup};
 use crate::settings::Settings;
 use crate::{
     CommandResult, Configuration, ConnectorObject, Filter, ObjectClass, ObjectClassInfo, Result,
@@ -71,7 +71,7 @@ impl MetaConnector {
         handler: impl FnMut(ConnectorObject) -> Fallible<bool>,
     ) -> Result<()> {
         let outcome = self.check_class(class).and_then(|()| match filter.and_then(Filter::named_uids) {
-            Some(_) => self.identities()?.list(filter, &Page::all(), handler).map(drop),
+            Some(_) => list(&self.settings, &self.index, filter, &Page::all(), handler).map(drop),
             None => crate::query::run(&self.settings, filter, handler),
         });
         logged("execute_query", outcome)
@@ -81,7 +81,7 @@ impl MetaConnector {
     ///
     /// Where that cannot be known, as when the topic could not be read to its end, it fails.
     pub fn lookup(&self, uid: &str) -> Result<Option<ConnectorObject>> {
-        logged("lookup", self.identities().and_then(|identities| identities.lookup(uid)))
+        logged("lookup", lookup(&self.settings, &self.index, uid))
     }
 
     /// Gives `handler` a page of the identities that exist now, each in its latest valid version, for reconciliation.
@@ -93,7 +93,7 @@ impl MetaConnector {
         page: &Page,
         handler: impl FnMut(ConnectorObject) -> Fallible<bool>,
     ) -> Result<Option<Page>> {
-        logged("list", self.identities().and_then(|identities| identities.list(filter, page, handler)))
+        logged("list", list(&self.settings, &self.index, filter, page, handler))
     }
 
     /// The changes after `token`, or else after the group's offsets, for a caller that keeps its own progress. It commits nothing.
@@ -116,10 +116,6 @@ impl MetaConnector {
     /// Runs a script's commands in order, once all that can be checked has been.
     pub fn run_script_on_resource(&self, script: &ScriptContext) -> Result<Vec<CommandResult>> {
         logged("run_script_on_resource", script.run(&self.settings))
-    }
-
-    fn identities(&self) -> Result<Identities<'_>> {
-        Identities::now(&self.settings, &self.index)
     }
 
     fn check_class(&self, class: &ObjectClass) -> Result<()> {

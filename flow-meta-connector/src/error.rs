@@ -62,10 +62,18 @@ pub(crate) enum Fault {
     )]
     TokenLost { what: TokenLoss, way_on: String },
     #[error(
-        "retention has deleted the offsets before {first} of {topic}/{partition}, so an identity that is not found may still \
-     exist. Use a topic with `cleanup.policy=compact` or no retention, or set `allowPartialTopic`"
+        "{loss}, so an identity that is not found may still exist. Mend that, or set `allowPartialTopic` to go by what is left"
     )]
-    PartialTopic { topic: String, partition: i32, first: i64 },
+    PartialTopic { loss: TopicLoss },
+    #[error(
+        "it is not known whether the tombstone at {place} deletes {uid:.80?}, since {doubt}. Write that identity again, or \
+     delete it with `deleteWhen`"
+    )]
+    DoubtfulTombstone { uid: String, place: String, doubt: String },
+    #[error(
+        "an open transaction hides the end of topic `{topic}`, so the answer could be wrong; try again, or raise `requestTimeoutMs`"
+    )]
+    OpenTransaction { topic: String },
     #[error(
         "topic `{topic}` was silent before it had been read to its end, so the answer could be wrong; try again, or raise \
      `pollTimeoutMs`"
@@ -86,11 +94,21 @@ pub(crate) enum Fault {
 }
 
 #[derive(Debug, thiserror::Error)]
+pub(crate) enum TopicLoss {
+    #[error("retention has deleted the offsets before {first} of {topic}/{partition}")]
+    Retention { topic: String, partition: i32, first: i64 },
+    #[error("the topic is compacted by keys that are not UIDs, as that of {place} shows")]
+    SharedKeys { place: String },
+    #[error("compaction may have left nothing of {uid:.80?} but the invalid record at {place}")]
+    OnlyInvalid { uid: String, place: String },
+}
+
+#[derive(Debug, thiserror::Error)]
 pub(crate) enum TokenLoss {
     #[error("topic `{topic}` was made anew after this token")]
     Recreated { topic: String },
     #[error(
-        "the token is at offset {offset} of {topic}/{partition}, which was truncated before that or made anew"
+        "the sync was to start at offset {offset} of {topic}/{partition}, which was truncated before that or made anew"
     )]
     PastEnd { topic: String, partition: i32, offset: i64 },
     #[error("offsets {from} to {} of {topic}/{partition} were deleted before they were read", first - 1)]
@@ -109,10 +127,11 @@ impl ConnectorError {
             | Fault::Token { .. } => ConnectorErrorKind::Configuration,
             Fault::Language { .. } | Fault::ObjectClass { .. } => ConnectorErrorKind::Unsupported,
             Fault::Handler { .. } => ConnectorErrorKind::Handler,
-            Fault::GroupBehind { .. } | Fault::TokenLost { .. } | Fault::PartialTopic { .. } => {
-                ConnectorErrorKind::RecordsLost
-            }
-            Fault::Incomplete { .. } => ConnectorErrorKind::Timeout,
+            Fault::GroupBehind { .. }
+            | Fault::TokenLost { .. }
+            | Fault::PartialTopic { .. }
+            | Fault::DoubtfulTombstone { .. } => ConnectorErrorKind::RecordsLost,
+            Fault::Incomplete { .. } | Fault::OpenTransaction { .. } => ConnectorErrorKind::Timeout,
             Fault::Index { .. } => ConnectorErrorKind::Io,
             Fault::Command { cause, .. } => cause.kind(),
             Fault::Kafka(error) => match trouble_of(error) {

@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 
 use flow_core::Fallible;
 
-use crate::error::Fault;
+use crate::error::{Fault, TopicLoss};
 use crate::extent::Gap;
-use crate::index::{Index, Version, View};
+use crate::index::{Index, Kind, Version, View};
 use crate::object::Place;
 use crate::settings::Settings;
 use crate::validation::Parsed;
@@ -44,93 +44,144 @@ impl Page {
     }
 }
 
-pub(crate) struct Identities<'a> {
+pub(crate) fn lookup(settings: &Settings, index: &Index, uid: &str) -> Result<Option<ConnectorObject>> {
+    let known = Identities { settings, view: index.current(settings)? };
+    if let Ok(Some(object)) = known.object_of(uid, known.view.snapshot.versions_of(uid)?) {
+        return Ok(Some(object));
+    }
+    // Finding somebody needs less certainty than finding nobody.
+    let all = Identities::complete(settings, index)?;
+    let versions = all.view.snapshot.versions_of(uid)?;
+    if versions.iter().all(|version| version.kind == Kind::Invalid) {
+        all.check_is_whole()?;
+    }
+    all.object_of(uid, versions)
+}
+
+/// Returns the page that comes next, unless this was the last.
+pub(crate) fn list(
+    settings: &Settings,
+    index: &Index,
+    filter: Option<&Filter>,
+    page: &Page,
+    handler: impl FnMut(ConnectorObject) -> Fallible<bool>,
+) -> Result<Option<Page>> {
+    if let Some(uids) = filter.and_then(Filter::named_uids) {
+        let look_up = |uid: &String| Ok((uid.clone(), lookup(settings, index, uid)?));
+        return fill(page, filter, handler, |from| uids.range(from..).next().map(look_up).transpose());
+    }
+    let all = Identities::complete(settings, index)?;
+    all.check_is_whole()?;
+    fill(page, filter, handler, |from| {
+        let Some((uid, versions)) = all.view.snapshot.at_or_after(&from)? else { return Ok(None) };
+        all.object_of(&uid, versions).map(|object| Some((uid, object)))
+    })
+}
+
+/// `at_or_after` gives the next UID, and its object unless there is none.
+fn fill(
+    page: &Page,
+    filter: Option<&Filter>,
+    mut handler: impl FnMut(ConnectorObject) -> Fallible<bool>,
+    at_or_after: impl Fn(String) -> Result<Option<(String, Option<ConnectorObject>)>>,
+) -> Result<Option<Page>> {
+    let mut next_page = page.clone();
+    let mut left = page.size.unwrap_or(usize::MAX);
+    let mut last_seen = page.after.clone();
+    // No text comes between a UID and the same with a zero byte after it.
+    while let Some((uid, object)) = at_or_after(last_seen.map_or(String::new(), |uid| uid + "\0"))? {
+        if let Some(object) = object.filter(|object| filter.is_none_or(|filter| filter.accepts(object))) {
+            let failed = |source| Fault::Handler { place: format!("the UID {uid:.80?}"), source };
+            if left == 0 || !handler(object).map_err(failed)? {
+                return Ok(Some(next_page));
+            }
+            next_page.after = Some(uid.clone());
+            left -= 1;
+        }
+        last_seen = Some(uid);
+    }
+    Ok(None)
+}
+
+struct Identities<'a> {
     settings: &'a Settings,
     view: View,
 }
 
 impl<'a> Identities<'a> {
-    pub(crate) fn now(settings: &'a Settings, index: &Index) -> Result<Self> {
+    /// With all that was written before this call.
+    fn complete(settings: &'a Settings, index: &Index) -> Result<Self> {
+        let inquirer = settings.inquirer()?;
+        if !inquirer.wait_for_open_transactions(&settings.partitions.list(&inquirer)?)? {
+            return Err(Fault::OpenTransaction { topic: settings.topic().to_owned() }.into());
+        }
         Ok(Self { settings, view: index.current(settings)? })
     }
 
-    pub(crate) fn lookup(&self, uid: &str) -> Result<Option<ConnectorObject>> {
-        let versions = self.view.snapshot.at_or_after(uid)?.filter(|(found, _)| found == uid);
-        match versions.and_then(|(_, versions)| self.latest(versions)) {
-            Some(version) => self.object_of(version),
-            None => self.check_is_whole().map(|()| None),
-        }
-    }
-
-    /// Returns the page that comes next, unless this was the last.
-    pub(crate) fn list(
-        &self,
-        filter: Option<&Filter>,
-        page: &Page,
-        mut handler: impl FnMut(ConnectorObject) -> Fallible<bool>,
-    ) -> Result<Option<Page>> {
-        let named = filter.and_then(Filter::named_uids);
-        if named.is_none() {
-            self.check_is_whole()?;
-        }
-        let mut next_page = page.clone();
-        let mut left = page.size.unwrap_or(usize::MAX);
-        let mut last_seen = page.after.clone();
-        loop {
-            // No text comes between a UID and the same with a zero byte after it.
-            let from = last_seen.map_or(String::new(), |uid| uid + "\0");
-            let found = match &named {
-                Some(uids) => uids
-                    .range(from..)
-                    .next()
-                    .map(|uid| self.lookup(uid).map(|object| (uid.clone(), object)))
-                    .transpose()?,
-                None => self.at_or_after(&from)?,
-            };
-            let Some((uid, object)) = found else { return Ok(None) };
-            if let Some(object) = object.filter(|object| filter.is_none_or(|filter| filter.accepts(object))) {
-                let failed = |source| Fault::Handler { place: format!("the UID {uid:.80?}"), source };
-                if left == 0 || !handler(object).map_err(failed)? {
-                    return Ok(Some(next_page));
-                }
-                next_page.after = Some(uid.clone());
-                left -= 1;
+    fn object_of(&self, uid: &str, mut versions: Vec<Version>) -> Result<Option<ConnectorObject>> {
+        let invalid = versions.extract_if(.., |version| version.kind == Kind::Invalid).last();
+        let last_change = match (latest(versions.iter()), invalid) {
+            (Some(version), _) => version,
+            (None, Some(invalid)) if self.view.is_compacted => {
+                let place = self.place_of(&invalid).to_string();
+                return self.refuse(TopicLoss::OnlyInvalid { uid: uid.to_owned(), place }).map(|()| None);
             }
-            last_seen = Some(uid);
+            (None, _) => return Ok(None),
+        };
+        let last_event = latest(versions.iter().filter(|version| version.kind == Kind::Event));
+        let Some((event, value)) = last_event.and_then(|event| Some((event, event.value.as_ref()?))) else {
+            return Ok(None);
+        };
+        match &self.view.doubt_about_keys {
+            _ if last_change.kind == Kind::Event => {}
+            None => return Ok(None),
+            // This identity's records have another key, so the tombstone is somebody else's.
+            Some(_) if event.has_other_key => {}
+            Some(doubt) => {
+                let place = self.place_of(last_change).to_string();
+                return Err(
+                    Fault::DoubtfulTombstone { uid: uid.to_owned(), place, doubt: doubt.clone() }.into()
+                );
+            }
         }
-    }
-
-    /// The next UID that the topic has had, and its object unless it is deleted.
-    fn at_or_after(&self, uid: &str) -> Result<Option<(String, Option<ConnectorObject>)>> {
-        let Some((uid, versions)) = self.view.snapshot.at_or_after(uid)? else { return Ok(None) };
-        let object = self.latest(versions).map_or(Ok(None), |version| self.object_of(version))?;
-        Ok(Some((uid, object)))
-    }
-
-    /// Offsets order the records of one partition. Between partitions, Kafka has nothing but timestamps.
-    fn latest(&self, mut versions: Vec<Version>) -> Option<Version> {
-        versions.retain(|version| !version.is_tombstone || self.view.foreign_key.is_none());
-        versions.sort_by_key(|version| version.offset);
-        let by_partition: BTreeMap<_, _> =
-            versions.into_iter().map(|version| (version.partition, version)).collect();
-        by_partition.into_values().max_by_key(|version| version.timestamp)
-    }
-
-    fn object_of(&self, version: Version) -> Result<Option<ConnectorObject>> {
-        let Some(value) = version.value else { return Ok(None) };
-        let identity = Parsed::of(&value).and_then(|parsed| self.settings.validator.identify(parsed.record));
+        let identity = Parsed::of(value).and_then(|parsed| self.settings.validator.identify(parsed.record));
         let identity = identity.map_err(|damage| Fault::Index { source: damage.into() })?;
-        let place =
-            Place { topic: self.settings.topic(), partition: version.partition, offset: version.offset };
-        Ok(Some(self.settings.object(identity, place)))
+        Ok(Some(self.settings.object(identity, self.place_of(event))))
     }
 
+    fn place_of(&self, version: &Version) -> Place<'a> {
+        Place { topic: self.settings.topic(), partition: version.partition, offset: version.offset }
+    }
+
+    /// Fails if the topic may have lost all the records of an identity.
     fn check_is_whole(&self) -> Result<()> {
-        match self.view.gap.filter(|_| !self.settings.configuration.allow_partial_topic) {
-            Some(Gap { partition, first, .. }) => {
-                Err(Fault::PartialTopic { topic: self.settings.topic().to_owned(), partition, first }.into())
+        match (self.view.gap, &self.view.foreign_key) {
+            (Some(Gap { partition, first, .. }), _) => self.refuse(TopicLoss::Retention {
+                topic: self.settings.topic().to_owned(),
+                partition,
+                first,
+            }),
+            (None, Some(place)) if self.view.is_compacted => {
+                self.refuse(TopicLoss::SharedKeys { place: place.clone() })
             }
-            None => Ok(()),
+            _ => Ok(()),
         }
     }
+
+    fn refuse(&self, loss: TopicLoss) -> Result<()> {
+        if self.settings.configuration.allow_partial_topic {
+            Ok(())
+        } else {
+            Err(Fault::PartialTopic { loss }.into())
+        }
+    }
+}
+
+/// Offsets order the records of one partition. Between partitions, Kafka has nothing but timestamps.
+fn latest<'a>(versions: impl Iterator<Item = &'a Version>) -> Option<&'a Version> {
+    let mut versions: Vec<_> = versions.collect();
+    versions.sort_by_key(|version| version.offset);
+    let by_partition: BTreeMap<_, _> =
+        versions.into_iter().map(|version| (version.partition, version)).collect();
+    by_partition.into_values().max_by_key(|version| version.timestamp)
 }

@@ -1,10 +1,11 @@
 //! The plain query: the next records after the group's offsets, each as an object, valid or not.
 
 use flow_connector_kafka::Incoming;
+use flow_connector_kafka::engine::Offsets;
 use flow_core::Fallible;
 
 use crate::error::Fault;
-use crate::extent::GroupStart;
+use crate::extent::{Gap, group_offsets};
 use crate::outbox::Outbox;
 use crate::rejection::{ErrorCode, Rejection};
 use crate::scan::{Handled, scan};
@@ -28,7 +29,13 @@ pub(crate) fn run(
             .try_for_each(|named| settings.partitions.require(named, &partitions))?;
         partitions.retain(|&partition| filter.on_partition(partition) != Some(false));
     }
-    let GroupStart { starts, ends, repaired } = GroupStart::find(settings, &reader, &partitions)?;
+    let (mut starts, extent) = group_offsets(&reader, &partitions)?;
+    if let Some(Gap { partition, from, first }) = extent.gap_after(&starts) {
+        return Err(Fault::GroupBehind { topic: settings.topic().to_owned(), partition, from, first }.into());
+    }
+    let ends = extent.ends;
+    let repaired = repair(settings, &starts, &ends);
+    starts.extend(&repaired);
     if has_effects {
         reader.commit(&repaired)?;
     }
@@ -56,6 +63,23 @@ pub(crate) fn run(
     next.retain(|partition, offset| has_effects && configuration.auto_commit && starts[partition] < *offset);
     let committed = reader.commit(&next);
     outcome.and(committed.map_err(Into::into))
+}
+
+/// The ends of the partitions whose starts are past them, unless `checkOffsetValue` is off.
+fn repair(settings: &Settings, starts: &Offsets, ends: &Offsets) -> Offsets {
+    let topic = settings.topic();
+    let mut repaired = Offsets::new();
+    for ((&partition, &start), &end) in starts.iter().zip(ends.values()) {
+        if start > end && settings.configuration.repairs_offsets() {
+            tracing::warn!("offset {start} is past the end of {topic}/{partition}, so it moves to {end}");
+            repaired.insert(partition, end);
+        } else if start > end {
+            tracing::warn!(
+                "offset {start} is past the end of {topic}/{partition}, which is {end}; `checkOffsetValue` would move it"
+            );
+        }
+    }
+    repaired
 }
 
 fn check(settings: &Settings, record: &Incoming<'_>) -> (Option<ConnectorObject>, Option<Rejection>) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use flow_connector_kafka::engine::TopicReader;
 use flow_connector_kafka::{Cluster, Incoming};
-use flow_core::{Clock, SystemClock, Timestamp};
+use flow_core::{Clock, SystemClock};
 
 use crate::change::{Change, DeleteRule};
 use crate::object::{ConnectorObject, Place};
@@ -53,8 +53,8 @@ impl Settings {
         Place { topic: self.topic(), partition: record.partition(), offset: record.offset() }
     }
 
-    pub(crate) fn change_in(&self, record: &Incoming<'_>, now: Timestamp) -> Result<Change, Rejection> {
-        Change::of(record, &self.validator, self.deletes.as_ref(), now)
+    pub(crate) fn change_in(&self, record: &Incoming<'_>) -> Result<Change, Rejection> {
+        Change::of(record, &self.validator, self.deletes.as_ref(), self.clock.now())
     }
 
     pub(crate) fn object(&self, identity: Identity, place: Place<'_>) -> ConnectorObject {

@@ -1,15 +1,15 @@
 //! The changes after a token, for a caller that keeps its own progress. Nothing is committed, and no record is passed over
 //! without an error.
 
-use flow_connector_kafka::engine::{Offsets, TopicReader};
+use flow_connector_kafka::engine::Offsets;
 use flow_core::Fallible;
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
 use crate::change::Change;
 use crate::error::{Fault, TokenLoss};
-use crate::extent::{Extent, Gap, GroupStart};
-use crate::index::Index;
+use crate::extent::{Extent, Gap, group_offsets};
+use crate::index::{Index, View};
 use crate::outbox::Outbox;
 use crate::rejection::{ErrorCode, Rejection};
 use crate::scan::{Handled, is_short_of, scan};
@@ -71,12 +71,16 @@ pub(crate) fn run(
     let reader = settings.group_reader()?;
     let partitions = settings.partitions.list(&reader)?;
     let topic_id = reader.topic_id()?;
-    let (mut next, ends) = match &given {
-        Some(given) => start_after(given, topic_id, settings, &reader, &partitions)?,
-        None => GroupStart::find(settings, &reader, &partitions).map(|start| (start.starts, start.ends))?,
+    let (given, extent) = match given {
+        Some(given) => (given, Extent::of(&reader, &partitions)?),
+        None => group_offsets(&reader, &partitions)
+            .map(|(offsets, extent)| (Progress { topic_id, offsets }, extent))?,
     };
+    check_nothing_is_lost(&given, topic_id, &extent, settings)?;
+    let mut next = extent.starts(&given.offsets);
+    let ends = extent.ends;
     // The token may have partitions that this connector is not set to read.
-    let others = given.map(|given| given.offsets).unwrap_or_default();
+    let others = given.offsets;
     let token_at = |next: Offsets| {
         let has_more = is_short_of(&next, &ends);
         let offsets = others.clone().into_iter().chain(next).collect();
@@ -84,21 +88,34 @@ pub(crate) fn run(
     };
 
     let mut outbox = Outbox::new(&settings.cluster, configuration.producer_name_of_topic.as_deref());
-    let mut keys = Keys { settings, index, foreign: None };
+    // Any record may show that keys are not UIDs, also one before the token or after a tombstone. So the first tombstone
+    // brings the index up to date.
+    let mut whole_topic: Option<View> = None;
     let mut left = configuration.max_records();
     scan(&reader, &mut next, &ends, configuration.poll_timeout(), |record, before| {
         let place = settings.place_of(record);
         let deleted =
             |uid| (SyncDeltaType::Delete, ConnectorObject::deleted(&configuration.object_class, uid, place));
-        let change = match settings.change_in(record, settings.clock.now()) {
+        let change = match settings.change_in(record) {
             Ok(Change::Update(identity)) => {
                 Ok((SyncDeltaType::CreateOrUpdate, settings.object(identity, place)))
             }
             Ok(Change::Delete { uid }) => Ok(deleted(uid)),
-            Ok(Change::Tombstone { key }) => keys.objection()?.map_or_else(|| Ok(deleted(key)), Err),
+            Ok(Change::Tombstone { key }) => {
+                let view = whole_topic.take().map_or_else(|| index.current(settings), Ok)?;
+                whole_topic
+                    .insert(view)
+                    .doubt_about_keys
+                    .as_deref()
+                    .map_or_else(|| Ok(deleted(key)), |doubt| Err(no_delete(doubt)))
+            }
             Err(rejection) => Err(rejection),
         };
+        let is_stale =
+            |uid| whole_topic.as_ref().map_or(Ok(false), |view| view.has_later_elsewhere(uid, record));
         match change {
+            // Partitions are read in no order, and an older version must not undo a delete, nor an older delete a version.
+            Ok((_, ref object)) if is_stale(object.uid())? => {}
             Ok((kind, object)) => {
                 let mut after = before.clone();
                 after.insert(place.partition, place.offset + 1);
@@ -115,50 +132,31 @@ pub(crate) fn run(
     Ok(token_at(next))
 }
 
-/// The starts and the ends, unless the topic has lost anything that comes after the token.
-fn start_after(
+fn check_nothing_is_lost(
     token: &Progress,
     topic_id: Option<u128>,
+    extent: &Extent,
     settings: &Settings,
-    reader: &TopicReader,
-    partitions: &[i32],
-) -> Result<(Offsets, Offsets)> {
+) -> Result<()> {
     let topic = settings.topic().to_owned();
-    let extent = Extent::of(reader, partitions)?;
     let (what, offsets) = if token.topic_id.zip(topic_id).is_some_and(|(old, new)| old != new) {
-        (TokenLoss::Recreated { topic }, extent.firsts)
+        (TokenLoss::Recreated { topic }, extent.firsts.clone())
     } else if let Some((partition, offset)) = extent.overshot_by(&token.offsets) {
-        (TokenLoss::PastEnd { topic, partition, offset }, extent.firsts)
-    } else if let Some(Gap { partition, from, first }) = extent.gap_after(&token.offsets, reader)? {
+        (TokenLoss::PastEnd { topic, partition, offset }, extent.firsts.clone())
+    } else if let Some(Gap { partition, from, first }) = extent.gap_after(&token.offsets) {
         (TokenLoss::Expired { topic, partition, from, first }, extent.starts(&token.offsets))
     } else {
-        return Ok((extent.starts(&token.offsets), extent.ends));
+        return Ok(());
     };
     let way_on = SyncToken::new(settings.topic(), &Progress { topic_id, offsets }, false).to_string();
     Err(Fault::TokenLost { what, way_on }.into())
 }
 
-/// Whether the topic's keys are UIDs. Any record may show that they are not, also one before the token or after the
-/// tombstone, so this asks the index: once in a sync, and only if it meets a tombstone.
-struct Keys<'a> {
-    settings: &'a Settings,
-    index: &'a Index,
-    foreign: Option<Option<String>>,
-}
-
-impl Keys<'_> {
-    /// Why a tombstone must not be taken for a delete.
-    fn objection(&mut self) -> Result<Option<Rejection>> {
-        let foreign = match &mut self.foreign {
-            Some(known) => known,
-            unknown => unknown.insert(self.index.current(self.settings)?.foreign_key),
-        };
-        Ok(foreign.as_ref().map(|place| {
-            let message = format_args!(
-                "Record value is null, and nothing is deleted, since the topic's keys are not UIDs: the key of {place} is not \
-                 its UID. Key the records by UID, or use `deleteWhen`"
-            );
-            Rejection::of(ErrorCode::NullValue, "", message)
-        }))
-    }
+fn no_delete(doubt: &str) -> Rejection {
+    let advice = "Key the records by UID, or use `deleteWhen`";
+    Rejection::of(
+        ErrorCode::NullValue,
+        "",
+        format_args!("Record value is null, and nothing is deleted, since {doubt}. {advice}"),
+    )
 }

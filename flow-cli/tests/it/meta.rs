@@ -179,6 +179,9 @@ fn serve_answers_each_line_and_ends_with_its_input() -> Fallible {
         assert_mentions(&answer["error"], &["configuration", mention]);
     }
     assert_eq!(answers[4]["result"]["objectClass"], "__ACCOUNT__");
+    let misplaced = json!({ "operation": "configure", "protocol": 1, "configuration": { "kafkaProperties": "sasl.password=s3cr3t" } });
+    let refusal = serve(format!("{misplaced}\n"))?.stdout;
+    assert!(refusal.contains("`kafkaProperties`") && !refusal.contains("s3cr3t"), "{refusal}");
     serve("x".repeat(17 << 20))?.assert(2, &["longer than"]);
     // This request would wait for five minutes, which is longer than the test does.
     assert_eq!(serve(format!("{}\n{test}\n", configure(1)))?.assert(1, &[]).json_lines()?.len(), 1);

@@ -58,6 +58,20 @@ impl TopicReader {
         self.cluster.offsets(&self.consumer, &self.topic, partitions, Offset::End)
     }
 
+    /// Waits until [`Self::ends`] are past all that is written now, and says whether they are. An open transaction hides
+    /// every record after its first, also those of other producers.
+    pub fn wait_for_open_transactions(&self, partitions: &[i32]) -> Result<bool> {
+        const PAUSE: Duration = Duration::from_millis(50);
+        let written = self.cluster.high_watermarks(&self.topic, partitions)?;
+        for _ in 0..=self.cluster.patience.as_millis() / PAUSE.as_millis() {
+            if self.ends(partitions)?.values().zip(written.values()).all(|(end, written)| end >= written) {
+                return Ok(true);
+            }
+            std::thread::sleep(PAUSE);
+        }
+        Ok(false)
+    }
+
     /// Leaves out the partitions for which the group has none.
     pub fn committed(&self, partitions: &[i32]) -> Result<Offsets> {
         self.cluster.offsets(&self.consumer, &self.topic, partitions, Offset::Stored)

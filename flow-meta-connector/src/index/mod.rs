@@ -4,6 +4,7 @@
 //! reached the ends that the topic had when it was asked for.
 
 mod store;
+mod view;
 
 use std::sync::Mutex;
 
@@ -13,14 +14,16 @@ use flow_core::engine::Locking;
 use flow_core::{Span, Timestamp};
 
 use crate::Result;
-use crate::change::Change;
+use crate::change::{Change, plain_key};
 use crate::error::Fault;
 use crate::extent::{Extent, Gap};
-use crate::rejection::{ErrorCode, Rejection};
+
 use crate::scan::{Handled, is_short_of, scan};
 use crate::settings::Settings;
+use crate::validation::Parsed;
 use store::Store;
-pub(crate) use store::{Snapshot, Version};
+pub(crate) use store::{Kind, Version};
+pub(crate) use view::View;
 
 /// Kafka's default for `delete.retention.ms`.
 const USUAL_TOMBSTONE_LIFE: Span = Span::days(1);
@@ -28,21 +31,17 @@ const USUAL_TOMBSTONE_LIFE: Span = Span::days(1);
 #[derive(Default)]
 pub(crate) struct Index(Mutex<Option<Built>>);
 
-/// The identities at one moment.
-pub(crate) struct View {
-    pub(crate) snapshot: Snapshot,
-    /// The place of a record whose key is not its UID. With one, no tombstone counts.
-    pub(crate) foreign_key: Option<String>,
-    /// What retention had deleted before the index was begun.
-    pub(crate) gap: Option<Gap>,
-}
-
 struct Built {
     store: Store,
     topic_id: Option<u128>,
     next: Offsets,
+    /// The place of the first record whose key is not its UID.
     foreign_key: Option<String>,
+    has_uid_as_key: bool,
     has_tombstones: bool,
+    may_be_compacted: bool,
+    /// Whether any offset had no record. Compaction does that, and so does a transaction.
+    has_holes: bool,
     gap: Option<Gap>,
     /// By the monotonic clock.
     caught_up_at: Timestamp,
@@ -60,11 +59,7 @@ impl Index {
         let topic_id = inquirer.topic_id()?;
         let extent = Extent::of(&inquirer, &partitions)?;
 
-        let is_sound = match &*slot {
-            Some(built) => built.leads_to(topic_id, &extent, &inquirer, now)?,
-            None => false,
-        };
-        let mut built = match slot.take().filter(|_| is_sound) {
+        let mut built = match slot.take().filter(|built| built.leads_to(topic_id, &extent, now)) {
             Some(built) => built,
             None => Built::empty(topic_id, &extent, &inquirer, now)?,
         };
@@ -75,7 +70,13 @@ impl Index {
         let built = slot.insert(built);
         read?;
         built.caught_up_at = now;
-        Ok(View { snapshot: built.store.snapshot()?, foreign_key: built.foreign_key.clone(), gap: built.gap })
+        Ok(View {
+            snapshot: built.store.snapshot()?,
+            doubt_about_keys: built.doubt_about_keys(settings),
+            foreign_key: built.foreign_key.clone(),
+            gap: built.gap,
+            is_compacted: built.may_be_compacted && built.has_holes,
+        })
     }
 }
 
@@ -86,33 +87,42 @@ impl Built {
         inquirer: &TopicReader,
         now: Timestamp,
     ) -> Result<Self> {
-        let tombstone_life =
-            inquirer.topic_settings()?.get("delete.retention.ms").and_then(|millis| millis.parse().ok());
+        let topic_settings = inquirer.topic_settings()?;
+        let tombstone_life = topic_settings.get("delete.retention.ms").and_then(|millis| millis.parse().ok());
         let tombstone_life = tombstone_life.map_or(USUAL_TOMBSTONE_LIFE, Span::millis);
         Ok(Self {
             store: Store::new()?,
             topic_id,
             next: Offsets::new(),
             foreign_key: None,
+            has_uid_as_key: false,
             has_tombstones: false,
-            gap: extent.gap_after(&Offsets::new(), inquirer)?,
+            may_be_compacted: topic_settings
+                .get("cleanup.policy")
+                .is_none_or(|policy| policy.contains("compact")),
+            has_holes: false,
+            gap: extent.gap_after(&Offsets::new()),
             caught_up_at: now,
             longest_rest: Span::millis(tombstone_life.as_millis() / 2),
         })
     }
 
     /// Whether reading on would miss nothing.
-    fn leads_to(
-        &self,
-        topic_id: Option<u128>,
-        extent: &Extent,
-        inquirer: &TopicReader,
-        now: Timestamp,
-    ) -> Result<bool> {
-        Ok(self.topic_id == topic_id
+    fn leads_to(&self, topic_id: Option<u128>, extent: &Extent, now: Timestamp) -> bool {
+        self.topic_id == topic_id
             && now - self.caught_up_at <= self.longest_rest
             && extent.overshot_by(&self.next).is_none()
-            && extent.gap_after(&self.next, inquirer)?.is_none())
+            && extent.gap_after(&self.next).is_none()
+    }
+
+    fn doubt_about_keys(&self, settings: &Settings) -> Option<String> {
+        let has_lost_evidence =
+            self.gap.is_some() && !self.has_uid_as_key && !settings.configuration.allow_partial_topic;
+        match &self.foreign_key {
+            Some(place) => Some(format!("the topic's keys are not UIDs: the key of {place} is not its UID")),
+            None => has_lost_evidence
+                .then(|| "no record that retention has left shows that keys are UIDs".to_owned()),
+        }
     }
 
     fn catch_up(&mut self, settings: &Settings, ends: &Offsets) -> Result<()> {
@@ -122,9 +132,11 @@ impl Built {
         let ignored_tombstones = self.ignores_tombstones();
         let mut next = self.next.clone();
         let reader = settings.group_reader()?;
-        let outcome = scan(&reader, &mut next, ends, settings.configuration.poll_timeout(), |record, _| {
-            self.add(settings, record).map(|()| Handled::Yes)
-        });
+        let outcome =
+            scan(&reader, &mut next, ends, settings.configuration.poll_timeout(), |record, expected| {
+                self.has_holes |= record.offset() > expected[&record.partition()];
+                self.add(settings, record).map(|()| Handled::Yes)
+            });
         self.next = next;
         if let Some(place) =
             self.foreign_key.as_ref().filter(|_| self.ignores_tombstones() && !ignored_tombstones)
@@ -146,29 +158,33 @@ impl Built {
     }
 
     fn add(&mut self, settings: &Settings, record: &Incoming<'_>) -> Result<()> {
-        // An invalid record changes nobody. Its error message is for a sync or a query to send.
-        let Ok(change) = change_when_written(settings, record) else { return Ok(()) };
-        if self.foreign_key.is_none() && record.key().is_some_and(|key| key != change.uid().as_bytes()) {
+        // The error message of an invalid record is for a sync or a query to send.
+        let (kind, uid, value) = match settings.change_in(record) {
+            Ok(Change::Update(identity)) => (Kind::Event, Some(identity.uid), record.value()),
+            Ok(Change::Delete { uid }) => (Kind::Event, Some(uid), None),
+            Ok(Change::Tombstone { key }) => (Kind::Tombstone, Some(key), None),
+            Err(_) => (Kind::Invalid, uid_in_invalid(settings, record), None),
+        };
+        let is_keyed_by_uid = record.key().zip(uid.as_ref()).map(|(key, uid)| key == uid.as_bytes());
+        if is_keyed_by_uid == Some(false) && self.foreign_key.is_none() {
             self.foreign_key = Some(settings.place_of(record).to_string());
         }
+        self.has_uid_as_key |= is_keyed_by_uid == Some(true) && kind != Kind::Tombstone;
+        self.has_tombstones |= kind == Kind::Tombstone;
+        // Even a record that is not JSON makes compaction remove the earlier ones of its key.
+        let Some(uid) = uid.as_deref().or_else(|| plain_key(record)) else { return Ok(()) };
         let version = Version {
+            kind,
             partition: record.partition(),
             offset: record.offset(),
             timestamp: record.timestamp().map_or(0, Timestamp::as_millis),
-            is_tombstone: matches!(change, Change::Tombstone { .. }),
-            value: record.value().filter(|_| matches!(change, Change::Update(_))).map(<[u8]>::to_vec),
+            has_other_key: is_keyed_by_uid == Some(false),
+            value: value.map(<[u8]>::to_vec),
         };
-        self.has_tombstones |= version.is_tombstone;
-        self.store.put(change.uid(), version)
+        self.store.put(uid, version)
     }
 }
 
-/// An identity that has not changed for longer than `dateMaxAgeSec` still exists. So a date is good if it was when its record
-/// was written, or is now.
-fn change_when_written(settings: &Settings, record: &Incoming<'_>) -> Result<Change, Rejection> {
-    let now = settings.clock.now();
-    match settings.change_in(record, record.timestamp().unwrap_or(now)) {
-        Err(rejection) if rejection.code() == ErrorCode::Date => settings.change_in(record, now),
-        change => change,
-    }
+fn uid_in_invalid(settings: &Settings, record: &Incoming<'_>) -> Option<String> {
+    settings.validator.uid_of(&Parsed::of(record.value()?).ok()?.record).ok()
 }

@@ -18,11 +18,21 @@ const BATCH_BYTES: usize = 8 << 20;
 /// About what a version takes in memory beside its UID and its value.
 const OVERHEAD: usize = 128;
 
-/// The UID, the partition, and whether it is a tombstone. A tombstone does not replace the version before it, since a later
-/// record may show that keys are not UIDs.
-type Key = (&'static str, i32, bool);
-/// The offset, the timestamp and the value.
-type Value = (i64, i64, Option<&'static [u8]>);
+/// The UID, the partition and the kind.
+type Key = (&'static str, i32, u8);
+/// The other fields of a version.
+type Value = (i64, i64, bool, Option<&'static [u8]>);
+
+/// A version replaces only that of its own kind, since a later record may show that a tombstone's key is no UID.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// A valid record, or one that `deleteWhen` names.
+    Event,
+    Tombstone,
+    Invalid,
+}
+
+const KINDS: [Kind; 3] = [Kind::Event, Kind::Tombstone, Kind::Invalid];
 
 const VERSIONS: TableDefinition<'_, Key, Value> = TableDefinition::new("versions");
 
@@ -31,8 +41,10 @@ pub(crate) struct Version {
     pub(crate) partition: i32,
     pub(crate) offset: i64,
     pub(crate) timestamp: i64,
-    pub(crate) is_tombstone: bool,
-    /// None for a delete.
+    pub(crate) kind: Kind,
+    /// Whether its record has a key that is not its UID.
+    pub(crate) has_other_key: bool,
+    /// Only a valid record's is kept.
     pub(crate) value: Option<Vec<u8>>,
 }
 
@@ -42,7 +54,7 @@ fn failed(source: impl Into<BoxError>) -> ConnectorError {
 
 pub(super) struct Store {
     database: Arc<Database>,
-    batch: BTreeMap<(String, i32, bool), Version>,
+    batch: BTreeMap<(String, i32, u8), Version>,
     batch_bytes: usize,
 }
 
@@ -61,7 +73,7 @@ impl Store {
     /// Each partition's versions must come in order.
     pub(super) fn put(&mut self, uid: &str, version: Version) -> Result<()> {
         self.batch_bytes += OVERHEAD + uid.len() + version.value.as_ref().map_or(0, Vec::len);
-        self.batch.insert((uid.to_owned(), version.partition, version.is_tombstone), version);
+        self.batch.insert((uid.to_owned(), version.partition, version.kind as u8), version);
         if self.batch_bytes >= BATCH_BYTES { self.flush() } else { Ok(()) }
     }
 
@@ -83,10 +95,10 @@ impl Store {
     fn write_batch(&self) -> Fallible {
         let transaction = self.database.begin_write()?;
         let mut table = transaction.open_table(VERSIONS)?;
-        for ((uid, partition, is_tombstone), version) in &self.batch {
+        for ((uid, partition, kind), version) in &self.batch {
             table.insert(
-                (uid.as_str(), *partition, *is_tombstone),
-                (version.offset, version.timestamp, version.value.as_deref()),
+                (uid.as_str(), *partition, *kind),
+                (version.offset, version.timestamp, version.has_other_key, version.value.as_deref()),
             )?;
         }
         drop(table);
@@ -101,22 +113,31 @@ pub(crate) struct Snapshot {
 }
 
 impl Snapshot {
+    pub(crate) fn versions_of(&self, uid: &str) -> Result<Vec<Version>> {
+        Ok(self
+            .at_or_after(uid)?
+            .filter(|(found, _)| found == uid)
+            .map(|(_, versions)| versions)
+            .unwrap_or_default())
+    }
+
     /// The first UID that is `uid` or comes after it, with its versions.
     pub(crate) fn at_or_after(&self, uid: &str) -> Result<Option<(String, Vec<Version>)>> {
         let mut found: Option<(String, Vec<Version>)> = None;
-        for entry in self.table.range((uid, i32::MIN, false)..).map_err(failed)? {
+        for entry in self.table.range((uid, i32::MIN, 0)..).map_err(failed)? {
             let (key, value) = entry.map_err(failed)?;
-            let (own_uid, partition, is_tombstone) = key.value();
+            let (own_uid, partition, kind) = key.value();
             let (first_uid, versions) = found.get_or_insert_with(|| (own_uid.to_owned(), Vec::new()));
             if first_uid != own_uid {
                 break;
             }
-            let (offset, timestamp, value) = value.value();
+            let (offset, timestamp, has_other_key, value) = value.value();
             versions.push(Version {
                 partition,
                 offset,
                 timestamp,
-                is_tombstone,
+                kind: KINDS[usize::from(kind)],
+                has_other_key,
                 value: value.map(<[u8]>::to_vec),
             });
         }

@@ -118,7 +118,8 @@ impl Layout {
         }
         let elements = field.elements();
         // A schema that has `properties` and no `type` allows any value, but means an object.
-        let is_array = field.types.has(Types::ARRAY) && (field.types != Types::ANY || field.items.is_some());
+        let is_array = field.types.has(Types::ARRAY)
+            && (field.types != Types::ANY || field.fields.is_empty() || field.items.is_some());
         let inside = Surroundings {
             is_always_there: around.is_always_there && field.types == Types::OBJECT,
             is_in_array: around.is_in_array || is_array,

@@ -88,7 +88,9 @@ pub(super) struct Node {
 
 impl Node {
     pub(super) fn of(schema: &Json) -> Self {
-        Walk { root: schema, path: Vec::new(), visits: 0 }.visit(schema)
+        let mut anchors = BTreeMap::new();
+        collect_anchors(schema, &mut anchors);
+        Walk { root: schema, anchors, path: Vec::new(), visits: 0 }.visit(schema)
     }
 
     pub(super) fn none() -> Self {
@@ -143,14 +145,35 @@ impl Node {
     }
 }
 
+/// Finds the parts of a schema that have a name, by how a reference spells it. The parser has bounded the depth.
+fn collect_anchors<'a>(schema: &'a Json, anchors: &mut BTreeMap<String, &'a Json>) {
+    anchors.extend(schema["$id"].as_str().map(|id| (id.to_owned(), schema)));
+    anchors.extend(schema["$anchor"].as_str().map(|anchor| (format!("#{anchor}"), schema)));
+    let parts = schema
+        .as_object()
+        .into_iter()
+        .flat_map(|members| members.values())
+        .chain(schema.as_array().into_iter().flatten());
+    parts.for_each(|part| collect_anchors(part, anchors));
+}
+
 struct Walk<'a> {
     root: &'a Json,
+    anchors: BTreeMap<String, &'a Json>,
     /// The schemas around this one, to stop at a recursive reference.
     path: Vec<&'a Json>,
     visits: usize,
 }
 
 impl<'a> Walk<'a> {
+    fn resolve(&self, reference: &str) -> Option<&'a Json> {
+        self.anchors.get(reference).copied().or_else(|| {
+            let (document, pointer) = reference.split_once('#')?;
+            let document = if document.is_empty() { self.root } else { self.anchors.get(document)? };
+            document.pointer(&percent_encoding::percent_decode_str(pointer).decode_utf8().ok()?)
+        })
+    }
+
     fn visit(&mut self, schema: &'a Json) -> Node {
         let mut node = Node::of_types(Types::of_schema(schema));
         self.visits += 1;
@@ -174,8 +197,7 @@ impl<'a> Walk<'a> {
             .chain(list("prefixItems"));
         node.items = all_items.map(|items| self.visit(items)).reduce(Node::or).map(Box::new);
 
-        let referred =
-            schema["$ref"].as_str().and_then(|target| self.root.pointer(target.strip_prefix('#')?));
+        let referred = schema["$ref"].as_str().and_then(|target| self.resolve(target));
         for part in referred.into_iter().chain(list("allOf")) {
             node = node.and(self.visit(part));
         }

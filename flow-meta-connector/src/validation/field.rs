@@ -49,10 +49,13 @@ impl Field {
         })
     }
 
-    /// A number with a fraction, or beyond 64 bits, may have been rounded, so it identifies nobody.
+    /// A number with a fraction, or beyond 64 bits, may have been rounded, so it identifies nobody. To ConnId, control
+    /// characters are blank too.
     pub(super) fn identifier(&self, record: &Json) -> Option<String> {
         match self.of(record)? {
-            Json::String(text) if !text.trim().is_empty() => Some(text.clone()),
+            Json::String(text) if text.contains(|c: char| !c.is_whitespace() && !c.is_control()) => {
+                Some(text.clone())
+            }
             Json::Number(number) if !number.is_f64() => Some(number.to_string()),
             _ => None,
         }

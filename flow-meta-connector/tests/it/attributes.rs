@@ -109,7 +109,7 @@ impl Shape {
 
     /// It spells the same thing in several ways.
     fn schema(&self, random: &mut Random, definitions: &mut Map<String, Json>) -> Json {
-        let schema = match self {
+        let mut schema = match self {
             Self::Plain(value) if random.chance(0.3) => json!({ "enum": [value] }),
             Self::Plain(Json::Null) => json!({ "type": "null" }),
             Self::Plain(Json::Bool(_)) => json!({ "type": "boolean" }),
@@ -140,9 +140,10 @@ impl Shape {
         if !random.chance(0.2) {
             return schema;
         }
-        let name = definitions.len().to_string();
-        definitions.insert(name.clone(), schema);
-        json!({ "$ref": format!("#/$defs/{name}") })
+        let number = definitions.len();
+        schema["$anchor"] = format!("part{number}").into();
+        definitions.insert(format!("part {number}"), schema);
+        json!({ "$ref": random.pick(&[format!("#/$defs/part%20{number}"), format!("#part{number}")]) })
     }
 
     fn value(&self, random: &mut Random) -> Json {

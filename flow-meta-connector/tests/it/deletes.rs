@@ -39,14 +39,75 @@ fn no_tombstone_deletes_once_any_record_shows_that_keys_are_not_uids() -> Fallib
         topics.input.write(evidence_comes_first.then(other_person))?;
         let token = long_lived.latest_sync_token()?;
         topics.input.write([tombstone("7")])?;
-        assert_eq!(long_lived.lookup("7")?.is_some(), evidence_comes_first);
+        assert_eq!(long_lived.lookup("7").is_err(), evidence_comes_first);
         topics.input.write((!evidence_comes_first).then(other_person))?;
 
         let (seen, _) = changes(&connector(topics.configuration())?, Some(&token))?;
         assert!(!seen.iter().any(|change| change.starts_with("Delete")), "{seen:?}");
         assert_mentions(&topics.sent()?[0], &["NULL_VALUE", "keys are not UIDs", ":1:0"]);
+        assert_fails(
+            everyone(&long_lived),
+            ConnectorErrorKind::RecordsLost,
+            &["deletes \"7\"", "keys are not UIDs"],
+        );
+
+        // A key of its own shows that the tombstone was not for this user.
+        topics.input.write([TopicRecord::new(0, r#"{"id": 7}"#).keyed("1"), tombstone("7")])?;
         assert_eq!(everyone(&long_lived)?, "7 ada");
     }
+    Ok(())
+}
+
+#[test]
+fn a_tombstone_is_doubted_for_an_invalid_record_too_and_once_retention_has_left_no_evidence() -> Fallible {
+    let topics = Topics::new(1)?;
+    topics.input.write([TopicRecord::new(0, r#"{"id": "ada", "age": "old"}"#).keyed("7")])?;
+    let token = connector(topics.configuration())?.latest_sync_token()?;
+    topics.input.write([tombstone("7")])?;
+    for (count, reason) in ["keys are not UIDs", "no record that retention has left"].into_iter().enumerate()
+    {
+        assert!(changes(&connector(topics.configuration())?, Some(&token))?.0.is_empty());
+        assert_mentions(&topics.sent()?[count], &[reason]);
+        topics.input.delete_before(0, 1)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_wrapped_key_or_a_uid_that_connid_takes_for_blank_is_an_error() -> Fallible {
+    let topics = Topics::new(1)?;
+    topics.input.write(["\0\0\0\x07", "\"ada\"", r#"{"id": "ada"}"#, "{8F2A-11}"].map(tombstone))?;
+    topics.input.write([TopicRecord::new(0, r#"{"id": "\u0001"}"#)])?;
+    assert_eq!(changes(&connector(topics.configuration())?, None)?.0, ["Delete {8F2A-11}"]);
+    assert_eq!(topics.sent()?.len(), 4);
+    Ok(())
+}
+
+#[test]
+fn whichever_partition_is_read_first_the_later_of_a_version_and_a_tombstone_stands() -> Fallible {
+    let topics = Topics::new(2)?;
+    let at = |partition, timestamp, mut record: TopicRecord| {
+        (record.partition, record.timestamp) = (partition, timestamp);
+        record
+    };
+    topics.input.write([
+        at(0, 10, user("a", 1)),
+        at(0, 10, tombstone("b")),
+        at(0, 20, user("c", 1)),
+        at(0, 20, tombstone("d")),
+    ])?;
+    topics.input.write([
+        at(1, 20, tombstone("a")),
+        at(1, 20, user("b", 1)),
+        at(1, 10, tombstone("c")),
+        at(1, 10, user("d", 1)),
+    ])?;
+    let (seen, _) = changes(&connector(topics.configuration())?, None)?;
+    let last = |uid| seen.iter().rfind(|change| change.ends_with(uid)).map(String::as_str);
+    assert_eq!(
+        [" a", " b", " c", " d"].map(last),
+        ["Delete a", "CreateOrUpdate b", "CreateOrUpdate c", "Delete d"].map(Some)
+    );
     Ok(())
 }
 

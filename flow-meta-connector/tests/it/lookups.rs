@@ -163,3 +163,41 @@ fn the_index_is_begun_again_where_reading_on_could_miss_something() -> Fallible 
     assert_eq!(everyone(&connector)?, "e");
     Ok(())
 }
+
+#[test]
+fn nobody_is_called_absent_while_an_open_transaction_hides_the_end() -> Fallible {
+    let topics = Topics::new(1)?;
+    topics.input.write([user("before", 1)])?;
+    let commit = topics.input.write_and_hold([user("held", 1)])?;
+    topics.input.write([user("behind", 1)])?;
+    let impatient = connector(topics.configuration().request_timeout_ms(3000))?;
+    assert_eq!(age_of(&impatient, "before")?, Some(1));
+    assert_fails(impatient.lookup("behind"), ConnectorErrorKind::Timeout, &["open transaction"]);
+    commit()?;
+    assert_eq!(everyone(&connector(topics.configuration())?)?, "before behind held");
+    Ok(())
+}
+
+#[test]
+fn compaction_harms_a_listing_only_where_it_may_have_removed_somebody() -> Fallible {
+    let eager = [("cleanup.policy", "compact"), ("min.cleanable.dirty.ratio", "0"), ("segment.ms", "1")];
+    let invalid = TopicRecord::new(0, "oops").keyed("a");
+    let sharing_a_key = TopicRecord::new(0, r#"{"id": "b"}"#).keyed("a");
+    let mut all = Vec::new();
+    for second in [user("a", 2), invalid, sharing_a_key] {
+        let topics = Topics { input: KafkaBroker::shared()?.topic(1, &eager)?, ..Topics::new(1)? };
+        // Each write starts a segment, and the last segment is never compacted.
+        [user("a", 1), second, user("z", 1)]
+            .into_iter()
+            .try_for_each(|record| topics.input.write([record]))?;
+        all.push(topics);
+    }
+    for topics in &all {
+        flow_testkit::wait_until("it is compacted", || Ok(topics.input.read()?.len() == 2))?;
+    }
+    let listing = |index: usize| -> Fallible<_> { Ok(everyone(&connector(all[index].configuration())?)) };
+    assert_eq!(listing(0)??, "a z");
+    assert_fails(listing(1)?, ConnectorErrorKind::RecordsLost, &["nothing of \"a\" but the invalid record"]);
+    assert_fails(listing(2)?, ConnectorErrorKind::RecordsLost, &["keys that are not UIDs"]);
+    Ok(())
+}

@@ -202,7 +202,7 @@ fn a_position_lost_to_retention_fails_until_it_is_moved_on_purpose() -> Fallible
         ConnectorErrorKind::RecordsLost,
         &advice,
     );
-    assert_fails(connector.sync(None, |_| Ok(true)), ConnectorErrorKind::RecordsLost, &advice);
+    assert_fails(connector.sync(None, |_| Ok(true)), ConnectorErrorKind::RecordsLost, &advice[..1]);
     topics.input.commit_for("manager", 0, 3)?;
     assert_eq!(uids(topics.configuration(), None)?, "03");
     Ok(())

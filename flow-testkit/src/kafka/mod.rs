@@ -216,7 +216,8 @@ impl KafkaBroker {
             transaction.state.log.min.isr=1
             transaction.state.log.num.partitions=1
             transaction.abort.timed.out.transaction.cleanup.interval.ms=500
-            group.initial.rebalance.delay.ms=0
+            log.cleaner.backoff.ms=1000
+group.initial.rebalance.delay.ms=0
             group.min.session.timeout.ms=1000
             ssl.keystore.type=PKCS12
             ssl.keystore.location=keys.p12

@@ -30,7 +30,6 @@ final class ConfigurationJson {
     put(json, "producerNameOfTopic", given.getProducerNameOfTopic());
     put(json, "verificationResultTopic", given.getVerificationResultTopic());
     put(json, "verificationSchema", given.getVerificationSchema());
-    put(json, "checkOffsetValue", given.getCheckOffsetValue());
     put(json, "pollTimeoutMs", given.getPollTimeoutMs());
     put(json, "requestTimeoutMs", given.getRequestTimeoutMs());
     put(json, "dateField", given.getDateField());

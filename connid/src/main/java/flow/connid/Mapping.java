@@ -7,6 +7,8 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.TreeSet;
+import org.identityconnectors.framework.common.exceptions.ConfigurationException;
 import org.identityconnectors.framework.common.objects.AttributeInfoBuilder;
 import org.identityconnectors.framework.common.objects.ConnectorObject;
 import org.identityconnectors.framework.common.objects.ConnectorObjectBuilder;
@@ -31,6 +33,13 @@ final class Mapping {
   Mapping(JsonObject schema) {
     objectClass = new ObjectClass(schema.get("objectClass").getAsString());
     declared = schema.getAsJsonObject("attributes");
+    Set<String> names = new TreeSet<>(String.CASE_INSENSITIVE_ORDER);
+    for (String name : declared.keySet()) {
+      if (!names.add(name)) {
+        throw new ConfigurationException(
+            "`messageSchema` declares `" + name + "` twice to ConnId, which ignores case");
+      }
+    }
   }
 
   ObjectClass objectClass() {

@@ -25,7 +25,6 @@ public final class MetaConfiguration extends AbstractConfiguration {
   private String producerNameOfTopic;
   private String verificationResultTopic;
   private String verificationSchema;
-  private Boolean checkOffsetValue;
   private Integer pollTimeoutMs;
   private Integer requestTimeoutMs;
   private String dateField;
@@ -181,15 +180,6 @@ public final class MetaConfiguration extends AbstractConfiguration {
   }
 
   @ConfigurationProperty(order = 16)
-  public Boolean getCheckOffsetValue() {
-    return checkOffsetValue;
-  }
-
-  public void setCheckOffsetValue(Boolean value) {
-    checkOffsetValue = value;
-  }
-
-  @ConfigurationProperty(order = 17)
   public Integer getPollTimeoutMs() {
     return pollTimeoutMs;
   }
@@ -198,7 +188,7 @@ public final class MetaConfiguration extends AbstractConfiguration {
     pollTimeoutMs = value;
   }
 
-  @ConfigurationProperty(order = 18)
+  @ConfigurationProperty(order = 17)
   public Integer getRequestTimeoutMs() {
     return requestTimeoutMs;
   }
@@ -207,7 +197,7 @@ public final class MetaConfiguration extends AbstractConfiguration {
     requestTimeoutMs = value;
   }
 
-  @ConfigurationProperty(order = 19)
+  @ConfigurationProperty(order = 18)
   public String getDateField() {
     return dateField;
   }
@@ -216,7 +206,7 @@ public final class MetaConfiguration extends AbstractConfiguration {
     dateField = value;
   }
 
-  @ConfigurationProperty(order = 20)
+  @ConfigurationProperty(order = 19)
   public String getDateFormat() {
     return dateFormat;
   }
@@ -225,7 +215,7 @@ public final class MetaConfiguration extends AbstractConfiguration {
     dateFormat = value;
   }
 
-  @ConfigurationProperty(order = 21)
+  @ConfigurationProperty(order = 20)
   public Integer getDateMaxAgeSec() {
     return dateMaxAgeSec;
   }
@@ -234,7 +224,7 @@ public final class MetaConfiguration extends AbstractConfiguration {
     dateMaxAgeSec = value;
   }
 
-  @ConfigurationProperty(order = 22)
+  @ConfigurationProperty(order = 21)
   public Integer getDateMaxFutureSec() {
     return dateMaxFutureSec;
   }
@@ -243,7 +233,7 @@ public final class MetaConfiguration extends AbstractConfiguration {
     dateMaxFutureSec = value;
   }
 
-  @ConfigurationProperty(order = 23)
+  @ConfigurationProperty(order = 22)
   public String getVersionRules() {
     return versionRules;
   }
@@ -252,7 +242,7 @@ public final class MetaConfiguration extends AbstractConfiguration {
     versionRules = value;
   }
 
-  @ConfigurationProperty(order = 24)
+  @ConfigurationProperty(order = 23)
   public String[] getKafkaProperties() {
     return kafkaProperties;
   }
@@ -261,7 +251,7 @@ public final class MetaConfiguration extends AbstractConfiguration {
     kafkaProperties = value;
   }
 
-  @ConfigurationProperty(order = 25, confidential = true)
+  @ConfigurationProperty(order = 24, confidential = true)
   public GuardedString getSaslPassword() {
     return saslPassword;
   }
@@ -270,7 +260,7 @@ public final class MetaConfiguration extends AbstractConfiguration {
     saslPassword = value;
   }
 
-  @ConfigurationProperty(order = 26, confidential = true)
+  @ConfigurationProperty(order = 25, confidential = true)
   public GuardedString[] getSecretKafkaProperties() {
     return secretKafkaProperties;
   }

@@ -194,6 +194,8 @@ class BundleTest {
     fails(ConfigurationException.class, "flowCommand", with(Map.of("flowCommand", "/no"))::test);
     fails(ConfigurationException.class, "pollTimeout", with(Map.of("pollTimeoutMs", 0))::validate);
     fails(ConfigurationException.class, "absent", Manager.facade("absent", Map.of())::test);
+    String twice = Manager.json("{'properties': {'Role': {}, 'role': {}}}");
+    fails(ConfigurationException.class, "twice", with(Map.of("messageSchema", twice))::schema);
     Map<String, Object> closed = Map.of("bootstrapServers", "127.0.0.1:1", "requestTimeoutMs", 900);
     fails(ConnectionFailedException.class, "127.0.0.1:1", with(closed)::test);
     fails(
