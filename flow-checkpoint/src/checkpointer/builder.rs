@@ -23,7 +23,6 @@ use crate::threads::Threads;
 const POLICY: Policy = Policy { interval: Span::ZERO, time_limit: Span::minutes(10) };
 const KEPT_MANIFESTS: usize = 2;
 const UPLOAD_MEMORY: usize = 16 << 20;
-const RETRIES_OF_A_PENDING_COMMIT: usize = 3;
 
 /// The sinks and the options of a [`Checkpointer`].
 #[must_use]
@@ -98,7 +97,7 @@ impl CheckpointerBuilder {
             sink.open(&same_context(name), &hold)
         })
         .await?;
-        checkpointer.session.recover(RETRIES_OF_A_PENDING_COMMIT).await?;
+        checkpointer.session.recover().await?;
         self.each_sink(threads, ErrorKind::Unavailable, move |name, sink| sink.start_writing(&context(name)))
             .await?;
         Ok(checkpointer)

@@ -26,6 +26,10 @@ use crate::writing::{Draft, Writing};
 /// Clean-up lists the storage, which at short intervals would cost more than the checkpoints.
 const CLEAN_UP_EVERY: Span = Span::seconds(1);
 
+/// A start that fails begins again with the first pending work. With no second try, a sink that fails now and then would
+/// never get through a long list of it.
+const RECOVERY_RETRIES: usize = 3;
+
 /// The second phase of a sink.
 pub trait Committer: Send + Sync {
     fn persist(&self, prepared: &[u8]) -> Fallible;
@@ -151,12 +155,12 @@ impl Session {
     }
 
     /// Commits the work that the claimed checkpoint covers, and records that it is done.
-    pub async fn recover(&self, retries: usize) -> Result<()> {
+    pub async fn recover(&self) -> Result<()> {
         let mut writing = self.writing.lock().await;
         let pending = writing.chain.latest().pending.clone();
         // Work of a sink that is gone was refused, or dropped on purpose, before the claim.
         for work in pending.iter().filter(|work| self.sinks.contains_key(&work.sink)) {
-            for retries_left in (0..=retries).rev() {
+            for retries_left in (0..=RECOVERY_RETRIES).rev() {
                 match self.commit_stored(work, &*writing.chain.storage).await {
                     Err(error) if retries_left > 0 && error.kind() == ErrorKind::Unavailable => {
                         tracing::debug!("trying a pending commit again: {error}")

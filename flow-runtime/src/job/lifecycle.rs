@@ -81,8 +81,7 @@ async fn claim_and_run(
     let memory = options.memory.bytes() / 8 / usize::from(options.slots.unwrap_or(1));
     let session = Session::new(chain, executor.clone(), sinks, policy, options.keep, copies.cloned(), memory);
     open_sinks(graph, &manifest, &storage, &*executor).await?;
-    // While one slot waits to start again, all others wait for its watermarks.
-    session.recover(if slot_context.is_some() { 3 } else { 0 }).await?;
+    session.recover().await?;
     if manifest.status() == Status::Finished {
         finish_sinks(graph, &manifest, &*executor).await;
         return Ok(nothing_done);

@@ -50,3 +50,11 @@ fn even_a_job_of_two_rows_is_crashed_in_its_middle_and_one_of_none_fails_the_tes
     assert_mentions(PipelineHarness::new(0).crashes(5).run(job(0)).unwrap_err(), &["proves nothing"]);
     Ok(())
 }
+
+/// This seed leaves a long list of pending work with a sink whose commits often fail.
+#[test]
+fn a_restart_gets_through_much_pending_work_of_a_flaky_sink() -> Fallible {
+    let starts = check_seed(29_060)?;
+    assert!(starts < 100, "the job was started {starts} times");
+    Ok(())
+}
