@@ -1,7 +1,7 @@
 //! Checkpoints that earlier builds wrote must resume. `tests/samples/README.md` says how one is added.
 
 use flow_core::Fallible;
-use flow_testkit::{Process, Scratch};
+use flow_testkit::{Document, Process, Scratch};
 
 use crate::job::flow;
 
@@ -47,5 +47,27 @@ fn every_stored_sample_resumes_to_the_output_of_a_clean_run() -> Fallible {
             .assert(0, &["resuming"]);
         resumed.committed("out")?.assert_unordered(expected.clone());
     }
+    Ok(())
+}
+
+/// Checkpoints are matched to a document by names, settings and shuffle ids that come from its text. If one of those
+/// changes, users' jobs are refused, so the file that lists them is never regenerated.
+#[test]
+fn every_document_keeps_the_identity_that_checkpoints_know_it_by() -> Fallible {
+    let mut documents = vec![("spellings".to_owned(), Document::load(format!("{SAMPLES}/spellings.yaml"))?)];
+    for file in ["windows", "joins", "expressions", "patterns"] {
+        for line in std::fs::read_to_string(format!("{SAMPLES}/../cases/{file}.jsonl"))?.lines() {
+            let case: serde_json::Value = serde_json::from_str(line)?;
+            if case["fails"]["status"] != 2 {
+                documents.push((case["name"].to_string(), Document::from_json(&case["pipeline"])?));
+            }
+        }
+    }
+    let mut found = String::new();
+    for (name, document) in documents {
+        found += &format!("{:016x} {name}\n", document.compile(&flow_cli::connectors())?.stored_identity());
+    }
+    let stored = std::fs::read_to_string(format!("{SAMPLES}/identities.txt"))?;
+    assert_eq!(stored.lines().filter(|line| !found.contains(line)).collect::<Vec<_>>(), [""; 0]);
     Ok(())
 }

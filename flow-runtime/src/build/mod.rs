@@ -93,6 +93,12 @@ impl Pipeline {
         self.0.lock().graph.descriptions.push(description);
     }
 
+    /// A hash of the names, settings and shuffle ids that its checkpoints are compared by. Tests hold it still.
+    #[doc(hidden)]
+    pub fn stored_identity(&self) -> u64 {
+        crate::job::identity(&self.0.lock().graph)
+    }
+
     /// For each sink, whether it is standard output.
     #[doc(hidden)]
     pub fn sinks_print(&self) -> Vec<bool> {

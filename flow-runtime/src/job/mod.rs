@@ -21,7 +21,7 @@ pub(crate) use claim::{ClaimError, Claimant};
 pub(crate) use finished::{Difference, NotTheFinishedJob};
 pub use host::Host;
 pub(crate) use lifecycle::run_once;
-pub(crate) use outline::fingerprint;
+pub(crate) use outline::{fingerprint, identity};
 pub(crate) use prepare::{check_sinks, prepare};
 pub(crate) use review::Review;
 pub use review::{Finding, Verdict};

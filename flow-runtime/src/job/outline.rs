@@ -1,12 +1,13 @@
 //! Sums a pipeline up for its checkpoints, in hashes that tell it from other pipelines and from other builds.
 
+use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use flow_core::engine::stable_hash;
 
 use crate::graph::Graph;
 use crate::options::RunOptions;
-use crate::stored::{StoredPipeline, StoredStep};
+use crate::stored::{Description, StoredPipeline, StoredStep};
 
 impl StoredPipeline {
     pub(super) fn of(graph: &Graph, options: &RunOptions) -> Self {
@@ -26,8 +27,19 @@ impl StoredPipeline {
 
 /// A hash of all that tells one pipeline from another. Jobs with slots have stored it, so its recipe is fixed.
 pub(crate) fn fingerprint(graph: &Graph, options: &RunOptions) -> u64 {
+    fingerprint_with(graph, options.fingerprint.clone())
+}
+
+/// A hash of all that a checkpoint compares: the fingerprint, and the descriptions.
+pub(crate) fn identity(graph: &Graph) -> u64 {
+    let described = |one: &Description| format!("{} {} {} {}", one.step, one.aspect, one.name, one.hash);
+    let descriptions: BTreeSet<_> = graph.descriptions.iter().map(described).collect();
+    fingerprint_with(graph, Vec::from_iter(descriptions).join("\n"))
+}
+
+fn fingerprint_with(graph: &Graph, more: String) -> u64 {
     let Graph { sources, computations, sinks, shuffles, .. } = graph;
-    let mut parts = vec![options.fingerprint.clone()];
+    let mut parts = vec![more];
     parts.extend(sources.iter().map(|source| format!("source {}", source.name())));
     parts.extend(
         computations
