@@ -9,7 +9,10 @@ use crate::encoding::codec::{self, CodecError};
 use crate::encoding::shape::Shape;
 use crate::encoding::{fidelity, tracer};
 use crate::names::short_type_name;
-use crate::{Data, Error, Message, Record, Result, Type, Value};
+use crate::{
+    Data, Date, Decimal, Error, Message, NanoTimestamp, Record, Result, Row, Span, Time, Timestamp, Type,
+    Value,
+};
 
 const INLINE: usize = 22;
 
@@ -33,7 +36,7 @@ impl Key {
     #[inline]
     pub fn of<K: Serialize + ?Sized>(key: &K) -> Result<Self> {
         let mut writer = KeyWriter::default();
-        key.serialize(&mut rmp_serde::Serializer::new(&mut writer)).map_err(CodecError::from)?;
+        codec::encode_key(key, &mut writer)?;
         Ok(Self::from_bytes(&writer.0))
     }
 
@@ -277,10 +280,36 @@ struct UnfitKey {
 fn retype(value: Value, kind: &Type) -> Value {
     match (value, kind) {
         (Value::Int64(number), Type::UInt64) => Value::UInt64(number as u64),
-        (Value::Int64(millis), Type::Timestamp) => Value::Timestamp(crate::Timestamp::from_millis(millis)),
+        (Value::Int64(millis), Type::Timestamp) => Value::Timestamp(Timestamp::from_millis(millis)),
         (Value::String(text), Type::Json) => Value::Json(text.as_str().into()),
         (Value::List(items), Type::List(item)) => {
             Value::List(items.into_iter().map(|value| retype(value, item)).collect())
+        }
+        (Value::Int64(days), Type::Date) => Date::from_days(days as i32).into(),
+        (Value::Int64(nanos), Type::Time) => Time::from_nanos(nanos).into(),
+        (Value::Int64(millis), Type::Interval) => Span::millis(millis).into(),
+        (Value::Int64(months), Type::Months) => Value::Months(months as i32),
+        (Value::Int64(millis), Type::NanoTimestamp(_) | Type::DateTime(_)) => {
+            Value::instant(Timestamp::from_millis(millis).into(), kind)
+        }
+        (Value::List(counts), Type::NanoTimestamp(_) | Type::DateTime(_))
+            if let [Value::Int64(millis), Value::Int64(nanos)] = *counts =>
+        {
+            Value::instant(
+                NanoTimestamp::from_nanos(i128::from(millis) * 1_000_000 + i128::from(nanos)),
+                kind,
+            )
+        }
+        (Value::String(digits), Type::Decimal { scale, .. }) => {
+            Decimal::parse_rounded(&digits, *scale).into()
+        }
+        (Value::List(values), Type::Struct(schema)) => {
+            let fields = values.into_iter().zip(schema.columns());
+            Row::of_values(*schema, fields.map(|(value, field)| retype(value, field.kind()))).into()
+        }
+        (Value::List(flat), Type::Map(key_type, value_type)) => {
+            let pairs = flat.as_chunks().0.iter().cloned();
+            Value::map(pairs.map(|[key, value]| (retype(key, key_type), retype(value, value_type))))
         }
         (value, _) => value,
     }
@@ -306,11 +335,30 @@ impl KeyWriter {
             Value::Timestamp(time) => drop(put::write_sint(self, time.as_millis())),
             // Adding zero turns -0.0 into 0.0, which it equals.
             Value::Double(number) => drop(put::write_f64(self, number + 0.0)),
+            Value::Float(number) if number.is_nan() => drop(put::write_f32(self, f32::NAN)),
             Value::String(text) => drop(put::write_str(self, text)),
             Value::Json(text) => drop(put::write_str(self, text)),
             Value::Bytes(bytes) => drop(put::write_bin(self, bytes)),
             Value::List(items) => self.list(items),
+            Value::Float(number) => drop(put::write_f32(self, number + 0.0)),
+            Value::Months(months) => drop(put::write_sint(self, (*months).into())),
+            Value::Interval(span) => drop(put::write_sint(self, span.as_millis())),
+            // These have the bytes of their Rust types, so that a function's typed key is the same key.
+            Value::Decimal(number) => drop(codec::encode_key(number, self)),
+            Value::Date(day) => drop(codec::encode_key(day, self)),
+            Value::Time(time) => drop(codec::encode_key(time, self)),
+            Value::NanoTimestamp(time) => drop(codec::encode_key(time, self)),
+            Value::DateTime(time) => drop(codec::encode_key(time, self)),
+            Value::Struct(fields) => self.list(fields.values()),
+            Value::Map(entries) => self.map(entries),
         }
+    }
+
+    /// Keys and values take turns in one array.
+    #[cold]
+    fn map(&mut self, entries: &[(Value, Value)]) {
+        self.array(2 * entries.len());
+        entries.iter().flat_map(|(key, value)| [key, value]).for_each(|part| self.value(part));
     }
 
     #[cold]

@@ -13,6 +13,7 @@ mod column;
 mod computation;
 mod config;
 mod debug;
+mod decimal;
 #[doc(hidden)]
 mod declarations;
 #[doc(hidden)]
@@ -59,6 +60,7 @@ pub use computation::{
     Batch, Computation, Context, DROPPED, KeyContext, LATE, Output, RuntimeContext, Timer, TimerStream,
 };
 pub use config::StepConfig;
+pub use decimal::{Decimal, DecimalError};
 pub use error::{BoxError, Error, ErrorKind, Fallible, Result};
 pub use fleet::SlotCluster;
 pub use hint::did_you_mean;
@@ -80,4 +82,4 @@ pub use state::{
     Aggregate, AggregatingState, EventQueue, ExternalState, ListState, MapState, ReducingState, StateChange,
     StateName, ValueState, WorkerState,
 };
-pub use time::{Span, TimeDomain, TimeError, Timestamp};
+pub use time::{Date, DateTime, NanoTimestamp, Span, Time, TimeDomain, TimeError, Timestamp, Zone};

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use crate::encoding::codec::{self, CodecError};
 use crate::encoding::shape::Shape;
-use crate::{Row, Span, Timestamp, Value};
+use crate::{Date, DateTime, NanoTimestamp, Row, Span, Time, Timestamp, Value};
 
 /// Any stored value: bytes in base64, and a map's keys as text.
 pub fn to_json(bytes: &[u8]) -> Result<Json, CodecError> {
@@ -35,7 +35,13 @@ impl<'de> DeserializeSeed<'de> for Printer<'_> {
                 serde_json::to_value(Timestamp::deserialize(stored)?)
             }
             Shape::Plain(name) if name == "span" => serde_json::to_value(Span::deserialize(stored)?),
-            Shape::Plain(name) if name == "row" => serde_json::to_value(Row::deserialize(stored)?),
+            Shape::Plain(name) if name == "row" => Ok(Row::deserialize(stored)?.to_json()),
+            Shape::Plain(name) if name == "date" => serde_json::to_value(Date::deserialize(stored)?),
+            Shape::Plain(name) if name == "time" => serde_json::to_value(Time::deserialize(stored)?),
+            Shape::Plain(name) if name == "datetime" => serde_json::to_value(DateTime::deserialize(stored)?),
+            Shape::Plain(name) if name == "nano timestamp" => {
+                serde_json::to_value(NanoTimestamp::deserialize(stored)?)
+            }
             Shape::Plain(name) if name == "i128" => Ok(wide(i128::deserialize(stored)?)),
             Shape::Plain(name) if name == "u128" => Ok(wide(u128::deserialize(stored)?)),
             Shape::Optional(inner) => return stored.deserialize_option(Printer(inner)),

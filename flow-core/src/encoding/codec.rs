@@ -1,5 +1,6 @@
 //! How values are stored: MessagePack with field names, so that fields can be added and a tool can print them.
 
+use std::cell::Cell;
 use std::marker::PhantomData;
 
 use serde::Serialize;
@@ -59,6 +60,24 @@ pub(crate) fn decode_with<'de, S: DeserializeSeed<'de>>(
     let mut deserializer = rmp_serde::Deserializer::from_read_ref(bytes);
     deserializer.set_max_depth(MAX_DEPTH);
     Ok(seed.deserialize(&mut deserializer)?)
+}
+
+thread_local! {
+    static IS_WRITING_KEY: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Writes a key: structs as arrays, and equal values as equal bytes.
+#[inline]
+pub(crate) fn encode_key<T: Serialize + ?Sized>(key: &T, out: impl std::io::Write) -> Result<(), CodecError> {
+    IS_WRITING_KEY.set(true);
+    let written = key.serialize(&mut rmp_serde::Serializer::new(out));
+    IS_WRITING_KEY.set(false);
+    Ok(written?)
+}
+
+/// serde has no way to tell a value that it is part of a key, where 1.0 and 1.00 must have the same bytes.
+pub(crate) fn is_writing_key() -> bool {
+    IS_WRITING_KEY.get()
 }
 
 /// A version's byte, then JSON: what connectors keep in checkpoints.

@@ -164,6 +164,7 @@ impl<'de> de::Deserializer<'de> for Tracer<'_> {
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &str, visitor: V) -> Result<V::Value, Error> {
         let assemble = |shapes| match name {
             "Timestamp" | "Span" | "Row" => Shape::Plain(name.to_lowercase()),
+            _ if let Some(own) = name.strip_prefix("flow::") => Shape::Plain(own.to_owned()),
             _ => *only(shapes),
         };
         self.parts(1, |mut parts| visitor.visit_newtype_struct(parts.require()?), assemble)

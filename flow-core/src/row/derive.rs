@@ -7,7 +7,8 @@ use crate::encoding::shape::Shape;
 
 impl Schema {
     /// The schema of a serde type: a column for each field of a struct, required unless it is an `Option`. Any
-    /// other type has the one column `value`. Nested structs, maps and tuples are `json`, and enums are `string`.
+    /// other type has the one column `value`. Nested structs, maps and tuples are `json`, enums are `string`, and a
+    /// [`Decimal`](crate::Decimal) is `decimal(38,18)`.
     pub fn of<T: DeserializeOwned>() -> Self {
         let fields = match Shape::with_signs::<T>() {
             Shape::Struct(fields) => fields,
@@ -38,6 +39,11 @@ fn type_of(shape: &Shape) -> Type {
             "string" | "span" => Type::String,
             "bytes" => Type::Bytes,
             "timestamp" => Type::Timestamp,
+            "decimal" => Type::Decimal { precision: 38, scale: 18 },
+            "date" => Type::Date,
+            "time" => Type::Time,
+            "datetime" => Type::DateTime(9),
+            "nano timestamp" => Type::NanoTimestamp(9),
             _ => Type::Json,
         },
         Shape::Optional(inner) => type_of(inner),

@@ -32,6 +32,33 @@ impl Serialize for Value {
             (Self::Json(text), true) => {
                 serde_json::from_str::<&RawValue>(text).map_err(ser::Error::custom)?.serialize(serializer)
             }
+            (Self::Float(number), true) if !number.is_finite() => serializer.collect_str(self),
+            (Self::Float(number), _) => serializer.serialize_f32(*number),
+            (Self::Decimal(number), true) => {
+                RawValue::from_string(number.to_string()).map_err(ser::Error::custom)?.serialize(serializer)
+            }
+            (
+                Self::Date(_)
+                | Self::Time(_)
+                | Self::NanoTimestamp(_)
+                | Self::DateTime(_)
+                | Self::Interval(_)
+                | Self::Months(_),
+                true,
+            ) => serializer.collect_str(self),
+            (Self::Struct(fields), true) => fields.serialize(serializer),
+            (Self::Map(entries), true) => {
+                serializer.collect_map(entries.iter().map(|(key, value)| (key.to_string(), value)))
+            }
+            (Self::Decimal(number), false) => tagged(serializer, 'n', number),
+            (Self::Date(day), false) => tagged(serializer, 'd', day),
+            (Self::Time(time), false) => tagged(serializer, 'c', time),
+            (Self::NanoTimestamp(time), false) => tagged(serializer, 'f', time),
+            (Self::DateTime(time), false) => tagged(serializer, 'l', time),
+            (Self::Interval(span), false) => tagged(serializer, 'i', span),
+            (Self::Months(months), false) => tagged(serializer, 'o', months),
+            (Self::Struct(fields), false) => tagged(serializer, 's', fields),
+            (Self::Map(entries), false) => tagged(serializer, 'm', entries),
             (Self::UInt64(number), false) => tagged(serializer, 'u', number),
             (Self::Timestamp(time), false) => tagged(serializer, 't', time),
             (Self::Bytes(bytes), false) => serializer.serialize_bytes(bytes),
@@ -72,6 +99,10 @@ impl<'de> Visitor<'de> for StoredValue {
         Ok(number.try_into().map_or(Value::UInt64(number), Value::Int64))
     }
 
+    fn visit_f32<E>(self, number: f32) -> Result<Value, E> {
+        Ok(number.into())
+    }
+
     fn visit_f64<E>(self, number: f64) -> Result<Value, E> {
         Ok(number.into())
     }
@@ -93,6 +124,15 @@ impl<'de> Visitor<'de> for StoredValue {
             Some('u') => map.next_value().map(Value::UInt64),
             Some('t') => map.next_value().map(Value::Timestamp),
             Some('j') => map.next_value().map(Value::Json),
+            Some('n') => map.next_value().map(Value::Decimal),
+            Some('d') => map.next_value().map(Value::Date),
+            Some('c') => map.next_value().map(Value::Time),
+            Some('f') => map.next_value().map(Value::NanoTimestamp),
+            Some('l') => map.next_value().map(Value::DateTime),
+            Some('i') => map.next_value().map(Value::Interval),
+            Some('o') => map.next_value().map(Value::Months),
+            Some('s') => map.next_value().map(Value::Struct),
+            Some('m') => map.next_value().map(Value::Map),
             _ => Err(de::Error::invalid_type(de::Unexpected::Map, &self)),
         }
     }
@@ -135,5 +175,30 @@ impl<'de> Visitor<'de> for StoredRow {
             (Some(schema), Some(values)) if schema.len() == values.len() => Ok(Row { schema, values }),
             _ => Err(de::Error::custom("a stored row does not match its schema")),
         }
+    }
+}
+
+impl Value {
+    /// The value in JSON's data model. A decimal is text there if a double would not hold its digits.
+    #[doc(hidden)]
+    pub fn to_json(&self) -> serde_json::Value {
+        match self {
+            Self::Decimal(number) if !number.normalized().fits(15) => number.to_string().into(),
+            Self::Float(number) if number.is_finite() => self.to_string().parse::<f64>().ok().into(),
+            Self::List(items) => items.iter().map(Self::to_json).collect(),
+            Self::Struct(fields) => fields.to_json(),
+            Self::Map(entries) => {
+                entries.iter().map(|(key, value)| (key.to_string(), value.to_json())).collect()
+            }
+            _ => serde_json::to_value(self).unwrap_or_else(|_| self.to_string().into()),
+        }
+    }
+}
+
+impl Row {
+    #[doc(hidden)]
+    pub fn to_json(&self) -> serde_json::Value {
+        let fields = self.schema.columns().iter().zip(self.values());
+        fields.map(|(column, value)| (column.name(), value.to_json())).collect()
     }
 }

@@ -2,6 +2,8 @@
 
 mod derive;
 mod encoding;
+mod from_value;
+mod kind;
 mod reader;
 mod schema;
 mod text;
@@ -14,9 +16,11 @@ use smallvec::SmallVec;
 use crate::hint::did_you_mean;
 use crate::{Error, ErrorKind};
 
-pub use schema::{Column, Schema, Type};
+pub use from_value::FromValue;
+pub use kind::Type;
+pub use schema::{Column, Schema};
 pub use text::Text;
-pub use value::{FromValue, Value};
+pub use value::Value;
 
 /// A row or a schema that does not hold together.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -41,6 +45,9 @@ pub enum RowError {
     #[error("`{name}` is not a type; {hint}")]
     #[non_exhaustive]
     UnknownType { name: String, hint: String },
+    #[error("a type is nested deeper than {limit} levels; make the inner part json")]
+    #[non_exhaustive]
+    TooDeep { limit: usize },
 }
 
 impl From<RowError> for Error {
@@ -81,6 +88,14 @@ impl Row {
             len => SmallVec::from_vec(vec![Value::Null; len]),
         };
         Self { schema, values }
+    }
+
+    /// A row of `values`, in the schema's order, with no check of their types. Columns beyond them are null.
+    #[inline]
+    pub fn of_values(schema: Schema, values: impl IntoIterator<Item = Value>) -> Self {
+        let mut row = Self::nulls(schema);
+        row.values.iter_mut().zip(values).for_each(|(slot, value)| *slot = value);
+        row
     }
 
     /// Its columns.
@@ -134,6 +149,12 @@ impl Row {
     #[inline]
     pub fn values_mut(&mut self) -> &mut [Value] {
         &mut self.values
+    }
+
+    /// Its values, in the schema's order.
+    #[inline]
+    pub fn into_values(self) -> impl ExactSizeIterator<Item = Value> {
+        self.values.into_iter()
     }
 
     /// Fails if a required column is null.

@@ -73,6 +73,19 @@ impl<'de> Deserializer<'de> for ValueReader<'de> {
             Value::UInt64(number) => visitor.visit_u64(*number),
             Value::Double(number) => visitor.visit_f64(*number),
             Value::Timestamp(time) => visitor.visit_i64(time.as_millis()),
+            Value::Float(number) => visitor.visit_f32(*number),
+            Value::Interval(span) => visitor.visit_i64(span.as_millis()),
+            Value::Months(months) => visitor.visit_i32(*months),
+            Value::Decimal(_)
+            | Value::Date(_)
+            | Value::Time(_)
+            | Value::NanoTimestamp(_)
+            | Value::DateTime(_) => visitor.visit_string(self.0.to_string()),
+            Value::Struct(fields) => RowReader(fields).deserialize_any(visitor),
+            Value::Map(entries) => {
+                let entries = entries.iter().map(|(key, value)| (ValueReader(key), ValueReader(value)));
+                MapDeserializer::new(entries).deserialize_any(visitor)
+            }
             Value::String(text) => visitor.visit_borrowed_str(text),
             Value::Bytes(bytes) => visitor.visit_borrowed_bytes(bytes),
             Value::Json(text) => serde_json::Deserializer::from_str(text).deserialize_any(visitor),
@@ -91,6 +104,13 @@ impl<'de> Deserializer<'de> for ValueReader<'de> {
 
     fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         self.deserialize_str(visitor)
+    }
+
+    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        match self.0 {
+            Value::Decimal(number) => visitor.visit_f64(number.to_f64()),
+            _ => self.deserialize_any(visitor),
+        }
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -128,7 +148,7 @@ impl<'de> Deserializer<'de> for ValueReader<'de> {
     }
 
     forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char bytes byte_buf unit unit_struct tuple
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 char bytes byte_buf unit unit_struct tuple
         tuple_struct map struct identifier ignored_any
     }
 }

@@ -1,76 +1,12 @@
-//! Column types and schemas.
+//! Columns and schemas.
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::str::FromStr;
+use std::hash::{Hash, Hasher};
 use std::sync::{PoisonError, RwLock};
 
-use super::{RowError, unknown_column};
-use crate::hint::did_you_mean;
-
-/// The type of a column.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Type {
-    /// A signed integer.
-    Int64,
-    /// An unsigned integer.
-    UInt64,
-    /// A 64-bit floating-point number.
-    Double,
-    /// True or false.
-    Boolean,
-    /// UTF-8 text.
-    String,
-    /// Any bytes; base64 in text formats.
-    Bytes,
-    /// A [`Timestamp`](crate::Timestamp).
-    Timestamp,
-    /// Any JSON value.
-    Json,
-    /// A list of one type.
-    List(Box<Type>),
-}
-
-const SCALARS: [(&str, Type); 8] = [
-    ("int64", Type::Int64),
-    ("uint64", Type::UInt64),
-    ("double", Type::Double),
-    ("boolean", Type::Boolean),
-    ("string", Type::String),
-    ("bytes", Type::Bytes),
-    ("timestamp", Type::Timestamp),
-    ("json", Type::Json),
-];
-
-impl FromStr for Type {
-    type Err = RowError;
-
-    fn from_str(text: &str) -> Result<Self, RowError> {
-        let (mut name, mut depth) = (text.trim(), 0);
-        while let Some(item) = name.strip_prefix("list<").and_then(|rest| rest.strip_suffix('>'))
-            && depth < 32
-        {
-            (name, depth) = (item.trim(), depth + 1);
-        }
-        match SCALARS.iter().find(|(known, _)| *known == name) {
-            Some((_, scalar)) => Ok((0..depth).fold(scalar.clone(), |item, _| Self::List(Box::new(item)))),
-            None => Err(RowError::UnknownType {
-                name: name.to_owned(),
-                hint: did_you_mean(name, SCALARS.iter().map(|(known, _)| *known).chain(["list<T>"])),
-            }),
-        }
-    }
-}
-
-impl fmt::Display for Type {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::List(item) => write!(f, "list<{item}>"),
-            scalar => f.write_str(SCALARS.iter().find(|(_, known)| known == scalar).ok_or(fmt::Error)?.0),
-        }
-    }
-}
+use super::kind::{MAX_DEPTH, TypeReader};
+use super::{RowError, Type, unknown_column};
 
 /// A column's name and type, and whether it may be null.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -120,6 +56,8 @@ struct Shared {
     columns: Vec<Column>,
     required: Vec<usize>,
     stored: String,
+    /// How deep its types nest.
+    depth: usize,
 }
 
 static SCHEMAS: RwLock<BTreeMap<&'static str, Schema>> = RwLock::new(BTreeMap::new());
@@ -131,6 +69,10 @@ impl Schema {
         let mut names = std::collections::BTreeSet::new();
         if let Some(twice) = columns.iter().find(|column| !names.insert(&column.name)) {
             return Err(RowError::DuplicateColumn { column: twice.name.clone() });
+        }
+        let depth = columns.iter().map(|column| column.kind.depth()).max().unwrap_or(0);
+        if depth > MAX_DEPTH {
+            return Err(RowError::TooDeep { limit: MAX_DEPTH });
         }
         let stored: String = columns
             .iter()
@@ -144,7 +86,7 @@ impl Schema {
             return Ok(*known);
         }
         let required = (0..columns.len()).filter(|&index| columns[index].required).collect();
-        let schema = Self(Box::leak(Box::new(Shared { columns, required, stored })));
+        let schema = Self(Box::leak(Box::new(Shared { columns, required, stored, depth })));
         schemas.insert(&schema.0.stored, schema);
         Ok(schema)
     }
@@ -187,6 +129,10 @@ impl Schema {
         &self.0.required
     }
 
+    pub(super) fn depth(self) -> usize {
+        self.0.depth
+    }
+
     /// The text that a stored row carries: `LENGTH:NAMETYPE[!],` for each column.
     pub(super) fn stored(self) -> &'static str {
         &self.0.stored
@@ -199,10 +145,10 @@ impl Schema {
         let mut columns = Vec::new();
         while let Some((length, rest)) = text.split_once(':') {
             let (name, rest) = rest.split_at_checked(length.parse().ok()?)?;
-            let (kind, rest) = rest.split_once(',')?;
-            columns.push(
-                Column::new(name, kind.trim_end_matches('!').parse().ok()?).required(kind.ends_with('!')),
-            );
+            let mut reader = TypeReader::new(rest);
+            let kind = reader.kind(0).ok()?;
+            let (mark, rest) = reader.rest.split_once(',')?;
+            columns.push(Column::new(name, kind).required(mark == "!"));
             text = rest;
         }
         Self::new(columns).ok().filter(|_| text.is_empty())
@@ -217,6 +163,12 @@ impl PartialEq for Schema {
 }
 
 impl Eq for Schema {}
+
+impl Hash for Schema {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.stored.hash(state);
+    }
+}
 
 /// Writes `{ id: int64 (required), card: string }`.
 impl fmt::Display for Schema {

@@ -2,6 +2,8 @@
 
 mod batching;
 mod computations;
+mod decimals;
 mod reader;
 mod state;
+mod types;
 mod vocabulary;

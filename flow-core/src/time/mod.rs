@@ -1,14 +1,18 @@
 //! Instants and lengths of time, both in whole milliseconds.
 
+mod calendar;
+mod zone;
+
 use std::fmt;
 use std::ops::{Add, Neg, Sub};
 use std::str::FromStr;
 use std::time::Duration;
 
-use jiff::civil::DateTime;
-use jiff::tz::Offset;
 use serde::de::{Deserializer, Visitor};
 use serde::{Deserialize, Serialize, Serializer, de};
+
+pub use calendar::{Date, DateTime, NanoTimestamp, Time};
+pub use zone::Zone;
 
 /// Text that is not a time or a duration.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -20,6 +24,24 @@ pub enum TimeError {
     Timestamp {
         /// What was read.
         text: String,
+    },
+    /// Not a [`Date`], a [`Time`] or a [`DateTime`].
+    #[error("{text:?} is not {wanted}")]
+    #[non_exhaustive]
+    Calendar {
+        /// What was read.
+        text: String,
+        /// What it should have been.
+        wanted: &'static str,
+    },
+    /// Not the name of a [`Zone`].
+    #[error("{text:?} is not a time zone: write a name such as {like}, or an offset such as +05:30")]
+    #[non_exhaustive]
+    Zone {
+        /// What was read.
+        text: String,
+        /// The nearest name.
+        like: String,
     },
     /// Not a number and a unit.
     #[error(
@@ -58,17 +80,12 @@ impl Timestamp {
     }
 
     /// Whether this lies in the years 0 to 9999, as an event time must.
-    pub(crate) const fn is_in_calendar(self) -> bool {
+    pub const fn is_in_calendar(self) -> bool {
         -62_167_219_200_000 <= self.0 && self.0 <= 253_402_300_799_999
-    }
-
-    fn from_civil(civil: DateTime) -> Self {
-        let nanos = civil.duration_since(EPOCH).as_nanos();
-        Self(nanos.div_euclid(1_000_000) as i64)
     }
 }
 
-const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
+const EPOCH: jiff::civil::DateTime = jiff::civil::DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 
 impl Add<Span> for Timestamp {
     type Output = Self;
@@ -102,18 +119,7 @@ impl FromStr for Timestamp {
     type Err = TimeError;
 
     fn from_str(text: &str) -> Result<Self, TimeError> {
-        let refuse = || TimeError::Timestamp { text: text.chars().take(64).collect() };
-        // ISO 8601 also allows 20260131, which could as well be a count of milliseconds.
-        if text.as_bytes().get(4) != Some(&b'-') {
-            return Err(refuse());
-        }
-        let pieces = jiff::fmt::temporal::Pieces::parse(text).map_err(|_| refuse())?;
-        let offset = pieces.to_numeric_offset();
-        if offset.is_none() && pieces.time_zone_annotation().is_some() {
-            return Err(refuse());
-        }
-        let civil = pieces.date().to_datetime(pieces.time().unwrap_or_default());
-        Ok(Self::from_civil(civil) - Span::seconds(offset.unwrap_or(Offset::UTC).seconds().into()))
+        text.parse().map(NanoTimestamp::floor)
     }
 }
 
