@@ -20,6 +20,8 @@ pub(crate) enum FileError {
     Scheme { scheme: String },
     #[error("`{label}` is not an encoding; try utf-8, utf-16le, windows-1252 or shift_jis")]
     UnknownEncoding { label: String },
+    #[error("files of this format are not text, so they have no `encoding`")]
+    EncodingOfBytes,
     #[error("{file}:{line}: the text is not valid {encoding}; correct the source's `encoding`")]
     Malformed { file: String, line: u64, encoding: &'static str },
     #[error(
@@ -105,6 +107,7 @@ impl From<FileError> for Error {
             Respelled { .. }
             | Pattern { .. }
             | UnknownEncoding { .. }
+            | EncodingOfBytes
             | Scheme { .. }
             | Used { .. }
             | UsedBefore { .. }

@@ -36,6 +36,8 @@ pub(crate) enum FormatError {
     DoubtfulQuote,
     #[error("column `{column}` is {kind}, but holds {text:?}{advice}")]
     Cell { column: String, kind: Type, text: String, advice: &'static str },
+    #[error("column `{column}` is required, but has no value")]
+    Required { column: String },
     #[error("both `{first}` and `{second}` could be column `{column}`; rename or remove one")]
     Twice { column: String, first: String, second: String },
     #[error("the row is nested deeper than {limit} levels; raise `limits.nesting` to allow that")]
@@ -58,6 +60,22 @@ pub(crate) enum FormatError {
     NoHeader { columns: String, lines: usize },
     #[error("the checkpoint read this file in another format; undo the change of `format`")]
     OtherFormat,
+}
+
+impl FormatError {
+    /// Puts the name of a column or a field before the path of what was wrong inside it.
+    #[cold]
+    pub(crate) fn inside(mut self, name: &str) -> Self {
+        if let Self::Cell { column, .. }
+        | Self::Required { column }
+        | Self::Misspelt { column, .. }
+        | Self::Twice { column, .. } = &mut self
+        {
+            let joint = if column.is_empty() || column.starts_with('[') { "" } else { "." };
+            *column = format!("{name}{joint}{column}");
+        }
+        self
+    }
 }
 
 fn size(bytes: usize) -> String {

@@ -14,45 +14,71 @@
 
 mod cell;
 mod csv;
+mod delimited;
 mod error;
 mod json;
 mod messages;
+mod numbers;
+mod schema;
 #[doc(hidden)]
 mod text;
+mod times;
 
 use flow_core::{Fallible, Record};
 
-pub use csv::{CsvEncoder, CsvRows};
+pub use csv::{CsvEncoder, CsvMessages, CsvRows};
+pub use delimited::Delimited;
 pub use json::{Json, JsonEncoder, JsonRows};
 #[cfg(feature = "protobuf")]
 pub use messages::ProtoRows;
 #[cfg(feature = "json-schema")]
 pub use messages::SchemaChecked;
-pub use messages::{Protobuf, Unframed, Whole};
+pub use messages::{BigEndian, Protobuf, Unframed, Whole};
+pub use schema::SourceSchema;
 pub use text::{Limits, TextFormat};
+pub use times::{TimeSpelling, TimeUnit};
 
 /// What Flow's own crates need. It may change in any release.
 #[doc(hidden)]
 pub mod engine {
     use flow_core::{Type, Value};
 
-    pub use crate::cell::{check_time_format, formatted_time};
+    use crate::cell::Cell;
     pub use crate::error::reason_of;
-    pub use crate::json::without_spaces;
+    pub use crate::json::{canonical_json, without_spaces};
     #[cfg(feature = "json-schema")]
     pub use crate::messages::compile_json_schema;
     pub use crate::messages::unframed_json;
     pub use crate::text::{NESTING, ROW_SIZE, Text, TextReader};
+    pub use crate::times::{Counts, Doubt, check_time_format, formatted_time};
 
-    /// Reads text as a cell of a file would be read.
-    pub fn read_text(text: &str, kind: &Type) -> Option<Value> {
-        crate::cell::scalar(text, kind, None).ok()
+    /// Reads values of one type in their plain spellings, as a cast does.
+    #[derive(Clone)]
+    pub struct ValueReader(Cell);
+
+    impl ValueReader {
+        pub fn new(kind: &Type) -> Self {
+            Self(Cell::strict(kind))
+        }
+
+        /// Reads text as a cell of a file would be read.
+        pub fn text(&self, text: &str) -> Option<Value> {
+            crate::json::convert_text(text, &self.0).ok()
+        }
+
+        /// Reads JSON as a field of a row would be read.
+        pub fn json(&self, json: &str) -> Option<Value> {
+            let checked: &serde_json::value::RawValue = serde_json::from_str(json).ok()?;
+            crate::json::convert(checked.get(), &self.0).ok()
+        }
     }
 
-    /// Reads JSON as a field of a row would be read.
+    pub fn read_text(text: &str, kind: &Type) -> Option<Value> {
+        ValueReader::new(kind).text(text)
+    }
+
     pub fn read_json(json: &str, kind: &Type) -> Option<Value> {
-        let checked: &serde_json::value::RawValue = serde_json::from_str(json).ok()?;
-        crate::json::convert(checked.get(), kind, None).ok()
+        ValueReader::new(kind).json(json)
     }
 }
 
@@ -64,6 +90,13 @@ pub trait Decoder: Clone + Send + Sync + 'static {
     /// Reads a whole message. An error makes it a bad row, unless it is a [`flow_core::Error`], which says that
     /// the message is not to blame (a registry is down, say) and fails the job.
     fn decode(&mut self, message: &[u8]) -> Fallible<Self::Record>;
+
+    /// Appends the records of a message that may hold any number of them. Connectors that take a format by its name call
+    /// this, and throw away what it has appended if it fails.
+    #[inline]
+    fn decode_all(&mut self, message: &[u8], records: &mut Vec<Self::Record>) -> Fallible {
+        self.decode(message).map(|record| records.push(record))
+    }
 
     /// What this and its clones found worth telling, such as a column that no message had.
     fn warnings(&self) -> Vec<String> {
@@ -84,4 +117,11 @@ pub trait Encoder<T>: Clone + Send + Sync + 'static {
 
     /// Appends what a file must start with, line end included, given its first record.
     fn start_file(&mut self, _first: &T, _out: &mut Vec<u8>) {}
+
+    /// Sets the record that `out` has from `start` on apart from the next in a file: with a line end, unless this is overridden.
+    #[inline]
+    fn delimit(&mut self, _start: usize, out: &mut Vec<u8>) -> Fallible {
+        out.push(b'\n');
+        Ok(())
+    }
 }

@@ -6,10 +6,31 @@ use crate::cell::Advice;
 
 const AMBIGUOUS: Advice = ", whose `.` or `,` may separate thousands; say which is the `decimal` mark";
 
+const MINUS: char = '\u{2212}';
+/// What separates thousands and is never a decimal mark.
+const SPACES: [char; 6] = [' ', '\'', '\u{2019}', '\u{a0}', '\u{202f}', '\u{2009}'];
+
+/// Spells a number plainly if it can mean only one thing, as `1,234.75`, `1 234` and `1.234.567` can. With that comes
+/// the decimal mark, if it shows one.
+pub(crate) fn with_one_meaning(text: &str) -> Option<(String, Option<char>)> {
+    let marks: Vec<char> = text.chars().filter(|letter| matches!(letter, '.' | ',')).take(16).collect();
+    let other = |mark| if mark == '.' { ',' } else { '.' };
+    let mark = match marks[..] {
+        [] => None,
+        [only] if text.contains(SPACES) => Some(only),
+        ['.'] => return text.starts_with(MINUS).then(|| (text.replacen(MINUS, "-", 1), Some('.'))),
+        [_] => return None,
+        [.., before, last] => Some(if before == last { other(last) } else { last }),
+    };
+    Some((with_known_mark(text, mark.unwrap_or('.')).ok()?.into_owned(), mark))
+}
+
 /// Spells a number plainly, given the decimal mark.
-pub(super) fn with_known_mark(text: &str, mark: char) -> Result<Cow<'_, str>, Advice> {
+pub(crate) fn with_known_mark(text: &str, mark: char) -> Result<Cow<'_, str>, Advice> {
+    let text = &text.replacen(MINUS, "-", 1);
     let (whole, fraction) = text.split_once(mark).unwrap_or((text, "0"));
-    let groups: Vec<_> = whole.split(['.', ',', ' ', '\'', '\u{a0}', '\u{202f}']).collect();
+    let groups: Vec<_> =
+        whole.split(|letter| matches!(letter, '.' | ',') || SPACES.contains(&letter)).collect();
     if groups.len() > 1 && !(is_first_group(groups[0]) && groups[1..].iter().all(|group| group.len() == 3)) {
         return Err(", which does not fit the `decimal` mark that is set");
     }
@@ -18,7 +39,7 @@ pub(super) fn with_known_mark(text: &str, mark: char) -> Result<Cow<'_, str>, Ad
 
 /// Spells a number plainly where no mark was set. A file keeps to the first that it is `seen` to use.
 #[inline]
-pub(super) fn with_found_mark<'a>(
+pub(crate) fn with_found_mark<'a>(
     text: &'a str,
     whole: bool,
     separator: u8,
@@ -26,28 +47,37 @@ pub(super) fn with_found_mark<'a>(
 ) -> Result<Cow<'a, str>, Advice> {
     let Some(at) = text.find(['.', ',']) else { return Ok(text.into()) };
     let (before, mark, after) = (&text[..at], char::from(text.as_bytes()[at]), &text[at + 1..]);
+    let is_grouped = after.contains(['.', ',']) || before.contains(SPACES);
+    if is_grouped && let Some((plain, Some(mark))) = with_one_meaning(text) {
+        return keep_to(mark, seen).map(|()| plain.into());
+    }
     let like_thousands = is_like_thousands(before, after);
     // Files with semicolons mostly come from where the comma is the decimal mark, and others from where the point is.
     let usual_mark = if separator == b';' { ',' } else { '.' };
     if after.contains(['.', ','])
         || (like_thousands && mark != usual_mark && *seen != Some(mark))
-        || (mark == ',' && separator == b',')
+        || (mark == ',' && separator == b',' && *seen != Some(mark))
         || (whole && like_thousands && (after == "000" || mark == ','))
     {
         return Err(AMBIGUOUS);
     }
-    if *seen.get_or_insert(mark) != mark {
-        return Err(", but earlier numbers had the other of `.` and `,`; say which is the `decimal` mark");
-    }
+    keep_to(mark, seen)?;
     Ok(if mark == ',' { text.replace(',', ".").into() } else { text.into() })
 }
 
+fn keep_to(mark: char, seen: &mut Option<char>) -> Result<(), Advice> {
+    if *seen.get_or_insert(mark) != mark {
+        return Err(", but earlier numbers had the other of `.` and `,`; say which is the `decimal` mark");
+    }
+    Ok(())
+}
+
 /// Whether a mark between these digits could as well separate thousands.
-pub(super) fn is_like_thousands(before: &str, after: &str) -> bool {
+pub(crate) fn is_like_thousands(before: &str, after: &str) -> bool {
     is_first_group(before) && after.len() == 3 && after.bytes().all(|digit| digit.is_ascii_digit())
 }
 
 fn is_first_group(text: &str) -> bool {
-    let digits = text.trim_start_matches(['-', '+']);
+    let digits = text.trim_start_matches(['-', '+', MINUS]);
     (1..=3).contains(&digits.len()) && !digits.starts_with('0')
 }

@@ -1,5 +1,7 @@
 //! Formats whose records follow each other in a file.
 
+use std::sync::Arc;
+
 use flow_core::{Error, Fallible, Fetch, Origin, Record};
 
 use crate::error::{BrokenFile, FormatError};
@@ -31,6 +33,11 @@ impl Limits {
         Self { row_size, ..self }
     }
 
+    /// What [`Self::row_size`] has set.
+    pub fn max_row_size(self) -> usize {
+        self.row_size
+    }
+
     /// The most levels of arrays and objects in a row.
     pub fn nesting(self, nesting: usize) -> Self {
         Self { nesting, ..self }
@@ -38,7 +45,7 @@ impl Limits {
 }
 
 /// A format for files: [`Json`](crate::Json), [`JsonRows`](crate::JsonRows) or [`CsvRows`](crate::CsvRows).
-/// It cannot be implemented outside this crate.
+/// It cannot be implemented outside this crate, but [`Delimited`](crate::Delimited) makes one of any decoder.
 pub trait TextFormat: sealed::Sealed + Send + Sync + 'static {
     /// What it yields.
     type Record: Record;
@@ -49,6 +56,30 @@ pub trait TextFormat: sealed::Sealed + Send + Sync + 'static {
 
     #[doc(hidden)]
     fn file_warnings(&self) -> Vec<String>;
+
+    /// Whether its files are bytes, which have no encoding and no byte-order mark.
+    #[doc(hidden)]
+    fn is_binary(&self) -> bool {
+        false
+    }
+}
+
+impl<T> sealed::Sealed for Arc<dyn TextFormat<Record = T>> {}
+
+impl<T: Record> TextFormat for Arc<dyn TextFormat<Record = T>> {
+    type Record = T;
+
+    fn reader(&self, memory: Option<&str>) -> Fallible<Box<dyn TextReader<T>>> {
+        (**self).reader(memory)
+    }
+
+    fn file_warnings(&self) -> Vec<String> {
+        (**self).file_warnings()
+    }
+
+    fn is_binary(&self) -> bool {
+        (**self).is_binary()
+    }
 }
 
 pub(crate) mod sealed {

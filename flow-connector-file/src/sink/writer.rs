@@ -115,8 +115,9 @@ impl<T, E: Encoder<T>> SinkWriter<T> for Writer<E> {
                     Some(Open { file, size: 0, hasher: Xxh3Default::new(), since: None, described: None });
                 self.sink.encoder.start_file(&message.value, &mut self.buffer);
             }
+            let start = self.buffer.len();
             self.sink.encoder.encode(&message.value, &mut self.buffer)?;
-            self.buffer.push(b'\n');
+            self.sink.encoder.delimit(start, &mut self.buffer)?;
             let size = self.open.as_ref().map_or(0, |open| open.size) + self.buffer.len() as u64;
             if self.sink.roll_size.is_some_and(|limit| size >= limit) {
                 self.close()?;

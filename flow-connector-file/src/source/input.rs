@@ -13,6 +13,9 @@ use super::raw::Raw;
 use super::unpack::{Packing, Unpacker};
 
 pub(super) const STDIN: &str = "-";
+/// Stands for bytes that are no text at all. No user can name this encoding.
+pub(super) static BINARY: &Encoding = encoding_rs::REPLACEMENT;
+
 const CHUNK: usize = 64 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -130,7 +133,8 @@ impl Input {
                 (of_file(&file, follow)?, Some(file))
             }
         };
-        Ok(Self { bytes, decoding: Decoding::Unknown(encoding), undecoded: Vec::new(), file })
+        let decoding = if encoding == Some(BINARY) { Decoding::Utf8(0) } else { Decoding::Unknown(encoding) };
+        Ok(Self { bytes, decoding, undecoded: Vec::new(), file })
     }
 
     /// Appends about `wanted` bytes at most.

@@ -64,9 +64,9 @@ impl<T: Record> FileSource<T> {
         Self {
             path: path.into(),
             base: PathBuf::new(),
+            encoding: format.is_binary().then_some(input::BINARY),
             format: Arc::new(format),
             by_extension: Vec::new(),
-            encoding: None,
             follow: false,
             accepted_losses: Arc::default(),
             names: Mutex::default(),
@@ -121,6 +121,9 @@ impl<T: Record> FileSource<T> {
     /// Reads files without a byte-order mark in this encoding, such as `windows-1252`, rather than UTF-8.
     pub fn encoding(self, label: &str) -> Result<Self> {
         let named = |label: &str| Encoding::for_label_no_replacement(label.as_bytes());
+        if self.format.is_binary() {
+            return Err(FileError::EncodingOfBytes.into());
+        }
         let encoding = named(label).or_else(|| named(&label.replace(['-', '_'], "")));
         Ok(Self {
             encoding: Some(encoding.ok_or_else(|| FileError::UnknownEncoding { label: label.to_owned() })?),

@@ -3,14 +3,13 @@
 use std::borrow::Cow;
 
 use flow_core::{Fallible, Row, Type, Value};
-use serde_json::value::RawValue;
 
+use super::CsvRows;
 use super::header::Header;
 use super::split::Splitter;
-use super::{CsvRows, numbers};
-use crate::cell::{Advice, scalar};
 use crate::error::FormatError;
 use crate::json;
+use crate::numbers;
 
 pub(super) struct Body {
     pub(super) header: Header,
@@ -38,13 +37,21 @@ impl Body {
         Ok(Self { header, splitter, places, padded })
     }
 
-    /// Files that were joined end to end repeat it. With one column, that cannot be told from a value; with more, a row
-    /// of the same texts shows by being quoted differently.
-    pub(super) fn is_at_header(&self, row: &Fallible<Row>) -> bool {
-        self.header.names.len() > 1
-            && self.header.is_spelled_by(&self.splitter)
-            && (row.is_err()
-                || self.header.quoted.is_none_or(|quoted| quoted == self.splitter.quoted_cells()))
+    /// The header that the record is, as in files that were joined end to end. It may have its columns in another order.
+    ///
+    /// With one column, that cannot be told from a value; with more, a row of the same texts shows by being quoted
+    /// differently.
+    pub(super) fn next_header(&self, row: &Fallible<Row>) -> Option<Header> {
+        let is_quoted_alike = self.header.quoted.is_none_or(|quoted| quoted == self.splitter.quoted_cells());
+        let is_text =
+            |row: &Row| row.values().iter().all(|value| matches!(value, Value::String(_) | Value::Bytes(_)));
+        if self.header.names.len() < 2 || row.as_ref().is_ok_and(|row| !is_quoted_alike || !is_text(row)) {
+            return None;
+        }
+        // One text that is a column's name is too little to go by, so then all names must be there.
+        let all: Vec<usize> =
+            if self.places.len() < 2 { (0..self.header.names.len()).collect() } else { Vec::new() };
+        self.header.named_by(&self.splitter, if all.is_empty() { &self.places } else { &all })
     }
 
     /// A spreadsheet saves an empty row as separators with nothing between them.
@@ -76,7 +83,7 @@ impl Body {
             let text = if self.padded && place > 0 { unpadded(text) } else { text.into() };
             *value = self
                 .value(&text, self.splitter.is_quoted(place), slot, format, decimal)
-                .map_err(|advice| format.columns.refuse(slot, &text, advice))?;
+                .map_err(|error| error.inside(&format.columns.name(slot)))?;
         }
         row.check_required()?;
         Ok(row)
@@ -89,8 +96,11 @@ impl Body {
         slot: usize,
         format: &CsvRows,
         decimal: &mut Option<char>,
-    ) -> Result<Value, Advice> {
-        let (kind, bare) = (format.columns.kind(slot), text.trim());
+    ) -> Result<Value, FormatError> {
+        let cell = &format.columns.cells[slot];
+        let kind = &cell.kind;
+        let bare = text.trim();
+        let refuse = |advice| cell.refuse(text, advice);
         let is_usual_null = || ["", "NA", "N/A", "NULL"].iter().any(|null| bare.eq_ignore_ascii_case(null));
         match kind {
             _ if (text.is_empty() && !is_quoted) || format.nulls.iter().any(|null| null == bare) => {
@@ -99,24 +109,22 @@ impl Body {
             Type::String => Ok(text.into()),
             // `NULL` is Base64 too.
             Type::Bytes if is_quoted && (text.is_empty() || text.eq_ignore_ascii_case("NULL")) => {
-                scalar(text, kind, None)
+                cell.scalar(text).map_err(refuse)
             }
             _ if is_usual_null() => Ok(Value::Null),
-            Type::Int64 | Type::UInt64 | Type::Double => {
+            _ if cell.is_number() => {
                 let plain = match format.decimal {
-                    Some(mark) => numbers::with_known_mark(bare, mark)?,
-                    None => {
-                        numbers::with_found_mark(bare, *kind != Type::Double, self.header.separator, decimal)?
-                    }
+                    Some(mark) => numbers::with_known_mark(bare, mark),
+                    None => numbers::with_found_mark(
+                        bare,
+                        kind.integer_range().is_some(),
+                        self.header.separator,
+                        decimal,
+                    ),
                 };
-                scalar(&plain, kind, None)
+                plain.and_then(|plain| cell.scalar(&plain)).map_err(refuse)
             }
-            Type::Json | Type::List(_) => json::convert(
-                serde_json::from_str::<&RawValue>(text).or(Err(", which is not JSON"))?.get(),
-                kind,
-                None,
-            ),
-            _ => scalar(text, kind, format.columns.time_format(slot)),
+            _ => json::convert_text(text, cell),
         }
     }
 }

@@ -6,7 +6,7 @@ use flow_core::{Fallible, Result, Row, Value};
 
 use crate::Encoder;
 
-/// Writes rows as CSV under a header: null as an empty cell, empty text as `""`, lists as JSON.
+/// Writes rows as CSV under a header: null as an empty cell, empty text as `""`, nested values as JSON.
 #[derive(Clone)]
 pub struct CsvEncoder {
     separator: u8,
@@ -60,10 +60,9 @@ impl CsvEncoder {
 
 impl Encoder<Row> for CsvEncoder {
     fn encode(&mut self, row: &Row, out: &mut Vec<u8>) -> Fallible {
-        let mut cells = row.values().iter().zip(row.schema().columns());
-        // Quotes tell such a row from a header that has been repeated.
-        let is_like_header =
-            cells.all(|(value, column)| matches!(value, Value::String(text) if **text == *column.name()));
+        // Quotes tell such a row from a second header.
+        let is_name = |value: &Value| matches!(value, Value::String(text) if row.schema().index_of(text.trim_ascii()).is_some());
+        let is_like_header = row.values().iter().all(is_name);
         for (index, value) in row.values().iter().enumerate() {
             self.cell.clear();
             write!(self.cell, "{value}")?;
@@ -73,9 +72,9 @@ impl Encoder<Row> for CsvEncoder {
                 Value::Bytes(_) => self.cell.eq_ignore_ascii_case("NULL"),
                 _ => is_like_header && row.values().len() > 1,
             };
-            let is_like_thousands = |(before, after)| super::numbers::is_like_thousands(before, after);
+            let is_like_thousands = |(before, after)| crate::numbers::is_like_thousands(before, after);
             if self.separator == b';'
-                && matches!(value, Value::Double(_))
+                && matches!(value, Value::Double(_) | Value::Float(_) | Value::Decimal(_))
                 && self.cell.split_once('.').is_some_and(is_like_thousands)
             {
                 // Between semicolons, `1.234` may be read as a thousand and more.

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::CsvRows;
 use super::split::Splitter;
-use crate::cell::Columns;
 use crate::error::FormatError;
+use crate::schema::SourceSchema;
 
 /// Stored in positions.
 #[derive(Clone, Serialize, Deserialize)]
@@ -44,8 +44,23 @@ impl Header {
         splitter.cells().eq(self.names.iter().map(String::as_bytes))
     }
 
+    /// The header that the splitter's record is, if it names every column as this one does, in any order.
+    pub(super) fn named_by(&self, splitter: &Splitter, places: &[usize]) -> Option<Self> {
+        let bare =
+            |name: &'_ [u8]| name.strip_prefix("\u{feff}".as_bytes()).unwrap_or(name).trim_ascii().to_vec();
+        let is_named = |&place: &usize| {
+            let name = self.names[place].trim_ascii().as_bytes();
+            splitter.cells().any(|cell| cell.trim_ascii().ends_with(name) && bare(cell) == name)
+        };
+        places.iter().all(is_named).then(|| Self {
+            separator: self.separator,
+            names: splitter.cells().map(|cell| String::from_utf8_lossy(cell).into_owned()).collect(),
+            quoted: Some(splitter.quoted_cells()),
+        })
+    }
+
     /// The cell of each column.
-    pub(super) fn places(&self, columns: &Columns) -> Result<Vec<usize>, FormatError> {
+    pub(super) fn places(&self, columns: &SourceSchema) -> Result<Vec<usize>, FormatError> {
         let missing = |slot| match self.names.iter().any(|name| name.contains(char::REPLACEMENT_CHARACTER)) {
             true => FormatError::NotUtf8,
             false => FormatError::MissingColumn {
@@ -57,7 +72,7 @@ impl Header {
             },
         };
         columns
-            .place(&self.names)?
+            .place(&self.names, false)?
             .into_iter()
             .enumerate()
             .map(|(slot, place)| place.ok_or_else(|| missing(slot)))

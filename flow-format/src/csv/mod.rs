@@ -3,7 +3,7 @@
 mod body;
 mod encode;
 mod header;
-mod numbers;
+mod messages;
 mod quoting;
 mod read;
 mod split;
@@ -11,11 +11,13 @@ mod split;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use flow_core::{Error, Fallible, Result, Row, Schema};
+use flow_core::{Error, Fallible, Result, Row};
 
 pub use encode::CsvEncoder;
 
-use crate::cell::Columns;
+pub use messages::CsvMessages;
+
+use crate::schema::SourceSchema;
 use crate::text::TextReader;
 use crate::{Limits, TextFormat};
 
@@ -40,7 +42,7 @@ fn separator_byte(separator: char) -> Result<u8> {
 /// `N/A` and `NULL` outside string columns.
 #[derive(Clone)]
 pub struct CsvRows {
-    columns: Columns,
+    columns: SourceSchema,
     limits: Limits,
     separator: Option<u8>,
     decimal: Option<char>,
@@ -61,9 +63,9 @@ struct PassedOver {
 
 impl CsvRows {
     /// Reads rows of `schema`.
-    pub fn new(schema: Schema) -> Self {
+    pub fn new(schema: impl Into<SourceSchema>) -> Self {
         Self {
-            columns: Columns::new(schema),
+            columns: schema.into(),
             limits: Limits::default(),
             separator: None,
             decimal: None,
@@ -102,8 +104,8 @@ impl CsvRows {
     }
 
     /// Reads a timestamp column by the codes of `strftime`, such as `%d/%m/%Y`, in UTC unless they give an offset.
-    pub fn time_format(mut self, column: &str, format: &str) -> Result<Self> {
-        self.columns.set_time_format(column, format).map(|()| self)
+    pub fn time_format(self, column: &str, format: &str) -> Result<Self> {
+        Ok(Self { columns: self.columns.time_format(column, format)?, ..self })
     }
 
     /// With other limits.

@@ -175,8 +175,12 @@ impl TextReader<Row> for Reader {
                     row if body.is_at_empty_row(&row) => {
                         _ = self.format.passed_over.empty_rows.fetch_add(1, Relaxed)
                     }
-                    row if body.is_at_header(&row) => {
-                        _ = self.format.passed_over.headers.fetch_add(1, Relaxed)
+                    row if let Some(header) = body.next_header(&row) => {
+                        self.format.passed_over.headers.fetch_add(1, Relaxed);
+                        if !body.header.is_spelled_by(&body.splitter) {
+                            self.memory.header = Some(header);
+                            self.start_body().map_err(|fault| text.broken(fault))?;
+                        }
                     }
                     row => text.hand_over(len, row, fetch)?,
                 }

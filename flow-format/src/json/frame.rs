@@ -4,7 +4,7 @@ use flow_core::{Fallible, Fetch};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use super::value::outside_strings;
+use super::respell::outside_strings;
 use crate::error::FormatError;
 use crate::text::{Text, TextReader};
 use crate::{Decoder, Limits};
@@ -126,6 +126,11 @@ impl<D: LineDecoder> Reader<D> {
     }
 
     fn line(&mut self, text: &mut Text<'_>, fetch: &mut Fetch<'_, D::Record>) -> Fallible<bool> {
+        if let Some(len) = glued_len(text.rest).filter(|len| *len <= self.limits.row_size) {
+            text.hand_over(len, self.decoder.decode(&text.rest[..len]), fetch)?;
+            text.skip(len);
+            return Ok(true);
+        }
         match text.line_len() {
             Some(len) if len <= self.limits.row_size => {
                 text.hand_over(len, self.decoder.decode(&text.rest[..len]), fetch)?;
@@ -159,6 +164,36 @@ impl<D: LineDecoder> Reader<D> {
         }
         Ok(true)
     }
+}
+
+/// The length of an object that another follows on the same line, as in the files of Amazon Data Firehose.
+fn glued_len(text: &[u8]) -> Option<usize> {
+    let mut depth = 0_usize;
+    let mut marks = outside_strings(text).take_while(|(_, byte)| !matches!(byte, b'\n' | b'\r'));
+    let (end, _) = marks.find(|&(_, byte)| {
+        depth = (depth + usize::from(byte == b'{')).saturating_sub(usize::from(byte == b'}'));
+        depth == 0
+    })?;
+    let is_on_one_line = || memchr::memchr2(b'\n', b'\r', &text[..end]).is_none();
+    let next = marks.find(|(_, byte)| !matches!(byte, b' ' | b'\t'))?;
+    (text[0] == b'{' && next.1 == b'{' && is_on_one_line()).then_some(end + 1)
+}
+
+/// The objects of a message that is an array of them, or has several in a row.
+pub(super) fn objects_in(message: &[u8]) -> Option<Vec<&[u8]>> {
+    let whole = message.trim_ascii();
+    let inside = whole.strip_prefix(b"[").and_then(|rest| rest.strip_suffix(b"]"));
+    let mut rest = inside.unwrap_or(whole).trim_ascii_start();
+    let mut objects = Vec::new();
+    while rest.first() == Some(&b'{') {
+        let (object, after) = rest.split_at(item_len(rest)?);
+        objects.push(object);
+        rest = after.trim_ascii_start();
+        if inside.is_some() && !rest.is_empty() {
+            rest = rest.strip_prefix(b",")?.trim_ascii_start();
+        }
+    }
+    (rest.is_empty() && (inside.is_some() || objects.len() > 1)).then_some(objects)
 }
 
 /// Goes by brackets alone, so that a row with a fault inside is still one bad row.

@@ -4,6 +4,7 @@ mod encode;
 mod frame;
 mod lead;
 mod quick;
+mod respell;
 mod rows;
 mod scan;
 mod typed;
@@ -15,11 +16,11 @@ use flow_core::{Fallible, Record};
 use serde::de::DeserializeOwned;
 
 pub use encode::JsonEncoder;
-#[cfg(feature = "protobuf")]
-pub(crate) use rows::Fields;
+pub use respell::{canonical_json, without_spaces};
 pub use rows::JsonRows;
-pub(crate) use value::convert;
-pub use value::without_spaces;
+#[cfg(feature = "protobuf")]
+pub(crate) use value::Fields;
+pub(crate) use value::{convert, convert_text};
 
 use crate::error::FormatError;
 use crate::text::TextReader;

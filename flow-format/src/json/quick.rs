@@ -1,14 +1,14 @@
 //! The quick way through an object on one line. It expects the names of the last object in the same order,
 //! and reads plain integers and strings itself. At anything doubtful it gives up, so it never reports an error.
 
-use flow_core::{Row, Schema, Timestamp, Type, Value};
+use flow_core::{Row, Schema, Type, Value};
 
 use super::lead::ShortLead;
 use super::rows::Seen;
 use super::scan::{after_spaces, any_value_len, ascii_string_len, integer, value_len};
 use super::value::convert;
 use crate::Limits;
-use crate::cell::Columns;
+use crate::schema::SourceSchema;
 
 /// Bounds on what is remembered of an object.
 const MAX_FIELDS: usize = 4096;
@@ -66,7 +66,7 @@ impl Quick {
         &mut self,
         text: &[u8],
         row: &mut Row,
-        columns: &Columns,
+        columns: &SourceSchema,
         limits: Limits,
         seen: &Seen,
     ) -> Option<usize> {
@@ -104,7 +104,7 @@ impl Quick {
             } else if field.action == Action::Millis
                 && let Some((millis, len)) = integer(rest)
             {
-                fill(value, Value::Timestamp(Timestamp::from_millis(millis)));
+                fill(value, Value::Timestamp(columns.cells[field.slot].time.counts.as_millis(millis).ok()?));
                 len
             } else if field.action == Action::Text
                 && let Some(len) = ascii_string_len(rest)
@@ -113,7 +113,7 @@ impl Quick {
                 len
             } else {
                 let json = str::from_utf8(&rest[..value_len(rest, limits)?]).ok()?;
-                *value = convert(json, columns.kind(field.slot), columns.time_format(field.slot)).ok()?;
+                *value = convert(json, &columns.cells[field.slot]).ok()?;
                 json.len()
             };
             rest = &rest[len..];
@@ -123,7 +123,7 @@ impl Quick {
 
     /// Makes the field that `text` starts with the one to expect at `index`.
     #[cold]
-    fn learn(&mut self, index: usize, text: &[u8], columns: &Columns, seen: &Seen) -> Option<()> {
+    fn learn(&mut self, index: usize, text: &[u8], columns: &SourceSchema, seen: &Seen) -> Option<()> {
         let quoted = after_spaces(after_spaces(text).strip_prefix(if index == 0 { b"{" } else { b"," })?);
         let name_len =
             ascii_string_len(quoted).or_else(|| any_value_len(quoted, 0).filter(|_| quoted[0] == b'"'))?;
@@ -143,7 +143,7 @@ impl Quick {
         }
         let action = slot.map_or(Action::Skip, |slot| match columns.kind(slot) {
             Type::Int64 => Action::Integer,
-            Type::Timestamp if columns.time_format(slot).is_none() => Action::Millis,
+            Type::Timestamp if columns.cells[slot].time.is_plain() => Action::Millis,
             Type::String => Action::Text,
             _ => Action::Convert,
         });

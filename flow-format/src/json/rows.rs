@@ -3,25 +3,25 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use flow_core::{Fallible, Result, Row, Schema};
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use flow_core::{Fallible, Result, Row};
 use serde_json::value::RawValue;
 
 use super::frame::{self, LineDecoder};
 use super::quick::Quick;
-use super::value::{checked_text, convert};
-use crate::cell::Columns;
+use super::respell::with_quoted_non_numbers;
+use super::value::{checked_text, object};
 use crate::error::FormatError;
+use crate::schema::SourceSchema;
 use crate::text::TextReader;
 use crate::{Decoder, Limits, TextFormat};
 
 /// Reads JSON objects as rows of a schema.
 ///
 /// Fields outside the schema are ignored. A name may differ from its column's in case or surrounding spaces,
-/// and a number may be written as text. An object with `amountCents` where the column is `amount_cents` is refused.
+/// and a number may be written as text. Of a field that comes twice, the last counts. An object with `amountCents` where the column is `amount_cents` is refused.
 #[derive(Clone)]
 pub struct JsonRows {
-    columns: Columns,
+    columns: SourceSchema,
     limits: Limits,
     quick: Quick,
     seen: Arc<Seen>,
@@ -48,15 +48,17 @@ impl Seen {
 
 impl JsonRows {
     /// Reads rows of `schema`.
-    pub fn new(schema: Schema) -> Self {
+    pub fn new(schema: impl Into<SourceSchema>) -> Self {
+        let spelled: SourceSchema = schema.into();
+        let schema = spelled.schema;
         let columns = (0..schema.len()).map(|_| AtomicBool::new(false)).collect();
         let seen = Arc::new(Seen { any_field: AtomicBool::new(false), columns });
-        Self { columns: Columns::new(schema), limits: Limits::default(), quick: Quick::new(schema), seen }
+        Self { columns: spelled, limits: Limits::default(), quick: Quick::new(schema), seen }
     }
 
     /// Reads a timestamp column by the codes of `strftime`, such as `%d/%m/%Y`, in UTC unless they give an offset.
-    pub fn time_format(mut self, column: &str, format: &str) -> Result<Self> {
-        self.columns.set_time_format(column, format).map(|()| self)
+    pub fn time_format(self, column: &str, format: &str) -> Result<Self> {
+        Ok(Self { columns: self.columns.time_format(column, format)?, ..self })
     }
 
     /// With other limits.
@@ -72,26 +74,15 @@ impl JsonRows {
             serde_json::from_str::<&RawValue>(text).or(Err(FormatError::NoJsonAtAll))?;
             return Err(FormatError::NotAnObject.into());
         }
-        let Fields(names, values) = serde_json::from_str(text).map_err(FormatError::from)?;
-        let mut row = Row::nulls(self.columns.schema);
-        let places = self.columns.place(&names)?;
-        for field in names.iter().filter(|_| places.contains(&None)) {
-            if let Some(slot) = self.columns.resembled_by(field).filter(|&slot| places[slot].is_none()) {
-                return Err(
-                    FormatError::Misspelt { column: self.columns.name(slot), field: field.clone() }.into()
-                );
+        let quoted;
+        let fields = match serde_json::from_str(text) {
+            Ok(fields) => fields,
+            Err(error) => {
+                quoted = with_quoted_non_numbers(text).unwrap_or_default();
+                serde_json::from_str(&quoted).or(Err(FormatError::from(error)))?
             }
-        }
-        for (slot, place) in places.into_iter().enumerate() {
-            self.seen.note(place.map(|_| slot));
-            if let Some(json) = place.map(|place| values[place].get()) {
-                row.values_mut()[slot] =
-                    convert(json, self.columns.kind(slot), self.columns.time_format(slot))
-                        .map_err(|advice| self.columns.refuse(slot, json.trim_matches('"'), advice))?;
-            }
-        }
-        row.check_required()?;
-        Ok(row)
+        };
+        Ok(object(&fields, &self.columns, |slot| self.seen.note(slot))?)
     }
 }
 
@@ -105,6 +96,21 @@ impl Decoder for JsonRows {
             Some(len) if len == message.len() => Ok(row),
             _ => self.decode_carefully(message),
         }
+    }
+
+    /// A message may also be an array of objects, or objects that follow each other.
+    #[inline]
+    fn decode_all(&mut self, message: &[u8], rows: &mut Vec<Row>) -> Fallible {
+        let error = match self.decode(message) {
+            Ok(row) => {
+                rows.push(row);
+                return Ok(());
+            }
+            Err(error) => error,
+        };
+        let objects =
+            frame::objects_in(message).filter(|_| message.len() <= self.limits.row_size).ok_or(error)?;
+        objects.into_iter().try_for_each(|object| self.decode(object).map(|row| rows.push(row)))
     }
 
     fn warnings(&self) -> Vec<String> {
@@ -136,39 +142,5 @@ impl TextFormat for JsonRows {
 
     fn file_warnings(&self) -> Vec<String> {
         self.warnings()
-    }
-}
-
-/// Each field costs far more memory than its shortest text does.
-const MAX_FIELDS: usize = 100_000;
-
-/// An object's names and values, repeats included.
-#[derive(Default)]
-pub(crate) struct Fields<'a>(pub(crate) Vec<String>, pub(crate) Vec<&'a RawValue>);
-
-impl<'de> Deserialize<'de> for Fields<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self::default())
-    }
-}
-
-impl<'de> Visitor<'de> for Fields<'de> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some((name, value)) = map.next_entry()? {
-            if self.0.len() == MAX_FIELDS {
-                return Err(serde::de::Error::custom(format_args!(
-                    "an object may have {MAX_FIELDS} fields at most"
-                )));
-            }
-            self.0.push(name);
-            self.1.push(value);
-        }
-        Ok(self)
     }
 }

@@ -77,6 +77,12 @@ impl<D: Decoder> Decoder for Unframed<D> {
         self.inner.decode(body)
     }
 
+    #[inline]
+    fn decode_all(&mut self, message: &[u8], records: &mut Vec<D::Record>) -> Fallible {
+        let body = if message.first() == Some(&0) { self.body(message)? } else { message };
+        self.inner.decode_all(body, records)
+    }
+
     fn warnings(&self) -> Vec<String> {
         self.inner.warnings()
     }

@@ -1,5 +1,6 @@
 //! Formats of whole messages, as a topic has them.
 
+mod big_endian;
 #[cfg(feature = "json-schema")]
 mod checked;
 mod framing;
@@ -7,9 +8,12 @@ mod framing;
 mod proto_fields;
 #[cfg(feature = "protobuf")]
 mod proto_rows;
+#[cfg(feature = "protobuf")]
+mod proto_values;
 mod protobuf;
 mod whole;
 
+pub use big_endian::BigEndian;
 #[cfg(feature = "json-schema")]
 pub use checked::{SchemaChecked, compile_json_schema};
 pub use framing::{Unframed, unframed_json};

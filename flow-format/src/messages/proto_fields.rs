@@ -1,6 +1,6 @@
 //! The rules for protobuf's fields that its mapping to JSON leaves out.
 
-use flow_core::{Fallible, Type};
+use flow_core::{Fallible, Schema, Type};
 use prost_reflect::{DynamicMessage, FieldDescriptor, Kind, MessageDescriptor, ReflectMessage, Value};
 
 use crate::json::Fields;
@@ -75,11 +75,44 @@ pub(super) fn sort_maps(json: &str, message: Option<&MessageDescriptor>, out: &m
     Ok(())
 }
 
+/// The first column, at any depth, that `message` has no field for, and the message that lacks it.
+pub(super) fn missing_field(
+    message: &MessageDescriptor,
+    schema: Schema,
+) -> Option<(&'static str, MessageDescriptor)> {
+    schema.columns().iter().find_map(|column| {
+        let Some(field) = message.get_field_by_name(column.name()) else {
+            return Some((column.name(), message.clone()));
+        };
+        let (kind, column) = match (field.kind(), column.kind()) {
+            (Kind::Message(entry), Type::Map(_, value)) if field.is_map() => {
+                (entry.map_entry_value_field().kind(), &**value)
+            }
+            (kind, Type::List(item)) => (kind, &**item),
+            other => other,
+        };
+        match (kind, column) {
+            (Kind::Message(inner), Type::Struct(fields))
+                if !inner.is_map_entry() && inner.package_name() != "google.protobuf" =>
+            {
+                missing_field(&inner, *fields)
+            }
+            _ => None,
+        }
+    })
+}
+
 /// Whether values of a column can be written to a field.
 pub(super) fn takes(field: &FieldDescriptor, column: &Type) -> bool {
     match column {
         Type::Json => true,
         Type::List(item) if field.is_list() => takes_one(&field.kind(), item),
+        Type::Map(key, value)
+            if let Kind::Message(entry) = field.kind()
+                && field.is_map() =>
+        {
+            takes(&entry.map_entry_key_field(), key) && takes(&entry.map_entry_value_field(), value)
+        }
         _ => !field.is_list() && !field.is_map() && takes_one(&field.kind(), column),
     }
 }
@@ -90,17 +123,25 @@ fn takes_one(kind: &Kind, column: &Type) -> bool {
         (Kind::Message(message), _) => match message.full_name().strip_prefix("google.protobuf.") {
             Some("Value") => true,
             Some("ListValue") => matches!(column, Type::List(_)),
-            Some("Timestamp") => matches!(column, Type::Timestamp | Type::String),
+            Some("Timestamp") => column.fraction_digits().is_some() || *column == Type::String,
+            Some("Duration") if *column == Type::Interval => true,
+            None if let Type::Struct(fields) = column => fields.columns().iter().all(|column| {
+                message.get_field_by_name(column.name()).is_some_and(|field| takes(&field, column.kind()))
+            }),
             Some("Duration" | "FieldMask") => *column == Type::String,
             Some(name) if name.ends_with("Value") => {
                 message.fields().any(|inner| takes_one(&inner.kind(), column))
             }
             _ => false,
         },
-        (Kind::String, _) => matches!(column, Type::String | Type::Timestamp | Type::Bytes),
+        (Kind::String, Type::Decimal { .. } | Type::Date | Type::Time | Type::Interval) => true,
+        (Kind::String, _) => {
+            matches!(column, Type::String | Type::Bytes) || column.fraction_digits().is_some()
+        }
         (Kind::Bytes, _) => *column == Type::Bytes,
         (Kind::Bool, _) => *column == Type::Boolean,
-        (Kind::Enum(_), Type::String) | (Kind::Float | Kind::Double, Type::Double) => true,
-        _ => matches!(column, Type::Int64 | Type::UInt64),
+        (Kind::Enum(_), Type::String) | (Kind::Float | Kind::Double, Type::Double | Type::Float) => true,
+        (Kind::Int32 | Kind::Int64 | Kind::Sint32 | Kind::Sint64, Type::Months) => true,
+        _ => column.integer_range().is_some(),
     }
 }

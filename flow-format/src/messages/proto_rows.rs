@@ -1,15 +1,16 @@
-//! Protobuf messages as rows, by way of protobuf's own mapping to JSON.
+//! Protobuf messages as rows.
 
 use std::path::{Path, PathBuf};
 
-use flow_core::{Error, Fallible, Result, Row, Schema, Type, did_you_mean};
+use flow_core::{Error, Fallible, Result, Row, Type, did_you_mean};
 use prost::Message;
-use prost_reflect::{
-    DescriptorPool, DynamicMessage, FieldDescriptor, MessageDescriptor, SerializeOptions, Syntax,
-};
+use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor, Syntax};
 
-use super::proto_fields::{apply_proto2, sort_maps, takes};
-use crate::{Decoder, Encoder, JsonRows};
+use super::proto_fields::{apply_proto2, missing_field, takes};
+use super::proto_values::{to_message, to_row};
+use crate::error::FormatError;
+use crate::schema::SourceSchema;
+use crate::{Decoder, Encoder, Limits};
 
 #[derive(Debug, thiserror::Error)]
 enum ProtoError {
@@ -28,16 +29,13 @@ enum ProtoError {
 }
 
 /// Reads and writes rows as messages of one protobuf type, whose fields are named like the columns. An enum is its
-/// name, a `google.protobuf.Timestamp` a timestamp, and a nested message or a map `json`.
+/// name, a `google.protobuf.Timestamp` a timestamp, a nested message a struct, and a map a map. Any field can be `json`.
 #[derive(Clone)]
 pub struct ProtoRows {
     message: MessageDescriptor,
-    schema: Schema,
-    /// The fields that no column stands for.
-    unused: Vec<FieldDescriptor>,
+    columns: SourceSchema,
     has_proto2: bool,
-    rows: JsonRows,
-    json: Vec<u8>,
+    limits: Limits,
 }
 
 flow_core::debug_by_name!(for ProtoRows);
@@ -45,12 +43,17 @@ flow_core::debug_by_name!(for ProtoRows);
 impl ProtoRows {
     /// Takes the type `message` from a `.proto` file, or else from a descriptor set. An import is looked for in the file's
     /// folder, and then in each folder above that.
-    pub fn load(path: &Path, message: &str, schema: Schema) -> Result<Self> {
+    pub fn load(path: &Path, message: &str, schema: impl Into<SourceSchema>) -> Result<Self> {
         Self::load_with_imports(path, &[], message, schema)
     }
 
     /// Like [`load`](Self::load), and looks for imports in the folders `roots` first.
-    pub fn load_with_imports(path: &Path, roots: &[PathBuf], message: &str, schema: Schema) -> Result<Self> {
+    pub fn load_with_imports(
+        path: &Path,
+        roots: &[PathBuf],
+        message: &str,
+        schema: impl Into<SourceSchema>,
+    ) -> Result<Self> {
         let pool = pool(path, roots).map_err(|error| {
             Error::invalid(ProtoError::Load { path: path.to_owned(), reason: error.to_string() })
         })?;
@@ -59,34 +62,25 @@ impl ProtoRows {
             hint: did_you_mean(message, pool.all_messages().map(|known| known.full_name().to_owned())),
         };
         let descriptor = pool.get_message_by_name(message).ok_or_else(unknown).map_err(Error::invalid)?;
-        if let Some(column) = schema
-            .columns()
-            .iter()
-            .map(|column| column.name())
-            .find(|name| descriptor.get_field_by_name(name).is_none())
-        {
-            let hint = did_you_mean(column, descriptor.fields().map(|field| field.name().to_owned()));
-            return Err(Error::invalid(ProtoError::NoField {
-                message: message.to_owned(),
-                column: column.to_owned(),
-                hint,
-            }));
+        let columns: SourceSchema = schema.into();
+        if let Some((column, within)) = missing_field(&descriptor, columns.schema) {
+            let hint = did_you_mean(column, within.fields().map(|field| field.name().to_owned()));
+            let message = within.full_name().to_owned();
+            return Err(Error::invalid(ProtoError::NoField { message, column: column.to_owned(), hint }));
         }
-        let unused = descriptor.fields().filter(|field| schema.index_of(field.name()).is_none()).collect();
         let has_proto2 = pool.files().any(|file| file.syntax() == Syntax::Proto2);
-        Ok(Self {
-            message: descriptor,
-            schema,
-            unused,
-            has_proto2,
-            rows: JsonRows::new(schema),
-            json: Vec::new(),
-        })
+        Ok(Self { message: descriptor, columns, has_proto2, limits: Limits::default() })
+    }
+
+    /// With another limit on the size of a message.
+    #[must_use]
+    pub fn limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
     }
 
     /// Refuses columns that their fields cannot take, so that a sink does not find out at its first row.
     pub fn for_writing(self) -> Result<Self> {
-        for column in self.schema.columns() {
+        for column in self.columns.schema.columns() {
             if let Some(field) =
                 self.message.get_field_by_name(column.name()).filter(|field| !takes(field, column.kind()))
             {
@@ -95,7 +89,11 @@ impl ProtoRows {
                 return Err(Error::invalid(ProtoError::Unfit { column, kind, field }));
             }
         }
-        match self.unused.iter().find(|field| field.is_required()) {
+        let lacking = self
+            .message
+            .fields()
+            .find(|field| field.is_required() && self.columns.schema.index_of(field.name()).is_none());
+        match lacking {
             Some(field) => Err(Error::invalid(ProtoError::NoColumn { field: field.full_name().to_owned() })),
             None => Ok(self),
         }
@@ -119,23 +117,14 @@ impl Decoder for ProtoRows {
     type Record = Row;
 
     fn decode(&mut self, message: &[u8]) -> Fallible<Row> {
-        let options = SerializeOptions::new()
-            .use_proto_field_name(true)
-            .stringify_64_bit_integers(false)
-            .skip_default_fields(false);
+        if message.len() > self.limits.row_size {
+            return Err(FormatError::TooLarge { limit: self.limits.row_size }.into());
+        }
         let mut decoded = DynamicMessage::decode(self.message.clone(), message)?;
         if self.has_proto2 {
             apply_proto2(&mut decoded, true)?;
         }
-        // One of them may have no form in JSON, such as an `Any` of an unknown type.
-        self.unused.iter().for_each(|field| decoded.clear_field(field));
-        self.json.clear();
-        decoded.serialize_with_options(&mut serde_json::Serializer::new(&mut self.json), &options)?;
-        if self.json.iter().skip(1).any(|&byte| byte == b'{') {
-            let unsorted = String::from_utf8(std::mem::take(&mut self.json))?;
-            sort_maps(&unsorted, Some(&self.message), &mut self.json)?;
-        }
-        self.rows.decode(&self.json)
+        to_row(&decoded, &self.columns)
     }
 
     fn message_indexes(&self) -> Vec<u64> {
@@ -146,7 +135,7 @@ impl Decoder for ProtoRows {
 
 impl Encoder<Row> for ProtoRows {
     fn encode(&mut self, row: &Row, out: &mut Vec<u8>) -> Fallible {
-        let mut message = DynamicMessage::deserialize(self.message.clone(), serde_json::to_value(row)?)?;
+        let mut message = to_message(row, &self.message)?;
         if self.has_proto2 {
             apply_proto2(&mut message, false)?;
         }

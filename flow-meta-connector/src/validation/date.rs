@@ -68,8 +68,8 @@ impl DateRule {
             (None, _) => Some(Timestamp::from_millis(
                 value.as_str()?.parse::<jiff::Timestamp>().ok()?.as_millisecond(),
             )),
-            (Some(format), Json::String(text)) => formatted_time(text, format).ok(),
-            (Some(format), number) => formatted_time(&number.as_i64()?.to_string(), format).ok(),
+            (Some(format), Json::String(text)) => formatted_time(text, format),
+            (Some(format), number) => formatted_time(&number.as_i64()?.to_string(), format),
         }
     }
 }
