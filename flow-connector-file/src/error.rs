@@ -119,3 +119,11 @@ impl From<FileError> for Error {
         Self::new(kind, error)
     }
 }
+
+/// Refuses a path such as `s3://bucket/key`, which would otherwise mean a local folder named `s3:`.
+pub(crate) fn check_is_local(path: &std::path::Path) -> flow_core::Result<()> {
+    match path.to_string_lossy().split_once("://").filter(|(scheme, _)| !scheme.contains('/')) {
+        Some((scheme, _)) => Err(FileError::Scheme { scheme: scheme.to_owned() }.into()),
+        None => Ok(()),
+    }
+}

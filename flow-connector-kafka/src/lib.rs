@@ -20,6 +20,7 @@ mod error;
 mod events;
 mod fleet;
 mod native;
+mod options;
 mod plain;
 mod prefetch;
 mod questions;
@@ -28,6 +29,7 @@ mod source;
 
 pub use cluster::Cluster;
 pub use flow_format::{Decoder, Encoder, Json, Protobuf, Unframed};
+pub use options::connectors;
 pub use plain::{KafkaRecord, KafkaWriter, ReceivedRecord};
 pub use sink::{Guarantee, KafkaSink, MissingMarker, Outgoing, Refused};
 pub use source::{Incoming, KafkaSource, Start};

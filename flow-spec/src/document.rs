@@ -9,11 +9,11 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
 
 use crate::compile::{EmptyStandIns, StandIns};
-use crate::error::{Checked, Fault, Place};
+use crate::error::{Checked, DocumentFault, Fault, Place};
 use crate::limits::Limits;
-use crate::size::Size;
 use crate::tree::{Content, Cursor, MAX_NESTING, Node, Scalar, Syntax, Variables};
 use crate::{Outline, Registry, compile, tree, ytsaurus};
+use flow_options::Size;
 
 /// The most that is read before the document's own limit is known.
 const MAX_TEXT: Size = Size(256 << 20);
@@ -204,23 +204,23 @@ impl Document {
             return Err(root.fault(Fault::TooDeep { what: "document", limit: limits.nesting }));
         }
         if self.root.size > limits.document_size.0 {
-            return Err(root.fault(Fault::TooLarge { limit: limits.document_size }));
+            return Err(root.fault(DocumentFault::TooLarge { limit: limits.document_size }));
         }
         Ok(limits)
     }
 }
 
 fn unreadable(source: std::io::Error) -> crate::DocumentError {
-    Place::default().fault(Fault::Read { source })
+    Place::default().fault(DocumentFault::Read { source })
 }
 
 fn parse(text: &str, syntax: Syntax) -> Checked<Node> {
     let usual = Limits::default().document_size;
     let limit = if text.len() > usual.0 { stated_size(text).unwrap_or(usual) } else { usual };
     if text.len() > limit.0 {
-        return Err(Place::default().fault(Fault::TooLarge { limit }));
+        return Err(Place::default().fault(DocumentFault::TooLarge { limit }));
     }
-    Node::parse(text.trim_start_matches('\u{feff}'), syntax)
+    tree::parse(text.trim_start_matches('\u{feff}'), syntax)
 }
 
 /// The value of `document_size`, found without parsing, which is what the limit is there to prevent.

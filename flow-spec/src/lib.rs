@@ -18,7 +18,7 @@
 //! ```
 
 mod compile;
-mod connection;
+
 mod document;
 mod error;
 #[doc(hidden)]
@@ -26,14 +26,14 @@ mod function;
 mod limits;
 mod outline;
 mod registry;
-mod size;
+
 mod sql;
 mod tree;
 mod ytsaurus;
 
-pub use connection::Connection;
 pub use document::Document;
-pub use error::DocumentError;
+pub use flow_connector::Connection;
+pub use flow_options::PlacedError as DocumentError;
 pub use outline::{ComputationOutline, Outline};
 pub use registry::Registry;
 pub use tree::Syntax;
@@ -43,5 +43,5 @@ pub use tree::Syntax;
 pub mod engine {
     pub use crate::compile::StandIns;
     pub use crate::function::{Emitted, Function, Instance, KEY_COLUMNS, RowMaker};
-    pub use crate::size::{Size, SizeError};
+    pub use flow_options::{Size, SizeError};
 }

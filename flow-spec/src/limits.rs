@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::size::Size;
+use flow_options::Size;
 
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -3,25 +3,21 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use flow_connector::{AnySink, AnySource, Connectors};
 use flow_core::engine::{Factory, RecordType};
 use flow_core::{Computation, Data, Error, Fallible, Result, Row, Schema, Setup, Sink, Source};
-use flow_runtime::{Pipeline, SourceStream, Stream};
 use serde::Serialize;
 
 use crate::Connection;
 use crate::error::Fault;
 use crate::function::Function;
 
-type MakeSource = Arc<dyn Fn(&Pipeline, &Connection<'_>) -> Fallible<SourceStream<Row>> + Send + Sync>;
-type MakeSink = Arc<dyn Fn(&Stream<Row>, &Connection<'_>) -> Fallible + Send + Sync>;
-
 /// The functions, typed streams and connectors that documents may name. A later entry replaces an earlier one of
 /// the same name, which is how a test puts in a fake.
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Registry {
-    pub(crate) sources: BTreeMap<String, MakeSource>,
-    pub(crate) sinks: BTreeMap<String, MakeSink>,
+    pub(crate) connectors: Connectors,
     pub(crate) streams: BTreeMap<String, (RecordType, Schema)>,
     functions: BTreeMap<String, Arc<dyn Function>>,
 }
@@ -57,36 +53,36 @@ impl Registry {
 
     /// Lets a source have the key `kind`. `create` must not touch the source itself, since `flow check` calls it.
     pub fn source<S: Source<Record = Row>>(
-        mut self,
+        self,
         kind: &str,
         create: impl Fn(&Connection<'_>) -> Fallible<S> + Send + Sync + 'static,
     ) -> Self {
-        self.sources.insert(
-            kind.to_owned(),
-            Arc::new(move |pipeline, connection| Ok(pipeline.source(connection.name, create(connection)?))),
-        );
-        self
+        self.connectors(
+            Connectors::new()
+                .source(kind, move |connection: &Connection<'_>| create(connection).map(AnySource::new)),
+        )
     }
 
     /// Lets a sink have the key `kind`. `create` must not touch the destination either.
     pub fn sink<S: Sink<Row>>(
-        mut self,
+        self,
         kind: &str,
         create: impl Fn(&Connection<'_>) -> Fallible<S> + Send + Sync + 'static,
     ) -> Self {
-        self.sinks.insert(
-            kind.to_owned(),
-            Arc::new(move |stream, connection| {
-                create(connection).map(|sink| stream.sink(connection.name, sink))
-            }),
-        );
-        self
+        self.connectors(
+            Connectors::new()
+                .sink(kind, move |connection: &Connection<'_>| create(connection).map(AnySink::new)),
+        )
+    }
+
+    /// Adds the sources, sinks and formats of a connector's crate.
+    pub fn connectors(self, connectors: Connectors) -> Self {
+        Self { connectors: self.connectors.merge(connectors), ..self }
     }
 
     /// Adds all that `other` has.
     pub fn merge(mut self, other: Self) -> Self {
-        self.sources.extend(other.sources);
-        self.sinks.extend(other.sinks);
+        self.connectors = self.connectors.merge(other.connectors);
         self.streams.extend(other.streams);
         self.functions.extend(other.functions);
         self

@@ -6,16 +6,18 @@ use crate::command::{Failure, cargo, cargo_command, command, output, read, run, 
 use crate::setup;
 
 /// Those that are published.
-pub(crate) const CRATES: [&str; 13] = [
+pub(crate) const CRATES: [&str; 15] = [
     "flow-cep",
     "flow-checkpoint",
     "flow-cli",
+    "flow-connector",
     "flow-connector-file",
     "flow-connector-kafka",
     "flow-core",
     "flow-format",
     "flow-meta-connector",
     "flow-operators",
+    "flow-options",
     "flow-runtime",
     "flow-spec",
     "flow-state",

@@ -95,7 +95,7 @@ impl<T: Record, E: Encoder<T>> Sink<T> for FileSink<E> {
     }
 
     fn check_start(&self, start: &SinkStart) -> Fallible {
-        crate::check_is_local(&self.folder.0)?;
+        crate::error::check_is_local(&self.folder.0)?;
         // A start that failed before it had writers must not pass for a running job.
         self.start.locked().entry = None;
         self.start.locked().predecessors = tenancy::check_start(&self.folder, start)?;

@@ -56,7 +56,7 @@ pub(super) fn list(base: &Path, path: &Path, follow: bool) -> Fallible<Vec<Strin
     if path.as_os_str() == STDIN {
         return Ok(vec![STDIN.to_owned()]);
     }
-    crate::check_is_local(path)?;
+    crate::error::check_is_local(path)?;
     let (selection, shown, mut found) =
         (Selection::new(base, path)?, path.to_string_lossy(), Found::default());
     match base.join(path).metadata() {

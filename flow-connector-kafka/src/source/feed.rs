@@ -344,11 +344,7 @@ impl Feed {
                 }
                 Some(Ok(record)) if self.position.end.is_some_and(|end| record.offset() >= end) => break,
                 Some(Ok(record)) => {
-                    match read(&record) {
-                        Ok(value) => fetch.push(value, record.value().map_or(0, <[u8]>::len), &record)?,
-                        Err(error) if error.is::<flow_core::Error>() => return Err(error),
-                        Err(error) => fetch.reject(error, &record)?,
-                    }
+                    read(&record, fetch)?;
                     (self.position.next, self.polls_at_end, self.seen_end) = (record.offset() + 1, None, 0);
                     self.position.leader_epoch = native::leader_epoch(&record.0);
                     continue;

@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex};
 
 use flow_core::engine::{Fleet, Locking};
 use flow_core::{
-    Fallible, Lag, Partition, Positions, ReadFrom, Record, Slot, Source, SourceContext, Timestamp,
+    Fallible, Fetch, Lag, Partition, Positions, ReadFrom, Record, Slot, Source, SourceContext, Timestamp,
 };
 use flow_format::{Decoder, Json, Unframed};
 use serde::de::DeserializeOwned;
@@ -41,7 +41,8 @@ pub enum Start {
     At(Timestamp),
 }
 
-type Read<T> = Box<dyn FnMut(&Incoming<'_>) -> Fallible<T> + Send>;
+/// Hands over what a record holds, or the record as a bad row.
+type Read<T> = Box<dyn FnMut(&Incoming<'_>, &mut Fetch<'_, T>) -> Fallible + Send>;
 
 #[derive(Clone)]
 struct Options {
@@ -83,8 +84,32 @@ impl<T: Record> KafkaSource<T> {
     pub fn new(
         cluster: impl Into<Cluster>,
         topic: &str,
-        read: impl FnMut(&Incoming<'_>) -> Fallible<T> + Clone + Send + Sync + 'static,
+        mut read: impl FnMut(&Incoming<'_>) -> Fallible<T> + Clone + Send + Sync + 'static,
     ) -> Self {
+        Self::flat(cluster, topic, move |record, values| read(record).map(|value| values.push(value)))
+    }
+
+    /// The same where a record holds any number of `T`, which `read` appends. If it fails, none of them counts.
+    pub fn flat(
+        cluster: impl Into<Cluster>,
+        topic: &str,
+        read: impl FnMut(&Incoming<'_>, &mut Vec<T>) -> Fallible + Clone + Send + Sync + 'static,
+    ) -> Self {
+        let reader = move || -> Read<T> {
+            let mut read = read.clone();
+            let mut values = Vec::new();
+            Box::new(move |record, fetch| {
+                values.clear();
+                match read(record, &mut values) {
+                    Ok(()) => {
+                        let size = record.value().map_or(0, <[u8]>::len) / values.len().max(1);
+                        values.drain(..).try_for_each(|value| fetch.push(value, size, record))
+                    }
+                    Err(error) if error.is::<flow_core::Error>() => Err(error),
+                    Err(error) => fetch.reject(error, record),
+                }
+            })
+        };
         Self {
             options: Options {
                 cluster: cluster.into(),
@@ -95,7 +120,7 @@ impl<T: Record> KafkaSource<T> {
                 accepted_losses: Vec::new(),
                 slot: None,
             },
-            reader: Arc::new(move || Box::new(read.clone())),
+            reader: Arc::new(reader),
             warnings: Arc::new(Vec::new),
             memory: AtomicUsize::new(0),
             session: Mutex::default(),

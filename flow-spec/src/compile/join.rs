@@ -12,7 +12,7 @@ use super::computation::Step;
 use super::lineage::Stores;
 use super::{Compiler, Table};
 use crate::error::{Checked, Fault};
-use crate::sql::{Binder, Expr, Formula, Sql, Tables, Typed, conjuncts, unify};
+use crate::sql::{Binder, Expr, Formula, Sql, SqlFault, Tables, Typed, conjuncts, unify};
 use crate::tree::{Cursor, Located};
 
 /// What `on` comes to.

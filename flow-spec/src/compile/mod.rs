@@ -16,13 +16,15 @@ mod window;
 
 use std::collections::BTreeMap;
 
+use flow_connector::engine::Endpoint;
 use flow_core::{Row, Schema};
+use flow_format::SourceSchema;
 use flow_runtime::{Pipeline, Stream};
 
 use crate::error::{Checked, Fault};
 use crate::limits::Limits;
 use crate::tree::Cursor;
-use crate::{ComputationOutline, Connection, Outline, Registry};
+use crate::{ComputationOutline, Outline, Registry};
 use streams::Streams;
 
 pub(crate) use stand_ins::EmptyStandIns;
@@ -157,7 +159,7 @@ impl<'a> Compiler<'a, '_> {
         if let Some(start) = self.under_way.iter().position(|step| *step == producer) {
             let names =
                 self.under_way[start..].iter().chain([&producer]).map(|name| format!("`{name}`")).collect();
-            return Err(reader.fault(Fault::Circle { names }));
+            return Err(reader.fault(crate::error::DocumentFault::Circle { names }));
         }
         if self.under_way.len() <= LONGEST_CHAIN
             && let Some(index) = self.uncompiled.iter().position(|(step, _)| *step == producer)
@@ -167,7 +169,7 @@ impl<'a> Compiler<'a, '_> {
         let depth = self.depths.get(producer).map_or(1, |depth| depth + 1);
         if let Some(step) = self.under_way.last() {
             if depth.max(self.under_way.len()) > LONGEST_CHAIN {
-                return Err(reader.fault(Fault::TooLong { limit: LONGEST_CHAIN }));
+                return Err(reader.fault(crate::error::DocumentFault::TooLong { limit: LONGEST_CHAIN }));
             }
             self.depths.entry(step).and_modify(|known| *known = depth.max(*known)).or_insert(depth);
         }
@@ -211,13 +213,16 @@ impl<'a> Compiler<'a, '_> {
     }
 
     fn sink(&mut self, name: &'a str, sink: Cursor<'a>) -> Checked<()> {
-        let (kind, options) = self.connector(sink, &["from"], self.registry.sinks.keys())?;
+        let (kind, options) = self.connector(sink, &["from"], self.registry.connectors.sinks().keys())?;
         let table = streams::union(
             self.tables_of_one_schema(sink.require("from")?)?.into_iter().map(|(_, table)| table).collect(),
         );
-        match (&mut self.stand_ins, self.registry.sinks.get(kind)) {
+        let endpoint = self.endpoint(name, kind, options, table.schema.into());
+        match (&mut self.stand_ins, self.registry.connectors.sinks().get(kind)) {
             (Some(stand_ins), _) => stand_ins.sink(name, &table.rows, table.schema),
-            (None, Some(make)) => make(&table.rows, &self.connection(name, kind, options, table.schema))
+            (None, Some(make)) => make
+                .create(&self.registry.connectors.connection(&endpoint))
+                .map(|sink| table.rows.sink(name, sink))
                 .map_err(|error| options.fault(error))?,
             (None, None) => unreachable!("`connector` has checked the kind"),
         }
@@ -249,21 +254,17 @@ impl<'a> Compiler<'a, '_> {
         step.one_of(&kinds)?.ok_or_else(|| step.fault(Fault::expected(wanted(), "none")))
     }
 
-    fn connection(
-        &self,
-        name: &'a str,
-        kind: &'a str,
-        options: Cursor<'a>,
-        schema: Schema,
-    ) -> Connection<'a> {
-        Connection {
-            name,
-            kind,
-            options,
-            schema,
-            time_formats: Vec::new(),
-            limits: self.limits,
-            base: self.base,
+    fn endpoint(&self, name: &str, kind: &str, options: Cursor<'_>, columns: SourceSchema) -> Endpoint {
+        Endpoint {
+            name: name.to_owned(),
+            kind: kind.to_owned(),
+            options: options.node.clone(),
+            variables: options.variables.cloned().unwrap_or_default().into(),
+            columns,
+            limits: flow_format::Limits::default()
+                .row_size(self.limits.row_size.bytes())
+                .nesting(self.limits.nesting),
+            base: self.base.to_owned(),
         }
     }
 }

@@ -23,9 +23,12 @@ type Summary = Vec<Cell>;
 /// Conditions are compiled one by one, and the folds are known only after the last.
 type Folds = Arc<OnceLock<Vec<Fold>>>;
 
-impl From<PatternError> for DocumentError {
+/// What compiling a pattern's conditions may fail with.
+struct Failure(DocumentError);
+
+impl From<PatternError> for Failure {
     fn from(error: PatternError) -> Self {
-        Place::default().fault(error)
+        Self(Place::default().fault(error))
     }
 }
 
@@ -42,13 +45,14 @@ impl Compiler<'_, '_> {
             add(kept_up.get().map_or(&[], Vec::as_slice), summary, (step, time, row))
         });
         let compile = |text: &Located| {
-            Ok::<_, DocumentError>(condition(
-                sql.condition(text, &mut in_conditions)?,
+            Ok::<_, Failure>(condition(
+                sql.condition(text, &mut in_conditions).map_err(Failure)?,
                 std::mem::take(&mut in_conditions.lookbacks),
                 &folds,
             ))
         };
-        let builder = model.add_to(builder, compile).map_err(|error| error.or_at(node.node.place))?;
+        let builder =
+            model.add_to(builder, compile).map_err(|Failure(error)| error.or_at(node.node.place))?;
         let pattern = builder
             .max_partial_matches(self.limits.partial_matches)
             .build()

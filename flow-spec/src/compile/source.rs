@@ -27,12 +27,21 @@ struct NoTime {
 
 impl<'a> Compiler<'a, '_> {
     pub(super) fn source(&mut self, name: &'a str, source: Cursor<'a>) -> Checked<()> {
-        let (kind, options) =
-            self.connector(source, &["schema", "time", "max_rate"], self.registry.sources.keys())?;
+        let (kind, options) = self.connector(
+            source,
+            &["schema", "time", "max_rate"],
+            self.registry.connectors.sources().keys(),
+        )?;
         let columns = source.require("schema")?;
         let (schema, time_formats) = schema::with_formats(columns)?;
-        let connection = Connection { time_formats, ..self.connection(name, kind, options, schema) };
-        connection.json().map_err(|error| columns.fault(error))?;
+        let spelled = time_formats.iter().try_fold(
+            flow_format::SourceSchema::from(schema),
+            |spelled, (column, format)| {
+                spelled.time(&[column], flow_format::TimeSpelling::new().format(format))
+            },
+        );
+        let endpoint = self.endpoint(name, kind, options, spelled.map_err(|error| columns.fault(error))?);
+        let connection = self.registry.connectors.connection(&endpoint);
         let mut stream = self.connect(kind, &connection).map_err(|error| options.fault(error))?;
         if let Some(time) = source.get("time") {
             stream = with_time(stream, schema, time)?;
@@ -64,10 +73,12 @@ impl<'a> Compiler<'a, '_> {
 
     fn connect(&mut self, kind: &str, connection: &Connection<'_>) -> Fallible<SourceStream<Row>> {
         let stand_in = self.stand_ins.as_mut().map(|stand_ins| stand_ins.source(&self.pipeline, connection));
-        match (stand_in.transpose()?.flatten(), self.registry.sources.get(kind)) {
+        match (stand_in.transpose()?.flatten(), self.registry.connectors.sources().get(kind)) {
             (Some(stream), _) => Ok(stream),
-            (None, Some(make)) => make(&self.pipeline, connection),
-            (None, None) => Err(Fault::unknown("connector", kind, self.registry.sources.keys()).into()),
+            (None, Some(make)) => Ok(self.pipeline.source(connection.name(), make.create(connection)?)),
+            (None, None) => {
+                Err(Fault::unknown("connector", kind, self.registry.connectors.sources().keys()).into())
+            }
         }
     }
 }

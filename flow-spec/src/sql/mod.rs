@@ -22,7 +22,7 @@ pub(crate) use error::{EvalError, SqlError};
 pub(crate) use eval::{Expr, Rows};
 pub(crate) use parse::conjuncts;
 pub(crate) use scope::{Scope, Tables};
-pub(crate) use select::{Formula, Projection, Sql};
+pub(crate) use select::{Formula, Projection, Sql, SqlFault};
 pub(crate) use tally::Tally;
 pub(crate) use typed::{Typed, unify};
 pub(crate) use written::{Setting, Written, words};

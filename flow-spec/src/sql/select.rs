@@ -97,8 +97,12 @@ struct InSql {
     fault: BoxError,
 }
 
-impl Located {
-    pub(crate) fn fault(&self, fault: impl Into<BoxError>) -> DocumentError {
+pub(crate) trait SqlFault {
+    fn fault(&self, fault: impl Into<BoxError>) -> DocumentError;
+}
+
+impl SqlFault for Located {
+    fn fault(&self, fault: impl Into<BoxError>) -> DocumentError {
         let mut fault = fault.into();
         if self.written != self.text {
             fault = Secrets::of(&self.written, &self.text).scrub(&fault.to_string()).into();

@@ -1,17 +1,20 @@
-//! `kafka` in documents.
+//! Makes Kafka sources and sinks of rows from options.
 
-mod formats;
+mod metadata;
 mod sink;
 mod source;
 
 use std::collections::BTreeMap;
 
-use flow_connector_kafka::Cluster;
+use flow_connector::{ChosenFormat, Connection, Connectors};
 use flow_core::Fallible;
-use flow_spec::Connection;
 
-pub(super) use sink::sink;
-pub(super) use source::source;
+use crate::cluster::Cluster;
+
+/// The source and the sink `kafka`.
+pub fn connectors() -> Connectors {
+    Connectors::new().source("kafka", source::Sources).sink("kafka", sink::Sinks)
+}
 
 #[derive(Debug, thiserror::Error)]
 enum KafkaOptionError {
@@ -32,6 +35,22 @@ fn cluster(connection: &Connection<'_>, properties: &BTreeMap<String, String>) -
         .try_fold(cluster, |cluster, (name, value)| cluster.property(name, value))
         .and_then(|cluster| cluster.check().map(|()| cluster))
         .map_err(|error| connection.refuse("properties", error))
+}
+
+/// Unless `key_format` says otherwise, a key of one column is its text, and one of several is JSON.
+fn key_format<'a>(connection: &Connection<'a>, places: &[usize]) -> Fallible<ChosenFormat<'a>> {
+    let columns = places.iter().map(|&place| connection.schema().columns()[place].clone());
+    let schema = flow_core::Schema::new(columns).map_err(|error| connection.refuse("key", error))?;
+    Ok(connection.format("key_format", if places.len() == 1 { "text" } else { "json" })?.for_columns(schema))
+}
+
+/// Where the columns of the option `key` are.
+fn key_places(connection: &Connection<'_>, is_given: bool) -> Fallible<Vec<usize>> {
+    let names = if is_given { connection.texts("key")? } else { Vec::new() };
+    names
+        .iter()
+        .map(|name| connection.schema().require(name).map_err(|error| connection.refuse("key", error)))
+        .collect()
 }
 
 /// Where `column` is, if it has one of `types`.

@@ -6,31 +6,39 @@ use std::collections::BTreeMap;
 use flow_core::BoxError;
 use serde::de::DeserializeOwned;
 
-use super::{Content, Entry, Node, Scalar};
-use crate::error::{Checked, DocumentError, Fault};
+use crate::error::{Checked, Fault, PlacedError};
+use crate::node::{Content, Entry, Node, Scalar};
 
 /// Values that come before the environment's.
-pub(crate) type Variables = BTreeMap<String, String>;
+pub type Variables = BTreeMap<String, String>;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Cursor<'a> {
-    pub(crate) node: &'a Node,
+pub struct Cursor<'a> {
+    pub node: &'a Node,
     /// None where `${` is just text.
-    pub(crate) variables: Option<&'a Variables>,
+    pub variables: Option<&'a Variables>,
 }
 
 impl<'a> Cursor<'a> {
-    pub(crate) fn at(self, node: &'a Node) -> Self {
+    pub fn at(self, node: &'a Node) -> Self {
         Self { node, ..self }
     }
 
+    /// A map of those of its entries whose keys are `wanted`.
+    pub fn keep(self, wanted: impl Fn(&str) -> bool) -> Checked<Node> {
+        Node::map(
+            self.node.place,
+            self.entries()?.iter().filter(|entry| wanted(&entry.key)).cloned().collect(),
+        )
+    }
+
     /// The same node, with `${` as plain text.
-    pub(crate) fn verbatim(self) -> Self {
+    pub fn verbatim(self) -> Self {
         Self { variables: None, ..self }
     }
 
     /// The items of a list, or the values of a map.
-    pub(crate) fn children(self) -> Vec<Self> {
+    pub fn children(self) -> Vec<Self> {
         match &*self.node.content {
             Content::List(_) => self.items(),
             Content::Map(entries) => entries.iter().map(|entry| self.at(&entry.value)).collect(),
@@ -38,11 +46,11 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    pub(crate) fn fault(self, fault: impl Into<BoxError>) -> DocumentError {
+    pub fn fault(self, fault: impl Into<BoxError>) -> PlacedError {
         self.node.place.fault(fault)
     }
 
-    pub(crate) fn expected(self, wanted: impl ToString) -> DocumentError {
+    pub fn expected(self, wanted: impl ToString) -> PlacedError {
         let found = match &*self.node.content {
             Content::Null => "nothing".to_owned(),
             Content::Scalar(_, text) => format!("`{text:.80}`"),
@@ -53,12 +61,12 @@ impl<'a> Cursor<'a> {
         self.fault(Fault::expected(wanted, found))
     }
 
-    pub(crate) fn is_map(self) -> bool {
+    pub fn is_map(self) -> bool {
         matches!(*self.node.content, Content::Map(_))
     }
 
     /// Nothing counts as an empty map, as in `stdout:`.
-    pub(crate) fn entries(self) -> Checked<&'a [Entry]> {
+    pub fn entries(self) -> Checked<&'a [Entry]> {
         match &*self.node.content {
             Content::Map(entries) => Ok(entries),
             Content::Null => Ok(&[]),
@@ -67,13 +75,13 @@ impl<'a> Cursor<'a> {
     }
 
     /// The keys and values of the map under `key`, if there is one.
-    pub(crate) fn members(self, key: &str) -> Checked<Vec<(&'a str, Self)>> {
+    pub fn members(self, key: &str) -> Checked<Vec<(&'a str, Self)>> {
         let entries = self.get(key).map_or(Ok(&[][..]), Self::entries)?;
         Ok(entries.iter().map(|entry| (entry.key.as_str(), self.at(&entry.value))).collect())
     }
 
     /// A single value counts as a list of one.
-    pub(crate) fn items(self) -> Vec<Self> {
+    pub fn items(self) -> Vec<Self> {
         match &*self.node.content {
             Content::List(items) => items.iter().map(|item| self.at(item)).collect(),
             _ => vec![self],
@@ -81,7 +89,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Fails at the first key that is not among `known`.
-    pub(crate) fn allow(self, known: &[&str]) -> Checked<Self> {
+    pub fn allow(self, known: &[&str]) -> Checked<Self> {
         match self.entries()?.iter().find(|entry| !known.contains(&entry.key.as_str())) {
             Some(entry) => Err(entry.place.fault(Fault::unknown("key", &entry.key, known))),
             None => Ok(self),
@@ -89,7 +97,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Fails if any of `keys` is there.
-    pub(crate) fn forbid(self, keys: &[&str], rule: &'static str) -> Checked<()> {
+    pub fn forbid(self, keys: &[&str], rule: &'static str) -> Checked<()> {
         match self.entries()?.iter().find(|entry| keys.contains(&entry.key.as_str())) {
             Some(entry) => Err(entry.place.fault(Fault::Misplaced { key: entry.key.clone(), rule })),
             None => Ok(()),
@@ -97,7 +105,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Which one of `keys` is there, if any.
-    pub(crate) fn one_of(self, keys: &[&str]) -> Checked<Option<(&'a str, Self)>> {
+    pub fn one_of(self, keys: &[&str]) -> Checked<Option<(&'a str, Self)>> {
         let mut found = self.entries()?.iter().filter(|entry| keys.contains(&entry.key.as_str()));
         match (found.next(), found.next()) {
             (Some(first), Some(second)) => Err(second
@@ -107,24 +115,24 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    pub(crate) fn get(self, key: &str) -> Option<Self> {
+    pub fn get(self, key: &str) -> Option<Self> {
         self.entries().ok()?.iter().find(|entry| entry.key == key).map(|entry| self.at(&entry.value))
     }
 
-    pub(crate) fn require(self, key: &str) -> Checked<Self> {
+    pub fn require(self, key: &str) -> Checked<Self> {
         self.entries()?;
         self.get(key).ok_or_else(|| self.fault(Fault::Missing { key: key.to_owned() }))
     }
 
-    pub(crate) fn read<T: DeserializeOwned>(self) -> Checked<T> {
+    pub fn read<T: DeserializeOwned>(self) -> Checked<T> {
         T::deserialize(self).map_err(|error| self.place_error(error))
     }
 
-    pub(crate) fn optional<T: DeserializeOwned>(self, key: &str) -> Checked<Option<T>> {
+    pub fn optional<T: DeserializeOwned>(self, key: &str) -> Checked<Option<T>> {
         self.get(key).map(Self::read).transpose()
     }
 
-    pub(super) fn place_error(self, error: DocumentError) -> DocumentError {
+    pub(crate) fn place_error(self, error: PlacedError) -> PlacedError {
         match (&*self.node.content, self.text()) {
             (Content::Scalar(_, written), Ok(expanded)) => error.hiding(&expanded, written),
             _ => error,
@@ -133,7 +141,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Any scalar as text, with `${NAME}` and `${NAME:-default}` expanded. `$${` stands for `${`.
-    pub(crate) fn text(self) -> Checked<Cow<'a, str>> {
+    pub fn text(self) -> Checked<Cow<'a, str>> {
         let Content::Scalar(kind, written) = &*self.node.content else { return Err(self.expected("text")) };
         let Some(variables) = self.variables.filter(|_| *kind == Scalar::Text && written.contains("${"))
         else {

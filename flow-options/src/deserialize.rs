@@ -4,16 +4,17 @@ use serde::de::value::{MapAccessDeserializer, StrDeserializer};
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, forward_to_deserialize_any};
 
-use super::{Content, Cursor, Entry, Node, Scalar};
-use crate::error::{Checked, DocumentError, Place};
+use crate::cursor::Cursor;
+use crate::error::{Checked, Place, PlacedError};
+use crate::node::{Content, Entry, Node, Scalar};
 
 /// Text and its place, for what is checked after it has been read.
 #[derive(Debug, Clone)]
-pub(crate) struct Located {
-    pub(crate) place: Place,
-    pub(crate) text: String,
+pub struct Located {
+    pub place: Place,
+    pub text: String,
     /// The same with no variable expanded, for messages.
-    pub(crate) written: String,
+    pub written: String,
 }
 
 impl<'de> Deserialize<'de> for Located {
@@ -36,7 +37,7 @@ macro_rules! parsed {
 }
 
 impl<'de> Deserializer<'de> for Cursor<'_> {
-    type Error = DocumentError;
+    type Error = PlacedError;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Checked<V::Value> {
         match &*self.node.content {
@@ -154,7 +155,7 @@ fn placed<'de, S: DeserializeSeed<'de>>(seed: S, cursor: Cursor<'_>) -> Checked<
 struct Items<'a>(Cursor<'a>, std::slice::Iter<'a, Node>);
 
 impl<'de> SeqAccess<'de> for Items<'_> {
-    type Error = DocumentError;
+    type Error = PlacedError;
 
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Checked<Option<S::Value>> {
         self.1.next().map(|item| placed(seed, self.0.at(item))).transpose()
@@ -165,12 +166,12 @@ impl<'de> SeqAccess<'de> for Items<'_> {
 struct Entries<'a>(Cursor<'a>, std::slice::Iter<'a, Entry>);
 
 impl<'de> MapAccess<'de> for Entries<'_> {
-    type Error = DocumentError;
+    type Error = PlacedError;
 
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Checked<Option<S::Value>> {
         let Some(entry) = self.1.next() else { return Ok(None) };
         self.0 = self.0.at(&entry.value);
-        seed.deserialize(StrDeserializer::<DocumentError>::new(&entry.key))
+        seed.deserialize(StrDeserializer::<PlacedError>::new(&entry.key))
             .map(Some)
             .map_err(|error| error.or_at(entry.place))
     }

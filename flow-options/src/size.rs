@@ -19,7 +19,7 @@ const UNITS: [(&str, u64); 9] = [
 
 /// A positive number of bytes: `4096`, `64KiB`, `1.5GB`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Size(pub(crate) usize);
+pub struct Size(#[doc(hidden)] pub usize);
 
 /// Text that is not a [`Size`].
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
