@@ -4,11 +4,14 @@ use std::marker::PhantomData;
 
 use flow_core::{
     BoxError, Computation, Context, DROPPED, Data, Fallible, Key, KeyType, LATE, MapState, Output, Setup,
-    Span, TimeDomain, Timer, TimerStream, Timestamp, ValueState,
+    Span, TimeDomain, Timer, TimerStream, Timestamp, Upgrade, ValueState,
 };
 
 use crate::run::{Matching, PartialMatches};
+use crate::stored::Stored;
 use crate::{Match, Outcome, Pattern, PatternError};
+
+type NanosOf<T> = Box<dyn Fn(&T) -> u32 + Send>;
 
 /// Events of one key matched for one timer, before the worker may send on what came of them.
 const EVENTS_PER_TIMER: usize = 1024;
@@ -28,6 +31,7 @@ pub struct PatternOperator<K, T, S = ()> {
     pattern: Pattern<T, S>,
     /// Events that the watermark has not passed, by time and arrival. One that fits nothing only keeps its place.
     waiting: MapState<(Timestamp, u32), Option<Box<T>>>,
+    nanos_of: Option<NanosOf<T>>,
     run: ValueState<PartialMatches<T, S>>,
     /// One for the key, at its next event or deadline.
     wake_ups: TimerStream,
@@ -51,15 +55,48 @@ impl<K: KeyType, T: Data + Sync, S: Data + Default> PatternOperator<K, T, S> {
     /// are matched as they arrive.
     pub fn new(setup: &mut Setup<Self>, pattern: Pattern<T, S>, domain: TimeDomain) -> Fallible<Self> {
         if domain == TimeDomain::EventTime {
-            setup.require_event_time();
             setup.prefer_time_order();
+        }
+        Self::declare(setup, pattern, domain)
+    }
+
+    /// Matches in event time, and the events of one millisecond in the order of `nanos_of`, which says by how many nanoseconds
+    /// an event is past its event time.
+    pub fn ordered_by_nanos(
+        setup: &mut Setup<Self>,
+        pattern: Pattern<T, S>,
+        nanos_of: impl Fn(&T) -> u32 + Send + 'static,
+    ) -> Fallible<Self> {
+        Ok(Self {
+            nanos_of: Some(Box::new(nanos_of)),
+            ..Self::declare(setup, pattern, TimeDomain::EventTime)?
+        })
+    }
+
+    /// Adds to `upgrade` that the stored events are converted.
+    pub fn upgrade_events(
+        upgrade: Upgrade,
+        convert: impl Fn(T) -> T + Clone + Send + Sync + 'static,
+    ) -> Upgrade {
+        let of_waiting = convert.clone();
+        upgrade
+            .map::<(Timestamp, u32), Option<T>, _>("waiting", move |event| event.map(&of_waiting))
+            .value("matches", move |stored: Stored<T, S>| stored.map_events(&convert))
+    }
+
+    fn declare(setup: &mut Setup<Self>, pattern: Pattern<T, S>, domain: TimeDomain) -> Fallible<Self> {
+        if domain == TimeDomain::EventTime {
+            setup.require_event_time();
         } else {
             setup.allow_no_event_time();
         }
         setup.drain_completely();
-        setup.setting("pattern", &pattern);
+        let outline = pattern.to_string();
+        setup.setting("pattern", &outline);
+        setup.upgrade("pattern", move |stored| Upgrade::if_longer(stored, &outline, "within"));
         Ok(Self {
             pattern,
+            nanos_of: None,
             waiting: setup.map("waiting")?,
             run: setup.value("matches")?,
             wake_ups: setup.timers("wake-up", domain)?,
@@ -143,13 +180,14 @@ impl<K: KeyType, T: Data + Sync, S: Data + Default> Computation for PatternOpera
             self.late.emit(ctx, event);
             return Ok(());
         }
+        let nanos = self.nanos_of.as_ref().map(|nanos_of| nanos_of(&event));
         let event = Some(event).filter(|event| !self.pattern.0.is_inert(event));
         if event.is_none() && !self.pattern.0.minds_neighbours {
             return Ok(());
         }
         if self.by_event_time() {
             let time = ctx.time();
-            if ctx.is_in_time_order() && self.waiting.is_empty(ctx) {
+            if nanos.is_none() && ctx.is_in_time_order() && self.waiting.is_empty(ctx) {
                 if event.is_some() || self.run.get(ctx).is_some_and(PartialMatches::minds_any_event) {
                     let mut run = self.run.take(ctx).unwrap_or_default();
                     let held = run.earliest_queued();
@@ -158,7 +196,11 @@ impl<K: KeyType, T: Data + Sync, S: Data + Default> Computation for PatternOpera
                 }
                 return Ok(());
             }
-            if self.waiting.push_at(ctx, time, event.map(Box::new))? {
+            let is_first = match nanos {
+                Some(nanos) => self.waiting.push_at_nanos(ctx, time, nanos, event.map(Box::new))?,
+                None => self.waiting.push_at(ctx, time, event.map(Box::new))?,
+            };
+            if is_first {
                 // An event at the watermark is not late, so those of one time are complete a tick after it.
                 self.wake_ups.set_if_earlier(ctx, time + Span::TICK);
             }

@@ -11,8 +11,8 @@ use crate::buffer::{Event, Latest, Link, Trail};
 use crate::partial::{OpenWays, Partial};
 use crate::run::{PartialMatches, Queued};
 
-#[derive(Serialize, Deserialize)]
-struct Stored<T, S> {
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Stored<T, S> {
     /// Number, time and value.
     events: Vec<(u64, Timestamp, T)>,
     /// Event, step and the link before, which always comes earlier.
@@ -23,7 +23,7 @@ struct Stored<T, S> {
     moment: u64,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct StoredPartial<S> {
     link: usize,
     /// Step, count and last event.
@@ -97,6 +97,10 @@ impl<'de, T: Deserialize<'de>, S: Deserialize<'de>> Deserialize<'de> for Partial
 }
 
 impl<T, S> Stored<T, S> {
+    pub(crate) fn map_events(self, convert: impl Fn(T) -> T) -> Self {
+        let events = self.events.into_iter().map(|(number, time, value)| (number, time, convert(value)));
+        Self { events: events.collect(), ..self }
+    }
     fn link_up(self) -> Option<PartialMatches<T, S>> {
         let events: Vec<_> = self
             .events

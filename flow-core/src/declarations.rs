@@ -3,6 +3,7 @@
 use std::any::{Any, TypeId};
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use crate::backend::StoredList;
 use crate::column::Column;
@@ -10,7 +11,11 @@ use crate::dynamic::{Payload, RecordType};
 use crate::encoding::codec::CodecError;
 use crate::encoding::fidelity;
 use crate::encoding::shape::Shape;
-use crate::{Data, Error, KeyType, Message, Record, Span, TimeDomain, TimerStream, Timestamp};
+use crate::upgrade::KeySpelling;
+use crate::{Data, Error, KeyType, Message, Record, Span, TimeDomain, TimerStream, Timestamp, Upgrade};
+
+/// Takes a setting's stored value.
+type Upgrading = Arc<dyn Fn(&str) -> Option<Upgrade> + Send + Sync>;
 
 #[derive(Clone, Default)]
 pub struct Declarations {
@@ -21,6 +26,9 @@ pub struct Declarations {
     pub settings: BTreeMap<String, String>,
     /// What stands in for the settings that may hold a secret.
     pub shown_settings: BTreeMap<String, String>,
+    /// By setting.
+    pub upgrades: BTreeMap<String, Upgrading>,
+    pub key_spelling: Option<Arc<dyn KeySpelling>>,
     pub needs_event_time: bool,
     /// Its results are right even if the watermark moves only at the end of input.
     pub works_without_event_time: bool,

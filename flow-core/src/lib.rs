@@ -52,6 +52,7 @@ mod snapshot;
 mod source;
 mod state;
 mod time;
+mod upgrade;
 mod waker;
 
 pub use batching::BatchingSink;
@@ -83,3 +84,4 @@ pub use state::{
     StateName, ValueState, WorkerState,
 };
 pub use time::{Date, DateTime, NanoTimestamp, Span, Time, TimeDomain, TimeError, Timestamp, Zone};
+pub use upgrade::Upgrade;

@@ -39,6 +39,16 @@ pub enum Progress {
     Removed,
 }
 
+#[derive(Debug, thiserror::Error)]
+enum BadTime {
+    #[error(
+        "its event time {time} is more than `max_ahead` in the future, and would make all later rows late; check its unit and the clocks, or raise `max_ahead`"
+    )]
+    Ahead { time: Timestamp },
+    #[error("its event time, {millis} ms, is outside the years 0 to 9999: check its unit")]
+    OutsideCalendar { millis: i64 },
+}
+
 /// Where a record came from. It is asked only about a bad one.
 pub trait Origin {
     /// Where it is, such as `payments.jsonl:17`.
@@ -58,11 +68,16 @@ impl Origin for usize {
     }
 }
 
+/// Makes any number of records of one that a source has read, before they get their event time.
+#[doc(hidden)]
+pub type Expand<T> = dyn Fn(T) -> Fallible<Vec<T>> + Send + Sync;
+
 /// Collects the records of one poll, and gives each its event time.
 pub struct Fetch<'a, T> {
     pub(crate) messages: &'a mut Vec<Message<T>>,
     pub(crate) bad_rows: Option<&'a mut Vec<BadRow>>,
     pub(crate) event_time: &'a dyn Fn(&T) -> Fallible<Timestamp>,
+    pub(crate) expand: Option<&'a Expand<T>>,
     pub(crate) latest_allowed: Timestamp,
     pub(crate) rows_left: usize,
     pub(crate) bytes_taken: usize,
@@ -71,7 +86,12 @@ pub struct Fetch<'a, T> {
 
 crate::debug_by_name!(<T> for Fetch<'_, T>);
 
-impl<T> Fetch<'_, T> {
+impl<'a, T> Fetch<'a, T> {
+    #[doc(hidden)]
+    #[must_use]
+    pub fn expanding(self, expand: Option<&'a Expand<T>>) -> Self {
+        Self { expand, ..self }
+    }
     /// Whether the poll should return now.
     #[inline]
     pub fn is_full(&self) -> bool {
@@ -93,23 +113,49 @@ impl<T> Fetch<'_, T> {
     /// Hands over a record that took `size` bytes at its origin.
     #[inline]
     pub fn push(&mut self, record: T, size: usize, origin: &impl Origin) -> Fallible {
-        match (self.event_time)(&record) {
-            Ok(time) if time <= self.latest_allowed && time.is_in_calendar() => {
+        if let Some(expand) = self.expand {
+            return self.push_all(expand(record), size, origin);
+        }
+        match self.time_of(&record) {
+            Ok(time) => {
                 self.count(size);
                 self.messages.push(Message::new(time, record));
                 Ok(())
             }
-            Ok(time) if time.is_in_calendar() => {
-                self.reject(format!("its event time {time} is more than `max_ahead` in the future, and would make all later rows late; check its unit and the clocks, or raise `max_ahead`"), origin)
-            }
-            Ok(time) => self.reject(
-                format!(
-                    "its event time, {} ms, is outside the years 0 to 9999: check its unit",
-                    time.as_millis()
-                ),
-                origin,
-            ),
             Err(error) => self.reject(error, origin),
+        }
+    }
+
+    /// If one is bad, none is taken, so that what is mended and sent again repeats nothing.
+    fn push_all(&mut self, records: Fallible<Vec<T>>, size: usize, origin: &impl Origin) -> Fallible {
+        let before = self.messages.len();
+        let pushed = records.and_then(|records| {
+            records.into_iter().try_for_each(|record| {
+                let time = self.time_of(&record)?;
+                self.messages.push(Message::new(time, record));
+                Ok(())
+            })
+        });
+        if let Err(error) = pushed {
+            self.messages.truncate(before);
+            return match error.downcast::<BadRow>() {
+                Ok(row) => self.reject(format_args!("`{}`: {}", row.position, row.error), origin),
+                Err(error) => self.reject(error, origin),
+            };
+        }
+        self.rows_left = self.rows_left.saturating_sub((self.messages.len() - before).saturating_sub(1));
+        self.count(size);
+        Ok(())
+    }
+
+    #[inline]
+    fn time_of(&self, record: &T) -> Fallible<Timestamp> {
+        match (self.event_time)(record)? {
+            time if !time.is_in_calendar() => {
+                Err(BadTime::OutsideCalendar { millis: time.as_millis() }.into())
+            }
+            time if time > self.latest_allowed => Err(BadTime::Ahead { time }.into()),
+            time => Ok(time),
         }
     }
 
@@ -149,5 +195,14 @@ pub fn fetch<'a, T>(
     limits: FetchLimits,
 ) -> Fetch<'a, T> {
     let FetchLimits { rows: rows_left, bytes: max_bytes, latest_time: latest_allowed } = limits;
-    Fetch { messages, bad_rows, event_time, latest_allowed, rows_left, bytes_taken: 0, max_bytes }
+    Fetch {
+        messages,
+        bad_rows,
+        event_time,
+        expand: None,
+        latest_allowed,
+        rows_left,
+        bytes_taken: 0,
+        max_bytes,
+    }
 }

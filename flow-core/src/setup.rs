@@ -2,6 +2,7 @@
 
 use std::any::TypeId;
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -15,6 +16,7 @@ use crate::encoding::shape::Shape;
 use crate::hint::did_you_mean;
 use crate::names::{name_id, state_name};
 use crate::state::{Entries, Handle};
+use crate::upgrade::{KeySpelling, Upgrade};
 use crate::{
     Aggregate, AggregatingState, Computation, Data, Error, EventQueue, ExternalState, ListState, MapState,
     Output, Record, ReducingState, Result, Row, Schema, Span, StateChange, StateName, StepConfig, TimeDomain,
@@ -201,6 +203,16 @@ impl<C: Computation> Setup<'_, C> {
         if shown != value {
             self.declared.shown_settings.insert(name.to_owned(), shown.to_owned());
         }
+    }
+
+    /// Lets a job resume after the setting `name` has changed, if `judge` gives an [`Upgrade`] for its stored value.
+    pub fn upgrade(&mut self, name: &str, judge: impl Fn(&str) -> Option<Upgrade> + Send + Sync + 'static) {
+        self.declared.upgrades.insert(name.to_owned(), Arc::new(judge));
+    }
+
+    #[doc(hidden)]
+    pub fn spell_keys(&mut self, spelling: Arc<dyn KeySpelling>) {
+        self.declared.key_spelling = Some(spelling);
     }
 
     /// Refuses inputs that have no event time.

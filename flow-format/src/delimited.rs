@@ -129,7 +129,7 @@ impl<D: Decoder> Reader<D> {
             _ if len > limit => text.reject_too_large(len, limit, fetch)?,
             None => return Ok(false),
             Some(_) if text.rest[..len].trim_ascii().is_empty() => {
-                drop(self.format.blank_lines.fetch_add(1, Relaxed))
+                self.format.blank_lines.fetch_add(1, Relaxed);
             }
             Some(_) => self.hand_over(text, len, fetch)?,
         }

@@ -27,8 +27,8 @@ pub use resources::StateBackend;
 /// What the runtime and the harnesses need. It may change in any release.
 #[doc(hidden)]
 pub mod engine {
-    pub use crate::keyed::{KeyedState, StoredPiece};
-    pub use crate::outline::{StoredState, changed_setting, stored_settings};
+    pub use crate::keyed::{Amendments, KeyedState, StoredPiece};
+    pub use crate::outline::{StoredState, stored_settings, upgrades_from};
     pub use crate::reader::{SnapshotReader, StoredKey};
     pub use crate::resources::Resources;
     pub use crate::store::needs_folder;

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use flow_core::TimeDomain;
 use flow_core::engine::shape::Shape;
 use flow_core::engine::{Declarations, stable_hash};
+use flow_core::{TimeDomain, Upgrade};
 
 const WORKER_STATE: &str = "worker";
 
@@ -70,6 +70,11 @@ impl StoredState {
         }
     }
 
+    /// Whether one of `upgrades` converts its values, so that their old type does not matter.
+    pub fn is_rewritten_by(&self, upgrades: &[Upgrade]) -> bool {
+        upgrades.iter().flat_map(Upgrade::rewritten_states).any(|id| id == self.id)
+    }
+
     /// The same state among those of a later computation.
     pub fn among<'a>(&self, later: &'a [Self]) -> Option<&'a Self> {
         later.iter().find(|new| (new.id, &new.name) == (self.id, &self.name))
@@ -106,15 +111,27 @@ pub fn stored_settings(declared: &Declarations) -> BTreeMap<String, String> {
     declared.settings.iter().map(stored).collect()
 }
 
-/// The name of a setting that `declared` has another value for, and both values as a message shows them.
-pub fn changed_setting(stored: &BTreeMap<String, String>, declared: &Declarations) -> Option<[String; 3]> {
+/// An upgrade for each setting that `declared` has another value for. If one has none, or not `may_upgrade`, it gives that
+/// setting's name, and both values as a message shows them.
+pub fn upgrades_from(
+    stored: &BTreeMap<String, String>,
+    declared: &Declarations,
+    may_upgrade: bool,
+) -> Result<Vec<Upgrade>, [String; 3]> {
     let differs = |name: &&String| match (stored.get(*name), declared.settings.get(*name)) {
         (Some(stored), Some(now)) => stored != now && !stored.ends_with(&mark_of_secret(now)),
         _ => true,
     };
-    let name = stored.keys().chain(declared.settings.keys()).find(differs)?;
-    let shown = |value: Option<&String>| value.map_or("not set".to_owned(), |value| format!("`{value}`"));
-    Some([name.clone(), shown(stored.get(name)), shown(stored_settings(declared).get(name))])
+    let upgrade = |name: &String| {
+        let judge = declared.upgrades.get(name).filter(|_| may_upgrade);
+        judge.and_then(|judge| judge(stored.get(name)?)).ok_or_else(|| {
+            let shown =
+                |value: Option<&String>| value.map_or("not set".to_owned(), |value| format!("`{value}`"));
+            [name.clone(), shown(stored.get(name)), shown(stored_settings(declared).get(name))]
+        })
+    };
+    let only_new = declared.settings.keys().filter(|name| !stored.contains_key(*name));
+    stored.keys().chain(only_new).filter(differs).map(upgrade).collect()
 }
 
 /// Ends a setting that is stored without its secrets, so that a change of those is still noticed.

@@ -97,6 +97,25 @@ impl Schema {
         Self::new(columns.collect::<Result<Vec<_>, _>>()?)
     }
 
+    /// Reads what a schema displays. None if that is not possible, as with a comma in a name.
+    #[doc(hidden)]
+    pub fn from_displayed(text: &str) -> Option<Self> {
+        let mut depth = 0;
+        let ends_column = |letter: char| {
+            depth += i32::from(matches!(letter, '<' | '(')) - i32::from(matches!(letter, '>' | ')'));
+            letter == ',' && depth == 0
+        };
+        let column = |text: &str| {
+            let (name, kind) = text.strip_prefix(' ')?.rsplit_once(": ")?;
+            let required = kind.strip_suffix(" (required)");
+            Some(Column::new(name, required.unwrap_or(kind).parse().ok()?).required(required.is_some()))
+        };
+        let listed = text.strip_prefix('{')?.strip_suffix(" }")?.split_terminator(ends_column);
+        Self::new(listed.map(column).collect::<Option<Vec<_>>>()?)
+            .ok()
+            .filter(|schema| schema.to_string() == text)
+    }
+
     /// The columns, in order.
     #[inline]
     pub fn columns(self) -> &'static [Column] {

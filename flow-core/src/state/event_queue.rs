@@ -29,6 +29,15 @@ impl<T: Data> EventQueue<T> {
         Ok(())
     }
 
+    /// Queues `value` at `nanos` nanoseconds past the current event time, so that those of one millisecond come in order.
+    pub fn push_at_nanos(&self, ctx: &mut KeyContext, nanos: u32, value: T) -> Result<()> {
+        let time = ctx.time();
+        if self.waiting.push_at_nanos(ctx, time, nanos, value)? {
+            self.wake_for(ctx, time);
+        }
+        Ok(())
+    }
+
     /// The next message that `timer` releases; none if it is another stream's timer.
     #[inline]
     pub fn pop(&self, ctx: &mut KeyContext, timer: Timer) -> Result<Option<Message<T>>> {

@@ -234,4 +234,21 @@ impl<V: Data> MapState<(Timestamp, u32), V> {
         }
         entries.insert_at(place, (time, arrival), value, pages).map(|_| is_first)
     }
+
+    /// The same, in the order of `nanos`, the nanoseconds by which the value's time is past its millisecond.
+    pub fn push_at_nanos(&self, ctx: &mut KeyContext, time: Timestamp, nanos: u32, value: V) -> Result<bool> {
+        // The key's lower bits count arrivals. When they run out, a value waits with those of the next nanosecond.
+        const ARRIVALS: u32 = 1 << 12;
+        let mut first = nanos.min(999_999) * ARRIVALS;
+        let place = loop {
+            let last = first + (ARRIVALS - 1);
+            match self.floor(ctx, &(time, last))?.map(|(key, _)| *key).filter(|key| *key >= (time, first)) {
+                None => break first,
+                Some((_, taken)) if taken < last || last == u32::MAX => break taken.saturating_add(1),
+                Some(_) => first += ARRIVALS,
+            }
+        };
+        let is_first = self.floor(ctx, &(time, place))?.is_none();
+        self.insert(ctx, (time, place), value).map(|_| is_first)
+    }
 }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use flow_core::{
     Computation, Context, Data, Fallible, KeyType, LATE, Output, Record, Setup, Span, Timer, Timestamp,
+    Upgrade,
 };
 use serde::{Deserialize, Serialize};
 
@@ -191,6 +192,26 @@ impl<K: KeyType, L: Data, R: Data, U: Record> JoinOperator<K, L, R, U> {
             setup.output(&format!("{LATE}.{}", join.names[1]))?,
         );
         Ok(Self { logic: JoinLogic { join, combine: Box::new(combine) }, strategy, late, key: PhantomData })
+    }
+}
+
+impl<L: Data, R: Data> Join<L, R> {
+    /// Adds to `upgrade` that the stored records of each side are converted.
+    pub fn upgrade_records(
+        &self,
+        upgrade: Upgrade,
+        left: impl Fn(L) -> L + Send + Sync + 'static,
+        right: impl Fn(R) -> R + Send + Sync + 'static,
+    ) -> Upgrade {
+        type Arrival = (Timestamp, u32);
+        match self.between {
+            Some(_) => upgrade
+                .map::<Arrival, (L, bool), _>("left", move |(record, is_matched)| (left(record), is_matched))
+                .map::<Arrival, (R, bool), _>("right", move |(record, is_matched)| {
+                    (right(record), is_matched)
+                }),
+            None => upgrade.map::<Arrival, _, _>("left", left).map::<Timestamp, _, _>("right", right),
+        }
     }
 }
 

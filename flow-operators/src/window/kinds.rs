@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use flow_core::{Result, Span, Timestamp};
+use flow_core::{DateTime, Result, Span, Timestamp, Zone};
 
 use super::{Fire, Trigger, Window};
 use crate::{LONGEST, require, require_positive};
@@ -18,6 +18,7 @@ pub struct Windows<T> {
     pub(super) lateness: Span,
     pub(super) trigger: Option<Arc<dyn Trigger<T>>>,
     offset: Span,
+    zone: Option<Zone>,
     count: Option<u64>,
 }
 
@@ -102,7 +103,36 @@ impl<T: 'static> Windows<T> {
         Self::of(Kind::Custom(name.to_owned(), Arc::new(assign)))
     }
 
-    /// Shifts tumbling or sliding windows, as for days in another time zone.
+    /// Lays tumbling or sliding windows out by the clocks of `zone`, so that a day starts at its midnight and may have 23 or 25
+    /// hours. A record is in the windows that hold what those clocks showed at its time.
+    pub fn zone(self, zone: Zone) -> Self {
+        Self { zone: Some(zone), ..self }
+    }
+
+    /// The same windows, as a kind that needs no zone.
+    pub(super) fn in_its_zone(mut self) -> Self {
+        let (Kind::Sliding(grid), Some(zone)) = (&mut self.kind, self.zone.take()) else { return self };
+        if let Some(ahead) = zone.fixed_offset() {
+            grid.offset = Span::millis(grid.offset.as_millis() - ahead.as_millis());
+            return self;
+        }
+        let grid = *grid;
+        let assign = move |_: &T, time: Timestamp| {
+            let local = zone.clock_at(time.into()).as_utc().floor();
+            let in_zone = |window: Window| {
+                let range =
+                    zone.range_of(DateTime::in_utc(window.start.into()), DateTime::in_utc(window.end.into()));
+                Window::new(range.start, range.end)
+            };
+            let mut windows: Vec<_> = grid.windows(local, local).map(in_zone).collect();
+            // Windows that begin or end in an hour that the clocks skip may come to the same.
+            windows.dedup();
+            windows
+        };
+        Self { kind: Kind::Custom(String::new(), Arc::new(assign)), ..self }
+    }
+
+    /// Shifts tumbling or sliding windows, as for days that start at six.
     pub fn offset(mut self, offset: Span) -> Self {
         if let Kind::Sliding(grid) = &mut self.kind {
             grid.offset = offset;
@@ -122,7 +152,7 @@ impl<T: 'static> Windows<T> {
     }
 
     fn of(kind: Kind<T>) -> Self {
-        Self { kind, lateness: Span::ZERO, trigger: None, offset: Span::ZERO, count: None }
+        Self { kind, lateness: Span::ZERO, trigger: None, offset: Span::ZERO, zone: None, count: None }
     }
 
     pub(super) fn validate(&self) -> Result<()> {
@@ -136,12 +166,22 @@ impl<T: 'static> Windows<T> {
             Kind::Sliding(Grid { size, every, offset }) => {
                 require((-LONGEST..=LONGEST).contains(&offset), "`offset`", "at most 10,000 years")?;
                 require_positive(size, "a window's size").and(require_positive(every, "`every`"))?;
+                // In a zone whose clocks change, each window is kept by itself.
+                let is_cheap = self.zone.as_ref().is_none_or(|zone| zone.fixed_offset().is_some());
+                require(
+                    is_cheap || size.as_millis() / every.as_millis() <= 2000,
+                    "`every`",
+                    "at least a 2000th of the size of a window with a `zone`",
+                )?;
                 // A single record makes a result of each window that it is in.
                 require(
                     size.as_millis() / every.as_millis() <= 1_000_000,
                     "`every`",
                     "at least a millionth of the window's size",
                 )
+            }
+            _ if self.zone.is_some() => {
+                require(false, "`zone`", "left out, but for tumbling and sliding windows")
             }
             _ if self.offset != Span::ZERO => {
                 require(false, "`offset`", "left out, but for tumbling and sliding windows")
@@ -168,6 +208,7 @@ impl<T> fmt::Display for Windows<T> {
                 write!(f, ", {label} {span}")?;
             }
         }
+        self.zone.iter().try_for_each(|zone| write!(f, ", zone {zone}"))?;
         f.write_str(if self.trigger.is_some() { ", with a trigger" } else { "" })
     }
 }

@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 
 use flow_core::{
     Aggregate, Computation, Context, Data, Fallible, KeyType, LATE, Output, Record, Setup, Span, TimeDomain,
-    Timer, TimerStream, Timestamp,
+    Timer, TimerStream, Timestamp, Upgrade,
 };
 use serde::{Deserialize, Serialize};
 
@@ -58,6 +58,22 @@ pub struct WindowResult<K, V> {
     pub window: Window,
     /// The aggregate's result.
     pub value: V,
+}
+
+impl<T> Windows<T> {
+    /// Adds to `upgrade` that the stored accumulators are converted.
+    pub fn upgrade_accumulators<Old: Data, New: Data>(
+        upgrade: Upgrade,
+        convert: impl Fn(Old) -> New + Clone + Send + Sync + 'static,
+    ) -> Upgrade {
+        let [of_pane, of_session, of_window] = [convert.clone(), convert.clone(), convert];
+        upgrade
+            .map::<Timestamp, _, _>("panes", of_pane)
+            .map::<Timestamp, (Timestamp, Old), _>("sessions", move |(end, session)| {
+                (end, of_session(session))
+            })
+            .map::<Window, triggered::Open<Old>, _>("windows", move |open| open.map(&of_window))
+    }
 }
 
 /// The computation behind [`KeyedOperators::window`](crate::KeyedOperators::window).
@@ -109,6 +125,7 @@ impl<K: KeyType, T: Data, A: Aggregate<T>, U: Record> WindowOperator<K, T, A, U>
         }
         setup.drain_completely();
         setup.setting("window", &windows);
+        let windows = windows.in_its_zone();
         let logic = WindowLogic {
             aggregate,
             finish: Box::new(move |result, emit| {

@@ -22,12 +22,15 @@ pub(super) struct Triggered<T, S> {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Open<S> {
+pub(super) struct Open<S> {
     records: Option<S>,
     trigger: TriggerState,
 }
 
 impl<S> Open<S> {
+    pub(super) fn map<N>(self, convert: impl FnOnce(S) -> N) -> Open<N> {
+        Open { records: self.records.map(convert), trigger: self.trigger }
+    }
     fn empty() -> Self {
         Self { records: None, trigger: TriggerState::default() }
     }

@@ -10,7 +10,7 @@ use super::{Builder, Stream};
 use crate::error::GraphError;
 use crate::graph::Graph;
 use crate::link::Port;
-use crate::task::{SourceSettings, SourceSocket};
+use crate::task::{SourceMemory, SourceSettings, SourceSocket};
 use crate::topology::StepKind;
 
 /// How far a record may be behind the latest one of its partition without being late.
@@ -130,6 +130,19 @@ impl<T: Record> SourceStream<T> {
     pub fn max_rate(self, per_second: f64) -> Self {
         let valid = per_second > 0.0 && per_second.is_finite();
         self.set("max_rate", "more than zero", valid, |settings| settings.max_rate = Some(per_second))
+    }
+
+    /// Makes any number of records of each, before they get their event time.
+    #[doc(hidden)]
+    pub fn expanding(self, expand: impl Fn(T) -> Fallible<Vec<T>> + Send + Sync + 'static) -> Self {
+        self.settings.locked().expand = Some(Arc::new(expand));
+        self
+    }
+
+    #[doc(hidden)]
+    pub fn remembering(self, memory: impl SourceMemory + 'static) -> Self {
+        self.settings.locked().memory = Some(Arc::new(memory));
+        self
     }
 
     /// What could not be read. Unless something reads this, the first bad row fails the job.

@@ -151,6 +151,27 @@ impl<T: Record> Stream<T> {
         StepStream::stateless(Stream { origins: stage.origins, ..stream.named(name) }, errors)
     }
 
+    /// A step that gives `emit` any number of records for each. If it then fails with a bad row, those stay.
+    #[doc(hidden)]
+    pub fn try_flat_map_weighing<U: Record>(
+        &self,
+        name: &str,
+        weigh: impl Fn(&U) -> usize + Send + Sync + 'static,
+        expand: impl Fn(T, &mut dyn FnMut(U) -> Fallible) -> Fallible + Send + Sync + 'static,
+    ) -> StepStream<U> {
+        let errors = Port::new();
+        let stage = self.builder.lock().graph.topology.add(name, StepKind::Computation, &[&self.origins]);
+        let stream = self.transform(name.into(), Some(&stage), errors.clone(), move |message, out| {
+            expand(message.value, &mut |value| {
+                let bytes = weigh(&value);
+                out.emit(message.time, value);
+                out.pass_on_if_heavy(bytes)?;
+                Ok(out.pass_on_if_many()?)
+            })
+        });
+        StepStream::stateless(Stream { origins: stage.origins, ..stream.named(name) }, errors)
+    }
+
     /// The same stream under the name by which a computation that reads it knows it.
     pub fn named(&self, name: &str) -> Self {
         Self { name: name.into(), ..self.clone() }

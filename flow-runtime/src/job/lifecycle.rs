@@ -105,6 +105,8 @@ async fn claim_and_run(
         controls.report(Report::CheckpointWanted);
     }
     restored.download(&*storage, &*executor, &resources, copies).await?;
+    restored.remind_sources(graph);
+    restored.show_keys(graph, &resources, key_groups, slot_context.is_some(), &*executor).await?;
     let run = Arc::new(RunContext {
         edges: graph.edges,
         shuffle_ids: graph.shuffles.iter().map(|shuffle| (shuffle.edge, shuffle.id)).collect(),

@@ -7,6 +7,7 @@ mod claim;
 mod finished;
 mod host;
 mod lifecycle;
+mod memories;
 mod observer;
 mod outline;
 mod partitions;

@@ -7,7 +7,7 @@ use flow_checkpoint::engine::{Executor, LocalCopies, Manifest, download};
 
 use flow_core::engine::{Declarations, Folder};
 use flow_core::{Result, Timestamp};
-use flow_state::engine::{Resources, StoredPiece, StoredState, changed_setting, needs_folder};
+use flow_state::engine::{Resources, StoredPiece, StoredState, needs_folder, upgrades_from};
 
 use super::review::{Review, Verdict};
 use crate::error::Change;
@@ -173,12 +173,18 @@ impl RestoredStep {
             return true;
         };
         let states = StoredState::all_of(declared);
-        if let Some([setting, stored, now]) = changed_setting(&before.settings, declared) {
-            let change = Change::Setting { setting, stored, now };
-            review.drop_or_refuse(&self.name, &self.name, change);
-            return false;
-        }
-        for old in &before.states {
+        // Who asks to drop a step that has changed wants it to start afresh.
+        let upgrades =
+            match upgrades_from(&before.settings, declared, !review.may_drop(&self.name, &self.name)) {
+                Ok(upgrades) => upgrades,
+                Err([setting, stored, now]) => {
+                    review.drop_or_refuse(&self.name, &self.name, Change::Setting { setting, stored, now });
+                    return false;
+                }
+            };
+        upgrades.iter().for_each(|upgrade| review.note(Verdict::Changed, &self.name, upgrade.note()));
+        self.amendments.upgrades.clone_from(&upgrades);
+        for old in before.states.iter().filter(|old| !old.is_rewritten_by(&upgrades)) {
             let name = format!("{}/{}", self.name, old.name);
             let new = old.among(&states);
             let Some(change) = change_between(old, new, review.may_drop(&self.name, &name)) else { continue };
@@ -186,7 +192,7 @@ impl RestoredStep {
             if old.is_of_worker() {
                 self.stored.iter_mut().for_each(|(step, _)| drop(step.worker_states.remove(&old.name)));
             } else {
-                self.dropped_ids.push(old.id);
+                self.amendments.dropped.push(old.id);
             }
         }
         true

@@ -39,7 +39,7 @@ impl Trial<'_> {
             }
             while let Some((id, refusal)) = self.first_unreadable(step, computation.declared()).await? {
                 review.drop_or_refuse(name, &refusal.name, refusal.change);
-                Arc::make_mut(step).dropped_ids.push(id);
+                Arc::make_mut(step).amendments.dropped.push(id);
             }
         }
         Ok(())
@@ -62,7 +62,7 @@ impl Trial<'_> {
             let decode = |piece: &StoredPiece| {
                 let mut state =
                     KeyedState::new(&resources, &declared, key_groups, piece.groups.clone(), "trial");
-                state.restore(std::slice::from_ref(piece), &step.dropped_ids, &mismatch)
+                state.restore(std::slice::from_ref(piece), &step.amendments, &mismatch)
             };
             match (pieces.iter().try_for_each(decode), failed.get()) {
                 (Err(error), Some(id)) => {
@@ -76,7 +76,9 @@ impl Trial<'_> {
 }
 
 fn is_in_doubt(state: &StateDeclaration, step: &RestoredStep) -> bool {
-    let stored =
-        step.states().iter().find(|stored| stored.id == state.id && !step.dropped_ids.contains(&state.id));
+    let stored = step
+        .states()
+        .iter()
+        .find(|stored| stored.id == state.id && !step.amendments.dropped.contains(&state.id));
     stored.is_some_and(|stored| state.shape.hides_fields() || stored.shape() != state.shape)
 }

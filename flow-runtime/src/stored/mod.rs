@@ -16,7 +16,7 @@ pub(crate) use inbound::{SHUFFLE, Sender, StoredInbound, StoredShuffle};
 pub(crate) use pipeline::StoredPipeline;
 pub use pipeline::{Aspect, Description};
 pub(crate) use restored::{Restored, RestoredStep};
-pub(crate) use source::{StoredPartition, StoredSource};
+pub(crate) use source::{StoredMemory, StoredPartition, StoredSource};
 pub(crate) use step::{StoredStep, UNION};
 
 const PIPELINE: &str = "pipeline/1";

@@ -9,7 +9,7 @@ use flow_checkpoint::engine::{Manifest, Piece};
 use flow_core::engine::StateDeclaration;
 use flow_core::engine::codec::CodecError;
 use flow_core::{Error, Key, Result, Timestamp};
-use flow_state::engine::{StoredPiece, StoredState};
+use flow_state::engine::{Amendments, StoredPiece, StoredState};
 
 use super::Stored;
 use super::inbound::StoredInbound;
@@ -24,6 +24,8 @@ pub(crate) struct Restored {
     /// None in a checkpoint of the first release.
     pub(crate) pipeline: Option<StoredPipeline>,
     pub(crate) sources: BTreeMap<String, Vec<StoredPartition>>,
+    /// By source. One of the first release has none.
+    pub(crate) memories: BTreeMap<String, BTreeMap<String, bool>>,
     pub(crate) steps: BTreeMap<String, Arc<RestoredStep>>,
     pub(crate) inbound: StoredInbound,
 }
@@ -34,7 +36,7 @@ pub(crate) struct RestoredStep {
     /// One for each worker of the run that stored it.
     pub(crate) stored: Vec<(StoredStep, Piece)>,
     pub(crate) pieces: Vec<StoredPiece>,
-    pub(crate) dropped_ids: Vec<u32>,
+    pub(crate) amendments: Amendments,
 }
 
 impl Restored {
@@ -45,7 +47,10 @@ impl Restored {
             match Stored::from_piece(piece)? {
                 Stored::Pipeline(pipeline) => restored.pipeline = Some(pipeline),
                 Stored::Source(source) => {
-                    restored.sources.entry(piece.step.clone()).or_default().extend(source.partitions)
+                    restored.sources.entry(piece.step.clone()).or_default().extend(source.partitions);
+                    if let Some(memory) = source.memory {
+                        restored.memories.entry(piece.step.clone()).or_default().extend(memory.flags);
+                    }
                 }
                 Stored::Inbound(inbound) => restored.inbound = inbound,
                 Stored::Step(stored) => {

@@ -1,5 +1,7 @@
 //! What a checkpoint holds of a source: where each of its partitions stands.
 
+use std::collections::BTreeMap;
+
 use flow_checkpoint::engine::Piece;
 use flow_core::Positions;
 use prost::Message;
@@ -10,6 +12,15 @@ use super::{SOURCE, piece};
 pub(crate) struct StoredSource {
     #[prost(message, repeated, tag = "1")]
     pub(crate) partitions: Vec<StoredPartition>,
+    #[prost(message, optional, tag = "2")]
+    pub(crate) memory: Option<StoredMemory>,
+}
+
+/// What a [`SourceMemory`](crate::task::SourceMemory) has learned.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct StoredMemory {
+    #[prost(btree_map = "string, bool", tag = "1")]
+    pub(crate) flags: BTreeMap<String, bool>,
 }
 
 impl StoredSource {

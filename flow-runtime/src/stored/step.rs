@@ -35,6 +35,9 @@ pub(crate) struct StoredStep {
     /// Since the job began.
     #[prost(uint64, tag = "9")]
     pub(crate) late_rows: u64,
+    /// Whether each key with JSON in it is known to have the one spelling of its value.
+    #[prost(bool, tag = "10")]
+    pub(crate) has_uniform_keys: bool,
 }
 
 impl StoredStep {
@@ -45,6 +48,7 @@ impl StoredStep {
             end_group: groups.end.into(),
             settings: stored_settings(declared),
             states: StoredState::all_of(declared),
+            has_uniform_keys: declared.key_spelling.as_ref().is_some_and(|spelling| spelling.is_uniform()),
             ..Self::default()
         }
     }

@@ -167,7 +167,7 @@ impl<C: Computation> Task for ComputationTask<C> {
             let mismatch = |state: usize, key: &_, error| {
                 restored.mismatch(&self.driver.declared().states[state], key, error)
             };
-            self.state.restore(&restored.pieces, &restored.dropped_ids, &mismatch)?;
+            self.state.restore(&restored.pieces, &restored.amendments, &mismatch)?;
             for (name, list) in self.driver.worker_states() {
                 for bytes in restored.worker_state(name, self.worker) {
                     list.append(bytes).map_err(|error| Error::new(ErrorKind::Invalid, error))?;

@@ -19,7 +19,7 @@ use crate::link::LEAST_CREDIT;
 use crate::mark::Mark;
 use crate::monitor::{Counted, Counter, Publisher, Work};
 use crate::run::{Directory, Wiring};
-use crate::stored::StoredSource;
+use crate::stored::{StoredMemory, StoredSource};
 use crate::worker::Task;
 
 const FETCH_BYTES: usize = 256 << 10;
@@ -154,8 +154,9 @@ impl<S: Source> SourceTask<S> {
             if self.has_read_rows {
                 self.controls.checkpoint_has_rows(barrier.checkpoint);
             }
-            let piece =
-                StoredSource { partitions: self.partitions.to_stored() }.into_piece(&self.name, self.worker);
+            let memory = self.settings.memory.as_ref().map(|memory| StoredMemory { flags: memory.flags() });
+            let piece = StoredSource { partitions: self.partitions.to_stored(), memory }
+                .into_piece(&self.name, self.worker);
             return self
                 .outputs
                 .barrier(barrier, || Ok(Some(PendingPiece { piece, files: None })))
@@ -215,7 +216,8 @@ impl<S: Source> SourceTask<S> {
             self.outputs.errors_are_read().then_some(&mut bad_rows),
             time_of,
             limits,
-        );
+        )
+        .expanding(self.settings.expand.as_deref());
         let partition = self.partitions.open(index, &*self.source, &self.waker).map_err(input)?;
         let progress = partition.poll(&mut fetch).map_err(input)?;
 

@@ -1,8 +1,9 @@
 //! A source in the graph, with the settings that the builder has given it.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use flow_core::engine::{Fleet, Locking};
+use flow_core::engine::{Expand, Fleet, Locking};
 use flow_core::{BadRow, Fallible, Positions, ReadFrom, Record, Result, Slot, Source, Span, Timestamp};
 
 use super::pace::Pace;
@@ -14,8 +15,19 @@ use crate::worker::Task;
 
 type TimeOf<T> = Arc<dyn Fn(&T) -> Fallible<Timestamp> + Send + Sync>;
 
+/// What a source has learned from its first rows, and must read later ones by. Checkpoints keep it.
+#[doc(hidden)]
+pub trait SourceMemory: Send + Sync {
+    fn flags(&self) -> BTreeMap<String, bool>;
+
+    /// Called before a source goes on from a checkpoint, which has no `flags` if the first release wrote it.
+    fn resume(&self, flags: Option<&BTreeMap<String, bool>>);
+}
+
 #[derive(Clone)]
 pub(crate) struct SourceSettings<T> {
+    pub(crate) expand: Option<Arc<Expand<T>>>,
+    pub(crate) memory: Option<Arc<dyn SourceMemory>>,
     pub(crate) time_of: Option<TimeOf<T>>,
     /// None if the job states no bound.
     pub(crate) out_of_order: Option<Span>,
@@ -27,7 +39,15 @@ pub(crate) struct SourceSettings<T> {
 impl<T> Default for SourceSettings<T> {
     fn default() -> Self {
         // A day covers a clock that is set to the wrong time zone.
-        Self { time_of: None, out_of_order: None, idle_after: None, max_ahead: Span::days(1), max_rate: None }
+        Self {
+            expand: None,
+            memory: None,
+            time_of: None,
+            out_of_order: None,
+            idle_after: None,
+            max_ahead: Span::days(1),
+            max_rate: None,
+        }
     }
 }
 
@@ -99,6 +119,10 @@ impl<S: Source> SourceStep for SourceNode<S> {
 
     fn max_ahead(&self) -> Span {
         self.settings().max_ahead
+    }
+
+    fn memory(&self) -> Option<Arc<dyn SourceMemory>> {
+        self.settings().memory
     }
 
     fn is_piped(&self, partition: &str) -> bool {

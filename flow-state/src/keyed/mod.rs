@@ -22,7 +22,7 @@ use crate::store::Store;
 use crate::timers::{ColdWakeUps, DOMAINS, Holds};
 use cache::Cache;
 use evicted::Evicted;
-pub use restore::StoredPiece;
+pub use restore::{Amendments, StoredPiece};
 
 /// A key that may have gained more bytes than this at once is not left to sampling.
 const HEAVY: usize = 512;

@@ -1,7 +1,9 @@
 //! Fills empty state from the snapshots of a checkpoint, however they divided the key groups.
 
+use std::borrow::Cow;
+
 use flow_core::engine::codec::CodecError;
-use flow_core::{Error, Key, Result};
+use flow_core::{Error, Key, Result, Upgrade};
 
 use super::KeyedState;
 use crate::layout::{self, Field};
@@ -15,6 +17,26 @@ pub struct StoredPiece {
     pub snapshot: flow_core::engine::Snapshot,
 }
 
+/// What a restore changes in what is stored.
+#[derive(Clone, Default)]
+pub struct Amendments {
+    /// The ids of the states and timer streams to leave out.
+    pub dropped: Vec<u32>,
+    pub upgrades: Vec<Upgrade>,
+}
+
+impl Amendments {
+    fn changes_nothing(&self) -> bool {
+        self.dropped.is_empty() && self.upgrades.iter().flat_map(Upgrade::rewritten_states).next().is_none()
+    }
+
+    fn upgraded<'a>(&self, id: u32, stored: &'a [u8]) -> Result<Cow<'a, [u8]>, CodecError> {
+        self.upgrades.iter().try_fold(Cow::Borrowed(stored), |bytes, upgrade| {
+            Ok(upgrade.rewrite(id, &bytes)?.map_or(bytes, Cow::Owned))
+        })
+    }
+}
+
 /// Makes the error for a stored value of a state, given by its index, that the code cannot read.
 type Mismatch<'a> = &'a dyn Fn(usize, &Key, CodecError) -> Error;
 
@@ -26,8 +48,13 @@ struct Collected {
 
 impl KeyedState {
     /// Reads every stored key of the owned groups once: to rebuild the index of timers, and to find a value
-    /// that no longer decodes now rather than days later. States and timer streams in `dropped` are left out.
-    pub fn restore(&mut self, pieces: &[StoredPiece], dropped: &[u32], mismatch: Mismatch<'_>) -> Result<()> {
+    /// that no longer decodes now rather than days later.
+    pub fn restore(
+        &mut self,
+        pieces: &[StoredPiece],
+        amendments: &Amendments,
+        mismatch: Mismatch<'_>,
+    ) -> Result<()> {
         let owned = self.owned_groups.clone();
         let shared =
             |piece: &StoredPiece| piece.groups.start.max(owned.start)..piece.groups.end.min(owned.end);
@@ -36,14 +63,14 @@ impl KeyedState {
         {
             // Carrying on in the same files saves copying them now and uploading them again later.
             let adopt = piece.groups == owned
-                && dropped.is_empty()
+                && amendments.changes_nothing()
                 && store::can_adopt(&self.resources, &piece.snapshot);
             let mut source = store::open(&self.resources, &piece.snapshot, adopt)?;
             let copied = (!adopt).then(|| RunBuilder::with_capacity(0));
             let mut collected = Collected { copied, wake_ups: Default::default() };
             let limit = (self.share.even_share() / 4).clamp(64 << 10, 256 << 20);
             source.scan(shared(piece), &mut |key, value| {
-                self.restore_entry(key, value, dropped, mismatch, &mut collected)?;
+                self.restore_entry(key, value, amendments, mismatch, &mut collected)?;
                 let wake_ups: usize = collected.wake_ups.iter().map(WakeUpBatch::bytes).sum();
                 if wake_ups + collected.copied.as_ref().map_or(0, RunBuilder::bytes) > limit {
                     self.pass_on(&mut collected)?;
@@ -58,30 +85,37 @@ impl KeyedState {
         Ok(())
     }
 
-    fn restore_entry(
+    fn restore_entry<'a>(
         &mut self,
         stored_key: &[u8],
-        value: &[u8],
-        dropped: &[u32],
+        value: &'a [u8],
+        amendments: &Amendments,
         mismatch: Mismatch<'_>,
         collected: &mut Collected,
     ) -> Result<()> {
-        let check =
-            |id: u32, key: &Key, bytes: &[u8]| match self.states.iter().position(|(known, _)| *known == id) {
-                Some(state) => self.cache.columns[state]
-                    .check(bytes, self.hides_fields[state])
-                    .map_err(|error| mismatch(state, key, error)),
-                None => Ok(()),
+        let dropped = &amendments.dropped;
+        let checked = |id: u32, key: &Key, bytes: &'a [u8]| {
+            let Some(state) = self.states.iter().position(|(known, _)| *known == id) else {
+                return Ok(Cow::Borrowed(bytes));
             };
+            let check = |bytes: Cow<'a, [u8]>| {
+                self.cache.columns[state].check(&bytes, self.hides_fields[state]).map(|()| bytes)
+            };
+            amendments.upgraded(id, bytes).and_then(check).map_err(|error| mismatch(state, key, error))
+        };
         if let Some((&layout::PAGE, page)) = value.split_first() {
             let (key, id) = layout::parse_page_key(stored_key)?;
             if !dropped.contains(&id) {
-                check(id, &key, page)?;
+                let page = checked(id, &key, page)?;
                 self.has_stored_pages = true;
-                collected.copied.iter_mut().for_each(|copied| copied.put(stored_key, value));
+                collected
+                    .copied
+                    .iter_mut()
+                    .for_each(|copied| copied.put(stored_key, &[&[layout::PAGE], &*page].concat()));
             }
             return Ok(());
         }
+
         let key = layout::parse_record_key(stored_key)?;
         let (mut kept, mut any, mut woken) = (Vec::new(), false, [false; 2]);
         for field in layout::fields(value) {
@@ -89,16 +123,21 @@ impl KeyedState {
             if dropped.contains(&field.id()) {
                 continue;
             }
-            match field {
-                Field::State { id, bytes } => check(id, &key, bytes)?,
+            let upgraded;
+            let field = match field {
+                Field::State { id, bytes } => {
+                    upgraded = checked(id, &key, bytes)?;
+                    Field::State { id, bytes: &upgraded }
+                }
                 Field::Timer(domain, timer) => {
                     self.holds.add(domain, timer);
                     // Timers are stored in order, so the first of a domain is its earliest.
                     if !std::mem::replace(&mut woken[domain as usize], true) {
                         collected.wake_ups[domain as usize].push(timer.trigger, &key, self.lookup.groups);
                     }
+                    field
                 }
-            }
+            };
             any = true;
             if collected.copied.is_some() {
                 layout::put_field(&mut kept, field);

@@ -12,8 +12,8 @@ use flow_core::{Clock, Computation, Error, KeyType, Result, StepConfig, SystemCl
 use super::error::ProcessorError;
 use super::snapshot::{Contents, ProcessorSnapshot};
 use super::{Condition, KeyedProcessor};
-use crate::keyed::{KeyedState, StoredPiece};
-use crate::outline::{StoredState, changed_setting, stored_settings};
+use crate::keyed::{Amendments, KeyedState, StoredPiece};
+use crate::outline::{StoredState, stored_settings, upgrades_from};
 use crate::resources::Resources;
 use crate::{MemoryBudget, StateBackend};
 
@@ -176,7 +176,9 @@ impl<C: Computation> KeyedProcessor<C> {
         may_drop: &[String],
     ) -> Result<()> {
         let stored = &snapshot.contents;
-        let dropped = states_to_drop(stored, declared, may_drop)?;
+        let upgrades = upgrades_from(&stored.settings, declared, true)
+            .map_err(|[setting, stored, now]| ProcessorError::Setting { setting, stored, now })?;
+        let dropped = states_to_drop(&upgrades, stored, declared, may_drop)?;
         let mismatch = |index: usize, key: &_, error| {
             let state = &declared.states[index];
             let before = stored.states.iter().find(|before| before.id == state.id);
@@ -190,7 +192,7 @@ impl<C: Computation> KeyedProcessor<C> {
         let piece = StoredPiece { groups: 0..KEY_GROUPS, snapshot: snapshot.working_copy(&self.resources)? };
         let dropped_ids: Vec<_> =
             dropped.iter().filter(|state| !state.is_of_worker()).map(|state| state.id).collect();
-        self.state.restore(&[piece], &dropped_ids, &mismatch)?;
+        self.state.restore(&[piece], &Amendments { dropped: dropped_ids, upgrades }, &mismatch)?;
 
         for (name, list) in self.driver.worker_states() {
             let is_dropped = dropped.iter().any(|state| state.is_of_worker() && state.name == name);
@@ -209,16 +211,14 @@ impl<C: Computation> KeyedProcessor<C> {
 
 /// Fails if anything that is stored would be misread or lost, and the user has not named it.
 fn states_to_drop<'a>(
+    upgrades: &[flow_core::Upgrade],
     stored: &'a Contents,
     declared: &Declarations,
     may_drop: &[String],
 ) -> Result<Vec<&'a StoredState>> {
-    if let Some([setting, stored, now]) = changed_setting(&stored.settings, declared) {
-        return Err(ProcessorError::Setting { setting, stored, now }.into());
-    }
     let states = StoredState::all_of(declared);
     let mut dropped = Vec::new();
-    for old in &stored.states {
+    for old in stored.states.iter().filter(|old| !old.is_rewritten_by(upgrades)) {
         let is_named = may_drop.contains(&old.name);
         let new = old.among(&states);
         match new.map_or(Some(String::new()), |new| old.conflict_with(new, is_named)) {
