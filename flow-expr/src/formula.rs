@@ -1,0 +1,143 @@
+//! Whole conditions and select lists, as a step uses them.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use flow_core::{BadRow, BoxError, Column, Fallible, Row, RowError, Schema, Type, Value};
+
+use crate::error::{EvalError, Failure};
+use crate::expr::{Expr, Op, Rows};
+
+/// An expression that knows how to describe its own failure.
+#[derive(Clone)]
+pub struct Formula {
+    pub expr: Expr,
+    pub origin: Arc<Origin>,
+}
+
+pub struct Origin {
+    /// As it was written.
+    pub sql: String,
+    pub step: String,
+    pub secrets: Secrets,
+}
+
+impl Formula {
+    #[must_use]
+    pub fn with(&self, expr: Expr) -> Self {
+        Self { expr, origin: self.origin.clone() }
+    }
+
+    /// A [`BadRow`], so that it goes to the step's `errors`.
+    #[cold]
+    pub fn failure(&self, error: &EvalError, raw: impl ToString) -> BoxError {
+        let Origin { sql, step, secrets } = &*self.origin;
+        let error = secrets.scrub(&error.to_string());
+        BadRow::new(sql, format_args!("{error}, in `{step}`"), raw.to_string()).into()
+    }
+
+    #[inline]
+    pub fn holds(&self, rows: &Rows<'_>, raw: impl FnOnce() -> String) -> Fallible<bool> {
+        self.expr.truth(rows).map(|truth| truth == Some(true)).map_err(|error| self.failure(&error, raw()))
+    }
+
+    #[inline]
+    pub fn all_hold(conditions: &[Self], rows: &Rows<'_>, raw: impl Fn() -> String) -> Fallible<bool> {
+        for condition in conditions {
+            if !condition.holds(rows, &raw)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    #[inline]
+    pub fn value(&self, rows: &Rows<'_>, raw: impl FnOnce() -> String) -> Fallible<Value> {
+        self.expr.value(rows).map(|value| value.into_owned()).map_err(|error| self.failure(&error, raw()))
+    }
+}
+
+/// A formula for each column of a schema.
+#[derive(Clone)]
+pub struct Projection {
+    pub schema: Schema,
+    pub formulas: Vec<Formula>,
+    /// The columns of any size that it computes. A chain of steps could double one again and again.
+    growing: Vec<usize>,
+    row_size: usize,
+}
+
+impl Projection {
+    pub fn new(
+        columns: impl IntoIterator<Item = (Column, Formula)>,
+        row_size: usize,
+    ) -> Result<Self, RowError> {
+        let (columns, formulas): (Vec<Column>, Vec<Formula>) = columns.into_iter().unzip();
+        let has_any_size = |kind: &Type| {
+            matches!(kind, Type::String | Type::Bytes | Type::Json | Type::List(_) | Type::Map(..))
+        };
+        let is_computed =
+            |expr: &Expr| matches!(expr, Expr::Apply(op, _) if !matches!(op, Op::Field(_) | Op::Item));
+        let growing = (0..columns.len())
+            .filter(|&index| columns[index].kind().has(&has_any_size) && is_computed(&formulas[index].expr));
+        Ok(Self { growing: growing.collect(), schema: Schema::new(columns)?, formulas, row_size })
+    }
+
+    #[inline]
+    pub fn row(&self, rows: &Rows<'_>, raw: impl Fn() -> String) -> Fallible<Row> {
+        let mut row = Row::nulls(self.schema);
+        for (value, formula) in row.values_mut().iter_mut().zip(&self.formulas) {
+            *value = formula.value(rows, &raw)?;
+        }
+        for &index in &self.growing {
+            let size = row.values()[index].heap_size();
+            if size > self.row_size {
+                return Err(self.formulas[index]
+                    .failure(&Failure::TooLarge { size, limit: self.row_size }.into(), raw()));
+            }
+        }
+        Ok(row)
+    }
+
+    pub fn may_grow(&self) -> bool {
+        !self.growing.is_empty()
+    }
+
+    /// Whether it gives a row of `input` as it is.
+    pub fn keeps(&self, input: Schema) -> bool {
+        let is_in_place = |(place, formula): (usize, &Formula)| formula.expr == Expr::column(place);
+        self.schema == input && self.formulas.iter().enumerate().all(is_in_place)
+    }
+}
+
+pub fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(is_separator).filter(|word| !word.is_empty())
+}
+
+fn is_separator(c: char) -> bool {
+    !c.is_alphanumeric() && c != '_'
+}
+
+/// The words that variables have brought into some SQL.
+#[derive(Debug, Clone, Default)]
+pub struct Secrets(BTreeSet<String>);
+
+impl Secrets {
+    /// Of texts, each as it was written and with its variables expanded.
+    pub fn of<'a>(texts: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
+        let brought_in = |(written, expanded)| {
+            let known: BTreeSet<&str> = words(written).collect();
+            words(expanded).filter(move |word| !known.contains(word)).map(str::to_owned)
+        };
+        Self(texts.into_iter().flat_map(brought_in).collect())
+    }
+
+    /// A message that may quote parts of the SQL, with those words left out.
+    pub fn scrub(&self, message: &str) -> String {
+        let scrub_piece = |piece: &str| {
+            let word = piece.trim_end_matches(is_separator);
+            if self.0.contains(word) { format!("...{}", &piece[word.len()..]) } else { piece.to_owned() }
+        };
+        message.split_inclusive(is_separator).map(scrub_piece).collect()
+    }
+}
