@@ -1,0 +1,149 @@
+//! Turns a plan into a pipeline.
+
+mod accumulators;
+mod calc;
+mod function;
+mod join;
+mod keys;
+mod ordered;
+mod overflow;
+mod source;
+mod spelling;
+mod stand_ins;
+mod upgrades;
+mod window;
+
+use std::rc::Rc;
+
+use flow_connector::engine::Endpoint;
+use flow_core::{BadRow, Fallible, Record, Row, Schema};
+use flow_options::engine::{Checked, Fault};
+use flow_runtime::{Pipeline, StepStream, Stream};
+
+use crate::Registry;
+use crate::operator::Operator;
+use crate::plan::{Node, Plan, Relation, Site};
+pub use stand_ins::{EmptyStandIns, StandIns};
+
+/// Attaches a side output, given its name and its schema.
+type Sides = Rc<dyn Fn(&str, Schema) -> Stream<Row>>;
+
+/// What a node has become.
+struct Lowered {
+    rows: Stream<Row>,
+    /// Each place in it where a row can fail.
+    errors: Vec<Stream<BadRow>>,
+    sides: Option<Sides>,
+}
+
+impl Lowered {
+    fn plain(rows: Stream<Row>) -> Self {
+        Self { rows, errors: Vec::new(), sides: None }
+    }
+
+    /// A step whose side outputs are rows, after the `errors` of what led up to it.
+    fn of_step(step: StepStream<Row>, mut errors: Vec<Stream<BadRow>>) -> Self {
+        errors.push(step.errors());
+        Self { rows: (*step).clone(), errors, sides: Some(rows_beside(Rc::new(step))) }
+    }
+}
+
+fn rows_beside<T: Record>(step: Rc<StepStream<T>>) -> Sides {
+    Rc::new(move |output, _| step.side_output(output))
+}
+
+struct Lowering<'a, 's> {
+    plan: &'a Plan,
+    registry: &'a Registry,
+    stand_ins: Option<&'s mut dyn StandIns>,
+    pipeline: Pipeline,
+    /// One for each node so far.
+    done: Vec<Lowered>,
+}
+
+impl Plan {
+    /// Builds the pipeline. No source or sink is touched until that runs.
+    pub fn lower(&self, registry: &Registry, stand_ins: Option<&mut dyn StandIns>) -> Checked<Pipeline> {
+        let pipeline = Pipeline::new(&self.name);
+        let mut lowering = Lowering { plan: self, registry, stand_ins, pipeline, done: Vec::new() };
+        for node in &self.nodes {
+            let lowered = lowering.node(node).map_err(|fault| node.site.fault(fault))?;
+            lowering.check(&node.site)?;
+            lowering.done.push(lowered);
+        }
+        self.descriptions.iter().for_each(|description| lowering.pipeline.describe(description.clone()));
+        Ok(lowering.pipeline)
+    }
+}
+
+impl Lowering<'_, '_> {
+    fn node(&mut self, node: &Node) -> Fallible<Lowered> {
+        let inputs: Vec<_> = node.inputs.iter().map(|input| self.rows(input)).collect();
+        let step = &node.site.step;
+        Ok(match &node.operator {
+            Operator::Source(source) => self.source(node, source)?,
+            Operator::Calc(calc) => calc::calc(step, &inputs[0], calc.clone()),
+            Operator::Unnest(unnest, calc) => calc::unnest(step, &inputs[0], unnest.clone(), calc.clone()),
+            Operator::Relabel => {
+                let schema = node.schema;
+                Lowered::plain(inputs[0].map(move |row| Row::of_values(schema, row.into_values())))
+            }
+            Operator::Union => {
+                Lowered::plain(inputs[1..].iter().fold(inputs[0].clone(), |all, one| all.union(one)))
+            }
+            Operator::Dedupe { key, within } => ordered::dedupe(node, &inputs, key, *within),
+            Operator::Window(window) => window::window(node, &inputs, window),
+            Operator::Join(join) => join::join(node, &inputs, join),
+            Operator::Pattern(matching) => {
+                ordered::pattern(node, &inputs, matching, |output| self.plan.is_read(self.done.len(), output))
+            }
+            Operator::Function(call) => function::function(node, inputs, call, self.registry)?,
+            Operator::Side(output) => match &self.done[node.inputs[0].node].sides {
+                Some(sides) => Lowered::plain(sides(output, node.schema)),
+                None => return Err(Fault::unknown("output", output, [""; 0]).into()),
+            },
+            Operator::Errors => Lowered::plain(self.errors(node, &inputs[0])),
+            Operator::Sink(endpoint) => {
+                self.sink(node, endpoint.as_deref(), &inputs[0])?;
+                Lowered::plain(inputs[0].clone())
+            }
+        })
+    }
+
+    fn rows(&self, relation: &Relation) -> Stream<Row> {
+        let rows = &self.done[relation.node].rows;
+        relation.name.as_ref().map_or_else(|| rows.clone(), |name| rows.named(name))
+    }
+
+    /// Gives the place of `site` to whatever the builder has found wrong since the last check.
+    fn check(&self, site: &Site) -> Checked<()> {
+        self.pipeline.check().map_err(|error| site.fault(error.into_cause()))
+    }
+
+    fn errors(&self, node: &Node, main: &Stream<Row>) -> Stream<Row> {
+        let schema = node.schema;
+        let as_row =
+            move |bad: BadRow| Row::of_values(schema, [bad.position, bad.error, bad.raw].map(Into::into));
+        let own =
+            self.plan.nodes.iter().zip(&self.done).filter(|(other, _)| other.site.step == node.site.step);
+        let places = own.flat_map(|(_, lowered)| &lowered.errors);
+        places
+            .map(|place| place.map(as_row))
+            .reduce(|all, one| all.union(&one))
+            .unwrap_or_else(|| main.filter(|_| false))
+    }
+
+    fn sink(&mut self, node: &Node, endpoint: Option<&Endpoint>, rows: &Stream<Row>) -> Fallible {
+        let (name, connectors) = (&node.site.step, &self.registry.connectors);
+        match (&mut self.stand_ins, endpoint) {
+            (Some(stand_ins), _) => stand_ins.sink(name, rows, node.schema),
+            (None, Some(endpoint)) => {
+                let unknown = || Fault::unknown("connector", &endpoint.kind, connectors.sinks().keys());
+                let factory = connectors.sinks().get(&endpoint.kind).ok_or_else(unknown)?;
+                rows.sink(name, factory.create(&connectors.connection(endpoint))?);
+            }
+            (None, None) => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,89 @@
+//! The nodes that go through each key's rows in time order: patterns, and `dedupe`.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use flow_cep::{Match, PatternOperator};
+use flow_core::{Computation, Key, Row, Schema, Setup, Span, TimeDomain, Upgrade};
+use flow_operators::Dedupe;
+use flow_runtime::Stream;
+
+use super::keys::KeyMaker;
+use super::upgrades::{change_of_columns, conform};
+use super::{Lowered, rows_beside};
+use crate::keying::Keying;
+use crate::matching::Summary;
+use crate::operator::Matching;
+use crate::plan::Node;
+
+/// Declares that a step stores whole rows of `schema`. `rewrite` adds their conversion to an upgrade.
+fn declare_input<C: Computation>(
+    setup: &mut Setup<C>,
+    schema: Schema,
+    rewrite: impl Fn(Upgrade) -> Upgrade + Send + Sync + 'static,
+) {
+    setup.setting("input", schema);
+    setup.upgrade("input", move |stored| {
+        change_of_columns(Schema::from_displayed(stored)?, schema).map(Upgrade::new).map(&rewrite)
+    });
+}
+
+pub(super) fn dedupe(node: &Node, inputs: &[Stream<Row>], key: &Keying, within: Span) -> Lowered {
+    let (key_maker, key) = (KeyMaker::of(key), key.schema);
+    let (rows, errors) = key_maker.all_keyed(node, inputs);
+    let (schema, fine_time) = (node.schema, node.fine_time_of_inputs());
+    let passed = rows.process(&node.site.step, move |setup| {
+        setup.setting("key", key);
+        key_maker.declare(setup);
+        declare_input(setup, schema, move |upgrade| {
+            Dedupe::<Key, Row>::upgrade_records(upgrade, conform(schema))
+        });
+        let dedupe = Dedupe::new(setup, within)?;
+        Ok(match fine_time.clone() {
+            Some(time) => dedupe.ordered_by_nanos(move |row| time.nanos_of(row)),
+            None => dedupe,
+        })
+    });
+    Lowered { rows: (*passed).clone(), errors, sides: Some(rows_beside(Rc::new(passed))) }
+}
+
+pub(super) fn pattern(
+    node: &Node,
+    inputs: &[Stream<Row>],
+    matching: &Matching,
+    is_read: impl Fn(&str) -> bool,
+) -> Lowered {
+    type Operator = PatternOperator<Key, Row, Summary>;
+    let (key_maker, key) = (KeyMaker::of(&matching.key), matching.key.schema);
+    let (rows, mut errors) = key_maker.all_keyed(node, inputs);
+    let (schema, fine_time) = (node.inputs[0].schema, node.fine_time_of_inputs());
+    let (pattern, folds) = (matching.pattern.clone(), matching.folds.clone());
+    let matches = Rc::new(rows.process(&node.site.step, move |setup| {
+        setup.setting("key", key);
+        key_maker.declare(setup);
+        declare_input(setup, schema, move |upgrade| Operator::upgrade_events(upgrade, conform(schema)));
+        folds.declare("aggregates in conditions", setup);
+        match fine_time.clone() {
+            Some(time) => Operator::ordered_by_nanos(setup, pattern.clone(), move |row| time.nanos_of(row)),
+            None => Operator::new(setup, pattern.clone(), TimeDomain::EventTime),
+        }
+    }));
+    errors.push(matches.errors());
+
+    let select = Arc::new(matching.select.clone());
+    let mut selected = |matches: &Stream<Match<Row>>| -> Stream<Row> {
+        let select = select.clone();
+        let rows = matches.try_filter_map(&node.site.step, move |found, _| select.row(&found).map(Some));
+        errors.push(rows.errors());
+        rows.into()
+    };
+    let rows = selected(&matches);
+    // `select` may fail for a partial match, which must not matter while nobody wants those.
+    let wanted = ["timeouts", "dropped"].into_iter().filter(|output| is_read(output));
+    let partial: BTreeMap<_, _> =
+        wanted.map(|output| (output, selected(&matches.side_output(output)))).collect();
+    let sides =
+        move |output: &str, _| partial.get(output).cloned().unwrap_or_else(|| matches.side_output(output));
+    Lowered { rows, errors, sides: Some(Rc::new(sides)) }
+}

@@ -1,0 +1,112 @@
+//! What a node of the plan can do.
+
+use flow_cep::Pattern;
+use flow_connector::engine::Endpoint;
+use flow_core::{Fallible, Row, Span, StepConfig};
+use flow_expr::engine::{Aggregator, Formula, Projection, Rows};
+use flow_operators::Windows;
+use flow_options::engine::Place;
+
+use crate::keying::{Keying, Setting};
+use crate::matching::{MatchSelect, Summary};
+use crate::time::EventTime;
+use crate::unnest::Unnest;
+
+pub enum Operator {
+    Source(Box<Source>),
+    Calc(Calc),
+    /// The calculation is done for each item.
+    Unnest(Unnest, Calc),
+    /// Gives rows the node's schema, which has the same columns.
+    Relabel,
+    Union,
+    Dedupe {
+        key: Keying,
+        within: Span,
+    },
+    Window(Box<Window>),
+    Join(Box<Join>),
+    Pattern(Box<Matching>),
+    Function(FunctionCall),
+    /// Another output of its input's node. Reading one may change what that node does.
+    Side(String),
+    /// The bad rows of all nodes of its step. Its input is the step's main output.
+    Errors,
+    /// With no endpoint, it is a stream that only a test's stand-ins watch.
+    Sink(Option<Box<Endpoint>>),
+}
+
+pub struct Source {
+    pub endpoint: Endpoint,
+    pub unnest: Option<Unnest>,
+    /// The last columns of the node's schema. Each may read those before it.
+    pub computed: Vec<Formula>,
+    pub time: Option<EventTime>,
+    pub max_rate: Option<(f64, Place)>,
+    pub row_size: usize,
+}
+
+/// A filter and then a projection.
+#[derive(Clone, Default)]
+pub struct Calc {
+    pub conditions: Vec<Formula>,
+    /// None leaves the row as it is.
+    pub projection: Option<Projection>,
+}
+
+impl Calc {
+    #[inline]
+    pub(crate) fn admits(&self, rows: &Rows<'_>, raw: impl Fn() -> String) -> Fallible<bool> {
+        Formula::all_hold(&self.conditions, rows, raw)
+    }
+}
+
+/// `having` and `select` read the window's bounds and then its aggregates as one row, and its key as the other.
+pub struct Window {
+    pub windows: Windows<Row>,
+    pub key: Keying,
+    /// Each with a formula to describe its failures, and its call without secrets.
+    pub aggregators: Vec<(Aggregator, Formula, String)>,
+    pub having: Option<Formula>,
+    pub select: Projection,
+}
+
+impl Window {
+    pub const RESULTS: usize = 0;
+    pub const KEY: usize = 1;
+    pub const BOUNDS: [&str; 2] = ["window_start", "window_end"];
+}
+
+/// Its expressions read the left row and the right one.
+pub struct Join {
+    /// Its kind and its timing.
+    pub join: flow_operators::Join<Row, Row>,
+    pub keys: [Vec<Formula>; 2],
+
+    pub key_types: Vec<flow_core::Type>,
+    /// The equalities, in words that stay the same while the keys do.
+    pub equalities: Setting,
+    /// What else partners must meet.
+    pub further: Vec<Formula>,
+    /// What a result must meet.
+    pub after: Vec<Formula>,
+    pub select: Projection,
+}
+
+pub struct Matching {
+    pub pattern: Pattern<Row, Summary>,
+    pub key: Keying,
+    /// The aggregates that a partial match keeps up.
+    pub folds: Setting,
+    pub select: MatchSelect,
+}
+
+/// A registered Rust computation.
+pub struct FunctionCall {
+    pub function: String,
+    pub config: StepConfig,
+    /// Each input's name and key.
+    pub inputs: Vec<(String, Keying)>,
+    /// The name of its main output.
+    pub main: String,
+}
