@@ -40,7 +40,7 @@ use clap::{CommandFactory, Parser};
 use flow_core::{Error, ErrorKind, Result};
 
 pub use connectors::connectors;
-pub use flow_spec::{Connection, Document, Registry};
+pub use flow_spec::{Connection, Document, Function, Items, Registry};
 pub use job::{run, run_with};
 pub use memory::on_small_budget;
 

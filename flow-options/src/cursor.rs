@@ -24,14 +24,6 @@ impl<'a> Cursor<'a> {
         Self { node, ..self }
     }
 
-    /// A map of those of its entries whose keys are `wanted`.
-    pub fn keep(self, wanted: impl Fn(&str) -> bool) -> Checked<Node> {
-        Node::map(
-            self.node.place,
-            self.entries()?.iter().filter(|entry| wanted(&entry.key)).cloned().collect(),
-        )
-    }
-
     /// The same node, with `${` as plain text.
     pub fn verbatim(self) -> Self {
         Self { variables: None, ..self }

@@ -73,6 +73,12 @@ impl PlacedError {
         (self.place.line > 0).then_some((self.place.line, self.place.column))
     }
 
+    /// `error` without its place, if it has one.
+    #[doc(hidden)]
+    pub fn unplaced(error: BoxError) -> BoxError {
+        error.downcast::<Self>().map_or_else(|other| other, |placed| placed.fault)
+    }
+
     #[doc(hidden)]
     pub fn or_at(mut self, place: Place) -> Self {
         if self.position().is_none() {

@@ -3,17 +3,17 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use flow_core::{Error, Result};
+use flow_core::{Decimal, Error, Result};
+use flow_options::Size;
+use flow_plan::engine::{EmptyStandIns, StandIns};
 use flow_runtime::Pipeline;
 use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
 
-use crate::compile::{EmptyStandIns, StandIns};
 use crate::error::{Checked, DocumentFault, Fault, Place};
 use crate::limits::Limits;
-use crate::tree::{Content, Cursor, MAX_NESTING, Node, Scalar, Syntax, Variables};
+use crate::tree::{Content, Cursor, Entry, MAX_NESTING, Node, Scalar, Syntax, Variables};
 use crate::{Outline, Registry, compile, tree, ytsaurus};
-use flow_options::Size;
 
 /// The most that is read before the document's own limit is known.
 const MAX_TEXT: Size = Size(256 << 20);
@@ -159,7 +159,14 @@ impl Document {
         self.checked(Cursor { node: &self.root, variables: Some(&self.variables) }.read())
     }
 
-    /// The same, with variables left as they are written.
+    /// The same tree with each number as text if a double would lose digits of it.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_exact_numbers(&self) -> Self {
+        Self { root: with_exact_numbers(&self.root), ..self.clone() }
+    }
+
+    /// Like `read`, with variables left as they are written.
     #[doc(hidden)]
     pub fn read_verbatim<T: DeserializeOwned>(&self) -> Result<T> {
         self.checked(Cursor { node: &self.root, variables: None }.read())
@@ -171,11 +178,13 @@ impl Document {
         stand_ins: Option<&mut dyn StandIns>,
     ) -> Result<(Pipeline, Outline)> {
         let (name, limits) = (self.name()?, self.checked(self.limits())?);
-        // Parsing SQL recurses with large frames, more than a caller's thread may have room for.
+        // Compiling recurses for each level of SQL and each computation in a chain, more than a caller's thread may have room for.
         let thread = std::thread::Builder::new().stack_size(256 << 20);
         std::thread::scope(|scope| {
             let compiling = thread.spawn_scoped(scope, || {
-                compile::compile(self.cursor(), &self.base, &name, limits, registry, stand_ins)
+                let watched = stand_ins.as_ref().map(|stand_ins| stand_ins.watched_streams());
+                let plan = compile::compile(self.cursor(), &self.base, &name, limits, registry, watched)?;
+                Ok((plan.lower(registry, stand_ins)?, plan.outline))
             });
             let compiling =
                 compiling.map_err(|error| Error::new(flow_core::ErrorKind::Unavailable, error))?;
@@ -244,6 +253,29 @@ fn read_text(reader: impl Read) -> Checked<String> {
     (!is_malformed)
         .then(|| text.into_owned())
         .ok_or_else(|| Place::default().fault(Fault::expected("text in UTF-8 or UTF-16", "another encoding")))
+}
+
+fn with_exact_numbers(node: &Node) -> Node {
+    let is_lossy = |text: &str| {
+        let as_double = || text.parse::<f64>().ok()?.to_string().parse::<Decimal>().ok();
+        text.parse::<i64>().is_err()
+            && text.parse::<u64>().is_err()
+            && text.parse::<Decimal>().is_ok_and(|exact| as_double() != Some(exact))
+    };
+    let content = match &*node.content {
+        Content::Scalar(Scalar::Number, text) if is_lossy(text) => {
+            Content::Scalar(Scalar::Text, text.clone())
+        }
+        Content::List(items) => Content::List(items.iter().map(with_exact_numbers).collect()),
+        Content::Map(entries) => Content::Map(
+            entries
+                .iter()
+                .map(|entry| Entry { value: with_exact_numbers(&entry.value), ..entry.clone() })
+                .collect(),
+        ),
+        _ => return node.clone(),
+    };
+    Node::new(node.place, content)
 }
 
 fn to_json(node: &Node) -> Json {

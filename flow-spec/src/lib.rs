@@ -18,30 +18,22 @@
 //! ```
 
 mod compile;
-
 mod document;
 mod error;
-#[doc(hidden)]
-mod function;
 mod limits;
-mod outline;
-mod registry;
-
-mod sql;
 mod tree;
 mod ytsaurus;
 
 pub use document::Document;
 pub use flow_connector::Connection;
+pub use flow_expr::{Function, Items};
 pub use flow_options::PlacedError as DocumentError;
-pub use outline::{ComputationOutline, Outline};
-pub use registry::Registry;
+pub use flow_plan::{ComputationOutline, Outline, Registry};
 pub use tree::Syntax;
 
 /// What the harnesses and the command need. It may change in any release.
 #[doc(hidden)]
 pub mod engine {
-    pub use crate::compile::StandIns;
-    pub use crate::function::{Emitted, Function, Instance, KEY_COLUMNS, RowMaker};
     pub use flow_options::{Size, SizeError};
+    pub use flow_plan::engine::{AnyComputation, Emitted, Instance, KEY_COLUMNS, RowMaker, StandIns};
 }

@@ -23,7 +23,7 @@ pub(crate) fn outline(root: Cursor<'_>, registry: &Registry) -> Checked<Outline>
     for (name, stream) in spec.members("streams")? {
         schemas.insert(name.to_owned(), stream.get("schema").map(schema).transpose()?);
     }
-    schemas.extend(registry.streams.iter().map(|(name, (_, schema))| (name.clone(), Some(*schema))));
+    schemas.extend(registry.typed_streams().map(|(name, schema)| (name.to_owned(), Some(schema))));
     let mut computations = Vec::new();
     for (name, fixed) in spec.members("computations")? {
         let dynamic = ["dynamic_spec", "computations", name].into_iter().try_fold(root, Cursor::get);

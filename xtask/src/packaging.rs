@@ -6,7 +6,7 @@ use crate::command::{Failure, cargo, cargo_command, command, output, read, run, 
 use crate::setup;
 
 /// Those that are published.
-pub(crate) const CRATES: [&str; 15] = [
+pub(crate) const CRATES: [&str; 17] = [
     "flow-cep",
     "flow-checkpoint",
     "flow-cli",
@@ -14,10 +14,12 @@ pub(crate) const CRATES: [&str; 15] = [
     "flow-connector-file",
     "flow-connector-kafka",
     "flow-core",
+    "flow-expr",
     "flow-format",
     "flow-meta-connector",
     "flow-operators",
     "flow-options",
+    "flow-plan",
     "flow-runtime",
     "flow-spec",
     "flow-state",

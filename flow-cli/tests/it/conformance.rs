@@ -38,7 +38,7 @@ macro_rules! files {
     )*};
 }
 
-files!(windows: 120, joins: 86, expressions: 36, inputs: 29, patterns: 358, defaults: 7);
+files!(windows: 120, joins: 86, expressions: 36, inputs: 29, patterns: 358, defaults: 7, reported: 17);
 
 #[test]
 fn the_json_schema_accepts_every_valid_document_and_refuses_a_misspelt_key() -> Fallible {
@@ -57,6 +57,6 @@ fn the_json_schema_accepts_every_valid_document_and_refuses_a_misspelt_key() -> 
             }
         }
     }
-    assert_eq!(checked, 620);
+    assert_eq!(checked, 637);
     Ok(())
 }

@@ -171,6 +171,26 @@ fn protobuf_is_read_and_written_by_a_proto_file() -> Fallible {
 }
 
 #[test]
+fn a_key_has_a_format_of_its_own() -> Fallible {
+    let records = vec![
+        TopicRecord::new(0, "1.50,a\n2.25,b").keyed("\0\0\0\0\0\0\x01\x02"),
+        TopicRecord::new(0, "3,c").keyed("258"),
+    ];
+    let (job, bad) = copy_with(
+        "key: id, key_format: big_endian, format: csv",
+        "id: int64, price: decimal(4,2), name: string",
+        "key: [id, name], key_format: csv",
+        records,
+    )?;
+    job.output.texts()?.assert_values(
+        [r#"{"id":258,"price":1.50,"name":"a"}"#, r#"{"id":258,"price":2.25,"name":"b"}"#].map(String::from),
+    );
+    assert_eq!(job.output.read()?[1].key, Some("258,b".into()));
+    flow_testkit::assert_mentions(bad, &["offset 1", "has 3 bytes"]);
+    Ok(())
+}
+
+#[test]
 fn a_wrong_option_is_refused_with_its_place() -> Fallible {
     let folder = Scratch::new()?;
     for (option, mention) in [

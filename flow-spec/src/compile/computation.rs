@@ -1,43 +1,45 @@
-//! What all computations share, and the two simplest: filtering and projecting, and `dedupe`.
+//! What all computations share, and the simplest: filtering and projecting, `unnest` and `dedupe`.
 
 use std::collections::BTreeMap;
 
-use flow_core::{BadRow, Column, Key, Row, Schema, Span, StepConfig};
-use flow_operators::Dedupe;
-use flow_runtime::{KeyedStream, StepStream, Stream};
+use flow_core::{Schema, StepConfig};
+use flow_expr::engine::{Formula, Tables};
+use flow_plan::engine::{Calc, Keying, Node, Operator, Relation, Site};
 
+use super::Compiler;
 use super::lineage::Stores;
-use super::{Compiler, Table, streams};
+use super::sql::Sql;
+use super::written::Written;
 use crate::ComputationOutline;
 use crate::error::Checked;
-use crate::sql::{Expr, Formula, Sql, Tables, Written};
 use crate::tree::Cursor;
 
-const OPERATORS: [&str; 5] = ["window", "join", "pattern", "dedupe", "function"];
+const OPERATORS: [&str; 6] = ["window", "join", "pattern", "dedupe", "function", "unnest"];
 const COMMON: [&str; 4] = ["from", "where", "key", "select"];
 const OF_WINDOWS: [&str; 2] = ["having", "allowed_lateness"];
 const OF_FUNCTIONS: [&str; 4] = ["parameters", "outputs", "external", "max_iterations"];
 
 /// A computation while it is being compiled.
 pub(super) struct Step<'a> {
-    pub(super) name: &'a str,
+    pub(super) site: Site,
     pub(super) node: Cursor<'a>,
     pub(super) sql: Sql<'a>,
-    /// Each place in it where a row can fail.
-    pub(super) errors: Vec<Stream<BadRow>>,
     pub(super) outline: ComputationOutline,
     pub(super) stores: Stores,
+    /// The expressions of its key.
+    pub(super) key: Vec<String>,
 }
 
 /// The input of a stateful computation.
 pub(super) struct Keyed {
-    pub(super) rows: KeyedStream<Key, Row>,
+    pub(super) inputs: Vec<Relation>,
+    pub(super) key: Keying,
     pub(super) schema: Schema,
     /// The name by which expressions may qualify its columns.
     pub(super) name: String,
 }
 
-impl<'a> Compiler<'a, '_> {
+impl<'a> Compiler<'a> {
     pub(super) fn computation(&mut self, name: &'a str, node: Cursor<'a>) -> Checked<()> {
         let operator = node
             .allow(&[&COMMON[..], &OPERATORS, &OF_WINDOWS, &OF_FUNCTIONS].concat())?
@@ -62,16 +64,11 @@ impl<'a> Compiler<'a, '_> {
         };
         let written = Written::of(node);
         let mut step = Step {
-            name,
+            site: Site { kind: "computation", step: name.to_owned(), place: node.node.place },
             node,
-            sql: Sql {
-                computation: name,
-                nesting: self.limits.nesting,
-                row_size: self.limits.row_size.bytes(),
-                written: &written,
-            },
-            stores: operator.map_or(Stores::Nothing, |_| Stores::Columns(Vec::new())),
-            errors: Vec::new(),
+            sql: Sql { step: name, binder: self.binder, written: &written },
+            stores: Stores::Nothing,
+            key: Vec::new(),
             outline,
         };
         let main = match operator {
@@ -79,141 +76,98 @@ impl<'a> Compiler<'a, '_> {
             Some(("join", join)) => self.join(&mut step, join)?,
             Some(("pattern", pattern)) => self.pattern(&mut step, pattern)?,
             Some(("dedupe", dedupe)) => self.dedupe(&mut step, dedupe)?,
+            Some(("unnest", list)) => self.unnest(&mut step, list)?,
             Some((_, function)) => self.function(&mut step, function)?,
             None => self.plain(&mut step)?,
         };
         self.describe_rules(name, node);
-        self.describe_columns(&step, main.schema.columns().iter().map(Column::name).collect());
-        self.streams.add_errors(name, step.errors, &main.rows);
-        self.streams.add(name, main.schema, move || main.rows);
-        self.outlines.push(step.outline);
+        self.describe_columns(&step, main.schema);
+        self.streams.add_step(&step.site, main);
+        self.plan.outline.computations.push(step.outline);
         Ok(())
     }
 
-    fn plain(&mut self, step: &mut Step<'_>) -> Checked<Table> {
-        let inputs = self.inputs(step)?;
-        let input = streams::union(inputs);
-        step.key_columns(input.schema)?;
-        let name = step.outline.inputs[0].clone();
-        let condition = step.condition(&name, input.schema)?;
-        if condition.is_none() && step.node.get("select").is_none() {
+    fn plain(&mut self, step: &mut Step<'_>) -> Checked<Relation> {
+        let (name, input) = self.united(step)?;
+        let conditions = step.conditions(&name, input.schema)?;
+        if conditions.is_empty() && step.node.get("select").is_none() {
             // It changes nothing, but should have its place in the graph and the metrics.
-            let rows = (*input.rows.try_filter_map(step.name, |row, _| Ok(Some(row)))).clone();
-            return Ok(Table { rows, ..input });
+            return Ok(self.plan.calc(&step.site, input, Calc::default()));
         }
-        step.project(&name, input, condition)
+        self.project(step, &name, input, conditions)
     }
 
-    fn dedupe(&mut self, step: &mut Step<'_>, dedupe: Cursor<'_>) -> Checked<Table> {
-        let within: Span = dedupe.allow(&["within"])?.require("within")?.read()?;
-        let input = self.keyed(step)?;
-        let (key, schema) = (step.outline.group_by, input.schema);
-        let passed = input.rows.process(step.name, move |setup| {
-            setup.setting("key", key);
-            setup.setting("input", schema);
-            Dedupe::new(setup, within)
-        });
+    fn unnest(&mut self, step: &mut Step<'_>, list: Cursor<'_>) -> Checked<Relation> {
+        let (name, input) = self.united(step)?;
+        let unnest = step.sql.unnest(&list.read()?, &name, input.schema)?;
+        let projection = step.sql.projection(step.node, &mut Tables::new([(&*name, unnest.schema)]))?;
+        let schema = projection.schema;
+        let calc = Calc { conditions: step.conditions(&name, unnest.schema)?, projection: Some(projection) };
+        Ok(self.plan.add(Node {
+            site: step.site.clone(),
+            inputs: vec![input],
+            operator: Operator::Unnest(unnest, calc),
+            schema,
+        }))
+    }
+
+    fn dedupe(&mut self, step: &mut Step<'_>, dedupe: Cursor<'_>) -> Checked<Relation> {
+        let within = dedupe.allow(&["within"])?.require("within")?.read()?;
+        let Keyed { inputs, key, schema, name } = self.keyed(step)?;
+        let site = step.site.at(dedupe.node.place);
+        let passed = self.plan.add(Node { site, inputs, operator: Operator::Dedupe { key, within }, schema });
         step.stores = Stores::Rows;
-        self.check(dedupe)?;
-        let rows = (*passed).clone();
-        self.add_late(step, "late", schema, &passed.into());
-        step.project(&input.name, Table { rows, schema }, None)
+        self.streams.add_side(&step.site, "late", schema, &passed);
+        self.project(step, &name, passed, Vec::new())
     }
 
-    fn inputs(&mut self, step: &mut Step<'_>) -> Checked<Vec<Table>> {
-        let (names, tables) = self.tables_of_one_schema(step.node.require("from")?)?.into_iter().unzip();
+    fn project(
+        &mut self,
+        step: &Step<'_>,
+        table: &str,
+        input: Relation,
+        conditions: Vec<Formula>,
+    ) -> Checked<Relation> {
+        let projection = step.sql.projection(step.node, &mut Tables::new([(table, input.schema)]))?;
+        Ok(self.plan.project(&step.site, input, conditions, projection))
+    }
+
+    fn inputs(&mut self, step: &mut Step<'_>) -> Checked<Vec<Relation>> {
+        let (names, inputs) = self.streams_of_one_schema(step.node.require("from")?)?.into_iter().unzip();
         step.outline.inputs = names;
-        Ok(streams::of_one_schema(tables))
+        Ok(self.plan.alike(&step.site, inputs))
     }
 
-    /// The input, filtered by `where` and keyed by `key`.
+    /// The input of a stateless computation, and its name.
+    fn united(&mut self, step: &mut Step<'_>) -> Checked<(String, Relation)> {
+        let inputs = self.inputs(step)?;
+        let (name, input) = (step.outline.inputs[0].clone(), self.plan.union(&step.site, inputs));
+        step.keying(&name, input.schema)?;
+        Ok((name, input))
+    }
+
+    /// The inputs, filtered by `where`, and their `key`.
     pub(super) fn keyed(&mut self, step: &mut Step<'_>) -> Checked<Keyed> {
         let inputs = self.inputs(step)?;
         let (name, schema) = (step.outline.inputs[0].clone(), inputs[0].schema);
-        let (condition, columns) = (step.condition(&name, schema)?, step.key_columns(schema)?);
-        let mut by_key = |input: &Table| {
-            let (rows, columns) =
-                (step.filter(&input.rows, condition.clone().into_iter().collect()), columns.clone());
-            KeyedStream::from_pairs(&rows, schema.to_string(), move |row: Row| {
-                Ok((Key::of_values(columns.iter().map(|&column| &row.values()[column])), row))
-            })
-        };
-        let first = by_key(&inputs[0]);
-        Ok(Keyed {
-            rows: inputs[1..].iter().fold(first, |all, input| all.union(&by_key(input))),
-            schema,
-            name,
-        })
-    }
-
-    pub(super) fn add_late<T: flow_core::Record>(
-        &mut self,
-        step: &Step<'_>,
-        output: &str,
-        schema: Schema,
-        of: &std::rc::Rc<StepStream<T>>,
-    ) {
-        let (of, output) = (of.clone(), output.to_owned());
-        self.streams.add(format!("{}.{output}", step.name), schema, move || of.side_output(&output));
+        let conditions = step.conditions(&name, schema)?;
+        let inputs =
+            inputs.into_iter().map(|input| self.plan.filter(&step.site, input, conditions.clone())).collect();
+        Ok(Keyed { inputs, key: step.keying(&name, schema)?, schema, name })
     }
 }
 
 impl Step<'_> {
-    /// Where the columns of `key` are in `schema`. It also notes them in the outline.
-    pub(super) fn key_columns(&mut self, schema: Schema) -> Checked<Vec<usize>> {
-        let Some(key) = self.node.get("key") else { return Ok(Vec::new()) };
-        let place = |item: Cursor<'_>| schema.require(&item.text()?).map_err(|error| item.fault(error));
-        let places: Vec<usize> = key.items().into_iter().map(place).collect::<Checked<_>>()?;
-        let columns = places.iter().map(|&place| schema.columns()[place].clone().required(false));
-        self.outline.group_by = Schema::new(columns).map_err(|error| key.fault(error))?;
-        Ok(places)
+    /// Compiles `key`, and notes it in the outline.
+    pub(super) fn keying(&mut self, table: &str, schema: Schema) -> Checked<Keying> {
+        let (keying, expressions) = self.sql.keying(self.node, table, schema)?;
+        (self.outline.group_by, self.key) = (keying.schema, expressions);
+        Ok(keying)
     }
 
-    pub(super) fn condition(&self, table: &str, schema: Schema) -> Checked<Option<Formula>> {
-        self.node
-            .optional("where")?
-            .map(|sql| self.sql.condition(&sql, &mut Tables::new([(table, schema)])))
-            .transpose()
-    }
-
-    /// The conditions may read the row in either place, as those of a join's inputs do.
-    pub(super) fn filter(&mut self, rows: &Stream<Row>, conditions: Vec<Formula>) -> Stream<Row> {
-        if conditions.is_empty() {
-            return rows.clone();
-        }
-        let kept = rows.try_filter_map(self.name, move |row, _| {
-            for condition in &conditions {
-                if !condition.holds(&[row.values(); 2], || row.to_string())? {
-                    return Ok(None);
-                }
-            }
-            Ok(Some(row))
-        });
-        self.errors.push(kept.errors());
-        (*kept).clone()
-    }
-
-    fn project(&mut self, table: &str, input: Table, condition: Option<Formula>) -> Checked<Table> {
-        let projection = self.sql.projection(self.node, &mut Tables::new([(table, input.schema)]))?;
-        let is_in_place = |(place, formula): (usize, &Formula)| matches!(formula.expr, Expr::Slot { index, .. } if index == place);
-        if projection.schema == input.schema && projection.formulas.iter().enumerate().all(is_in_place) {
-            return Ok(Table { rows: self.filter(&input.rows, condition.into_iter().collect()), ..input });
-        }
-        let schema = projection.schema;
-        let weigh = if projection.may_grow() {
-            |row: &Row| row.values().iter().map(flow_core::Value::heap_size).sum()
-        } else {
-            |_: &Row| 0
-        };
-        let projected = input.rows.try_filter_map_weighing(self.name, weigh, move |row, _| {
-            let (rows, raw) = ([row.values(), &[]], || row.to_string());
-            condition
-                .as_ref()
-                .map_or(Ok(true), |condition| condition.holds(&rows, raw))?
-                .then(|| projection.row(&rows, raw))
-                .transpose()
-        });
-        self.errors.push(projected.errors());
-        Ok(Table { rows: (*projected).clone(), schema })
+    /// Its `where`, if it has one.
+    pub(super) fn conditions(&self, table: &str, schema: Schema) -> Checked<Vec<Formula>> {
+        let condition = |sql| self.sql.condition(&sql, &mut Tables::new([(table, schema)]));
+        self.node.optional("where")?.into_iter().map(condition).collect()
     }
 }

@@ -1,17 +1,17 @@
 //! `function`: a registered Rust computation.
 
 use flow_core::engine::{Placement, StateKind, state_name};
-use flow_core::{Column, Row, Schema, Type};
-use flow_runtime::Stream;
+use flow_core::{Column, Schema, Type};
+use flow_plan::engine::{FunctionCall, Keying, Node, Operator, Relation};
 
 use super::computation::Step;
-use super::{Compiler, Table, schema};
+use super::lineage::Stores;
+use super::{Compiler, schema};
 use crate::error::{Checked, Fault};
-use crate::function::{Connected, Input, RowMaker};
 use crate::tree::Cursor;
 
-impl Compiler<'_, '_> {
-    pub(super) fn function(&mut self, step: &mut Step<'_>, named: Cursor<'_>) -> Checked<Table> {
+impl Compiler<'_> {
+    pub(super) fn function(&mut self, step: &mut Step<'_>, named: Cursor<'_>) -> Checked<Relation> {
         step.node.forbid(
             &["select"],
             "does not go with `function`; select in a computation that reads this one",
@@ -19,17 +19,16 @@ impl Compiler<'_, '_> {
         let function_name = named.text()?.into_owned();
         let function = self.registry.find_function(&function_name).map_err(|error| named.fault(error))?;
         let (inputs, external) = (self.function_inputs(step)?, self.configure(step)?);
-        step.outline.function = Some(function_name);
+        step.outline.function = Some(function_name.clone());
+        step.stores = Stores::Columns(Vec::new());
 
         let (config, key, node) = (step.outline.config(), step.outline.group_by, step.node);
-        let placement = Placement { inputs: step.outline.inputs.clone(), ..Placement::alone(step.name) };
+        let placement =
+            Placement { inputs: step.outline.inputs.clone(), ..Placement::alone(&step.site.step) };
         let instance =
             function.instance(&config, placement).map_err(|error| node.fault(error.into_cause()))?;
         let declared = instance.declared();
-        let connected = function
-            .connect(step.name, config, key.to_string(), inputs)
-            .map_err(|error| node.fault(error.into_cause()))?;
-        step.errors.extend(connected.errors.iter().cloned());
+        let mut side_schemas = Vec::new();
 
         let is_external = |name: &str| {
             declared.states.iter().any(|state| state.kind == StateKind::External && state.name == name)
@@ -49,7 +48,7 @@ impl Compiler<'_, '_> {
                 .chain(columns.all_nullable().columns())
                 .cloned()
                 .chain([Column::new("deleted", Type::Boolean)]);
-            self.add_side(step, &name, Schema::new(all).map_err(|error| node.fault(error))?, &connected);
+            side_schemas.push((name, Schema::new(all).map_err(|error| node.fault(error))?));
         }
         let sides: Vec<_> = declared
             .outputs
@@ -68,7 +67,7 @@ impl Compiler<'_, '_> {
             let missing = || {
                 node.get("outputs").unwrap_or(node).fault(Fault::Missing { key: format!("outputs.{side}") })
             };
-            self.add_side(step, side, schema_of(side).ok_or_else(missing)?, &connected);
+            side_schemas.push((side.to_owned(), schema_of(side).ok_or_else(missing)?));
         }
         let mut others = step.outline.outputs.iter().filter(|name| !sides.contains(&name.as_str()));
         let (Some((main, schema)), None) =
@@ -83,27 +82,39 @@ impl Compiler<'_, '_> {
                 .unwrap_or(node)
                 .fault(Fault::expected(wanted, format_args!("[{}]", step.outline.outputs.join(", ")))));
         };
-        let rows =
-            as_rows(step.name, &(connected.main)(), RowMaker::new(main, connected.main_type.clone(), schema));
-        let also_named = rows.clone();
-        self.streams.add(format!("{}.{main}", step.name), schema, move || also_named);
-        Ok(Table { rows, schema })
+        let (keys, inputs) = inputs.into_iter().unzip();
+        let call = FunctionCall { function: function_name, config, inputs: keys, main: main.clone() };
+        let rows = self.plan.add(Node {
+            site: step.site.clone(),
+            inputs,
+            operator: Operator::Function(call),
+            schema,
+        });
+        side_schemas
+            .iter()
+            .for_each(|(output, schema)| self.streams.add_side(&step.site, output, *schema, &rows));
+        self.streams.add_alias(format!("{}.{main}", step.site.step), rows.clone());
+        Ok(rows)
     }
 
-    fn function_inputs(&mut self, step: &mut Step<'_>) -> Checked<Vec<Input>> {
+    /// Each input's name and key, and its rows.
+    fn function_inputs(&mut self, step: &mut Step<'_>) -> Checked<Vec<((String, Keying), Relation)>> {
         let mut inputs = Vec::new();
-        for (name, table) in self.aliased(step)? {
-            let (first_key, key) = (step.outline.group_by, step.key_columns(table.schema)?);
-            if !inputs.is_empty() && first_key != step.outline.group_by {
+        for (name, input) in self.aliased(step)? {
+            let (first_key, key) = (step.outline.group_by, step.keying(&name, input.schema)?);
+            if !inputs.is_empty() && first_key != key.schema {
                 let wanted = format_args!("the key {first_key} in every input");
                 return Err(step
                     .node
                     .require("key")?
-                    .fault(Fault::expected(wanted, format_args!("{} in `{name}`", step.outline.group_by))));
+                    .fault(Fault::expected(wanted, format_args!("{} in `{name}`", key.schema))));
             }
-            let rows = step.filter(&table.rows, step.condition(&name, table.schema)?.into_iter().collect());
-            step.outline.schemas.insert(name.clone(), table.schema);
-            inputs.push(Input { name, rows, key });
+            step.outline.schemas.insert(name.clone(), input.schema);
+            let conditions = step.conditions(&name, input.schema)?;
+            inputs.push(((name, key), self.plan.filter(&step.site, input, conditions)));
+        }
+        if inputs.is_empty() {
+            return Err(step.node.fault(Fault::Missing { key: "from".to_owned() }));
         }
         Ok(inputs)
     }
@@ -133,8 +144,12 @@ impl Compiler<'_, '_> {
             .unwrap_or_default();
         for item in &listed {
             let name = item.text()?.into_owned();
-            let typed = self.registry.streams.get(&name).ok_or_else(|| {
-                item.fault(Fault::unknown("typed stream", &name, self.registry.streams.keys()))
+            let typed = self.registry.typed_streams().find(|(known, _)| *known == name).ok_or_else(|| {
+                item.fault(Fault::unknown(
+                    "typed stream",
+                    &name,
+                    self.registry.typed_streams().map(|(known, _)| known),
+                ))
             })?;
             step.outline.outputs.push(name.clone());
             step.outline.schemas.insert(name, typed.1);
@@ -145,19 +160,4 @@ impl Compiler<'_, '_> {
         }
         Ok(external)
     }
-
-    fn add_side(&mut self, step: &Step<'_>, output: &str, schema: Schema, connected: &Connected) {
-        let (name, output, side) = (step.name.to_owned(), output.to_owned(), connected.side.clone());
-        let key: Vec<Type> =
-            step.outline.group_by.columns().iter().map(|column| column.kind().clone()).collect();
-        self.streams.add(format!("{name}.{output}"), schema, move || {
-            let (payloads, record) =
-                side(&output).unwrap_or_else(|| unreachable!("the function has declared this output"));
-            as_rows(&name, &payloads, RowMaker::new(&output, record, schema).with_key(key))
-        });
-    }
-}
-
-fn as_rows(step: &str, payloads: &Stream<flow_core::engine::Payload>, maker: RowMaker) -> Stream<Row> {
-    (*payloads.try_filter_map(step, move |payload, _| maker.row(&payload).map(Some))).clone()
 }

@@ -1,72 +1,64 @@
-//! Turns a document into a pipeline, through the same builder and operators that Rust code uses.
+//! Turns a document into a plan.
 
-mod accumulators;
 mod computation;
 mod function;
 mod join;
 mod lineage;
-mod overflow;
 mod pattern;
 mod pattern_scope;
 mod schema;
+mod shapes;
 mod source;
-mod stand_ins;
+mod sql;
 mod streams;
 mod window;
+mod written;
 
 use std::collections::BTreeMap;
 
 use flow_connector::engine::Endpoint;
-use flow_core::{Row, Schema};
+use flow_core::Schema;
+use flow_expr::engine::{Binder, Dialect, Settings};
 use flow_format::SourceSchema;
-use flow_runtime::{Pipeline, Stream};
+use flow_plan::engine::{Node, Operator, Plan, Relation, Site};
 
+use crate::Registry;
 use crate::error::{Checked, Fault};
 use crate::limits::Limits;
 use crate::tree::Cursor;
-use crate::{ComputationOutline, Outline, Registry};
 use streams::Streams;
-
-pub(crate) use stand_ins::EmptyStandIns;
-pub use stand_ins::StandIns;
 
 /// Each step of a chain calls the next, so a worker's stack bounds their number.
 const LONGEST_CHAIN: usize = 1000;
 
-/// A stream of rows, and their schema.
-#[derive(Clone)]
-struct Table {
-    rows: Stream<Row>,
-    schema: Schema,
-}
-
-struct Compiler<'a, 's> {
-    root: Cursor<'a>,
+struct Compiler<'a> {
     /// Where relative paths start.
     base: &'a std::path::Path,
     limits: Limits,
     registry: &'a Registry,
-    stand_ins: Option<&'s mut dyn StandIns>,
-    pipeline: Pipeline,
+    binder: &'a Binder,
+    /// If so, a source or a sink may name any connector.
+    has_stand_ins: bool,
+    plan: Plan,
     streams: Streams,
     /// Computations are compiled when they are first read, so the order in the document does not matter.
     uncompiled: Vec<(&'a str, Cursor<'a>)>,
     under_way: Vec<&'a str>,
     /// How many computations lead up to each one, itself included.
     depths: BTreeMap<&'a str, usize>,
-    outlines: Vec<ComputationOutline>,
     /// Those of each step's main stream.
     meanings: BTreeMap<String, lineage::Meanings>,
 }
 
+/// `watched` is for a plan that gets stand-ins: the streams that they want beside those of the sinks.
 pub(crate) fn compile(
     root: Cursor<'_>,
     base: &std::path::Path,
     name: &str,
     limits: Limits,
     registry: &Registry,
-    stand_ins: Option<&mut dyn StandIns>,
-) -> Checked<(Pipeline, Outline)> {
+    watched: Option<Vec<String>>,
+) -> Checked<Plan> {
     root.forbid(
         &["spec"],
         "marks a YTsaurus Flow spec, which can be checked and given to a harness, but not run",
@@ -87,18 +79,21 @@ pub(crate) fn compile(
             }));
         }
     }
-    let (streams, under_way, outlines) = Default::default();
+    let settings = Settings {
+        row_size: limits.row_size.bytes(),
+        nesting: limits.nesting,
+        ..Settings::new(Dialect::Document)
+    };
     let mut compiler = Compiler {
-        root,
         base,
         limits,
         registry,
-        stand_ins,
-        pipeline: Pipeline::new(name),
-        streams,
+        binder: &Binder::new(settings, registry.sql_functions().clone()),
+        has_stand_ins: watched.is_some(),
+        plan: Plan::new(name),
+        streams: Streams::default(),
         uncompiled: computations,
-        under_way,
-        outlines,
+        under_way: Vec::new(),
         meanings: BTreeMap::new(),
         depths: BTreeMap::new(),
     };
@@ -111,50 +106,31 @@ pub(crate) fn compile(
     for (name, sink) in root.members("sinks")? {
         compiler.sink(name, sink).map_err(|error| error.within("sink", name))?;
     }
-    for name in compiler.watched_streams() {
-        let table = compiler.table(&name, root)?;
-        compiler.stand_ins.iter_mut().for_each(|stand_ins| stand_ins.sink(&name, &table.rows, table.schema));
+    for name in watched.unwrap_or_default() {
+        let rows = compiler.stream(&name, root)?;
+        let site = Site { kind: "stream", step: name, place: root.node.place };
+        compiler.plan.add(Node {
+            site,
+            schema: rows.schema,
+            inputs: vec![rows],
+            operator: Operator::Sink(None),
+        });
     }
-    compiler.check(root)?;
-    Ok((compiler.pipeline, Outline { streams: compiler.streams.in_use(), computations: compiler.outlines }))
+    compiler.plan.outline.streams = compiler.streams.in_use();
+    Ok(compiler.plan)
 }
 
-impl<'a> Compiler<'a, '_> {
+impl<'a> Compiler<'a> {
     fn compile_computation(&mut self, index: usize) -> Checked<()> {
         let (name, computation) = self.uncompiled.remove(index);
         self.under_way.push(name);
-        self.computation(name, computation)
-            .and_then(|()| self.check(computation))
-            .map_err(|error| error.within("computation", name))?;
+        self.computation(name, computation).map_err(|error| error.within("computation", name))?;
         self.under_way.pop();
         Ok(())
     }
 
-    /// Gives the place of `step` to whatever the builder has found wrong since the last step.
-    fn check(&self, step: Cursor<'_>) -> Checked<()> {
-        self.pipeline.check().map_err(|error| step.fault(error.into_cause()))
-    }
-
-    /// Whether anything reads `stream`, before or after the step that is being compiled.
-    fn is_read(&self, stream: &str) -> bool {
-        let steps = ["computations", "sinks"].into_iter().flat_map(|kind| self.root.members(kind)).flatten();
-        let mut inputs = steps.flat_map(|(_, step)| {
-            step.members("from")
-                .into_iter()
-                .flatten()
-                .map(|(_, input)| input)
-                .chain(step.get("from").into_iter().flat_map(Cursor::items))
-        });
-        inputs.any(|input| input.text().is_ok_and(|name| name == stream))
-            || self.watched_streams().iter().any(|name| name == stream)
-    }
-
-    fn watched_streams(&self) -> Vec<String> {
-        self.stand_ins.as_ref().map(|stand_ins| stand_ins.watched_streams()).unwrap_or_default()
-    }
-
     /// The stream `name`, which `reader` reads.
-    fn table(&mut self, name: &str, reader: Cursor<'_>) -> Checked<Table> {
+    fn stream(&mut self, name: &str, reader: Cursor<'_>) -> Checked<Relation> {
         let producer = name.split('.').next().unwrap_or(name);
         if let Some(start) = self.under_way.iter().position(|step| *step == producer) {
             let names =
@@ -173,8 +149,8 @@ impl<'a> Compiler<'a, '_> {
             }
             self.depths.entry(step).and_modify(|known| *known = depth.max(*known)).or_insert(depth);
         }
-        if let Some(table) = self.streams.get(name) {
-            return Ok(table);
+        if let Some(rows) = self.streams.get(name, &mut self.plan) {
+            return Ok(rows);
         }
         let known = self
             .streams
@@ -185,8 +161,8 @@ impl<'a> Compiler<'a, '_> {
     }
 
     /// The streams that `from` names, which must have one schema.
-    fn tables_of_one_schema(&mut self, from: Cursor<'_>) -> Checked<Vec<(String, Table)>> {
-        let mut tables: Vec<(String, Table)> = Vec::new();
+    fn streams_of_one_schema(&mut self, from: Cursor<'_>) -> Checked<Vec<(String, Relation)>> {
+        let mut tables: Vec<(String, Relation)> = Vec::new();
         for item in from.items() {
             let name = item.text().map_err(|error| {
                 if item.is_map() {
@@ -195,7 +171,7 @@ impl<'a> Compiler<'a, '_> {
                     error
                 }
             })?;
-            let table = self.table(&name, item)?;
+            let table = self.stream(&name, item)?;
             let shape = |schema: Schema| {
                 schema.columns().iter().map(|column| (column.name(), column.kind())).collect::<Vec<_>>()
             };
@@ -213,19 +189,14 @@ impl<'a> Compiler<'a, '_> {
     }
 
     fn sink(&mut self, name: &'a str, sink: Cursor<'a>) -> Checked<()> {
-        let (kind, options) = self.connector(sink, &["from"], self.registry.connectors.sinks().keys())?;
-        let table = streams::union(
-            self.tables_of_one_schema(sink.require("from")?)?.into_iter().map(|(_, table)| table).collect(),
-        );
-        let endpoint = self.endpoint(name, kind, options, table.schema.into());
-        match (&mut self.stand_ins, self.registry.connectors.sinks().get(kind)) {
-            (Some(stand_ins), _) => stand_ins.sink(name, &table.rows, table.schema),
-            (None, Some(make)) => make
-                .create(&self.registry.connectors.connection(&endpoint))
-                .map(|sink| table.rows.sink(name, sink))
-                .map_err(|error| options.fault(error))?,
-            (None, None) => unreachable!("`connector` has checked the kind"),
-        }
+        let (kind, options) =
+            self.connector(sink, &["from"], self.registry.known_connectors().sinks().keys())?;
+        let site = Site { kind: "sink", step: name.to_owned(), place: options.node.place };
+        let inputs =
+            self.streams_of_one_schema(sink.require("from")?)?.into_iter().map(|(_, rows)| rows).collect();
+        let rows = self.plan.union(&site, inputs);
+        let operator = Operator::Sink(Some(Box::new(self.endpoint(name, kind, options, rows.schema.into()))));
+        self.plan.add(Node { site, schema: rows.schema, inputs: vec![rows], operator });
         Ok(())
     }
 
@@ -241,7 +212,7 @@ impl<'a> Compiler<'a, '_> {
     {
         let mut kinds: Vec<&str> = kinds.map(String::as_str).collect();
         let keys = || step.entries().into_iter().flatten().map(|entry| entry.key.as_str());
-        if self.stand_ins.is_some() && !keys().any(|key| kinds.contains(&key)) {
+        if self.has_stand_ins && !keys().any(|key| kinds.contains(&key)) {
             kinds.extend(keys().find(|key| !common.contains(key)));
         }
         step.allow(&[common, &kinds].concat())?;

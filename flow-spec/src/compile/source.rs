@@ -1,121 +1,165 @@
-//! A source and its event time.
+//! A source, with its computed columns and its event time.
 
 use flow_core::engine::stable_hash;
-use flow_core::{Column, Fallible, Row, Schema, Span, Timestamp, Type, Value};
+use flow_core::{Column, Schema, Type};
+use flow_expr::engine::{Expr, Formula, Tables, words};
+use flow_format::TimeUnit;
+use flow_plan::engine::{EventTime, Node, Operator, RowTime, Site, Source};
 use flow_runtime::engine::{Aspect, Description};
-use flow_runtime::{OutOfOrder, SourceStream};
-use serde::Deserialize;
 
-use super::{Compiler, lineage, schema};
-use crate::Connection;
+use super::sql::{Sql, SqlFault};
+use super::written::Written;
+use super::{Compiler, schema};
 use crate::error::{Checked, Fault};
-use crate::tree::Cursor;
+use crate::tree::{Cursor, Located};
 
-#[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Unit {
-    S,
-    Ms,
-    Us,
-}
+const KEYS: [&str; 5] = ["schema", "unnest", "computed", "time", "max_rate"];
 
-#[derive(Debug, thiserror::Error)]
-#[error("it has no event time, as `{column}` is null or missing")]
-struct NoTime {
-    column: &'static str,
-}
+impl<'a> Compiler<'a> {
+    pub(super) fn source(&mut self, name: &'a str, node: Cursor<'a>) -> Checked<()> {
+        let (kind, options) =
+            self.connector(node, &KEYS, self.registry.known_connectors().sources().keys())?;
+        let written = Written::of(node);
+        let sql = Sql { step: name, binder: self.binder, written: &written };
+        let columns = schema::of_source(node.require("schema")?, node.get("time"))?;
+        let read = columns.schema();
+        let unnest = node.optional("unnest")?.map(|list| sql.unnest(&list, name, read)).transpose()?;
+        let (schema, computed) = computed(sql, node, unnest.as_ref().map_or(read, |unnest| unnest.schema))?;
+        let time = node.get("time").map(|time| event_time(sql, time, schema, &columns)).transpose()?;
+        let max_rate =
+            node.get("max_rate").map(|rate| Checked::Ok((rate.read()?, rate.node.place))).transpose()?;
 
-impl<'a> Compiler<'a, '_> {
-    pub(super) fn source(&mut self, name: &'a str, source: Cursor<'a>) -> Checked<()> {
-        let (kind, options) = self.connector(
-            source,
-            &["schema", "time", "max_rate"],
-            self.registry.connectors.sources().keys(),
-        )?;
-        let columns = source.require("schema")?;
-        let (schema, time_formats) = schema::with_formats(columns)?;
-        let spelled = time_formats.iter().try_fold(
-            flow_format::SourceSchema::from(schema),
-            |spelled, (column, format)| {
-                spelled.time(&[column], flow_format::TimeSpelling::new().format(format))
-            },
-        );
-        let endpoint = self.endpoint(name, kind, options, spelled.map_err(|error| columns.fault(error))?);
-        let connection = self.registry.connectors.connection(&endpoint);
-        let mut stream = self.connect(kind, &connection).map_err(|error| options.fault(error))?;
-        if let Some(time) = source.get("time") {
-            stream = with_time(stream, schema, time)?;
-            self.describe_time(name, time)?;
-            self.check(time)?;
-        }
-        if let Some(rate) = source.get("max_rate") {
-            stream = stream.max_rate(rate.read()?);
-            self.check(rate)?;
-        }
-        self.describe_rules(name, source);
-        self.meanings.insert(name.to_owned(), lineage::plain(schema.columns().iter().map(Column::name)));
-        self.streams.add_errors(name, vec![stream.errors()], &stream);
-        self.streams.add(name, schema, move || (*stream).clone());
+        self.describe_source(sql, node, read, schema);
+        time.iter().try_for_each(|time| self.describe_time(name, node, time, schema, computed.len()))?;
+        self.describe_rules(name, node);
+
+        let endpoint = self.endpoint(name, kind, options, columns);
+        let source =
+            Source { endpoint, unnest, computed, time, max_rate, row_size: self.limits.row_size.bytes() };
+        let site = Site { kind: "source", step: name.to_owned(), place: options.node.place };
+        let rows = self.plan.add(Node {
+            site: site.clone(),
+            inputs: Vec::new(),
+            operator: Operator::Source(Box::new(source)),
+            schema,
+        });
+        self.streams.add_step(&site, rows);
         Ok(())
     }
 
-    fn describe_time(&self, source: &str, time: Cursor<'_>) -> Checked<()> {
-        let unit = match time.optional("unit")? {
-            Some(Unit::S) => " in seconds",
-            Some(Unit::Us) => " in microseconds",
-            Some(Unit::Ms) | None => "",
+    fn describe_time(
+        &mut self,
+        name: &str,
+        source: Cursor<'_>,
+        time: &EventTime,
+        schema: Schema,
+        computed: usize,
+    ) -> Checked<()> {
+        let unit = match source.require("time")?.optional("unit")? {
+            Some(TimeUnit::Seconds) => " in seconds",
+            Some(TimeUnit::Microseconds) => " in microseconds",
+            Some(TimeUnit::Nanoseconds) => " in nanoseconds",
+            _ => "",
         };
-        let text = format!("`{}`{unit}", time.require("column")?.text()?);
-        let hash = stable_hash(&text);
-        self.pipeline.describe(Description::new(source, Aspect::EventTime, "time", text, hash));
-        Ok(())
-    }
-
-    fn connect(&mut self, kind: &str, connection: &Connection<'_>) -> Fallible<SourceStream<Row>> {
-        let stand_in = self.stand_ins.as_mut().map(|stand_ins| stand_ins.source(&self.pipeline, connection));
-        match (stand_in.transpose()?.flatten(), self.registry.connectors.sources().get(kind)) {
-            (Some(stream), _) => Ok(stream),
-            (None, Some(make)) => Ok(self.pipeline.source(connection.name(), make.create(connection)?)),
-            (None, None) => {
-                Err(Fault::unknown("connector", kind, self.registry.connectors.sources().keys()).into())
-            }
+        let mut text = format!("`{}`{unit}", time.shown);
+        let mut meaning = format!("`{}`{unit}", source.require("time")?.require("column")?.text()?);
+        let mut columns = Vec::new();
+        time.of_row.expr.for_each_slot(&mut |_, index| {
+            columns.extend((index >= schema.len() - computed).then_some(index))
+        });
+        for column in columns {
+            let (shown, hash) = self.meaning_of(name, schema.columns()[column].name());
+            text += &format!(", from {shown}");
+            meaning += &format!(" {hash}");
         }
+        self.plan.descriptions.push(Description::new(
+            name,
+            Aspect::EventTime,
+            "time",
+            text,
+            stable_hash(&meaning),
+        ));
+        Ok(())
     }
 }
 
-fn with_time(stream: SourceStream<Row>, schema: Schema, time: Cursor<'_>) -> Checked<SourceStream<Row>> {
+/// `schema` with the computed columns after it, and their formulas. Each comes after those that it reads, since programs that
+/// write documents often sort their keys.
+fn computed(sql: Sql<'_>, source: Cursor<'_>, mut schema: Schema) -> Checked<(Schema, Vec<Formula>)> {
+    let (mut formulas, mut waiting) = (Vec::new(), source.members("computed")?);
+    while !waiting.is_empty() {
+        let is_ready = |(own, node): &(&str, Cursor<'_>)| {
+            let text = node.text().unwrap_or_default();
+            !words(&text).any(|word| word != *own && waiting.iter().any(|(name, _)| *name == word))
+        };
+        let (name, node) = waiting.remove(waiting.iter().position(is_ready).unwrap_or(0));
+        let text: Located = node.read()?;
+        let typed = sql
+            .binder
+            .bind(&sql.parse(&text)?, &mut Tables::new([(sql.step, schema)]))
+            .map_err(|fault| text.fault(fault))?;
+        let columns = schema.columns().iter().cloned().chain([Column::new(name, typed.column_type())]);
+        schema = Schema::new(columns).map_err(|twice| node.fault(twice))?;
+        formulas.push(sql.formula(typed.expr, &text.text));
+    }
+    Ok((schema, formulas))
+}
+
+fn event_time(
+    sql: Sql<'_>,
+    time: Cursor<'_>,
+    schema: Schema,
+    read: &flow_format::SourceSchema,
+) -> Checked<EventTime> {
     let named =
         time.allow(&["column", "unit", "out_of_order", "idle_after", "max_ahead"])?.require("column")?;
-    let index = schema.require(&named.text()?).map_err(|error| named.fault(error))?;
-    let column = &schema.columns()[index];
-    match column.kind() {
-        Type::Timestamp => {
-            time.forbid(&["unit"], "is for a column of integers; make the column int64, or remove it")?
+    let text: Located = named.read()?;
+    let typed = sql.named(&text, sql.step, schema)?.typed;
+    let kind = typed.column_type();
+    let mut unit = time.optional("unit")?;
+    match kind {
+        Type::Timestamp | Type::NanoTimestamp(_) => {
+            // Where it is read and not computed, its reader has taken the unit.
+            if !is_path(&typed.expr, read.schema(), schema) {
+                time.forbid(&["unit"], "is for a number, and this is a timestamp already; remove it")?;
+            }
+            unit = None;
         }
-        Type::Int64 | Type::UInt64 => {}
-        other => {
+        Type::Double | Type::Decimal { .. } if unit.is_none() => {
             return Err(named.fault(Fault::expected(
                 "a column of timestamps or integers",
-                format_args!("one of type {other}"),
+                format_args!("one of type {kind}; if it counts seconds, add `unit: s`"),
+            )));
+        }
+        Type::Double | Type::Decimal { .. } => {}
+        _ if kind.integer_range().is_some() => {}
+        _ => {
+            let advice = if matches!(kind, Type::DateTime(_) | Type::Date) {
+                "; make it a timestamp with a `zone`"
+            } else {
+                ""
+            };
+            return Err(named.fault(Fault::expected(
+                "a column of timestamps or integers",
+                format_args!("one of type {kind}{advice}"),
             )));
         }
     }
-    let unit = time.optional("unit")?.unwrap_or(Unit::Ms);
-    let time_of = move |row: &Row| {
-        let count = match row.values()[index] {
-            Value::Timestamp(time) => return Ok(time),
-            Value::Int64(count) => count,
-            Value::UInt64(count) => count.try_into().unwrap_or(i64::MAX),
-            _ => return Err(NoTime { column: column.name() }.into()),
-        };
-        Ok(match unit {
-            Unit::S => Timestamp::from_seconds(count),
-            Unit::Ms => Timestamp::from_millis(count),
-            Unit::Us => Timestamp::from_millis(count.div_euclid(1000)),
-        })
-    };
-    let out_of_order = time.optional::<Span>("out_of_order")?.map(OutOfOrder::by).unwrap_or_default();
-    let stream = stream.try_event_time(time_of, out_of_order);
-    let stream = time.optional("idle_after")?.into_iter().fold(stream, SourceStream::idle_after);
-    Ok(time.optional("max_ahead")?.into_iter().fold(stream, SourceStream::max_ahead))
+    Ok(EventTime {
+        of_row: RowTime { expr: typed.expr, kind, unit },
+        shown: text.written,
+        out_of_order: time.optional("out_of_order")?,
+        idle_after: time.optional("idle_after")?,
+        max_ahead: time.optional("max_ahead")?,
+        place: time.node.place,
+    })
+}
+
+/// Whether `expr`, on rows of `schema`, is a column of `read` or a field of one.
+fn is_path(expr: &Expr, read: Schema, schema: Schema) -> bool {
+    match expr {
+        Expr::Slot { index, .. } => read.index_of(schema.columns()[*index].name()).is_some(),
+        Expr::Apply(flow_expr::engine::Op::Field(_), whole) => is_path(&whole[0], read, schema),
+        _ => false,
+    }
 }

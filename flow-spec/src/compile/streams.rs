@@ -1,91 +1,85 @@
 //! The streams that steps have produced so far, by name.
 
-use flow_core::{BadRow, Row, Schema};
-use flow_runtime::Stream;
-
-use super::Table;
+use flow_core::{BadRow, Schema};
+use flow_plan::engine::{Node, Operator, Plan, Relation, Site};
 
 #[derive(Default)]
-pub(super) struct Streams {
-    all: Vec<Named>,
-    unread: Vec<String>,
-}
+pub(super) struct Streams(Vec<Named>);
 
 struct Named {
     name: String,
     schema: Schema,
-    /// Reading a step's errors changes what the step does, so a stream is attached only once something reads it.
-    attach: Option<Box<dyn FnOnce() -> Stream<Row>>>,
-    rows: Option<Stream<Row>>,
+    /// Reading a step's other outputs changes what the step does, so one joins the plan only once something reads it.
+    unread: Option<Node>,
+    rows: Option<Relation>,
+    /// Whether it is a main stream, or is read.
+    is_listed: bool,
 }
 
 impl Streams {
-    pub(super) fn add(
-        &mut self,
-        name: impl Into<String>,
-        schema: Schema,
-        attach: impl FnOnce() -> Stream<Row> + 'static,
-    ) {
-        self.all.push(Named { name: name.into(), schema, attach: Some(Box::new(attach)), rows: None });
+    /// Adds another name for a step's main stream.
+    pub(super) fn add_alias(&mut self, name: String, rows: Relation) {
+        self.0.push(Named { name, schema: rows.schema, unread: None, rows: Some(rows), is_listed: false });
     }
 
-    /// Adds a name only for the sake of suggestions.
-    pub(super) fn add_unread(&mut self, name: String) {
-        self.unread.push(name);
+    /// Adds `STEP.OUTPUT`, a side output of the node that gives `of`.
+    pub(super) fn add_side(&mut self, site: &Site, output: &str, schema: Schema, of: &Relation) {
+        self.add_unread(
+            output,
+            Node {
+                site: site.clone(),
+                inputs: vec![of.clone()],
+                operator: Operator::Side(output.to_owned()),
+                schema,
+            },
+        );
     }
 
-    /// Adds `STEP.errors`, of all the places in the step where a row can fail.
-    pub(super) fn add_errors(&mut self, step: &str, places: Vec<Stream<BadRow>>, quiet: &Stream<Row>) {
-        let (schema, quiet) = (Schema::of::<BadRow>().all_nullable(), quiet.clone());
-        self.add(format!("{step}.errors"), schema, move || {
-            let as_row = move |bad: BadRow| {
-                let mut row = Row::nulls(schema);
-                row.values_mut().swap_with_slice(&mut [bad.position, bad.error, bad.raw].map(Into::into));
-                row
-            };
-            places
-                .iter()
-                .map(|place| place.map(as_row))
-                .reduce(|all, one| all.union(&one))
-                .unwrap_or_else(|| quiet.filter(|_| false))
+    /// Adds a step's main stream, and `STEP.errors`.
+    pub(super) fn add_step(&mut self, site: &Site, main: Relation) {
+        let schema = Schema::of::<BadRow>().all_nullable();
+        self.add_unread(
+            "errors",
+            Node { site: site.clone(), inputs: vec![main.clone()], operator: Operator::Errors, schema },
+        );
+        self.0.push(Named {
+            name: site.step.clone(),
+            schema: main.schema,
+            unread: None,
+            rows: Some(main),
+            is_listed: true,
         });
     }
 
-    pub(super) fn get(&mut self, name: &str) -> Option<Table> {
-        let named = self.all.iter_mut().find(|named| named.name == name)?;
-        named.rows = named.attach.take().map(|attach| attach()).or(named.rows.take());
-        Some(Table { rows: named.rows.as_ref()?.named(name), schema: named.schema })
+    fn add_unread(&mut self, output: &str, node: Node) {
+        self.0.push(Named {
+            name: format!("{}.{output}", node.site.step),
+            schema: node.schema,
+            unread: Some(node),
+            rows: None,
+            is_listed: false,
+        });
+    }
+
+    pub(super) fn get(&mut self, name: &str, plan: &mut Plan) -> Option<Relation> {
+        let named = self.0.iter_mut().find(|named| named.name == name)?;
+        named.rows = named.unread.take().map(|node| plan.add(node)).or(named.rows.take());
+        named.is_listed = true;
+        Some(named.rows.clone()?.named(name))
     }
 
     /// The main streams, and all those of `step`.
     pub(super) fn names_near(&self, step: &str) -> Vec<String> {
-        let names = self.all.iter().map(|named| &named.name).chain(&self.unread).cloned();
+        let names = self.0.iter().map(|named| named.name.clone());
         names.filter(|name| name.split_once('.').is_none_or(|(producer, _)| producer == step)).collect()
     }
 
     /// The main streams, and the others that are read.
     pub(super) fn in_use(&self) -> Vec<(String, Option<Schema>)> {
-        let used = self.all.iter().filter(|named| named.rows.is_some() || !named.name.contains('.'));
-        used.map(|named| (named.name.clone(), Some(named.schema))).collect()
+        self.0
+            .iter()
+            .filter(|named| named.is_listed)
+            .map(|named| (named.name.clone(), Some(named.schema)))
+            .collect()
     }
-}
-
-/// One or more tables whose columns differ at most in being required.
-pub(super) fn union(tables: Vec<Table>) -> Table {
-    let mut tables = of_one_schema(tables).into_iter();
-    let first = tables.next().unwrap_or_else(|| unreachable!("`from` names at least one stream"));
-    tables.fold(first, |all, one| Table { rows: all.rows.union(&one.rows), ..all })
-}
-
-pub(super) fn of_one_schema(tables: Vec<Table>) -> Vec<Table> {
-    if tables.iter().all(|table| table.schema == tables[0].schema) {
-        return tables;
-    }
-    let schema = tables[0].schema.all_nullable();
-    let relabel = move |mut old: Row| {
-        let mut row = Row::nulls(schema);
-        row.values_mut().swap_with_slice(old.values_mut());
-        row
-    };
-    tables.iter().map(|table| Table { rows: table.rows.map(relabel), schema }).collect()
 }

@@ -39,8 +39,8 @@ pub(super) fn parse(text: &str) -> Checked<Node> {
                 return too_deep;
             }
             let line = text.lines().nth(error.marker().line().saturating_sub(1)).unwrap_or_default();
-            let advice = if line.contains(['*', '$', '"', '\'']) {
-                "; put quotes around a whole value that has *, ${ or a quote in it"
+            let advice = if line.contains(['*', '$', '"', '\'']) || line.matches(['[', '{']).count() > 1 {
+                "; put quotes around a whole value that has *, ${, [ or a quote in it"
             } else {
                 ""
             };
@@ -109,10 +109,25 @@ fn plain(place: Place, text: &str) -> Node {
     }
 }
 
+/// Inside `{ }`, YAML ends a value at a comma. This gives a type such as `decimal(12,2)` its rest back.
+fn completed_type(last: &Entry, rest: &str) -> Option<Node> {
+    let Content::Scalar(_, start) = &*last.value.content else { return None };
+    let is_type = ["decimal(", "list<", "map<", "struct<"].iter().any(|word| start.starts_with(word));
+    let is_open = is_type
+        && start.len() < 1 << 16
+        && start.matches(['(', '<']).count() > start.matches([')', '>']).count();
+    is_open.then(|| Node::scalar(last.value.place, Scalar::Text, format!("{start}, {rest}")))
+}
+
 fn map(place: Place, items: &[Node], merged: &mut usize) -> Checked<Node> {
-    let (mut entries, mut bases) = (Vec::new(), Vec::new());
+    let (mut entries, mut bases) = (Vec::<Entry>::new(), Vec::new());
     for [key, value] in items.as_chunks().0 {
         match (&*key.content, &*value.content) {
+            (Content::Scalar(_, rest), Content::Null)
+                if let Some(whole) = entries.last().and_then(|last| completed_type(last, rest)) =>
+            {
+                entries.last_mut().into_iter().for_each(|last| last.value = whole.clone());
+            }
             (Content::Scalar(_, name), Content::List(maps)) if name == "<<" => bases.extend(maps),
             (Content::Scalar(_, name), _) if name == "<<" => bases.push(value),
             (Content::Scalar(_, name), _) => {

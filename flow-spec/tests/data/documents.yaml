@@ -87,3 +87,112 @@
   expect:
     p: [{ n: 2, risky: 0 }, { n: 3, risky: -1 }]
     p.dropped: [{ n: 1, risky: 0 }]
+
+- name: paths lead into structs, lists and maps, also in a key and in the event time
+  pipeline:
+    sources:
+      in:
+        file: {}
+        schema:
+          meta: { fields: { at: { type: timestamp, unit: s }, shop: string } }
+          items: list<struct<sku string, price decimal(6,2)>>
+          tags: map<string, string>
+        time: { column: meta.at }
+    computations:
+      out:
+        from: in
+        key: [meta.shop, "tags['tier'] AS tier"]
+        window: { tumbling: 1m }
+        select: [shop, tier, window_end, "sum(items[1].price) AS first_prices"]
+  given:
+    in:
+      - { meta: { at: 1769851800, shop: a }, items: [{ sku: x, price: 0.1 }], tags: { tier: gold } }
+      - { meta: { at: 1769851801.5, shop: a }, items: [{ sku: y, price: 0.2 }, { price: 9 }], tags: { tier: gold } }
+      - { meta: { at: 1769851802, shop: a }, items: [] }
+  expect:
+    out:
+      - { shop: a, tier: gold, window_end: "2026-01-31T09:31:00.000Z", first_prices: 0.3 }
+      - { shop: a, tier: null, window_end: "2026-01-31T09:31:00.000Z", first_prices: null }
+
+- name: a decimal keeps all 38 digits, in a case too
+  pipeline:
+    sources: { in: { file: {}, schema: { n: decimal(38,2) } } }
+    computations:
+      out: { from: in, window: { global: true }, select: [sum(n) AS n] }
+  given: { in: [{ n: 123456789012345678901234567890.01 }, { n: 0.01 }] }
+  expect: { out: [{ n: 123456789012345678901234567890.02 }] }
+
+- name: a source gives a row for each record of a batch, with the time of that record
+  pipeline:
+    sources:
+      in:
+        file: {}
+        schema: { bucket: string, Records: list<struct<id int64, at timestamp>> }
+        unnest: Records AS record
+        computed: { id: record.id, twice: id * 2 }
+        time: { column: record.at }
+    computations:
+      out: { from: in, key: bucket, window: { tumbling: 1s }, select: [bucket, list(twice) AS ids] }
+  given:
+    in:
+      - { bucket: b, Records: [{ id: 1, at: 1 }, { id: 2, at: 2 }, { id: 3, at: 1001 }] }
+      - { bucket: b, Records: [] }
+      - { bucket: b }
+      - { bucket: b, Records: [{ id: 4, at: 1002 }] }
+  expect: { out: [{ bucket: b, ids: [2, 4] }, { bucket: b, ids: [6, 8] }] }
+
+- name: a row with one item that fails gives nothing but the bad row
+  pipeline:
+    sources: { in: { file: {}, schema: { id: int64, parts: string } } }
+    computations:
+      out: { from: in, unnest: "split(parts, ',') AS part", where: part <> '', select: [id, 6 / CAST(part AS int64) AS n] }
+      bad: { from: out.errors, select: ["json_value(raw, '$.id') AS id"] }
+  given: { in: [{ id: 1, parts: "1,,2" }, { id: 2, parts: "3,0" }] }
+  expect: { out: [{ id: 1, n: 6 }, { id: 1, n: 3 }], bad: [{ id: "2" }] }
+
+- name: a day in a zone has 23 or 25 hours, and takes rows that are within the allowed lateness
+  pipeline:
+    sources:
+      in: { file: {}, schema: { at: { type: timestamp, zone: America/New_York } }, time: { column: at, out_of_order: 0s } }
+    computations:
+      out:
+        from: in
+        window: { tumbling: 1d, zone: America/New_York }
+        allowed_lateness: 1h
+        select: [window_start, "timestampdiff(HOUR, window_start, window_end) AS hours", count(*) AS n]
+  given:
+    in:
+      - { at: "2026-03-08 00:00:00" }
+      - { at: "2026-03-09 00:30:00" }
+      - { at: "2026-03-08 23:59:59" }
+      - { at: "2026-11-01 23:30:00" }
+      - { at: "2026-03-08 12:00:00" }
+  expect:
+    out:
+      - { window_start: "2026-03-08T05:00:00.000Z", hours: 23, n: 1 }
+      - { window_start: "2026-03-08T05:00:00.000Z", hours: 23, n: 2 }
+      - { window_start: "2026-03-09T04:00:00.000Z", hours: 24, n: 1 }
+      - { window_start: "2026-11-01T04:00:00.000Z", hours: 25, n: 1 }
+    out.late: [{ at: "2026-03-08T16:00:00.000Z" }]
+
+- name: rows within a millisecond go by their finer time
+  pipeline:
+    sources:
+      in: { file: {}, schema: { id: int64, at: timestamp(9) }, time: { column: at, out_of_order: 1s } }
+    computations:
+      first: { from: in, dedupe: { within: 1s }, select: [id] }
+      order: { from: in, pattern: { steps: [{ name: all, times: 3 }] }, select: [list(all.id) AS ids] }
+  given:
+    in:
+      - { id: 3, at: "2026-01-31T09:30:00.000900000Z" }
+      - { id: 1, at: "2026-01-31T09:30:00.000000001Z" }
+      - { id: 2, at: "2026-01-31T09:30:00.000000002Z" }
+  expect: { first: [{ id: 1 }], order: [{ ids: [1, 2, 3] }] }
+
+- name: a column that began with small counts goes on in milliseconds, across restarts too
+  pipeline:
+    sources: { in: { file: {}, schema: { at: timestamp } } }
+    computations:
+      out: { from: in, select: [unix_millis(at) AS n] }
+  given: { in: [{ at: 5 }, { at: 1769851800 }, { at: 1769851801 }, { at: 1769851802 }] }
+  expect: { out: [{ n: 5 }, { n: 1769851800 }, { n: 1769851801 }, { n: 1769851802 }] }

@@ -3,4 +3,5 @@
 mod expressions;
 mod faults;
 mod spellings;
+mod upgrades;
 mod ytsaurus;
