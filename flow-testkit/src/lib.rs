@@ -26,6 +26,7 @@ mod pipeline;
 mod process;
 mod quick;
 mod random;
+mod random_rows;
 mod s3;
 mod scratch;
 #[doc(hidden)]

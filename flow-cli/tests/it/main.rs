@@ -14,5 +14,6 @@ mod repeats;
 mod samples;
 mod slots;
 mod store;
+mod types;
 mod upgrades;
 mod watching;

@@ -1,11 +1,12 @@
 //! Test cases as data: a document, given rows, and expected rows.
 
+mod comparing;
 mod stand_ins;
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
-use flow_core::{Error, Fallible, Result};
+use flow_core::{Error, Fallible, Result, Type};
 use flow_spec::{Document, Registry};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -82,7 +83,7 @@ impl Case {
             Document::load(path)?.items()
         };
         let case = |(index, tree): (usize, Document)| {
-            let parts: Parts = tree.read_verbatim()?;
+            let parts: Parts = tree.with_exact_numbers().read_verbatim()?;
             let name = parts.name.clone().unwrap_or_else(|| format!("case {}", index + 1));
             if parts.expect.is_empty() == parts.fails.is_none() {
                 return Err(Error::invalid(CaseError::NothingExpected { file: file.clone(), name }));
@@ -173,9 +174,12 @@ impl Case {
     }
 
     fn compare(&self, stand_ins: &stand_ins::ForCase<'_>) -> Fallible {
-        let lines = |rows: &[Json]| rows.iter().map(|row| canonical(row).to_string()).collect();
         for (stream, expected) in &self.parts.expect {
-            if let Some(difference) = diff_unordered(lines(expected), lines(&stand_ins.rows_of(stream)?)) {
+            let (schema, found) = stand_ins.rows_of(stream)?;
+            let lines = |rows: &[Json]| {
+                rows.iter().map(|row| comparing::canonical(row, &Type::Struct(schema)).to_string()).collect()
+            };
+            if let Some(difference) = diff_unordered(lines(expected), lines(&found)) {
                 return Err(CaseError::Differs { stream: stream.clone(), difference }.into());
             }
         }
@@ -192,23 +196,5 @@ impl Failure {
             _ => return Ok(()),
         };
         Err(CaseError::FailedOtherwise { wanted, status, error }.into())
-    }
-}
-
-/// Doubles count to nine digits, and a whole one equals the integer.
-fn canonical(json: &Json) -> Json {
-    match json {
-        Json::Number(number) if number.is_f64() => {
-            let rounded: f64 =
-                format!("{:.8e}", number.as_f64().unwrap_or_default()).parse().unwrap_or_default();
-            if rounded.fract() == 0.0 && rounded.abs() < 9e18 {
-                (rounded as i64).into()
-            } else {
-                rounded.into()
-            }
-        }
-        Json::Array(items) => items.iter().map(canonical).collect(),
-        Json::Object(fields) => fields.iter().map(|(name, value)| (name.clone(), canonical(value))).collect(),
-        other => other.clone(),
     }
 }

@@ -23,7 +23,7 @@ pub(super) struct ForCase<'a> {
     parts: &'a Parts,
     /// What is expected of and is no sink.
     streams: Vec<String>,
-    sinks: BTreeMap<String, TestSink<Row>>,
+    sinks: BTreeMap<String, (Schema, TestSink<Row>)>,
 }
 
 impl<'a> ForCase<'a> {
@@ -40,12 +40,12 @@ impl<'a> ForCase<'a> {
         })
     }
 
-    pub(super) fn rows_of(&self, name: &str) -> Fallible<Vec<Json>> {
-        let sink = self
+    pub(super) fn rows_of(&self, name: &str) -> Fallible<(Schema, Vec<Json>)> {
+        let (schema, sink) = self
             .sinks
             .get(name)
             .ok_or_else(|| HarnessError::unknown("sink or stream", name, self.sinks.keys()))?;
-        Ok(sink.output().values().iter().map(serde_json::to_value).collect::<Result<_, _>>()?)
+        Ok((*schema, sink.output().values().iter().map(Row::to_json).collect()))
     }
 }
 
@@ -70,8 +70,8 @@ impl StandIns for ForCase<'_> {
         Ok(Some(pipeline.source(connection.name(), TestSource::decoded(decoded.collect()))))
     }
 
-    fn sink(&mut self, name: &str, rows: &Stream<Row>, _: Schema) {
-        rows.sink(name, self.sinks.entry(name.to_owned()).or_default().clone());
+    fn sink(&mut self, name: &str, rows: &Stream<Row>, schema: Schema) {
+        rows.sink(name, self.sinks.entry(name.to_owned()).or_insert((schema, TestSink::new())).1.clone());
     }
 
     fn watched_streams(&self) -> Vec<String> {
