@@ -1,11 +1,12 @@
 //! A computation's keys, with their state and timers.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use flow_core::engine::state_name;
 use flow_core::{Error, ErrorKind, Key, Result, Schema, Type, Value, did_you_mean};
-use flow_format::engine::read_text;
+use flow_format::engine::{read_json, read_text};
 use flow_runtime::engine::{Inspector, KeyReport, StepReader};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value as Json, json};
 
 use super::Inspect;
@@ -13,6 +14,20 @@ use crate::console::print_json;
 
 /// Each column is tried as every type that it can be read as, so the keys to look for multiply.
 const MAX_COLUMNS: usize = 6;
+const SCALARS: [Type; 12] = [
+    Type::Int64,
+    Type::UInt64,
+    Type::Double,
+    Type::Float,
+    Type::Boolean,
+    Type::Bytes,
+    Type::Date,
+    Type::Time,
+    Type::NanoTimestamp(9),
+    Type::DateTime(9),
+    Type::Interval,
+    Type::Months,
+];
 
 #[derive(Debug, thiserror::Error)]
 enum KeyError {
@@ -27,13 +42,21 @@ enum KeyError {
 }
 
 pub(super) async fn print_keys(inspector: &Inspector, computation: &str, arguments: &Inspect) -> Result<()> {
-    let wanted = (!arguments.key.is_empty()).then(|| keys_spelled(&arguments.key)).transpose()?;
+    let overview = inspector.overview().await?;
+    let key_columns = overview.computations.get(computation).and_then(|step| key_columns(&step.settings));
+    let wanted = (!arguments.key.is_empty()).then(|| keys_meant(&arguments.key, key_columns)).transpose()?;
     let scratch = arguments.state_dir.clone().unwrap_or_else(std::env::temp_dir);
     let reader = inspector.computation(computation, wanted.as_deref(), &scratch).await?;
     let only = arguments.state.as_deref().map(state_name);
     let is_external = only.map(|state| is_external(&reader, computation, state)).transpose()?;
-    let (key_columns, mut found) = (key_columns(&reader), false);
+    let mut found = false;
     reader.for_each(|mut report| {
+        if let Some(columns) = key_columns.filter(|columns| !reads_well_as_stored(*columns)) {
+            report.key = match &report.raw_key.to_values(&types_of(columns))?[..] {
+                [only] => only.to_json(),
+                values => values.iter().map(Value::to_json).collect(),
+            };
+        }
         let line = match only.map(|state| report.state.remove(state)) {
             None => json!(report),
             Some(None) => return Ok(()),
@@ -51,6 +74,33 @@ pub(super) async fn print_keys(inspector: &Inspector, computation: &str, argumen
     Ok(())
 }
 
+fn keys_meant(words: &[String], columns: Option<Schema>) -> Result<Vec<Key>> {
+    match columns
+        .filter(|columns| !reads_well_as_stored(*columns))
+        .and_then(|columns| typed_key(words, columns))
+    {
+        Some(key) => Ok(vec![key]),
+        None => keys_spelled(words),
+    }
+}
+
+/// The key of `columns` that is given as a word for each, or as it is printed.
+fn typed_key(words: &[String], columns: Schema) -> Option<Key> {
+    let types = types_of(columns);
+    let values: Option<Vec<Value>> = match words {
+        [printed] if types.len() > 1 => {
+            let parts: Vec<&RawValue> = serde_json::from_str(printed).ok()?;
+            parts.iter().zip(&types).map(|(part, kind)| read_json(part.get(), kind)).collect()
+        }
+        _ => words
+            .iter()
+            .zip(&types)
+            .map(|(word, kind)| read_text(word, kind).or_else(|| read_json(word, kind)))
+            .collect(),
+    };
+    values.filter(|values| values.len() == types.len()).map(|values| Key::of_values(values.iter()))
+}
+
 /// Every key that these words can mean. A computation's keys have one type, so it finds the one that was meant.
 fn keys_spelled(columns: &[String]) -> Result<Vec<Key>> {
     if columns.len() > MAX_COLUMNS {
@@ -58,13 +108,15 @@ fn keys_spelled(columns: &[String]) -> Result<Vec<Key>> {
     }
     let mut rows = vec![Vec::new()];
     for text in columns {
-        let types = [Type::Int64, Type::UInt64, Type::Double, Type::Boolean, Type::Timestamp, Type::Bytes];
-        let typed = types.iter().filter_map(|kind| read_text(text, kind));
-        let values: BTreeSet<_> =
-            typed.chain([text.as_str().into()]).chain((text == "null").then_some(Value::Null)).collect();
+        let typed =
+            SCALARS.iter().filter_map(|kind| read_text(text, kind)).chain(text.parse().map(Value::Decimal));
+        let values = typed.chain([text.as_str().into()]).chain((text == "null").then_some(Value::Null));
+        // Many types are stored alike.
+        let values: BTreeMap<_, _> =
+            values.map(|value| (Key::of_values([&value].into_iter()), value)).collect();
         rows = rows
             .iter()
-            .flat_map(|row| values.iter().map(|value| [&row[..], std::slice::from_ref(value)].concat()))
+            .flat_map(|row| values.values().map(|value| [&row[..], std::slice::from_ref(value)].concat()))
             .collect();
     }
     let mut keys: BTreeSet<_> = rows.iter().map(|row| Key::of_values(row.iter())).collect();
@@ -95,22 +147,42 @@ fn is_external(reader: &StepReader, computation: &str, state: &str) -> Result<bo
         .ok_or_else(|| Error::invalid(unknown()))
 }
 
-/// A document's function records them, as a schema is displayed.
-fn key_columns(reader: &StepReader) -> Option<Schema> {
-    let listed =
-        reader.settings().get(flow_spec::engine::KEY_COLUMNS)?.strip_prefix("{ ")?.strip_suffix(" }")?;
-    Schema::parse(listed.split(", ").map(|column| column.rsplit_once(": ")).collect::<Option<Vec<_>>>()?).ok()
+/// A document's steps record them, but for joins.
+fn key_columns(settings: &BTreeMap<String, String>) -> Option<Schema> {
+    Schema::from_displayed(settings.get(flow_spec::engine::KEY_COLUMNS).or(settings.get("key"))?)
+}
+
+fn types_of(columns: Schema) -> Vec<Type> {
+    columns.columns().iter().map(|column| column.kind().clone()).collect()
+}
+
+/// If not, the key needs its types to be read: a date is stored as a number, for instance, and a struct as a list.
+fn reads_well_as_stored(key: Schema) -> bool {
+    use Type::*;
+    let needs_type = |kind: &Type| {
+        matches!(
+            kind,
+            Float
+                | Decimal { .. }
+                | Date
+                | Time
+                | NanoTimestamp(_)
+                | DateTime(_)
+                | Interval
+                | Months
+                | Struct(_)
+                | Map(..)
+        )
+    };
+    !key.columns().iter().any(|column| column.kind().has(&needs_type))
 }
 
 /// The row with its key's columns or, where those have no names, with the column `$key`.
 fn with_key(mut row: Map<String, Json>, report: KeyReport, columns: Option<Schema>) -> Result<Json> {
-    match columns.map(Schema::columns) {
-        Some(columns) => {
-            let types: Vec<_> = columns.iter().map(|column| column.kind().clone()).collect();
-            let values = report.raw_key.to_values(&types)?;
-            row.extend(
-                columns.iter().zip(values).map(|(column, value)| (column.name().to_owned(), json!(value))),
-            );
+    match columns {
+        Some(key) => {
+            let values = key.columns().iter().zip(report.raw_key.to_values(&types_of(key))?);
+            row.extend(values.map(|(column, value)| (column.name().to_owned(), value.to_json())));
         }
         None => drop(row.insert("$key".to_owned(), report.key)),
     }

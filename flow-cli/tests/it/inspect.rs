@@ -163,3 +163,32 @@ fn a_checkpoint_from_before_a_restart_is_read_and_a_printed_key_finds_itself() -
     );
     Ok(())
 }
+
+#[test]
+fn a_key_of_dates_decimals_and_structs_is_printed_and_found_as_people_write_it() -> Fallible {
+    let folder = Scratch::new()?;
+    let schema = "{ day: date, price: decimal(5,2), shop: struct<id int32, city string> }";
+    let counts = "{ from: in, key: [day, price, shop], window: { count: 9 }, select: [count(*) AS n] }";
+    folder.write("job.yaml", format!("sources: {{ in: {{ file: {{ path: in.jsonl, follow: true }}, schema: {schema} }} }}\ncomputations: {{ counts: {counts} }}"))?;
+    folder.write(
+        "in.jsonl",
+        "{\"day\": \"2026-01-31\", \"price\": 1.5, \"shop\": {\"id\": 7, \"city\": \"Oslo\"}}\n",
+    )?;
+    let job = Process::start(&mut flow(&folder, "run job.yaml --checkpoints cp --checkpoint-every 20ms"))?;
+    wait_until("the key is stored", || {
+        Ok(!Process::run(&mut flow(&folder, "inspect cp --computation counts"))?.stdout.is_empty())
+    })?;
+    job.terminate()?;
+    let printed = json!(["2026-01-31", 1.5, { "id": 7, "city": "Oslo" }]);
+    for key in [
+        String::new(),
+        format!("--key {printed}"),
+        format!("--key 2026-01-31 --key 1.50 --key {}", printed[2]),
+    ] {
+        assert_eq!(
+            json_lines(&folder, &format!("inspect cp --computation counts {key}"))?[0]["key"],
+            printed
+        );
+    }
+    Ok(())
+}
