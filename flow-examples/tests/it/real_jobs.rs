@@ -80,3 +80,27 @@ fn wait_click_gives_the_same_rows_after_a_kill() -> Fallible {
     folder.committed("out")?.assert_unordered(expected);
     Ok(())
 }
+
+#[test]
+fn daily_takings_are_exact_across_a_change_of_clocks_and_a_kill() -> Fallible {
+    // Midnight in New York on 6 March 2026. Its clocks go forward two days later.
+    const START: i64 = 1_772_773_200;
+    let folder = Scratch::new()?;
+    let items = r#"[{"quantity": 1, "price": 0.10}, {"quantity": 2, "price": 0.10}]"#;
+    for at in (START..START + (4 * 24 + 23) * 3600).step_by(120) {
+        let payment = format!(r#"{{"at": {at}, "status": "settled"}}"#);
+        folder.append(
+            "orders.jsonl",
+            format!("{{\"shop\": {{\"id\": \"a\"}}, \"payment\": {payment}, \"items\": {items}}}\n"),
+        )?;
+    }
+    let slow = Process::start(run("daily-takings.yaml", &folder).env("RATE", "500"))?;
+    wait_until("a day is committed", || Ok(!folder.committed("out")?.messages().is_empty()))?;
+    assert_eq!(slow.kill()?.status, None);
+    Process::run(&mut run("daily-takings.yaml", &folder))?.assert(0, &["resuming"]);
+    let line = |(day, hours): (u8, u32)| {
+        format!(r#"{{"shop":"a","day":"2026-03-{day:02}","hours":{hours},"total":{}.00}}"#, hours * 9)
+    };
+    folder.committed("out")?.assert_unordered([(6, 24), (7, 24), (8, 23), (9, 24), (10, 24)].map(line));
+    Ok(())
+}
