@@ -50,6 +50,41 @@ fn every_stored_sample_resumes_to_the_output_of_a_clean_run() -> Fallible {
     Ok(())
 }
 
+#[test]
+fn state_under_json_keys_that_the_first_release_kept_by_their_text_is_found() -> Fallible {
+    let folder = copy_of(&["json-keys", "1-json-keys"])?;
+    // The savepoint is from within the first 300 lines.
+    let lines = [(r#"{"b":1,"a":"\u0041"}"#, 300), (r#"{"a":"A","b":1}"#, 20), (r#"{"b":1,"a":"A"}"#, 1)];
+    folder
+        .write("in.jsonl", lines.map(|(key, times)| format!("{{\"k\":{key}}}\n").repeat(times)).concat())?;
+    Process::run(&mut flow(&folder, "run job.yaml --from-savepoint savepoint"))?.assert(0, &[]);
+    folder.committed("out")?.assert_values([r#"{"k":{"b":1,"a":"\u0041"},"n":321}"#.to_owned()]);
+    Ok(())
+}
+
+#[test]
+fn keys_rows_and_aggregates_of_every_type_resume() -> Fallible {
+    let line = |n: i64| {
+        let times = r#""day":"2026-01-31","clock":"09:30:00.5","local":"2026-01-31T09:30:00.000001","span":"90m","term":"P1Y2M""#;
+        let rest = format!(r#""small":{},"ratio":0.1,"price":"1234567890123456789012.0{}""#, n % 100, n % 3);
+        format!(
+            "{{\"at\":\"2026-01-31T09:30:00.{:09}Z\",{times},{rest},\"shop\":{{\"id\":7,\"tags\":{{\"a\":{}}}}}}}\n",
+            5000 - n,
+            n % 2
+        )
+    };
+    let run = |samples: &[&str], options: &str| {
+        let folder = copy_of(samples)?;
+        folder.write("in.jsonl", (0..3000).map(line).collect::<String>())?;
+        Process::run(&mut flow(&folder, &format!("run job.yaml {options}")))?.assert(0, &[]);
+        Fallible::Ok(folder.committed("out")?)
+    };
+    let clean = run(&["types"], "")?.values();
+    assert_eq!(clean.len(), 7);
+    run(&["types", "2-types"], "--from-savepoint savepoint")?.assert_unordered(clean);
+    Ok(())
+}
+
 /// Checkpoints are matched to a document by names, settings and shuffle ids that come from its text. If one of those
 /// changes, users' jobs are refused, so the file that lists them is never regenerated.
 #[test]
