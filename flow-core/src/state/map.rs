@@ -1,7 +1,7 @@
 //! A sorted map for each key.
 
 use std::marker::PhantomData;
-use std::ops::{ControlFlow, RangeBounds};
+use std::ops::{Bound, ControlFlow, RangeBounds};
 
 use super::{Entries, Handle};
 use crate::backend::PageReader;
@@ -120,6 +120,25 @@ impl<K: Data + Ord, V: Data> MapState<K, V> {
             && place.page + 1 < entries.page_count();
         let (page, index) = if runs_over { (place.page + 1, 0) } else { (place.page, place.index) };
         Ok(entries.page(page, false, pages)?.get(index).map(|(key, value)| (key, value)))
+    }
+
+    /// The entry with the greatest key that is less than `key`.
+    pub fn lower<'a>(&self, ctx: &'a mut KeyContext, key: &K) -> Result<Option<(&'a K, &'a V)>> {
+        let Some((entries, pages)) = self.read(ctx) else { return Ok(None) };
+        let place = entries.find(key, pages)?;
+        Ok(entries.before(place.page, place.index, pages)?.map(|(key, value)| (key, value)))
+    }
+
+    /// Calls `visit` with each entry from `start` on, in order, until it breaks.
+    #[inline]
+    pub fn visit_from(
+        &self,
+        ctx: &mut KeyContext,
+        start: Bound<&K>,
+        mut visit: impl FnMut(&K, &V) -> ControlFlow<()>,
+    ) -> Result<()> {
+        let Some((entries, pages)) = self.read(ctx) else { return Ok(()) };
+        entries.visit(start, false, pages, |key, value| visit(key, value))
     }
 
     /// Removes and returns the entry with the least key, if that key meets `condition`.

@@ -61,19 +61,18 @@ impl<T: Data> Buffer<T> {
         Ok(())
     }
 
-    /// Drops what has expired by `now`, handing on what never met a partner.
+    /// Drops what has expired by `now`, handing each record on with whether it has met a partner.
     #[inline]
     fn expire<C: Computation>(
         &self,
         now: Timestamp,
         ctx: &mut Context<C>,
-        unmatched: impl Fn(Timestamp, &T, &mut Context<C>) -> Fallible,
+        expired: impl Fn(Timestamp, &T, bool, &mut Context<C>) -> Fallible,
     ) -> Fallible {
         loop {
             let mut next = None;
             match self.records.pop_first_if(ctx, |&(time, _)| *next.insert(self.expiry_of(time)) <= now)? {
-                Some(((time, _), (record, false))) => unmatched(time, &record, ctx)?,
-                Some(_) => {}
+                Some(((time, _), (record, is_matched))) => expired(time, &record, is_matched, ctx)?,
                 None => {
                     next.into_iter().for_each(|next| self.expiry.set_if_earlier(ctx, next));
                     return Ok(());
@@ -118,7 +117,15 @@ impl<L: Data, R: Data> Interval<L, R> {
         now: Timestamp,
         ctx: &mut JoinContext<K, L, R, U>,
     ) -> Fallible {
-        self.lefts.expire(now, ctx, |time, left, ctx| logic.unmatched(time, Some(left), None, ctx))?;
-        self.rights.expire(now, ctx, |time, right, ctx| logic.unmatched(time, None, Some(right), ctx))
+        self.lefts.expire(now, ctx, |time, left, is_matched, ctx| match is_matched {
+            false => logic.unmatched(time, Some(left), None, ctx),
+            true if logic.join.kind == super::JoinKind::Semi => {
+                emit(time, (logic.combine)(Some(left), None), ctx)
+            }
+            true => Ok(()),
+        })?;
+        self.rights.expire(now, ctx, |time, right, is_matched, ctx| {
+            if is_matched { Ok(()) } else { logic.unmatched(time, None, Some(right), ctx) }
+        })
     }
 }

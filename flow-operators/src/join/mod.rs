@@ -28,15 +28,28 @@ pub enum JoinKind {
     Right,
     /// All.
     Full,
+    /// No pairs, but each left record that has a partner, once.
+    #[serde(skip)]
+    Semi,
+    /// No pairs, but each left record that has none.
+    #[serde(skip)]
+    Anti,
 }
 
 impl JoinKind {
-    fn keeps_left(self) -> bool {
-        matches!(self, Self::Left | Self::Full)
+    /// Whether a left record may come out by itself.
+    pub fn keeps_left(self) -> bool {
+        !matches!(self, Self::Inner | Self::Right)
     }
 
-    fn keeps_right(self) -> bool {
+    /// Whether a right record may come out by itself.
+    pub fn keeps_right(self) -> bool {
         matches!(self, Self::Right | Self::Full)
+    }
+
+    /// Whether partners come out together.
+    pub fn gives_pairs(self) -> bool {
+        !matches!(self, Self::Semi | Self::Anti)
     }
 }
 
@@ -182,7 +195,11 @@ impl<K: KeyType, L: Data, R: Data, U: Record> JoinOperator<K, L, R, U> {
             );
             Strategy::Interval(interval::Interval::new(setup, lower, upper)?)
         } else {
-            require(!join.kind.keeps_right(), "the `kind` of an as-of join", "inner or left")?;
+            require(
+                matches!(join.kind, JoinKind::Inner | JoinKind::Left),
+                "the `kind` of an as-of join",
+                "inner or left",
+            )?;
             join.ttl.map_or(Ok(()), |ttl| require_positive(ttl, "`ttl`"))?;
             setup.setting("join", "as of");
             Strategy::AsOf(as_of::AsOf::new(setup)?)
@@ -220,6 +237,7 @@ impl<L: Data, R: Data, U: Record> JoinLogic<L, R, U> {
     #[inline]
     fn pair(&self, left: &L, right: &R) -> Option<Fallible<Option<U>>> {
         match self.join.condition.as_ref().map_or(Ok(true), |condition| condition(left, right)) {
+            Ok(true) if !self.join.kind.gives_pairs() => Some(Ok(None)),
             Ok(met) => met.then(|| (self.combine)(Some(left), Some(right))),
             Err(error) => Some(Err(error)),
         }
@@ -233,7 +251,9 @@ impl<L: Data, R: Data, U: Record> JoinLogic<L, R, U> {
         right: Option<&R>,
         ctx: &mut JoinContext<K, L, R, U>,
     ) -> Fallible {
-        let is_kept = if left.is_some() { self.join.kind.keeps_left() } else { self.join.kind.keeps_right() };
+        let kind = self.join.kind;
+        let is_kept =
+            if left.is_some() { kind.keeps_left() && kind != JoinKind::Semi } else { kind.keeps_right() };
         if is_kept { emit(time, (self.combine)(left, right), ctx) } else { Ok(()) }
     }
 }
