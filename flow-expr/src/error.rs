@@ -37,6 +37,10 @@ pub(crate) enum Failure {
         "overflow: {values:.200} does not fit {kind}. Cast to a wider type, or get Flink's wrapped number or null with SET 'flow.overflow' = 'ignore'"
     )]
     OverflowInScript { values: String, kind: Type },
+    #[error(
+        "column `{column}` is NOT NULL, but a row has null for it; filter such rows out, or SET 'table.exec.sink.not-null-enforcer' = 'DROP'"
+    )]
+    Null { column: String },
     #[error("division by zero")]
     DivisionByZero,
     #[error("bad cast: {value:.80} is not a valid {to}; TRY_CAST gives null for such values")]

@@ -56,14 +56,18 @@ impl Path {
         !self.steps.iter().any(|step| matches!(step, Step::All))
     }
 
-    /// The text of each value that it leads to. None if `json` is not valid.
+    /// The text of each value that it leads to. None if `json` is not valid, or if a strict path is lost before its first `*`.
     pub(crate) fn find<'a>(&self, json: &'a str) -> Option<Vec<&'a str>> {
         let root = serde_json::from_str::<&RawValue>(json).ok()?.get();
-        Some(
-            self.steps.iter().fold(vec![root], |found, step| {
-                found.into_iter().flat_map(|json| step.apply(json)).collect()
-            }),
-        )
+        let (mut found, mut may_be_empty) = (vec![root], self.is_lax);
+        for step in &self.steps {
+            may_be_empty |= matches!(step, Step::All);
+            found = found.into_iter().flat_map(|json| step.apply(json)).collect();
+            if found.is_empty() && !may_be_empty {
+                return None;
+            }
+        }
+        Some(found)
     }
 }
 

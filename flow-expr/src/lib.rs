@@ -20,6 +20,8 @@
 #[doc(hidden)]
 mod aggregate;
 #[doc(hidden)]
+mod analysis;
+#[doc(hidden)]
 mod arithmetic;
 #[doc(hidden)]
 mod bind;
@@ -28,6 +30,8 @@ mod calendar;
 mod call;
 #[doc(hidden)]
 mod cast;
+#[doc(hidden)]
+mod describe;
 #[doc(hidden)]
 mod error;
 #[doc(hidden)]
@@ -56,18 +60,18 @@ pub use registered::{Function, Functions, Items};
 /// What Flow's own crates need. It may change in any release.
 #[doc(hidden)]
 pub mod engine {
-    pub use crate::aggregate::{AggregateCall, Aggregator, Cell, Tally};
+    pub use crate::aggregate::{AggregateCall, Aggregator, Cell, Retraction, Tally};
     pub use crate::arithmetic::Operator;
     pub use crate::bind::{Binder, Scope, Tables};
     pub use crate::cast::flink_text;
     pub use crate::error::{EvalError, SqlError};
     pub use crate::expr::{Expr, Op, Rows};
     pub use crate::formula::{Formula, Origin, Projection, Secrets, words};
-    pub use crate::operators::SHIFT;
+
     pub use crate::reference::{Entry, reference, reference_page};
     pub use crate::settings::{Dialect, Settings};
     pub use crate::syntax::{
-        Ast, CallSyntax, Ident, Parser, SelectItem, Syntax, Token, TokenKind, TypeName, flink_name,
+        Ast, CallSyntax, Ident, Length, Parser, SelectItem, Syntax, Token, TokenKind, TypeName, flink_name,
     };
     pub use crate::typed::{Typed, Typing, canonical, has_json};
 }

@@ -202,7 +202,7 @@ fn json_item(of: &Arguments<'_>) -> Outcome {
 }
 
 /// The name of the call that adds an interval to a time.
-pub const SHIFT: &str = "$shift";
+pub(crate) const SHIFT: &str = "$shift";
 
 fn shift(of: &Arguments<'_>) -> Outcome {
     shifted(of.value(0), of.value(1), of)

@@ -27,6 +27,11 @@ pub(crate) enum Kind {
     MaxBy,
     Last,
     List,
+    /// It keeps the first so many values, or the last, and gives the one of those that is furthest from that end.
+    Nth {
+        count: usize,
+        from_end: bool,
+    },
     Variance {
         is_of_sample: bool,
     },
@@ -51,12 +56,12 @@ pub struct Aggregator {
     pub(crate) settings: Arc<Settings>,
 }
 
-fn to_quarters(sum: I256) -> [u64; 4] {
+pub(super) fn to_quarters(sum: I256) -> [u64; 4] {
     let (high, low) = sum.into_words();
     [(high >> 64) as u64, high as u64, (low >> 64) as u64, low as u64]
 }
 
-fn of_quarters(quarters: &[u64; 4]) -> I256 {
+pub(super) fn of_quarters(quarters: &[u64; 4]) -> I256 {
     I256::from_words(total(quarters[0] as i64, quarters[1]), total(quarters[2] as i64, quarters[3]))
 }
 
@@ -101,7 +106,8 @@ impl Aggregator {
     /// The state for one row alone, which is empty if the row is skipped.
     #[inline]
     pub fn of_row(&self, row: &[Value], time: Timestamp) -> Result<Cell, EvalError> {
-        let rows = [row, &[]];
+        // Flink's aggregates go by arrival, which is how rows of one time are taken.
+        let (rows, time) = ([row, &[]], if self.settings.is_flink() { Timestamp::default() } else { time });
         if !self.takes(row)? {
             return Ok(Cell::EMPTY);
         }
@@ -115,7 +121,7 @@ impl Aggregator {
     }
 
     #[inline]
-    fn of_value(&self, value: Cow<'_, Value>, by: Value, time: Timestamp) -> Outcome<Cell> {
+    pub(super) fn of_value(&self, value: Cow<'_, Value>, by: Value, time: Timestamp) -> Outcome<Cell> {
         Ok(match (&self.kind, &*value) {
             (Kind::Count, _) => Cell::Count(1),
             (Kind::Sum, Value::Decimal(number)) if self.is_wide() => {
@@ -125,7 +131,7 @@ impl Aggregator {
             (Kind::Sum, number) if let Some(number) = wide(number) => Cell::sum(number),
             (Kind::Sum | Kind::Min | Kind::Max, _) => Cell::Value(value.into_owned()),
             (Kind::Distinct, _) => Cell::Distinct(Box::new([value.into_owned()].into())),
-            (Kind::List, _) => Cell::List(Box::new(vec![(time, value.into_owned())])),
+            (Kind::List | Kind::Nth { .. }, _) => Cell::List(Box::new(vec![(time, value.into_owned())])),
             (Kind::MinBy | Kind::MaxBy | Kind::Last, _) => {
                 Cell::Best(Box::new((value.into_owned(), by, time)))
             }
@@ -169,7 +175,16 @@ impl Aggregator {
                 }
             }
             (Cell::Distinct(values), Cell::Distinct(more)) => values.extend(more.iter().cloned()),
-            (Cell::List(values), Cell::List(more)) => values.extend_from_slice(more),
+            (Cell::List(values), Cell::List(more)) => {
+                values.extend_from_slice(more);
+                match self.kind {
+                    Kind::Nth { count, from_end: true } => {
+                        drop(values.drain(..values.len().saturating_sub(count)))
+                    }
+                    Kind::Nth { count, .. } => values.truncate(count),
+                    _ => {}
+                }
+            }
             (Cell::WideSum(sum), Cell::WideSum(more)) => {
                 **sum = to_quarters(of_quarters(sum) + of_quarters(more))
             }
@@ -217,6 +232,10 @@ impl Aggregator {
             (Cell::WideSum(sum), _) => self.exact_sum(of_quarters(&sum).try_into().ok())?,
             (Cell::Best(best), _) => best.0,
             (Cell::Distinct(values), _) => Value::Int64(values.len() as i64),
+            (Cell::List(mut values), &Kind::Nth { count, from_end }) => match values.len() == count {
+                true => values.swap_remove(if from_end { 0 } else { count - 1 }).1,
+                false => Value::Null,
+            },
             (Cell::List(mut values), _) => {
                 values.sort_by_key(|(time, _)| *time);
                 if self.is_distinct {

@@ -2,6 +2,7 @@
 
 mod aggregator;
 mod cell;
+mod retraction;
 mod sketches;
 mod table;
 mod tally;
@@ -12,6 +13,7 @@ pub use aggregator::Aggregator;
 pub(crate) use aggregator::Kind;
 pub use cell::Cell;
 pub(crate) use cell::{Custom, CustomAggregate, CustomState};
+pub use retraction::Retraction;
 pub(crate) use table::{Parts, TABLE, bind, names};
 pub use tally::Tally;
 

@@ -17,6 +17,11 @@ impl Moments {
         Self(1.0, number, 0.0)
     }
 
+    /// What takes these numbers out of others again, when merged with them.
+    pub(super) fn negated(&self) -> Self {
+        Self(-self.0, self.1, -self.2)
+    }
+
     pub(super) fn merge(&mut self, other: &Self) {
         let count = self.0 + other.0;
         let distance = other.1 - self.1;
@@ -30,7 +35,7 @@ impl Moments {
     pub(super) fn variance(&self, is_of_sample: bool) -> Option<f64> {
         Some(self.0 - f64::from(u8::from(is_of_sample)))
             .filter(|freedom| *freedom > 0.0)
-            .map(|freedom| self.2 / freedom)
+            .map(|freedom| if self.2 < 0.0 { 0.0 } else { self.2 / freedom })
     }
 }
 

@@ -51,7 +51,9 @@ aggregates! {
         "approx_count_distinct(n)" => "2", |parts, of, kind| Ok(parts.of_all(Kind::ApproximateDistinct, &parts.typing.by_value(of[0].clone()), None, kind));
     "approx_percentile(x double, fraction double) -> double": "Within 1% of the least value that this fraction of all, a literal, are at or below",
         "round(approx_percentile(n, 0.5))" => "2.0", percentile;
-    "$json_objectagg_without_nulls(key string, value any) -> json": "", "" => "", |parts, of, kind| object(parts, of, kind, false);
+    "$from_first(value T, offset integer) -> T": "", "" => "", |parts, of, kind| nth(parts, of, kind, false);
+"$from_last(value T, offset integer) -> T": "", "" => "", |parts, of, kind| nth(parts, of, kind, true);
+"$json_objectagg_without_nulls(key string, value any) -> json": "", "" => "", |parts, of, kind| object(parts, of, kind, false);
 }
 
 pub(crate) fn names<'a>() -> impl Iterator<Item = &'a str> {
@@ -272,6 +274,17 @@ fn array(parts: &mut Parts<'_>, of: Vec<Typed>, result: Type) -> Fallible<Typed>
             typing.call("$unwrap", unwrap, [parts.list(&wrapped(typing, of))], result)
         }
     })
+}
+
+/// The value so many rows from one end, null or not.
+fn nth(parts: &mut Parts<'_>, mut of: Vec<Typed>, result: Type, from_end: bool) -> Fallible<Typed> {
+    let Some(&Value::Int64(offset @ 0..=10_000)) = of.remove(1).as_literal() else {
+        return Err(parts.refuse("a literal from 0 to 10,000 as its offset"));
+    };
+    let value = wrapped(parts.typing, of);
+    let kept =
+        parts.of_all(Kind::Nth { count: offset as usize + 1, from_end }, &value, None, value.column_type());
+    Ok(Typed::new(Op::Item.of([kept.expr, Expr::Literal(1.into())]), result))
 }
 
 fn joined(parts: &mut Parts<'_>, of: Vec<Typed>, result: Type) -> Fallible<Typed> {

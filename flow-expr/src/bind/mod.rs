@@ -10,7 +10,7 @@ use flow_options::engine::Fault;
 
 pub use scope::{Scope, Tables};
 
-use crate::aggregate::{self, AggregateCall};
+use crate::aggregate::{self, AggregateCall, Aggregator};
 use crate::arithmetic::Operator;
 use crate::error::SqlError;
 use crate::expr::{Expr, Op};
@@ -55,6 +55,34 @@ impl Binder {
 
     pub fn functions(&self) -> &Functions {
         &self.functions
+    }
+
+    /// A call of the built-in function `name`.
+    pub fn built_in(&self, name: &str, arguments: Vec<Typed>) -> Fallible<Typed> {
+        functions::call(self, name, arguments)
+    }
+
+    /// The value of a built-in aggregate, whose aggregators `place` is to keep.
+    pub fn built_in_aggregate(
+        &self,
+        name: &str,
+        arguments: Vec<Typed>,
+        place: &mut dyn FnMut(Aggregator) -> Expr,
+    ) -> Fallible<Typed> {
+        let call = AggregateCall {
+            name: name.to_owned(),
+            sql: name.to_owned(),
+            arguments: &[],
+            is_distinct: false,
+            ignores_nulls: false,
+            filter: None,
+        };
+        aggregate::bind(self, &call, arguments, place)
+    }
+
+    /// The two sides as they are compared.
+    pub fn compared(&self, op: Op, left: Typed, right: Typed) -> Fallible<Expr> {
+        Ok(op.of(self.comparable(vec![left, right])?))
     }
 
     /// Whether `tree` itself is a call of an aggregate, with no `OVER`.
@@ -160,7 +188,20 @@ impl Binder {
             }
             Syntax::Case { has_value, has_else } => self.case(of, *has_value, *has_else, scope)?,
             Syntax::Cast(style, to) => {
-                self.cast_with(self.part(&of[0], scope)?, &to.kind, to.length, *style == CastStyle::TryCast)?
+                let cast = self.cast_with(
+                    self.part(&of[0], scope)?,
+                    &to.kind,
+                    to.length,
+                    *style == CastStyle::TryCast,
+                )?;
+                // In Flink, even a cast that changes nothing makes an ordinary column of a time attribute.
+                let is_same_time =
+                    matches!(cast.expr, Expr::Slot { .. }) && to.kind.fraction_digits().is_some();
+                if is_same_time && self.settings.is_flink() {
+                    cast.with(Op::Coalesce.of([cast.expr.clone()]))
+                } else {
+                    cast
+                }
             }
             Syntax::Field(field) => self.field(self.part(&of[0], scope)?, &field.value)?,
             Syntax::Subscript => self.item(self.part(&of[0], scope)?, self.part(&of[1], scope)?)?,
@@ -284,9 +325,22 @@ impl Binder {
         if !functions::names().any(|known| known == name) {
             let built_in =
                 functions::names().chain(aggregate::names()).filter(|known| !known.starts_with('$'));
-            return Err(Fault::unknown("function", &name, built_in.chain(self.functions.names())).into());
+            return Err(
+                Fault::unknown("function", &call.name.value, built_in.chain(self.functions.names())).into()
+            );
         }
-        functions::call(self, &name, self.all(&tree.operands, scope)?)
+        // A message names the function as it is written.
+        let as_written = |fault: flow_core::BoxError| match fault.downcast::<SqlError>().map(|own| *own) {
+            Ok(SqlError::Arguments { wanted, .. }) if !name.starts_with('$') => {
+                SqlError::Arguments { function: call.name.value.clone(), wanted }.into()
+            }
+            Ok(SqlError::Type { wanted, found, .. }) if !name.starts_with('$') => {
+                SqlError::Type { what: format!("`{}`", call.name.value), wanted, found }.into()
+            }
+            Ok(own) => own.into(),
+            Err(other) => other,
+        };
+        functions::call(self, &name, self.all(&tree.operands, scope)?).map_err(as_written)
     }
 
     /// Binds a call of an aggregate, whose aggregators the scope is to keep.

@@ -67,6 +67,16 @@ impl Cast {
         Self { length, or_null, ..self }
     }
 
+    pub(crate) fn describe(&self, value: &str) -> String {
+        let length = match self.length {
+            Some(Length::Exactly(length)) => format!(" of {length}"),
+            Some(Length::AtMost(length)) => format!(" up to {length}"),
+            Some(Length::Digits(digits)) => format!("({digits})"),
+            None => String::new(),
+        };
+        format!("{}cast({value} AS {}{length})", if self.or_null { "try_" } else { "" }, self.to)
+    }
+
     pub(crate) fn apply(&self, value: &Value) -> Outcome {
         match self.convert(value).and_then(|converted| self.cut(converted)) {
             Err(_) if self.or_null => Ok(Value::Null),

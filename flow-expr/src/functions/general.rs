@@ -32,7 +32,37 @@ functions! {
         Bound(|typing, of, _| struct_of(typing, (0..).map(|place| format!("EXPR${place}")), of));
     "uuid() -> string": "A random UUID. A row that is read again after a crash gets another",
         "length(uuid())" => "36", Volatile(|_| Ok(uuid::Uuid::new_v4().to_string().into()));
-    "$literal(kind string, text string) -> any": "", "" => "", Bound(typed_literal);
+    "$copies(count integer) -> list<boolean>": "", "" => "", Strict(|of| of.collect(std::iter::repeat_n(true.into(), of.count(0))));
+"$numbered(items list) -> list": "", "" => "", Bound(numbered);
+"$not_null(value T, column string) -> T": "", "" => "", WithNulls(not_null);
+"$literal(kind string, text string) -> any": "", "" => "", Bound(typed_literal);
+}
+
+/// Each item in a struct with its position.
+fn numbered(typing: &Typing, of: Vec<Typed>, list: Type) -> Fallible<Typed> {
+    let Type::List(item) = list else { return Ok(Typed::NULL) };
+    let pair = Schema::new([Column::new("item", *item), Column::new("position", Type::Int32)])?;
+    let run = |of: &Arguments<'_>| match &of.call.result {
+        Type::List(item) if let Type::Struct(pair) = **item => Ok(Value::List(
+            of.list(0)
+                .iter()
+                .zip(1..)
+                .map(|(item, position): (_, i64)| {
+                    Row::of_values(pair, [item.clone(), position.into()]).into()
+                })
+                .collect(),
+        )),
+        _ => Ok(Value::Null),
+    };
+    Ok(typing.call("$numbered", run, of, Type::List(Box::new(Type::Struct(pair)))))
+}
+
+fn not_null(of: &Arguments<'_>) -> Outcome {
+    if of.has(0) {
+        Ok(of.value(0).clone())
+    } else {
+        Err(crate::error::Failure::Null { column: of.text(1).to_owned() }.into())
+    }
 }
 
 fn lazily(op: Op, operands: Vec<Typed>, kind: Type) -> Typed {

@@ -42,8 +42,9 @@ functions! {
         "from_zone(DATE '2026-01-31', 'Asia/Tokyo')" => "2026-01-30T15:00:00.000Z", Bound(from_zone);
     "unix_millis(t timestamp) -> int64": "Milliseconds since 1970", "unix_millis(TIMESTAMP '1970-01-01 00:00:01')" => "1000",
         Strict(|of| Ok(of.value(0).as_instant().map(|time| time.floor().as_millis()).into()));
-    "now|current_timestamp|current_row_timestamp|proctime() -> timestamp": "The machine's clock. A row that is read again after a crash gets a later time",
+    "now|current_timestamp|current_row_timestamp() -> timestamp": "The machine's clock. A row that is read again after a crash gets a later time",
         "now() > '2020-01-01'" => "true", Volatile(now);
+    "proctime() -> timestamp": "The same. In a script it is also a time attribute, by which windows can go", "proctime() > '2020-01-01'" => "true", Volatile(now);
     "current_date() -> date": "", "current_date > '2020-01-01'" => "true", Volatile(now);
     "current_time|localtime() -> time": "", "hour(current_time) < 24" => "true", Volatile(now);
     "localtimestamp() -> datetime": "", "localtimestamp > '2020-01-01'" => "true", Volatile(now);

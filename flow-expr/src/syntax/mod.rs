@@ -13,5 +13,4 @@ mod types;
 pub use cursor::{Parser, Token, TokenKind};
 pub(crate) use tree::CastStyle;
 pub use tree::{Ast, CallSyntax, Ident, SelectItem, Syntax};
-pub(crate) use types::Length;
-pub use types::{TypeName, flink_name};
+pub use types::{Length, TypeName, flink_name};

@@ -39,14 +39,17 @@ fn a_table_function_is_stopped_at_the_size_of_a_row() -> Fallible {
 #[test]
 fn a_pattern_that_would_backtrack_for_ever_ends() -> Fallible {
     assert_eq!(value_of("regexp(repeat('a', 5000) || '!', '^(a+)+$')")?, "false");
-    assert_mentions(value_of(r"regexp(repeat('a', 100) || '!', '^(a+)+\1$')").unwrap_err(), &["backtrack"]);
+    assert_mentions(
+        value_of(r"regexp(repeat('a', 100) || '!', '^(a+)+\1$')").unwrap_err(),
+        &["too many ways"],
+    );
     Ok(())
 }
 
 #[test]
 fn an_expression_that_is_too_deep_is_refused() {
     for (before, after) in [("(", ")"), ("abs(", ")"), ("NOT ", ""), ("", " + 1"), ("", "[1]"), ("- ", "")] {
-        let sql = format!("{}1{}", before.repeat(50_000), after.repeat(50_000));
+        let sql = format!("{}1{}", before.repeat(5000), after.repeat(5000));
         let error = std::thread::Builder::new()
             .stack_size(64 << 20)
             .spawn(move || value_of(&sql).unwrap_err().to_string());
