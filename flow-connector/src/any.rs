@@ -11,6 +11,7 @@ use flow_core::{
     Attachment, Claim, Fallible, Lag, Partition, Positions, ReadFrom, Row, Sink, SinkContext, SinkStart,
     SinkWriter, Slot, Source, SourceContext,
 };
+use flow_format::engine::Lines;
 use flow_format::{Decoder, Encoder};
 
 /// Methods that only call the same one of the first field.
@@ -124,6 +125,8 @@ trait RowDecoder: Send + Sync {
     fn all(&mut self, message: &[u8], rows: &mut Vec<Row>) -> Fallible;
     fn found(&self) -> Vec<String>;
     fn indexes(&self) -> Vec<u64>;
+    fn division(&self) -> Lines;
+    fn enter(&mut self, name: &str) -> Fallible;
     fn copy(&self) -> AnyDecoder;
 }
 
@@ -142,6 +145,14 @@ impl<D: Decoder<Record = Row>> RowDecoder for D {
 
     fn indexes(&self) -> Vec<u64> {
         self.message_indexes()
+    }
+
+    fn division(&self) -> Lines {
+        self.lines()
+    }
+
+    fn enter(&mut self, name: &str) -> Fallible {
+        self.enter_file(name)
     }
 
     fn copy(&self) -> AnyDecoder {
@@ -181,6 +192,14 @@ impl Decoder for AnyDecoder {
 
     fn message_indexes(&self) -> Vec<u64> {
         self.0.indexes()
+    }
+
+    fn lines(&self) -> Lines {
+        self.0.division()
+    }
+
+    fn enter_file(&mut self, name: &str) -> Fallible {
+        self.0.enter(name)
     }
 }
 

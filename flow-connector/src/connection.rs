@@ -223,6 +223,19 @@ impl ChosenFormat<'_> {
         }
     }
 
+    /// The same for files whose folders hold the columns that this format was not chosen for. `all` has both kinds.
+    #[doc(hidden)]
+    pub fn file_reader_in_folders(&self, all: Schema) -> Fallible<Arc<dyn TextFormat<Record = Row>>> {
+        if self.placed(self.format.file_reader(&self.connection))?.is_some() {
+            return self.placed(Err(OneWay { verb: "read from partitioned folders" }.into()));
+        }
+        Ok(Arc::new(self.delimited(flow_format::engine::InFolders::new(
+            self.decoder()?,
+            self.connection.schema(),
+            all,
+        ))))
+    }
+
     /// A writer of files.
     pub fn file_encoder(&self) -> Fallible<AnyEncoder> {
         match self.placed(self.format.file_encoder(&self.connection))? {

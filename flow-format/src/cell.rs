@@ -22,6 +22,8 @@ pub(crate) struct Cell {
     pub(crate) inner: Inner,
     /// Whether it takes the other spellings that files have. A cast does not, since `TRY_CAST` tells by its failing.
     pub(crate) is_lenient: bool,
+    /// If set, JSON is read by Flink's rules in place of all these.
+    pub(crate) flink: Option<crate::flink::FlinkStyle>,
 }
 
 #[derive(Clone)]
@@ -40,7 +42,7 @@ impl Cell {
             Type::Struct(fields) => Inner::Fields((*fields).into()),
             _ => Inner::None,
         };
-        Self { kind: kind.clone(), time: TimeSpelling::new(), inner, is_lenient: true }
+        Self { kind: kind.clone(), time: TimeSpelling::new(), inner, is_lenient: true, flink: None }
     }
 
     pub(crate) fn strict(kind: &Type) -> Self {

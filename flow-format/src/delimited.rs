@@ -20,6 +20,36 @@ const BY_LENGTH: &str = "\"by length\"";
 )]
 struct LineEnd;
 
+/// Where a line of a file is no message, or is not all of one.
+#[derive(Debug, Clone, Copy, Default)]
+#[doc(hidden)]
+pub struct Lines {
+    /// A separator of cells, and a quote inside which a line end is text.
+    pub csv: Option<(u8, u8)>,
+    /// Whether a quote means nothing in a line that starts with `#`.
+    pub allows_comments: bool,
+    pub keeps_blank: bool,
+}
+
+impl Lines {
+    /// The length of the next message, unless more of it may come.
+    #[inline]
+    fn len(self, text: &Text<'_>) -> Option<usize> {
+        let line = text.line_len()?;
+        match self.csv {
+            Some((separator, quote))
+                if text.rest[..line].contains(&quote)
+                    && !(self.allows_comments && text.rest.trim_ascii_start().starts_with(b"#")) =>
+            {
+                crate::csv::Splitter::new(separator, Some(quote))
+                    .split(text.rest, text.ended)
+                    .or(text.ended.then_some(line))
+            }
+            _ => Some(line),
+        }
+    }
+}
+
 /// Makes a format for files of a [`Decoder`] or an [`Encoder`] of messages.
 #[derive(Debug, Clone)]
 pub struct Delimited<C> {
@@ -82,7 +112,7 @@ impl<D: Decoder> TextFormat for Delimited<D> {
             .iter()
             .find(|known| memory.is_none_or(|memory| memory == **known))
             .ok_or(FormatError::OtherFormat)?;
-        Ok(Box::new(Reader { format: self.clone(), place, records: Vec::new() }))
+        Ok(Box::new(Reader { format: self.clone(), lines: self.inner.lines(), place, records: Vec::new() }))
     }
 
     fn file_warnings(&self) -> Vec<String> {
@@ -101,12 +131,17 @@ impl<D: Decoder> TextFormat for Delimited<D> {
 
 struct Reader<D: Decoder> {
     format: Delimited<D>,
+    lines: Lines,
     place: &'static str,
     records: Vec<D::Record>,
 }
 
 impl<D: Decoder> TextReader<D::Record> for Reader<D> {
     fn read(&mut self, text: &mut Text<'_>, fetch: &mut Fetch<'_, D::Record>) -> Fallible {
+        self.format
+            .inner
+            .enter_file(text.name)
+            .map_err(|fault| text.broken(FormatError::Folder { reason: fault.to_string() }))?;
         let step = if self.format.is_by_length { Self::message } else { Self::line };
         while !fetch.is_full() && !text.rest.is_empty() && step(self, text, fetch)? {}
         Ok(())
@@ -122,13 +157,13 @@ impl<D: Decoder> Reader<D> {
     fn line(&mut self, text: &mut Text<'_>, fetch: &mut Fetch<'_, D::Record>) -> Fallible<bool> {
         let limit = self.format.limits.row_size;
         // A carriage return may be half of a line end.
-        let whole = text.line_len().filter(|&len| text.ended || text.rest[len..] != *b"\r");
+        let whole = self.lines.len(text).filter(|&len| text.ended || text.rest[len..] != *b"\r");
         let len = whole.unwrap_or(text.rest.len() - usize::from(text.rest.ends_with(b"\r")));
         match whole {
             _ if self.place == REST_OF_LARGE_LINE => {}
             _ if len > limit => text.reject_too_large(len, limit, fetch)?,
             None => return Ok(false),
-            Some(_) if text.rest[..len].trim_ascii().is_empty() => {
+            Some(_) if !self.lines.keeps_blank && text.rest[..len].trim_ascii().is_empty() => {
                 self.format.blank_lines.fetch_add(1, Relaxed);
             }
             Some(_) => self.hand_over(text, len, fetch)?,

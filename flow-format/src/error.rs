@@ -52,6 +52,12 @@ pub(crate) enum FormatError {
     Structure { what: &'static str },
     #[error("the row has {found} cells and the header {expected}; check its quotes, or set `separator`")]
     CellCount { found: usize, expected: usize },
+    #[error(
+        "the row has {found} cells and the table {expected} columns; check its quotes, or set `csv.field-delimiter`"
+    )]
+    CellsOfTable { found: usize, expected: usize },
+    #[error("{reason}")]
+    Folder { reason: String },
     #[error("the header has no column `{column}`; of its other names, {hint}")]
     MissingColumn { column: String, hint: String },
     #[error(

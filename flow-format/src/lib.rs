@@ -16,6 +16,10 @@ mod cell;
 mod csv;
 mod delimited;
 mod error;
+#[doc(hidden)]
+mod flink;
+#[doc(hidden)]
+mod folders;
 mod json;
 mod messages;
 mod numbers;
@@ -28,6 +32,7 @@ use flow_core::{Fallible, Record};
 
 pub use csv::{CsvEncoder, CsvMessages, CsvRows};
 pub use delimited::Delimited;
+use delimited::Lines;
 pub use json::{Json, JsonEncoder, JsonRows};
 #[cfg(feature = "protobuf")]
 pub use messages::ProtoRows;
@@ -44,7 +49,13 @@ pub mod engine {
     use flow_core::{Type, Value};
 
     use crate::cell::Cell;
+    pub use crate::delimited::Lines;
     pub use crate::error::reason_of;
+    pub use crate::flink::{
+        CHANGE_COLUMN, CsvDialect, DEBEZIUM_METADATA, Debezium, FlinkCsv, FlinkJson, FlinkJsonEncoder,
+        FlinkStyle, PASSED_OVER,
+    };
+    pub use crate::folders::{InFolders, append_folders};
     pub use crate::json::{canonical_json, without_spaces};
     #[cfg(feature = "json-schema")]
     pub use crate::messages::compile_json_schema;
@@ -107,6 +118,18 @@ pub trait Decoder: Clone + Send + Sync + 'static {
     #[doc(hidden)]
     fn message_indexes(&self) -> Vec<u64> {
         vec![0]
+    }
+
+    /// How a file with its messages one a line is divided.
+    #[doc(hidden)]
+    fn lines(&self) -> Lines {
+        Lines::default()
+    }
+
+    /// Hears which file the next messages are from.
+    #[doc(hidden)]
+    fn enter_file(&mut self, _name: &str) -> Fallible {
+        Ok(())
     }
 }
 

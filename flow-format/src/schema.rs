@@ -22,6 +22,8 @@ use crate::times::{Counts, TimeSpelling};
 pub struct SourceSchema {
     pub(crate) schema: Schema,
     pub(crate) cells: Vec<Cell>,
+    /// Whether a field's name must be its column's to the letter.
+    pub(crate) is_exact: bool,
 }
 
 flow_core::debug_by_name!(for SourceSchema);
@@ -36,7 +38,11 @@ struct BadSpelling {
 
 impl From<Schema> for SourceSchema {
     fn from(schema: Schema) -> Self {
-        Self { schema, cells: schema.columns().iter().map(|column| Cell::new(column.kind())).collect() }
+        Self {
+            schema,
+            is_exact: false,
+            cells: schema.columns().iter().map(|column| Cell::new(column.kind())).collect(),
+        }
     }
 }
 
@@ -55,7 +61,13 @@ impl SourceSchema {
         Ok(self)
     }
 
-    /// The same, for a `format` alone.
+    pub(crate) fn as_flink_reads(schema: Schema, style: crate::flink::FlinkStyle) -> Self {
+        let mut columns = Self { is_exact: true, ..schema.into() };
+        columns.cells.iter_mut().for_each(|cell| cell.flink = Some(style));
+        columns
+    }
+
+    /// Like `time`, for a `format` alone.
     pub(crate) fn time_format(self, column: &str, format: &str) -> Result<Self> {
         self.time(&[column], TimeSpelling::new().format(format))
     }
@@ -67,7 +79,7 @@ impl SourceSchema {
             let own = self.schema.index_of(column.name()).map(|slot| &self.cells[slot]);
             own.filter(|own| own.kind == *column.kind()).cloned().unwrap_or_else(|| Cell::new(column.kind()))
         };
-        Self { schema: part, cells: part.columns().iter().map(cell).collect() }
+        Self { schema: part, is_exact: self.is_exact, cells: part.columns().iter().map(cell).collect() }
     }
 
     /// What each timestamp has learned about its counts, by its path.
@@ -105,7 +117,7 @@ impl SourceSchema {
     /// The column that a field of this name is, and whether the name is exactly the column's.
     pub(crate) fn find(&self, name: &str) -> Option<(usize, bool)> {
         self.schema.index_of(name).map(|slot| (slot, true)).or_else(|| {
-            let loose = name.trim().to_lowercase();
+            let loose = (!self.is_exact).then(|| name.trim().to_lowercase())?;
             let mut names = self.schema.columns().iter().map(|column| column.name());
             Some((names.position(|known| known.trim().to_lowercase() == loose)?, false))
         })
@@ -118,7 +130,7 @@ impl SourceSchema {
         }
         let slot =
             self.schema.columns().iter().position(|column| letters(column.name()).eq(letters(field)))?;
-        self.find(field).is_none().then_some(slot)
+        (!self.is_exact && self.find(field).is_none()).then_some(slot)
     }
 
     /// For each column, which of `names` it is. An exact name wins over one that differs in case or spaces. With

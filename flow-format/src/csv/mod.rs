@@ -16,6 +16,7 @@ use flow_core::{Error, Fallible, Result, Row};
 pub use encode::CsvEncoder;
 
 pub use messages::CsvMessages;
+pub(crate) use split::Splitter;
 
 use crate::schema::SourceSchema;
 use crate::text::TextReader;

@@ -3,9 +3,9 @@
 use csv_core::{ReadRecordResult, ReaderBuilder};
 
 /// Six times what a spreadsheet can have. Each cell costs far more memory than its separator does.
-pub(super) const MAX_CELLS: usize = 100_000;
+pub(crate) const MAX_CELLS: usize = 100_000;
 
-pub(super) struct Splitter {
+pub(crate) struct Splitter {
     parser: csv_core::Reader,
     bytes: Vec<u8>,
     ends: Vec<usize>,
@@ -16,11 +16,11 @@ pub(super) struct Splitter {
     quoted: Vec<bool>,
     /// Whether a quoted cell goes on after its closing quote. The parser lets that pass, though it means that a stray
     /// quote may have swallowed other rows.
-    pub(super) has_stray_quote: bool,
+    pub(crate) has_stray_quote: bool,
 }
 
 impl Splitter {
-    pub(super) fn new(separator: u8, quote: Option<u8>) -> Self {
+    pub(crate) fn new(separator: u8, quote: Option<u8>) -> Self {
         Self {
             parser: ReaderBuilder::new()
                 .delimiter(separator)
@@ -39,7 +39,7 @@ impl Splitter {
 
     /// Reads the record that `text` starts with, and returns its length without the line end. There is none if
     /// more may come or, once the text has `ended`, if a quote is still open.
-    pub(super) fn split(&mut self, text: &[u8], ended: bool) -> Option<usize> {
+    pub(crate) fn split(&mut self, text: &[u8], ended: bool) -> Option<usize> {
         self.parser.reset();
         self.cells = 0;
         let (mut read, mut written) = (0, 0);
@@ -86,23 +86,23 @@ impl Splitter {
     }
 
     #[inline]
-    pub(super) fn is_quoted(&self, index: usize) -> bool {
+    pub(crate) fn is_quoted(&self, index: usize) -> bool {
         self.quoted.get(index).is_some_and(|quoted| *quoted)
     }
 
-    pub(super) fn quoted_cells(&self) -> usize {
+    pub(crate) fn quoted_cells(&self) -> usize {
         self.quoted.iter().filter(|quoted| **quoted).count()
     }
 
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.cells
     }
 
-    pub(super) fn cell(&self, index: usize) -> &[u8] {
+    pub(crate) fn cell(&self, index: usize) -> &[u8] {
         &self.bytes[index.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[index]]
     }
 
-    pub(super) fn cells(&self) -> impl Iterator<Item = &[u8]> {
+    pub(crate) fn cells(&self) -> impl Iterator<Item = &[u8]> {
         (0..self.cells).map(|index| self.cell(index))
     }
 }

@@ -18,9 +18,7 @@ use serde::de::DeserializeOwned;
 pub use encode::JsonEncoder;
 pub use respell::{canonical_json, without_spaces};
 pub use rows::JsonRows;
-#[cfg(feature = "protobuf")]
-pub(crate) use value::Fields;
-pub(crate) use value::{convert, convert_text};
+pub(crate) use value::{Fields, checked_text, convert, convert_text};
 
 use crate::error::FormatError;
 use crate::text::TextReader;

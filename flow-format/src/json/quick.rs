@@ -143,7 +143,7 @@ impl Quick {
         }
         let action = slot.map_or(Action::Skip, |slot| match columns.kind(slot) {
             Type::Int64 => Action::Integer,
-            Type::Timestamp if columns.cells[slot].time.is_plain() => Action::Millis,
+            Type::Timestamp if columns.cells[slot].time.is_plain() && !columns.is_exact => Action::Millis,
             Type::String => Action::Text,
             _ => Action::Convert,
         });

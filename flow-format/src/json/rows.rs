@@ -67,6 +67,12 @@ impl JsonRows {
         Self { limits, ..self }
     }
 
+    /// None if the message needs a careful reading.
+    #[inline]
+    pub(crate) fn decode_quickly(&mut self, message: &[u8]) -> Option<Row> {
+        self.decode_start(message).filter(|(_, len)| *len == message.len()).map(|(row, _)| row)
+    }
+
     /// The reading that counts. The quick one must agree with it, or give up.
     fn decode_carefully(&self, message: &[u8]) -> Fallible<Row> {
         let text = checked_text(message, self.limits)?;

@@ -17,6 +17,9 @@ pub(crate) fn convert(json: &str, cell: &Cell) -> Result<Value, FormatError> {
     let refuse = |advice| cell.refuse(json.trim_matches('"'), advice);
     match (json.as_bytes().first(), &cell.inner) {
         (Some(b'n'), _) => Ok(Value::Null),
+        _ if let Some(style) = cell.flink => {
+            crate::flink::read_value(json, &cell.kind, &crate::flink::Tolerance::none(style))
+        }
         _ if cell.kind == Type::Json => Ok(Value::Json(without_spaces(json).into())),
         (Some(b'['), Inner::Item(item)) => {
             let items: Vec<&RawValue> = serde_json::from_str(json)?;
@@ -132,7 +135,7 @@ pub(super) fn is_deeper_than(json: &[u8], limit: usize) -> bool {
 
 /// The message as text, if it is within the limits.
 #[inline]
-pub(super) fn checked_text(message: &[u8], limits: Limits) -> Result<&str, FormatError> {
+pub(crate) fn checked_text(message: &[u8], limits: Limits) -> Result<&str, FormatError> {
     if message.len() > limits.row_size {
         return Err(FormatError::TooLarge { limit: limits.row_size });
     }

@@ -61,7 +61,14 @@ impl ProtoRows {
             name: message.to_owned(),
             hint: did_you_mean(message, pool.all_messages().map(|known| known.full_name().to_owned())),
         };
-        let descriptor = pool.get_message_by_name(message).ok_or_else(unknown).map_err(Error::invalid)?;
+        // A script names the Java class, whose package need not be the message's.
+        let own_name = message.rsplit(['.', '$']).next();
+        let namesakes: Vec<_> = pool.all_messages().filter(|known| Some(known.name()) == own_name).collect();
+        let descriptor = pool
+            .get_message_by_name(message)
+            .or(namesakes.first().filter(|_| namesakes.len() == 1).cloned())
+            .ok_or_else(unknown)
+            .map_err(Error::invalid)?;
         let columns: SourceSchema = schema.into();
         if let Some((column, within)) = missing_field(&descriptor, columns.schema) {
             let hint = did_you_mean(column, within.fields().map(|field| field.name().to_owned()));
