@@ -3,10 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use flow_connector::AnyEncoder;
 use flow_connector::{
     Abilities, AnySink, AnySource, ChosenFormat, Connection, Connectors, SinkFactory, Size, SourceFactory,
 };
 use flow_core::{Fallible, Span};
+use flow_format::engine::{InFolders, append_folders};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -51,6 +53,8 @@ struct SourceOptions {
     decimal: Option<IgnoredAny>,
     quote: Option<IgnoredAny>,
     nulls: Option<IgnoredAny>,
+    #[serde(default)]
+    partitioned_by: Vec<String>,
 }
 
 #[derive(Default)]
@@ -71,7 +75,13 @@ impl SourceFactory for Sources {
             return Err(connection.refuse("path", OptionError::StdinTwice));
         }
         let path = checked_path(connection, &options.path)?;
-        let source = if options.format.is_some() {
+        let source = if !options.partitioned_by.is_empty() {
+            let inside = inside_files(connection, &options.partitioned_by)?;
+            FileSource::new(
+                path,
+                format(connection)?.for_columns(inside).file_reader_in_folders(connection.schema())?,
+            )
+        } else if options.format.is_some() {
             FileSource::new(path, format(connection)?.file_reader()?)
         } else {
             let csv =
@@ -99,6 +109,16 @@ struct SinkOptions {
     format: Option<IgnoredAny>,
     separator: Option<IgnoredAny>,
     for_spreadsheet: Option<IgnoredAny>,
+    #[serde(default)]
+    partitioned_by: Vec<String>,
+    success_file: Option<SuccessFile>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SuccessFile {
+    name: String,
+    at_end: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -128,11 +148,42 @@ impl SinkFactory for Sinks {
             );
         }
         let format = format(connection)?;
-        let sink = FileSink::new(folder, format.extension(), format.file_encoder()?);
+        let sink = if options.partitioned_by.is_empty() {
+            FileSink::new(folder, format.extension(), format.file_encoder()?)
+        } else {
+            let (all, inside) = (connection.schema(), inside_files(connection, &options.partitioned_by)?);
+            let places =
+                options.partitioned_by.iter().map(|name| all.require(name)).collect::<Result<Vec<_>, _>>()?;
+            let encoder = AnyEncoder::new(InFolders::new(
+                format.clone().for_columns(inside).file_encoder()?,
+                inside,
+                all,
+            ));
+            FileSink::new(folder, format.extension(), encoder)
+                .in_folders(move |row, path| append_folders(row, &places, path))
+        };
+        let sink = match options.success_file {
+            Some(file) if file.name.is_empty() || file.name.contains('/') => {
+                return Err(connection.refuse(
+                    "success_file",
+                    OptionError::Wrong { option: "name", wanted: "that of a file" },
+                ));
+            }
+            Some(file) => sink.marking_folders(file.name, file.at_end),
+            None => sink,
+        };
         let sink =
             options.roll.size.map(|size| size.bytes() as u64).into_iter().fold(sink, FileSink::roll_size);
         Ok(AnySink::new(options.roll.age.into_iter().fold(sink, FileSink::roll_age)))
     }
+}
+
+/// The columns that are not in the names of folders.
+fn inside_files(connection: &Connection<'_>, partitioned_by: &[String]) -> Fallible<flow_core::Schema> {
+    let columns = connection.schema().columns().iter();
+    Ok(flow_core::Schema::new(
+        columns.filter(|column| !partitioned_by.iter().any(|name| name == column.name())).cloned(),
+    )?)
 }
 
 fn stdout_sink(connection: &Connection<'_>) -> Fallible<AnySink> {

@@ -39,13 +39,16 @@ pub(super) fn commit(folder: &Folder, part: &Part, verifies: bool) -> Fallible {
         }
         found => found.map(drop),
     };
+    let target = Folder(folder.path(part.committed.rsplit_once('/').map_or("", |(folders, _)| folders)));
     if verified.is_ok() {
+        target.create()?;
         Ledger::of(folder).record(&part.id()?)?;
     }
     match verified.and_then(|()| fs::rename(folder.path(&ready), folder.path(&part.committed))) {
         Err(error) if error.kind() != ErrorKind::NotFound || !is_committed(folder, part)? => {
             Err(failure(folder, part, error))
         }
+        Ok(()) if part.committed.contains('/') => sync(&target.0).and(sync(&folder.0)),
         _ => sync(&folder.0),
     }
 }

@@ -38,6 +38,21 @@ impl Folder {
         }
     }
 
+    /// The committed files in it and in its folders of values, by their paths from here.
+    pub(super) fn committed(&self) -> Fallible<Vec<String>> {
+        let mut files = Vec::new();
+        for name in self.names()? {
+            if name.contains('=') && self.path(&name).symlink_metadata().is_ok_and(|found| found.is_dir()) {
+                files.extend(
+                    Self(self.path(&name)).committed()?.into_iter().map(|file| format!("{name}/{file}")),
+                );
+            } else if name.starts_with(super::part::COMMITTED) {
+                files.push(name);
+            }
+        }
+        Ok(files)
+    }
+
     pub(super) fn has(&self, name: &str) -> Fallible<bool> {
         self.path(name).try_exists().map_err(FileError::writing(&self.0))
     }

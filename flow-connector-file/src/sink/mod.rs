@@ -4,6 +4,7 @@ mod commit;
 mod folder;
 mod ledger;
 mod part;
+mod partitioned;
 mod tenancy;
 mod writer;
 
@@ -30,8 +31,14 @@ pub struct FileSink<E> {
     encoder: E,
     roll_size: Option<u64>,
     roll_age: Option<Span>,
+    /// Appends the folders that a row goes into, each with a slash after it.
+    folders_of: Option<FoldersOf>,
+    /// The name of an empty file for each of those folders, and whether it waits for the end of the job.
+    marker: Option<(String, bool)>,
     start: Arc<Mutex<Start>>,
 }
+
+type FoldersOf = Arc<dyn Fn(&flow_core::Row, &mut String) + Send + Sync>;
 
 /// What the calls of one start hand on to each other.
 #[derive(Default)]
@@ -69,6 +76,8 @@ impl<E> FileSink<E> {
             encoder,
             roll_size: None,
             roll_age: None,
+            folders_of: None,
+            marker: None,
             start: Arc::default(),
         }
     }
@@ -82,12 +91,38 @@ impl<E> FileSink<E> {
     pub fn roll_age(self, age: Span) -> Self {
         Self { roll_age: Some(age), ..self }
     }
+
+    pub(crate) fn in_folders(
+        self,
+        folders_of: impl Fn(&flow_core::Row, &mut String) + Send + Sync + 'static,
+    ) -> Self {
+        Self { folders_of: Some(Arc::new(folders_of)), ..self }
+    }
+
+    pub(crate) fn marking_folders(self, name: String, at_end: bool) -> Self {
+        Self { marker: Some((name, at_end)), ..self }
+    }
+
+    /// Marks the folder of a committed file, if that is to be done now.
+    fn mark(&self, committed: &str, is_at_end: bool) -> Fallible {
+        let Some((name, _)) = self.marker.as_ref().filter(|(_, at_end)| *at_end == is_at_end) else {
+            return Ok(());
+        };
+        let path = self.folder.path(committed).with_file_name(name);
+        std::fs::write(&path, "").map_err(crate::error::FileError::writing(&path))
+    }
 }
 
 impl<T: Record, E: Encoder<T>> Sink<T> for FileSink<E> {
     fn writer(&self, context: &SinkContext) -> Fallible<Box<dyn SinkWriter<T>>> {
         self.folder.create()?;
-        Ok(Box::new(writer::Writer::new(self.clone(), context.clone(), self.start.locked().entry.take())))
+        let entry = self.start.locked().entry.take();
+        Ok(match self.folders_of.clone() {
+            Some(folders_of) => {
+                Box::new(partitioned::Partitioned::new(self.clone(), context.clone(), folders_of, entry))
+            }
+            None => Box::new(writer::Writer::new(self.clone(), context.clone(), entry)),
+        })
     }
 
     fn check_unused(&self) -> Fallible {
@@ -115,7 +150,9 @@ impl<T: Record, E: Encoder<T>> Sink<T> for FileSink<E> {
 
     fn commit(&self, prepared: &[u8]) -> Fallible {
         let verifies = !self.start.locked().has_recovered;
-        commit::commit(&self.folder, &Part::from_bytes(prepared)?, verifies)
+        let part = Part::from_bytes(prepared)?;
+        commit::commit(&self.folder, &part, verifies)?;
+        self.mark(&part.committed, false)
     }
 
     fn abort_uncovered(&self, context: &SinkContext) -> Fallible {
@@ -125,6 +162,9 @@ impl<T: Record, E: Encoder<T>> Sink<T> for FileSink<E> {
 
     fn finish(&self, context: &SinkContext) -> Fallible {
         self.start.locked().entry = None;
+        if self.marker.is_some() {
+            self.folder.committed()?.iter().try_for_each(|file| self.mark(file, true))?;
+        }
         tenancy::leave(&self.folder, context)
     }
 

@@ -31,7 +31,10 @@ impl Part {
 
     pub(super) fn from_bytes(bytes: &[u8]) -> Fallible<Self> {
         let part = (1..=VERSION).find_map(|version| codec::from_versioned_json(version, bytes));
-        let in_folder = |part: &Self| !part.hidden.contains('/') && !part.committed.contains('/');
+        let in_folder = |part: &Self| {
+            !part.hidden.contains('/')
+                && part.committed.rsplit('/').skip(1).all(|folder| folder.contains('='))
+        };
         part.filter(in_folder).ok_or_else(unreadable)
     }
 
@@ -68,7 +71,7 @@ impl PartId {
     }
 
     pub(super) fn of_committed(name: &str) -> Option<Self> {
-        Self::parse(name.strip_prefix(COMMITTED)?.split('.').next()?)
+        Self::parse(name.rsplit('/').next()?.strip_prefix(COMMITTED)?.split('.').next()?)
     }
 
     pub(super) fn job(&self) -> &str {

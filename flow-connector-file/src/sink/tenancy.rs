@@ -7,7 +7,7 @@ use flow_core::{Fallible, JobOrigin, SinkContext, SinkStart};
 
 use super::folder::Folder;
 use super::ledger::Ledger;
-use super::part::{self, COMMITTED, PartId};
+use super::part::{self, PartId};
 use crate::error::FileError;
 
 /// What a new job finds in its folder. Returns the jobs that it may take the folder over from.
@@ -81,7 +81,7 @@ pub(super) fn leave(folder: &Folder, context: &SinkContext) -> Fallible {
 }
 
 fn check_no_output(folder: &Folder, counts: impl Fn(&str) -> bool) -> Fallible {
-    match folder.names()?.into_iter().find(|name| name.starts_with(COMMITTED) && counts(name)) {
+    match folder.committed()?.into_iter().find(|name| counts(name)) {
         Some(example) => Err(FileError::Used { folder: folder.0.clone(), example }.boxed()),
         None => Ok(()),
     }
@@ -102,7 +102,7 @@ fn used_before(folder: &Folder) -> flow_core::BoxError {
 fn first_committed(folder: &Folder, is_wanted: impl Fn(&PartId) -> bool) -> Fallible<Option<PathBuf>> {
     let ledger = Ledger::of(folder);
     let file = folder
-        .names()?
+        .committed()?
         .into_iter()
         .find(|name| PartId::of_committed(name).is_some_and(|part| is_wanted(&part)));
     let is_remembered = ledger.receipts()?.iter().any(is_wanted);
