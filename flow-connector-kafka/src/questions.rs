@@ -84,6 +84,21 @@ impl Cluster {
         Ok(metadata.topics().iter().map(|topic| topic.name().to_owned()).collect())
     }
 
+    /// `poll` is as for `partitions_of`.
+    pub(crate) fn topics_like(
+        &self,
+        pattern: &regex::Regex,
+        client: &Client<Events>,
+        poll: impl Fn(),
+    ) -> Result<Vec<String>> {
+        let metadata = self.metadata(client, None, poll)?;
+        let names = metadata.topics().iter().map(|topic| topic.name());
+        Ok(names
+            .filter(|name| pattern.is_match(name) && !name.starts_with("__"))
+            .map(str::to_owned)
+            .collect())
+    }
+
     fn metadata(&self, client: &Client<Events>, topic: Option<&str>, poll: impl Fn()) -> Result<Metadata> {
         let answer = client.fetch_metadata(topic, self.patience);
         client.context().serve(poll);

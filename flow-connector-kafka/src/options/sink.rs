@@ -24,7 +24,10 @@ struct Options {
     key: Option<IgnoredAny>,
     key_format: Option<IgnoredAny>,
     #[serde(default)]
+    not_in_value: Vec<String>,
+    #[serde(default)]
     headers: BTreeMap<String, String>,
+    header_map: Option<String>,
     timestamp: Option<String>,
     tombstone: Option<String>,
     format: Option<IgnoredAny>,
@@ -99,6 +102,7 @@ struct RowWriter {
     key: Option<Part>,
     value: Part,
     headers: Vec<(String, usize)>,
+    header_map: Option<usize>,
     timestamp: Option<usize>,
     tombstone: Option<usize>,
 }
@@ -112,6 +116,9 @@ impl RowWriter {
         let key = key_places(connection, options.key.is_some() || options.key_format.is_some())?;
         let header = |(name, column): (&String, _)| Ok((name.clone(), place("headers", column, &[])?));
         let headers = options.headers.iter().map(header).collect::<Fallible<Vec<_>>>()?;
+        let of_bytes = [Type::Map(Box::new(Type::String), Box::new(Type::Bytes))];
+        let header_map =
+            options.header_map.as_ref().map(|column| place("header_map", column, &of_bytes)).transpose()?;
         let timestamp = options
             .timestamp
             .as_ref()
@@ -125,12 +132,25 @@ impl RowWriter {
 
         // Where the value has room for one column, those that have another use are left out.
         let format = connection.format("format", "json")?;
+        let left_out = options
+            .not_in_value
+            .iter()
+            .map(|column| place("not_in_value", column, &[]))
+            .collect::<Fallible<Vec<_>>>()?;
         let is_crowded = format.abilities().has_one_column && schema.len() > 1;
-        let used = key.iter().copied().chain(headers.iter().map(|(_, place)| *place)).chain(timestamp);
-        let (_, places) = without(schema, &used.filter(|_| is_crowded).chain(tombstone).collect::<Vec<_>>())?;
+        let used = key
+            .iter()
+            .copied()
+            .chain(headers.iter().map(|(_, place)| *place))
+            .chain(header_map)
+            .chain(timestamp);
+        let (_, places) = without(
+            schema,
+            &used.filter(|_| is_crowded).chain(tombstone).chain(left_out).collect::<Vec<_>>(),
+        )?;
         let key =
             if key.is_empty() { None } else { Some(Part::new(key_format(connection, &key)?, schema, key)?) };
-        Ok(Self { key, value: Part::new(format, schema, places)?, headers, timestamp, tombstone })
+        Ok(Self { key, value: Part::new(format, schema, places)?, headers, header_map, timestamp, tombstone })
     }
 
     fn write(&mut self, row: &Row, out: &mut Outgoing) -> Fallible {
@@ -147,6 +167,14 @@ impl RowWriter {
                     write!(text, "{other}")?;
                     out.header(name, Some(&text));
                 }
+            }
+        }
+        if let Some(Value::Map(entries)) = self.header_map.map(|place| &values[place]) {
+            for (name, value) in entries {
+                out.header(
+                    &name.to_string(),
+                    if let Value::Bytes(bytes) = value { Some(bytes) } else { None },
+                );
             }
         }
         if let Some(Value::Timestamp(time)) = self.timestamp.map(|place| &values[place]) {

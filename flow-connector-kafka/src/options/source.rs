@@ -10,7 +10,8 @@ use serde::de::IgnoredAny;
 
 use super::metadata::Metadata;
 use super::{KafkaOptionError, cluster, key_format, key_places, without};
-use crate::source::{Incoming, KafkaSource, Start};
+use crate::engine::Offsets;
+use crate::source::{Incoming, KafkaSource, Start, Stop};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -20,25 +21,26 @@ use crate::source::{Incoming, KafkaSource, Start};
 )]
 struct Options {
     brokers: IgnoredAny,
-    topic: IgnoredAny,
+    topic: Option<IgnoredAny>,
+    topic_pattern: Option<String>,
     group: Option<String>,
     start: Option<String>,
-    stop: Option<Stop>,
+    #[serde(default)]
+    start_offsets: BTreeMap<String, String>,
+    stop: Option<String>,
+    #[serde(default)]
+    stop_offsets: BTreeMap<String, String>,
     #[serde(default)]
     skip_lost: Vec<String>,
     format: Option<IgnoredAny>,
     key: Option<IgnoredAny>,
     key_format: Option<IgnoredAny>,
     #[serde(default)]
+    skip_tombstones: bool,
+    #[serde(default)]
     metadata: BTreeMap<String, String>,
     #[serde(default)]
     properties: BTreeMap<String, String>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Stop {
-    End,
 }
 
 pub(super) struct Sources;
@@ -50,7 +52,21 @@ impl SourceFactory for Sources {
 
     fn create(&self, connection: &Connection<'_>) -> Fallible<AnySource> {
         let options: Options = connection.options()?;
-        let topics = connection.texts("topic")?;
+        let pattern = |pattern| {
+            regex::Regex::new(&format!("^(?:{pattern})$"))
+                .map_err(|error| connection.refuse("topic_pattern", error))
+        };
+        let pattern = options.topic_pattern.as_ref().map(pattern).transpose()?;
+        let topics = match (&pattern, &options.topic) {
+            (None, _) => connection.texts("topic")?,
+            (Some(_), None) => vec![String::new()],
+            _ => {
+                return Err(connection.refuse(
+                    "topic",
+                    KafkaOptionError::Wrong { option: "topic", wanted: "left out beside `topic_pattern`" },
+                ));
+            }
+        };
         let mut reader = RowReader::new(connection, &options)?;
         let for_warnings = reader.value.decoder.clone();
         let source =
@@ -63,7 +79,10 @@ impl SourceFactory for Sources {
         let source = source.start(start(&options).map_err(|error| connection.refuse("start", error))?);
         let source = options.group.iter().fold(source, |source, group| source.group(group));
         let source = options.skip_lost.iter().fold(source, |source, loss| source.skip_lost(loss));
-        Ok(AnySource::new(source.stop_at_end(options.stop.is_some())))
+        let start_offsets = offsets("start_offsets", &options.start_offsets)
+            .map_err(|error| connection.refuse("start_offsets", error))?;
+        let stop = stop(&options).map_err(|error| connection.refuse("stop", error))?;
+        Ok(AnySource::new(source.topics_like(pattern).within(start_offsets, stop)))
     }
 }
 
@@ -72,16 +91,42 @@ fn start(options: &Options) -> Result<Start, KafkaOptionError> {
     match options.start.as_deref() {
         None | Some("earliest") => Ok(Start::Earliest),
         Some("latest") => Ok(Start::Latest),
-        Some("committed") => options
-            .group
-            .as_ref()
-            .map(|_| Start::Committed)
-            .ok_or(wrong("other than committed, or the source must have a `group`")),
-        Some(time) => {
-            let time = time.parse().ok().or(time.parse().ok().map(Timestamp::from_millis));
-            time.map(Start::At).ok_or(wrong("earliest, latest, committed or a timestamp"))
-        }
+        Some("committed" | "committed_or_latest") if options.group.is_none() => Err(wrong(NEEDS_GROUP)),
+        Some("committed") => Ok(Start::Committed),
+        Some("committed_or_latest") => Ok(Start::CommittedOrLatest),
+        Some(text) => time(text).map(Start::At).ok_or(wrong("earliest, latest, committed or a timestamp")),
     }
+}
+
+fn stop(options: &Options) -> Result<Option<Stop>, KafkaOptionError> {
+    let wrong = |wanted| KafkaOptionError::Wrong { option: "stop", wanted };
+    Ok(Some(match (options.stop.as_deref(), options.stop_offsets.is_empty()) {
+        (None, true) => return Ok(None),
+        (None, false) => Stop::Offsets(offsets("stop_offsets", &options.stop_offsets)?),
+        (_, false) => return Err(wrong("left out beside `stop_offsets`")),
+        (Some("end"), _) => Stop::End,
+        (Some("committed"), _) => {
+            options.group.as_ref().map(|_| Stop::Committed).ok_or(wrong(NEEDS_GROUP))?
+        }
+        (Some(text), _) => Stop::At(time(text).ok_or(wrong("end, committed or a timestamp"))?),
+    }))
+}
+
+const NEEDS_GROUP: &str = "other than committed, or the source must have a `group`";
+
+fn time(text: &str) -> Option<Timestamp> {
+    text.parse().ok().or(text.parse().ok().map(Timestamp::from_millis))
+}
+
+fn offsets(option: &'static str, given: &BTreeMap<String, String>) -> Result<Offsets, KafkaOptionError> {
+    let pair = |(partition, offset): (&String, &String)| {
+        partition.parse().ok().zip(offset.parse().ok().filter(|offset| *offset >= 0))
+    };
+    given
+        .iter()
+        .map(pair)
+        .collect::<Option<_>>()
+        .ok_or(KafkaOptionError::Wrong { option, wanted: "numbers of partitions, each with an offset" })
 }
 
 /// The decoder of a key or a value, and where its columns are in the whole row.
@@ -113,6 +158,7 @@ struct RowReader {
     /// More than one only where `metadata` puts the key in several columns.
     keys: Vec<Part>,
     metadata: Vec<(usize, Metadata)>,
+    skips_tombstones: bool,
 }
 
 impl RowReader {
@@ -142,10 +188,19 @@ impl RowReader {
             Part { decoder: connection.format("format", "json")?.for_columns(of_value).decoder()?, places };
         let key =
             |places: Vec<usize>| Ok(Part { decoder: key_format(connection, &places)?.decoder()?, places });
-        Ok(Self { schema, value, keys: keys.into_iter().map(key).collect::<Fallible<_>>()?, metadata })
+        Ok(Self {
+            schema,
+            value,
+            skips_tombstones: options.skip_tombstones,
+            keys: keys.into_iter().map(key).collect::<Fallible<_>>()?,
+            metadata,
+        })
     }
 
     fn read(&mut self, record: &Incoming<'_>, rows: &mut Vec<Row>) -> Fallible {
+        if self.skips_tombstones && record.value().is_none() {
+            return Ok(());
+        }
         let value = record.value().filter(|_| !self.value.places.is_empty());
         if let Some(value) = value {
             self.value.decoder.decode_all(value, rows)?;

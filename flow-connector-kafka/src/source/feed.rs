@@ -91,7 +91,7 @@ impl Feed {
             None if is_outdated => (Position::default(), Stage::Removed),
             None => return Err(unreadable(0, "it has not been listed")),
         };
-        position.end.take_if(|_| !session.options.stops_at_end);
+        position.end.take_if(|_| session.options.stop.is_none());
         position.topic_id = topic_id.or(position.topic_id);
 
         // Split off before it is assigned, or its first records would go to the shared queue.

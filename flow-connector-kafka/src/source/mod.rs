@@ -20,6 +20,7 @@ use flow_format::{Decoder, Json, Unframed};
 use serde::de::DeserializeOwned;
 
 use crate::Cluster;
+use crate::engine::Offsets;
 use crate::error::KafkaFault;
 use position::Position;
 use session::Session;
@@ -37,8 +38,21 @@ pub enum Start {
     Latest,
     /// At the group's committed offsets or, where it has none, at the first record.
     Committed,
+    /// The same, but after the last record where the group has none.
+    CommittedOrLatest,
     /// At the first record with this timestamp or a later one.
     At(Timestamp),
+}
+
+/// Where a bounded read ends. That is fixed when the job is new.
+#[derive(Clone)]
+pub(crate) enum Stop {
+    End,
+    Committed,
+    /// Before the first record with this timestamp or a later one.
+    At(Timestamp),
+    /// Before these, by partition.
+    Offsets(Offsets),
 }
 
 /// Hands over what a record holds, or the record as a bad row.
@@ -48,9 +62,13 @@ type Read<T> = Box<dyn FnMut(&Incoming<'_>, &mut Fetch<'_, T>) -> Fallible + Sen
 struct Options {
     cluster: Cluster,
     topics: Vec<String>,
+    /// If there is one, it takes the place of `topics`.
+    pattern: Option<regex::Regex>,
     group: Option<String>,
     start: Start,
-    stops_at_end: bool,
+    /// For the partitions that it has, it takes the place of `start`.
+    start_offsets: Offsets,
+    stop: Option<Stop>,
     accepted_losses: Vec<String>,
     slot: Option<Slot>,
 }
@@ -116,7 +134,9 @@ impl<T: Record> KafkaSource<T> {
                 topics: vec![topic.to_owned()],
                 group: None,
                 start: Start::default(),
-                stops_at_end: false,
+                start_offsets: Offsets::new(),
+                pattern: None,
+                stop: None,
                 accepted_losses: Vec::new(),
                 slot: None,
             },
@@ -148,7 +168,17 @@ impl<T: Record> KafkaSource<T> {
 
     /// Ends at the offsets at which the topics ended when the job was new. It waits for transactions that were open then.
     pub fn stop_at_end(mut self, stop: bool) -> Self {
-        self.options.stops_at_end = stop;
+        self.options.stop = stop.then_some(Stop::End);
+        self
+    }
+
+    pub(crate) fn within(mut self, start_offsets: Offsets, stop: Option<Stop>) -> Self {
+        (self.options.start_offsets, self.options.stop) = (start_offsets, stop);
+        self
+    }
+
+    pub(crate) fn topics_like(mut self, pattern: Option<regex::Regex>) -> Self {
+        self.options.pattern = pattern;
         self
     }
 
@@ -177,7 +207,9 @@ impl<T: Record> Source for KafkaSource<T> {
     type Record = T;
 
     fn resuming(&self, positions: Option<&Positions<'_>>) -> Fallible {
-        if self.options.start == Start::Committed && self.options.group.is_none() {
+        if matches!(self.options.start, Start::Committed | Start::CommittedOrLatest)
+            && self.options.group.is_none()
+        {
             return Err(KafkaFault::NoGroup.boxed());
         }
         *self.session.locked() =
@@ -223,7 +255,7 @@ impl<T: Record> Source for KafkaSource<T> {
     }
 
     fn is_bounded(&self) -> bool {
-        self.options.stops_at_end
+        self.options.stop.is_some()
     }
 
     fn checkpointed(&self, positions: &Positions<'_>) {

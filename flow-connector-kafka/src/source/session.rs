@@ -1,6 +1,8 @@
 //! The consumer that all partitions of one run share, and where each of them starts.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -12,7 +14,8 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 use super::losses::{Losses, recreated};
 use super::position::{Position, name, parts_of};
 use super::rations::Rations;
-use super::{Options, Start};
+use super::{Options, Start, Stop};
+use crate::engine::Offsets;
 use crate::error::KafkaFault;
 use crate::events::Events;
 use crate::prefetch::Prefetch;
@@ -32,6 +35,8 @@ pub(super) struct Session {
     /// Where each partition's committed records ended when it was last listed.
     ends: Mutex<BTreeMap<String, i64>>,
     has_begun: bool,
+    /// Whether a topic that comes to match the pattern now was made after the job.
+    has_listed: AtomicBool,
     /// When the leaders of all partitions last answered.
     heard_at: Mutex<Timestamp>,
     /// Why a record has gone astray.
@@ -52,6 +57,7 @@ impl Session {
             rations: Arc::new(Rations::new(memory)),
             // A slot may have had no partition of a topic so far, which does not make the topic new.
             has_begun: stored.is_some() && options.slot.is_some(),
+            has_listed: AtomicBool::new(stored.is_some()),
             losses: Losses::new(options.accepted_losses.clone()),
             options,
             topic_ids: Mutex::default(),
@@ -119,7 +125,7 @@ impl Session {
             Some(_) => {
                 tracing::warn!("topic `{topic}` was made anew, and is read from its start");
                 self.starts.locked().retain(|partition, _| !is_of_topic(partition));
-                self.find_starts(topic, id, partitions, Start::Earliest)?;
+                self.find_starts(topic, id, partitions, false)?;
             }
             None if stored.is_empty() => {}
             None => {
@@ -170,7 +176,13 @@ impl Session {
 
     pub(super) fn list(&self) -> Result<Vec<String>> {
         let (mut listed, mut leaders_answer) = (Vec::new(), true);
-        for topic in &self.options.topics {
+        let (client, is_bounded) = (self.consumer.client(), self.options.stop.is_some());
+        let matching =
+            |pattern| self.options.cluster.topics_like(pattern, client, || drop(self.serve_events()));
+        let topics =
+            self.options.pattern.as_ref().map_or_else(|| Ok(self.options.topics.clone()), matching)?;
+        let is_newcomer = self.options.pattern.is_some() && self.has_listed.load(Relaxed);
+        for topic in &topics {
             let mut all = self
                 .options
                 .cluster
@@ -182,23 +194,21 @@ impl Session {
             self.check_topic(topic, id)?;
             let (known, new): (Vec<i32>, Vec<i32>) =
                 all.iter().partition(|&&partition| self.start_of(&name(topic, partition)).is_some());
-            let is_first_sight = known.is_empty() && !self.has_begun;
+            let is_first_sight = known.is_empty() && !self.has_begun && !is_newcomer;
             // The first slot has a partition of every topic, so it alone can tell that one is new.
             if known.is_empty()
                 && self.has_begun
                 && self.options.slot.is_some_and(|slot| slot.owns(0))
-                && (self.options.stops_at_end || self.options.start != Start::Earliest)
+                && !is_newcomer
+                && (is_bounded
+                    || self.options.start != Start::Earliest
+                    || !self.options.start_offsets.is_empty())
             {
                 return Err(KafkaFault::TopicAdded { topic: topic.clone() }.into());
             }
             // A bounded read has nothing to take from a partition that came after its end was fixed.
-            if !new.is_empty() && (is_first_sight || !self.options.stops_at_end) {
-                self.find_starts(
-                    topic,
-                    id,
-                    &new,
-                    if is_first_sight { self.options.start } else { Start::Earliest },
-                )?;
+            if !new.is_empty() && (is_first_sight || !is_bounded) {
+                self.find_starts(topic, id, &new, is_first_sight)?;
             }
             all.retain(|&partition| self.options.slot.is_none_or(|slot| slot.owns(partition as u64)));
             let ends = self.options.cluster.offsets(&self.consumer, topic, &all, Offset::End);
@@ -215,31 +225,32 @@ impl Session {
         if leaders_answer {
             *self.heard_at.locked() = SystemClock.monotonic();
         }
+        self.has_listed.store(true, Relaxed);
         self.rations.set_partitions(listed.len());
         Ok(listed)
     }
 
+    /// What comes after the job's first sight of a topic is read from its start.
     fn find_starts(
         &self,
         topic: &str,
         topic_id: Option<u128>,
         partitions: &[i32],
-        start: Start,
+        is_first_sight: bool,
     ) -> Result<()> {
         let query = |which| self.options.cluster.offsets(&self.consumer, topic, partitions, which);
         let (firsts, ends) = (query(Offset::Beginning)?, query(Offset::End)?);
-        let (wanted, otherwise) = match start {
+        let (mut wanted, otherwise) = match if is_first_sight { self.options.start } else { Start::Earliest }
+        {
             Start::Earliest => (firsts.clone(), &firsts),
             Start::Latest => (ends.clone(), &ends),
             Start::Committed => (query(Offset::Stored)?, &firsts),
+            Start::CommittedOrLatest => (query(Offset::Stored)?, &ends),
             Start::At(time) => (query(Offset::Offset(time.as_millis().max(0)))?, &ends),
         };
-        // Committed records may lie behind a transaction that is still open.
-        let stops = self
-            .options
-            .stops_at_end
-            .then(|| self.options.cluster.high_watermarks(topic, partitions))
-            .transpose()?;
+        wanted.extend(self.options.start_offsets.iter().filter(|_| is_first_sight));
+        let stops =
+            self.options.stop.as_ref().map(|stop| self.find_stops(topic, partitions, stop)).transpose()?;
         let position = |(partition, fallback): (&i32, &i64)| {
             let next = *wanted.get(partition).unwrap_or(fallback);
             let end = stops.as_ref().and_then(|stops| stops.get(partition).copied());
@@ -247,6 +258,28 @@ impl Session {
         };
         self.starts.locked().extend(otherwise.iter().map(position));
         Ok(())
+    }
+
+    fn find_stops(&self, topic: &str, partitions: &[i32], stop: &Stop) -> Result<Offsets> {
+        let query = |which| self.options.cluster.offsets(&self.consumer, topic, partitions, which);
+        // Committed records may lie behind a transaction that is still open.
+        let ends = || self.options.cluster.high_watermarks(topic, partitions);
+        let stops = match stop {
+            Stop::End => ends()?,
+            Stop::Committed => query(Offset::Stored)?,
+            Stop::At(time) => {
+                ends()?.into_iter().chain(query(Offset::Offset(time.as_millis().max(0)))?).collect()
+            }
+            Stop::Offsets(offsets) => offsets.clone(),
+        };
+        match partitions.iter().find(|partition| !stops.contains_key(partition)) {
+            Some(&open) => {
+                let reason =
+                    "it has no offset to stop at; give one for each partition, or stop at the end".to_owned();
+                Err(KafkaFault::Read { partition: name(topic, open), offset: 0, reason }.into())
+            }
+            None => Ok(stops),
+        }
     }
 
     /// Nothing depends on it, so a failure is only logged.
@@ -273,10 +306,16 @@ fn resumed(options: &Options, partition: &str, stored: &[u8]) -> Result<Position
     let reason = match position.end {
         // One that was read to its end is never opened again.
         Some(end) if position.next >= end => return Ok(position),
-        _ if !options.topics.iter().any(|listed| listed == topic) => {
+        _ if !options
+            .pattern
+            .as_ref()
+            .map_or(options.topics.iter().any(|listed| listed == topic), |pattern| {
+                pattern.is_match(topic)
+            }) =>
+        {
             "the source no longer has that topic; rename the source, and add `--drop-state` with its old name"
         }
-        None if options.stops_at_end => "the job began without `stop: end`, so it has no end",
+        None if options.stop.is_some() => "the job began without `stop: end`, so it has no end",
         _ => return Ok(position),
     };
     Err(KafkaFault::Read {
