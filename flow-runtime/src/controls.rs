@@ -171,6 +171,10 @@ impl Controls {
         self.rows_until_held().map_or(rows, |left| rows.min(left))
     }
 
+    pub(crate) fn newest_barrier(&self) -> u64 {
+        self.newest_barrier.load(SeqCst)
+    }
+
     pub(crate) fn barrier_after(&self, passed: u64) -> Option<Barrier> {
         let checkpoint = passed + 1;
         (checkpoint <= self.newest_barrier.load(SeqCst))

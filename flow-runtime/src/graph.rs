@@ -39,6 +39,7 @@ pub(crate) trait SourceStep: Send + Sync {
     /// Whether it has event time, and nobody has said how far out of order that may be.
     fn states_no_bound(&self) -> bool;
     fn is_bounded(&self) -> bool;
+    fn is_table(&self) -> bool;
     fn partitions(&self) -> Fallible<Vec<String>>;
     fn start_position(&self, partition: &str) -> Option<Vec<u8>>;
     fn resuming(&self, positions: Option<&Positions<'_>>) -> Fallible;
@@ -125,6 +126,10 @@ impl Graph {
 
     /// The same steps, with sources and sinks that serve one slot.
     pub(crate) fn for_slot(&self, slot: Slot) -> Result<Self> {
+        if let Some(table) = self.sources.iter().find(|source| source.is_table()) {
+            let what = "no table that is loaded first, since its slots start by themselves; join by event time, or run without `--slots`";
+            return Err(Error::from(SharingError::Needs { what }).in_step(table.name()));
+        }
         let immobile = |kind, name: &str| Error::from(SharingError::Immobile { kind }).in_step(name);
         let sources = self
             .sources
@@ -156,6 +161,12 @@ impl Graph {
             self.sinks.insert(SHUFFLE.to_owned(), Arc::new(SinkNode::of_one_run(sink)));
         }
         self
+    }
+
+    /// Whether `source` is a stream that feeds a step which a table feeds too.
+    pub(crate) fn waits_for_tables(&self, source: usize) -> bool {
+        let mut peers = self.steps_after(source).flat_map(|step| step.sources());
+        !self.sources[source].is_table() && peers.any(|&peer| self.sources[peer].is_table())
     }
 
     /// The sources that `source` should keep pace with: those that feed a step which it feeds too, itself included.

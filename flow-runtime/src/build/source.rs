@@ -132,6 +132,13 @@ impl<T: Record> SourceStream<T> {
         self.set("max_rate", "more than zero", valid, |settings| settings.max_rate = Some(per_second))
     }
 
+    /// Makes it a table. At each start, the other sources of the steps that it feeds wait until all that it has so far has been
+    /// read and has arrived. Later records reach those steps as they come.
+    pub fn as_table(self) -> Self {
+        self.settings.locked().is_table = true;
+        self
+    }
+
     /// Makes any number of records of each, before they get their event time.
     #[doc(hidden)]
     pub fn expanding(self, expand: impl Fn(T) -> Fallible<Vec<T>> + Send + Sync + 'static) -> Self {

@@ -129,6 +129,9 @@ async fn claim_and_run(
         resources,
         directories,
         source_watermarks: Arc::new(SourceWatermarks::new(graph.sources.len() * options.workers)),
+        tables: Arc::new(crate::run::Tables::new(
+            graph.sources.iter().filter(|source| source.is_table()).count() * options.workers,
+        )),
         counters: controls.monitor.counters().clone(),
         slot_context: slot_context.cloned(),
     });

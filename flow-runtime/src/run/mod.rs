@@ -6,6 +6,7 @@
 mod directory;
 mod finish_line;
 mod source_watermarks;
+mod tables;
 
 use std::any::Any;
 use std::collections::BTreeMap;
@@ -23,6 +24,7 @@ use crate::stored::Restored;
 pub(crate) use directory::Directory;
 pub(crate) use finish_line::FinishLine;
 pub(crate) use source_watermarks::SourceWatermarks;
+pub(crate) use tables::Tables;
 
 /// What all workers of one run share.
 pub(crate) struct RunContext {
@@ -49,6 +51,7 @@ pub(crate) struct RunContext {
     pub(crate) resources: flow_state::engine::Resources,
     pub(crate) directories: Vec<Arc<Directory>>,
     pub(crate) source_watermarks: Arc<SourceWatermarks>,
+    pub(crate) tables: Arc<Tables>,
     pub(crate) counters: Arc<Counters>,
     /// If it is the run of one slot.
     pub(crate) slot_context: Option<Arc<SlotContext>>,

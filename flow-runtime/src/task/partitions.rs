@@ -35,6 +35,8 @@ pub(super) struct Reading<T> {
     pub(super) poll_at: Timestamp,
     last_row_at: Timestamp,
     caught_up_since: Option<Timestamp>,
+    /// Whether it has been read to its end once in this run.
+    has_caught_up: bool,
     rows: u64,
     rows_when_opened: u64,
     rows_at_barrier: u64,
@@ -90,6 +92,7 @@ impl<T> Partitions<T> {
             poll_at,
             last_row_at: now,
             caught_up_since: was_idle.then_some(Timestamp::MIN),
+            has_caught_up: false,
             rows: 0,
             rows_when_opened: 0,
             rows_at_barrier: 0,
@@ -150,6 +153,11 @@ impl<T> Partitions<T> {
             }),
             mark => mark,
         }
+    }
+
+    pub(super) fn have_all_caught_up(&self) -> bool {
+        self.untouched.is_empty()
+            && self.reading.iter().chain(self.resting.iter()).all(|reading| reading.has_caught_up)
     }
 
     pub(super) fn least_unread(&self) -> Timestamp {
@@ -255,6 +263,8 @@ impl<T> Partitions<T> {
         let reading = &mut self.reading[index];
         reading.poll_at =
             now + Span::millis(((now - reading.last_row_at).as_millis() / 16).clamp(1, longest));
+        reading.has_caught_up |=
+            matches!(progress, Progress::CaughtUp | Progress::Idle | Progress::Vanishing);
         match progress {
             Progress::More => reading.poll_at = Timestamp::MIN,
             Progress::HeldBack => (reading.stored.idle, reading.caught_up_since) = (false, None),

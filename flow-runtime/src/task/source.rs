@@ -18,7 +18,7 @@ use crate::graph::Graph;
 use crate::link::LEAST_CREDIT;
 use crate::mark::Mark;
 use crate::monitor::{Counted, Counter, Publisher, Work};
-use crate::run::{Directory, Wiring};
+use crate::run::{Directory, Tables, Wiring};
 use crate::stored::{StoredMemory, StoredSource};
 use crate::worker::Task;
 
@@ -37,6 +37,9 @@ pub(super) struct SourceTask<S: Source> {
     alignment: Alignment,
     outputs: Outputs<S::Record>,
     controls: Arc<Controls>,
+    tables: Arc<Tables>,
+    is_loading: bool,
+    waits_for_tables: bool,
     last_barrier: u64,
     has_read_rows: bool,
     clock: Arc<dyn flow_core::Clock>,
@@ -110,6 +113,9 @@ impl<S: Source> SourceTask<S> {
         };
         let woken = Arc::new(AtomicBool::new(false));
         Ok(Self {
+            tables: run.tables.clone(),
+            is_loading: settings.is_table,
+            waits_for_tables: graph.waits_for_tables(index),
             name: node.socket.name.clone(),
             source: node.source.clone(),
             partitions: Partitions::new(
@@ -162,13 +168,22 @@ impl<S: Source> SourceTask<S> {
                 .barrier(barrier, || Ok(Some(PendingPiece { piece, files: None })))
                 .map(|()| now);
         }
-        if self.outputs.frozen || self.controls.sources_are_paused() {
+        if self.is_loading && self.partitions.have_all_caught_up() {
+            self.is_loading = false;
+            if self.tables.one_has_caught_up(|| self.controls.newest_barrier().max(self.last_barrier) + 1) {
+                self.controls.report(Report::CheckpointWanted);
+                self.controls.wake_all();
+            }
+        }
+        self.waits_for_tables = self.waits_for_tables && !self.tables.are_loaded_by(self.last_barrier);
+        if self.outputs.frozen || self.waits_for_tables || self.controls.sources_are_paused() {
             return Ok(Timestamp::MAX);
         }
         let Some(index) = self.partitions.choose(now) else {
             return Ok(self.partitions.next_poll().max(now));
         };
-        if !self.alignment.allows(self.partitions.watermark(index)) {
+        // A table that is loading must not wait for the streams that wait for it.
+        if !self.is_loading && !self.alignment.allows(self.partitions.watermark(index)) {
             return Ok(now + Span::TICK);
         }
         let wanted =

@@ -34,6 +34,7 @@ pub(crate) struct SourceSettings<T> {
     pub(crate) idle_after: Option<Span>,
     pub(crate) max_ahead: Span,
     pub(crate) max_rate: Option<f64>,
+    pub(crate) is_table: bool,
 }
 
 impl<T> Default for SourceSettings<T> {
@@ -47,6 +48,7 @@ impl<T> Default for SourceSettings<T> {
             idle_after: None,
             max_ahead: Span::days(1),
             max_rate: None,
+            is_table: false,
         }
     }
 }
@@ -91,6 +93,10 @@ impl<S: Source> SourceStep for SourceNode<S> {
 
     fn states_no_bound(&self) -> bool {
         self.has_event_time() && self.settings().out_of_order.is_none()
+    }
+
+    fn is_table(&self) -> bool {
+        self.settings().is_table
     }
 
     fn is_bounded(&self) -> bool {
