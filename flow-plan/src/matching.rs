@@ -20,6 +20,8 @@ pub enum Lookback {
     },
     /// An index into the folds.
     Fold(usize),
+    /// The same in a condition, as if the candidate had been taken.
+    FoldWithCandidate(usize),
 }
 
 /// An aggregate over one step's rows, or over all.
@@ -51,7 +53,7 @@ impl Folds {
         Condition::on_match(move |row: &Row, so_far| {
             let raw = || row.to_string();
             let earlier =
-                look_back(&lookbacks, folds.get(), so_far.summary(), |step| so_far.last(step), raw)?;
+                look_back(&lookbacks, folds.get(), so_far.summary(), row, |step| so_far.last(step), raw)?;
             formula.holds(&[row.values(), &earlier], raw)
         })
     }
@@ -80,6 +82,7 @@ fn look_back<'a>(
     lookbacks: &[Lookback],
     folds: &[Fold],
     summary: &Summary,
+    candidate: &Row,
     last: impl Fn(&str) -> Option<&'a Row>,
     raw: impl Fn() -> String,
 ) -> Fallible<SmallVec<[Value; 4]>> {
@@ -87,9 +90,16 @@ fn look_back<'a>(
         Lookback::Last { ref step, column } => {
             Ok(last(step).map(|row| row.values()[column].clone()).unwrap_or_default())
         }
-        Lookback::Fold(index) => {
-            let (fold, cell) = (&folds[index], summary.get(index).cloned().unwrap_or(Cell::EMPTY));
-            fold.aggregator.finish(cell).map_err(|error| fold.formula.failure(&error, raw()))
+        Lookback::Fold(index) | Lookback::FoldWithCandidate(index) => {
+            let (Fold { aggregator, formula, .. }, mut cell) =
+                (&folds[index], summary.get(index).cloned().unwrap_or(Cell::EMPTY));
+            let added = match lookback {
+                Lookback::Fold(_) => Ok(()),
+                _ => aggregator
+                    .of_row(candidate.values(), Timestamp::MAX)
+                    .and_then(|own| aggregator.merge(&mut cell, &own)),
+            };
+            added.and_then(|()| aggregator.finish(cell)).map_err(|error| formula.failure(&error, raw()))
         }
     };
     lookbacks.iter().map(value).collect()
@@ -110,7 +120,14 @@ impl MatchSelect {
         if !self.folds.is_empty() {
             found.iter().try_for_each(|taken| add(&self.folds, &mut summary, taken))?;
         }
-        let earlier = look_back(&self.lookbacks, &self.folds, &summary, |step| found.last(step), raw)?;
+        let earlier = look_back(
+            &self.lookbacks,
+            &self.folds,
+            &summary,
+            found.first_event(),
+            |step| found.last(step),
+            raw,
+        )?;
         self.projection.row(&[found.first_event().values(), &earlier], raw)
     }
 }

@@ -28,6 +28,12 @@ pub enum Operator {
     Join(Box<Join>),
     Pattern(Box<Matching>),
     Function(FunctionCall),
+    Relational(Box<crate::relational::Relational>),
+    Retime(crate::retiming::Retiming),
+    /// A source of these rows.
+    Values(Vec<Row>),
+    /// One of the streams that the plan is lowered onto.
+    Given(usize),
     /// Another output of its input's node. Reading one may change what that node does.
     Side(String),
     /// The bad rows of all nodes of its step. Its input is the step's main output.
@@ -44,6 +50,10 @@ pub struct Source {
     pub time: Option<EventTime>,
     pub max_rate: Option<(f64, Place)>,
     pub row_size: usize,
+    /// Whether the records that its format passes over are only counted.
+    pub passes_over: bool,
+    /// Whether it is loaded before the streams that are joined with it.
+    pub is_table: bool,
 }
 
 /// A filter and then a projection.
@@ -63,12 +73,19 @@ impl Calc {
 
 /// `having` and `select` read the window's bounds and then its aggregates as one row, and its key as the other.
 pub struct Window {
-    pub windows: Windows<Row>,
+    pub windows: WindowKind,
     pub key: Keying,
     /// Each with a formula to describe its failures, and its call without secrets.
     pub aggregators: Vec<(Aggregator, Formula, String)>,
     pub having: Option<Formula>,
     pub select: Projection,
+}
+
+#[derive(Clone)]
+pub enum WindowKind {
+    ByEventTime(Windows<Row>),
+    Cumulating(flow_relational::Cumulate),
+    ByWallClock(flow_relational::ClockWindows),
 }
 
 impl Window {
@@ -77,10 +94,19 @@ impl Window {
     pub const BOUNDS: [&str; 2] = ["window_start", "window_end"];
 }
 
+/// Which right rows a left one meets.
+pub enum Partners {
+    ByTime(flow_operators::Join<Row, Row>),
+    /// The one that its key has when it comes. A right row for which `deleted` holds takes that away.
+    Current {
+        keeps_left: bool,
+        deleted: Option<Formula>,
+    },
+}
+
 /// Its expressions read the left row and the right one.
 pub struct Join {
-    /// Its kind and its timing.
-    pub join: flow_operators::Join<Row, Row>,
+    pub partners: Partners,
     pub keys: [Vec<Formula>; 2],
 
     pub key_types: Vec<flow_core::Type>,
@@ -99,6 +125,7 @@ pub struct Matching {
     /// The aggregates that a partial match keeps up.
     pub folds: Setting,
     pub select: MatchSelect,
+    pub domain: flow_core::TimeDomain,
 }
 
 /// A registered Rust computation.

@@ -18,6 +18,8 @@ pub struct Plan {
     /// What the next version of the job is compared with, beside the settings of its operators.
     pub descriptions: Vec<Description>,
     pub outline: Outline,
+    /// By node, for people.
+    pub(crate) notes: std::collections::BTreeMap<usize, crate::explain::Note>,
 }
 
 pub struct Node {
@@ -50,7 +52,8 @@ impl Site {
 /// The rows that a node gives.
 #[derive(Clone)]
 pub struct Relation {
-    pub(crate) node: usize,
+    /// Its place among the plan's nodes.
+    pub node: usize,
     pub schema: Schema,
     /// By which its reader knows it.
     pub(crate) name: Option<String>,
@@ -72,6 +75,7 @@ impl Plan {
             nodes: Vec::new(),
             descriptions: Vec::new(),
             outline: Outline::default(),
+            notes: Default::default(),
         }
     }
 
@@ -80,6 +84,27 @@ impl Plan {
             Relation { node: self.nodes.len(), schema: node.schema, name: None, fine_time: node.fine_time() };
         self.nodes.push(node);
         relation
+    }
+
+    pub fn nodes(&self) -> &[Node] {
+        &self.nodes
+    }
+
+    /// Makes tables of the sources that lead to `rows`, and names their connectors.
+    pub fn load_first(&mut self, rows: &Relation) -> Vec<String> {
+        let mut connectors = Vec::new();
+        let mut leads_there = vec![false; rows.node + 1];
+        leads_there[rows.node] = true;
+        for (index, node) in self.nodes[..=rows.node].iter_mut().enumerate().rev() {
+            if leads_there[index] {
+                node.inputs.iter().for_each(|input| leads_there[input.node] = true);
+                if let Operator::Source(source) = &mut node.operator {
+                    source.is_table = true;
+                    connectors.push(source.endpoint.kind.clone());
+                }
+            }
+        }
+        connectors
     }
 
     /// The rows of `input` for which all `conditions` hold.

@@ -7,10 +7,15 @@ mod join;
 mod keys;
 mod ordered;
 mod overflow;
+mod relational;
+mod relational_join;
+mod retime;
+mod running;
 mod source;
 mod spelling;
 mod stand_ins;
 mod upgrades;
+mod values;
 mod window;
 
 use std::rc::Rc;
@@ -56,7 +61,8 @@ struct Lowering<'a, 's> {
     plan: &'a Plan,
     registry: &'a Registry,
     stand_ins: Option<&'s mut dyn StandIns>,
-    pipeline: Pipeline,
+    pipeline: &'a Pipeline,
+    given: &'a [Stream<Row>],
     /// One for each node so far.
     done: Vec<Lowered>,
 }
@@ -65,14 +71,25 @@ impl Plan {
     /// Builds the pipeline. No source or sink is touched until that runs.
     pub fn lower(&self, registry: &Registry, stand_ins: Option<&mut dyn StandIns>) -> Checked<Pipeline> {
         let pipeline = Pipeline::new(&self.name);
-        let mut lowering = Lowering { plan: self, registry, stand_ins, pipeline, done: Vec::new() };
+        self.lower_onto(&pipeline, &[], registry, stand_ins).map(|_| pipeline)
+    }
+
+    /// Adds its nodes to a pipeline that has the streams `given`, and gives the rows of each node.
+    pub fn lower_onto(
+        &self,
+        pipeline: &Pipeline,
+        given: &[Stream<Row>],
+        registry: &Registry,
+        stand_ins: Option<&mut dyn StandIns>,
+    ) -> Checked<Vec<Stream<Row>>> {
+        let mut lowering = Lowering { plan: self, registry, stand_ins, pipeline, given, done: Vec::new() };
         for node in &self.nodes {
             let lowered = lowering.node(node).map_err(|fault| node.site.fault(fault))?;
             lowering.check(&node.site)?;
             lowering.done.push(lowered);
         }
         self.descriptions.iter().for_each(|description| lowering.pipeline.describe(description.clone()));
-        Ok(lowering.pipeline)
+        Ok(lowering.done.into_iter().map(|lowered| lowered.rows).collect())
     }
 }
 
@@ -98,6 +115,14 @@ impl Lowering<'_, '_> {
                 ordered::pattern(node, &inputs, matching, |output| self.plan.is_read(self.done.len(), output))
             }
             Operator::Function(call) => function::function(node, inputs, call, self.registry)?,
+            Operator::Relational(relational) => {
+                Lowered::plain(relational::relational(node, &inputs, relational))
+            }
+            Operator::Retime(retiming) => Lowered::plain(retime::retime(node, &inputs[0], retiming.clone())),
+            Operator::Values(rows) => {
+                Lowered::plain(self.pipeline.source(step, values::Values(rows.as_slice().into())).into())
+            }
+            Operator::Given(index) => Lowered::plain(self.given[*index].clone()),
             Operator::Side(output) => match &self.done[node.inputs[0].node].sides {
                 Some(sides) => Lowered::plain(sides(output, node.schema)),
                 None => return Err(Fault::unknown("output", output, [""; 0]).into()),
@@ -136,7 +161,12 @@ impl Lowering<'_, '_> {
     fn sink(&mut self, node: &Node, endpoint: Option<&Endpoint>, rows: &Stream<Row>) -> Fallible {
         let (name, connectors) = (&node.site.step, &self.registry.connectors);
         match (&mut self.stand_ins, endpoint) {
-            (Some(stand_ins), _) => stand_ins.sink(name, rows, node.schema),
+            (Some(stand_ins), _) => stand_ins.sink(
+                name,
+                rows,
+                node.schema,
+                endpoint.map(|endpoint| connectors.connection(endpoint)).as_ref(),
+            )?,
             (None, Some(endpoint)) => {
                 let unknown = || Fault::unknown("connector", &endpoint.kind, connectors.sinks().keys());
                 let factory = connectors.sinks().get(&endpoint.kind).ok_or_else(unknown)?;

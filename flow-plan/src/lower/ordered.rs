@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use flow_cep::{Match, PatternOperator};
-use flow_core::{Computation, Key, Row, Schema, Setup, Span, TimeDomain, Upgrade};
+use flow_core::{Computation, Key, Row, Schema, Setup, Span, Upgrade};
 use flow_operators::Dedupe;
 use flow_runtime::Stream;
 
@@ -59,6 +59,7 @@ pub(super) fn pattern(
     let (rows, mut errors) = key_maker.all_keyed(node, inputs);
     let (schema, fine_time) = (node.inputs[0].schema, node.fine_time_of_inputs());
     let (pattern, folds) = (matching.pattern.clone(), matching.folds.clone());
+    let domain = matching.domain;
     let matches = Rc::new(rows.process(&node.site.step, move |setup| {
         setup.setting("key", key);
         key_maker.declare(setup);
@@ -66,7 +67,7 @@ pub(super) fn pattern(
         folds.declare("aggregates in conditions", setup);
         match fine_time.clone() {
             Some(time) => Operator::ordered_by_nanos(setup, pattern.clone(), move |row| time.nanos_of(row)),
-            None => Operator::new(setup, pattern.clone(), TimeDomain::EventTime),
+            None => Operator::new(setup, pattern.clone(), domain),
         }
     }));
     errors.push(matches.errors());

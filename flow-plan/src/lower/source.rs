@@ -52,14 +52,24 @@ impl Lowering<'_, '_> {
             stream = stream.max_rate(rate);
             self.check(&node.site.at(place))?;
         }
-        let stream = stream.remembering(Memory(counts));
+        let stream = if source.is_table { stream.as_table() } else { stream }.remembering(Memory(counts));
+        if source.passes_over {
+            let unless_passed_over = |bad: flow_core::BadRow, _| {
+                if bad.error.contains(flow_format::engine::PASSED_OVER) {
+                    Ok(None::<()>)
+                } else {
+                    Err(bad.into())
+                }
+            };
+            stream.errors().try_filter_map(&format!("{}.passed-over", node.site.step), unless_passed_over);
+        }
         Ok(Lowered { errors: vec![stream.errors()], ..Lowered::plain(stream.into()) })
     }
 
     fn connect(&mut self, source: &Source) -> Fallible<SourceStream<Row>> {
         let connectors = &self.registry.connectors;
         let connection = connectors.connection(&source.endpoint);
-        let stand_in = self.stand_ins.as_mut().map(|stand_ins| stand_ins.source(&self.pipeline, &connection));
+        let stand_in = self.stand_ins.as_mut().map(|stand_ins| stand_ins.source(self.pipeline, &connection));
         match (stand_in.transpose()?.flatten(), connectors.sources().get(connection.kind())) {
             (Some(stream), _) => Ok(stream),
             (None, Some(factory)) => {

@@ -14,7 +14,14 @@ pub trait StandIns: Send {
         connection: &Connection<'_>,
     ) -> Fallible<Option<SourceStream<Row>>>;
 
-    fn sink(&mut self, name: &str, rows: &Stream<Row>, schema: Schema);
+    /// A stream that is only watched has no `connection`.
+    fn sink(
+        &mut self,
+        name: &str,
+        rows: &Stream<Row>,
+        schema: Schema,
+        connection: Option<&Connection<'_>>,
+    ) -> Fallible;
 
     /// Streams that should go to `sink` as well, under their own names.
     fn watched_streams(&self) -> Vec<String>;
@@ -33,7 +40,9 @@ impl StandIns for EmptyStandIns {
         Ok(Some(pipeline.source(connection.name(), Self)))
     }
 
-    fn sink(&mut self, _: &str, _: &Stream<Row>, _: Schema) {}
+    fn sink(&mut self, _: &str, _: &Stream<Row>, _: Schema, _: Option<&Connection<'_>>) -> Fallible {
+        Ok(())
+    }
 
     fn watched_streams(&self) -> Vec<String> {
         Vec::new()

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use flow_core::{Fallible, Key, Row, Schema, Type, Value};
 use flow_expr::engine::{Cell, Formula, Projection};
-use flow_operators::{WindowOperator, Windows};
+use flow_operators::WindowOperator;
+use flow_relational::{ClockWindowOperator, CumulateOperator};
 use flow_runtime::{KeyedStream, StepStream, Stream};
 use smallvec::SmallVec;
 
@@ -12,7 +13,7 @@ use super::accumulators::{Accumulating, Aggregators, Cells, Layout, Tallies};
 use super::keys::KeyMaker;
 use super::{Lowered, upgrades};
 use crate::keying::Setting;
-use crate::operator::Window;
+use crate::operator::{Window, WindowKind};
 use crate::plan::Node;
 
 const BOUNDS: usize = Window::BOUNDS.len();
@@ -79,15 +80,38 @@ impl Finish {
     fn after<A: Accumulating>(
         self,
         aggregate: A,
-        windows: Windows<Row>,
+        windows: WindowKind,
         rows: &KeyedStream<Key, Row>,
         name: &str,
     ) -> StepStream<Row> {
         let finish = Arc::new(self);
+        let result = {
+            let (finish, own) = (finish.clone(), aggregate.clone());
+            move |key: Key, window, value| finish.row(&key, window, own.cells(value))
+        };
+        let windows = match windows {
+            WindowKind::ByEventTime(windows) => windows,
+            WindowKind::Cumulating(windows) => {
+                return rows.process(name, move |setup| {
+                    finish.declare(setup);
+                    CumulateOperator::new(setup, windows, aggregate.clone(), result.clone())
+                });
+            }
+            WindowKind::ByWallClock(windows) => {
+                return rows.process(name, move |setup| {
+                    finish.declare(setup);
+                    let result = result.clone();
+                    ClockWindowOperator::new(
+                        setup,
+                        windows.clone(),
+                        aggregate.clone(),
+                        move |key, window, value| result(key, window, value).map(Vec::from_iter),
+                    )
+                });
+            }
+        };
         rows.process(name, move |setup| {
-            setup.setting("key", finish.key);
-            finish.key_maker.declare(setup);
-            finish.setting.declare(AGGREGATES, setup);
+            finish.declare(setup);
             let now = finish.clone();
             setup.upgrade(AGGREGATES, move |stored| {
                 upgrades::more_aggregates(stored, &now.described, &now.aggregators)
@@ -98,6 +122,12 @@ impl Finish {
             })?;
             Ok(operator.overflowing(aggregate.overflow(setup)?))
         })
+    }
+
+    fn declare<C: flow_core::Computation>(&self, setup: &mut flow_core::Setup<C>) {
+        setup.setting("key", self.key);
+        self.key_maker.declare(setup);
+        self.setting.declare(AGGREGATES, setup);
     }
 
     #[inline]

@@ -1,0 +1,146 @@
+//! The stateful nodes of SQL that have one input.
+
+use std::cmp::Reverse;
+
+use flow_core::{Computation, Data, Fallible, Key, Row, Schema, Setup, Value};
+use flow_expr::engine::{canonical, has_json};
+use flow_relational::{
+    Change, ChangeKind, GroupAggregate, KeepFirst, Normalize, Over, Settle, Top, TopN, WindowTopN,
+};
+use flow_runtime::{KeyedStream, Stream};
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use super::running::Running;
+use crate::plan::Node;
+use crate::relational::{
+    Relational, RelationalKind, SortColumn, TopPlan, Tuple, is_changelog, split_change, with_change,
+};
+
+/// For messages.
+pub(super) fn raw(row: &[Value]) -> String {
+    serde_json::to_string(row).unwrap_or_default()
+}
+
+/// The input `side` by its key, each row as `wrap` makes it.
+pub(super) fn keyed<T: Data>(
+    node: &Node,
+    inputs: &[Stream<Row>],
+    plan: &Relational,
+    side: usize,
+    wrap: impl Fn(Change<Tuple>) -> T + Send + Sync + 'static,
+) -> KeyedStream<Key, T> {
+    let (columns, schema) = (plan.keys[side].clone(), node.inputs[side].schema);
+    let is_by_value = columns.iter().any(|&column| has_json(schema.columns()[column].kind()));
+    let layout =
+        schema.columns().iter().map(|column| column.kind().to_string()).collect::<Vec<_>>().join(", ");
+    KeyedStream::from_pairs(&inputs[side], layout, move |row: Row| {
+        let values = columns.iter().map(|&column| &row.values()[column]);
+        let key = if is_by_value {
+            Key::of_values(values.map(canonical).collect::<Vec<_>>().iter())
+        } else {
+            Key::of_values(values)
+        };
+        Ok((key, wrap(split_change(row))))
+    })
+}
+
+/// Runs what `create` makes, under the node's name and settings.
+pub(super) fn process<C: Computation<Key = Key, Input: Data>>(
+    node: &Node,
+    plan: &Relational,
+    rows: &KeyedStream<Key, C::Input>,
+    create: impl Fn(&mut Setup<C>) -> Fallible<C> + Send + Sync + 'static,
+) -> Stream<C::Output> {
+    let settings = plan.settings.clone();
+    let step = rows.process(&node.site.step, move |setup| {
+        settings.iter().for_each(|(name, value)| setup.setting(name, value));
+        create(setup)
+    });
+    step.into()
+}
+
+fn row(schema: Schema, kind: ChangeKind, values: impl IntoIterator<Item = Value>) -> Row {
+    with_change(Row::of_values(schema, values), kind)
+}
+
+pub(super) fn relational(node: &Node, inputs: &[Stream<Row>], plan: &Relational) -> Stream<Row> {
+    let (schema, ttl, takes_back) = (node.schema, plan.ttl, is_changelog(node.inputs[0].schema));
+    let changes = || keyed(node, inputs, plan, 0, |change| change);
+    let inserts = || keyed(node, inputs, plan, 0, |change| change.record);
+    let as_row = move |change: Change<Tuple>| row(schema, change.kind, change.record);
+    match plan.kind.clone() {
+        RelationalKind::Join(join) => super::relational_join::join(node, inputs, plan, join),
+        RelationalKind::Aggregate(aggregators) => {
+            let types: Vec<_> =
+                schema.columns()[..plan.keys[0].len()].iter().map(|column| column.kind().clone()).collect();
+            let results = process(node, plan, &changes(), move |setup| {
+                let running = Running::new(setup, &aggregators, takes_back)?;
+                GroupAggregate::new(setup, running, ttl)
+            });
+            let as_row = move |Change { kind, record: (key, values) }: Change<(Key, Tuple)>| {
+                Ok(row(schema, kind, key.to_values(&types)?.into_iter().chain(values)))
+            };
+            results.try_map(&node.site.step, as_row).into()
+        }
+        RelationalKind::Top(plan_of_top) => {
+            let (is_numbered, is_by_window) = (plan_of_top.is_numbered, plan_of_top.is_by_window);
+            let top = top(plan_of_top).retracting(takes_back).ttl(ttl);
+            let ranked = move |(values, rank): (Tuple, u64)| {
+                values.into_iter().chain(is_numbered.then_some(Value::Int64(rank as i64)))
+            };
+            match is_by_window {
+                true => process(node, plan, &inserts(), move |setup| WindowTopN::new(setup, top.clone()))
+                    .map(move |result| Row::of_values(schema, ranked(result))),
+                false => process(node, plan, &changes(), move |setup| TopN::new(setup, top.clone()))
+                    .map(move |change| row(schema, change.kind, ranked(change.record))),
+            }
+        }
+        RelationalKind::KeepFirst(domain) => {
+            process(node, plan, &inserts(), move |setup| KeepFirst::new(setup, domain, ttl))
+                .map(move |values| Row::of_values(schema, values))
+        }
+        RelationalKind::Over { aggregators, frame, domain } => {
+            let results = process(node, plan, &inserts(), move |setup| {
+                let running = Running::new(setup, &aggregators, frame.slides())?;
+                Over::new(setup, running, frame, domain, ttl)
+            });
+            results.map(move |(values, more)| Row::of_values(schema, values.into_iter().chain(more)))
+        }
+        RelationalKind::Normalize => {
+            let upserts = keyed(node, inputs, plan, 0, |change| change.kind.adds().then_some(change.record));
+            process(node, plan, &upserts, move |setup| Normalize::new(setup, ttl)).map(as_row)
+        }
+        RelationalKind::Settle(on_conflict) => {
+            process(node, plan, &changes(), move |setup| Settle::new(setup, on_conflict, ttl)).map(as_row)
+        }
+    }
+}
+
+/// One column of a sort key. It is stored under these names.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+enum Sorted {
+    #[serde(rename = "f")]
+    NullFirst,
+    #[serde(rename = "a")]
+    Ascending(Value),
+    #[serde(rename = "d")]
+    Descending(Reverse<Value>),
+    #[serde(rename = "l")]
+    NullLast,
+}
+
+fn top(
+    TopPlan { order, count, skipped, is_numbered, latest_first, .. }: TopPlan,
+) -> Top<Tuple, SmallVec<[Sorted; 2]>> {
+    let sort_key = move |row: &Tuple| {
+        let sorted = |by: &SortColumn| match &row[by.column] {
+            Value::Null if by.nulls_first => Sorted::NullFirst,
+            Value::Null => Sorted::NullLast,
+            value if by.is_descending => Sorted::Descending(Reverse(value.clone())),
+            value => Sorted::Ascending(value.clone()),
+        };
+        order.iter().map(sorted).collect()
+    };
+    Top::least(count, sort_key).skipping(skipped).numbered(is_numbered).latest_first(latest_first)
+}
