@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use flow_core::{Decimal, Error, Result};
 use flow_options::Size;
-use flow_plan::engine::{EmptyStandIns, StandIns};
+use flow_plan::engine::{EmptyStandIns, Plan, StandIns};
 use flow_runtime::Pipeline;
 use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
@@ -110,8 +110,13 @@ impl Document {
     pub fn outline(&self, registry: &Registry) -> Result<Outline> {
         match self.is_ytsaurus_spec() {
             true => self.checked(ytsaurus::outline(Cursor { node: &self.root, variables: None }, registry)),
-            false => self.build(registry, Some(&mut EmptyStandIns)).map(|(_, outline)| outline),
+            false => self.build(registry, Some(&mut EmptyStandIns)).map(|(_, plan)| plan.outline),
         }
+    }
+
+    /// Checks it and describes its steps, as `flow explain` does.
+    pub fn explain(&self, registry: &Registry) -> Result<String> {
+        self.build(registry, None).map(|(_, plan)| plan.explain())
     }
 
     /// Whether it is a YTsaurus Flow spec, which has an outline but cannot be run.
@@ -172,11 +177,7 @@ impl Document {
         self.checked(Cursor { node: &self.root, variables: None }.read())
     }
 
-    fn build(
-        &self,
-        registry: &Registry,
-        stand_ins: Option<&mut dyn StandIns>,
-    ) -> Result<(Pipeline, Outline)> {
+    fn build(&self, registry: &Registry, stand_ins: Option<&mut dyn StandIns>) -> Result<(Pipeline, Plan)> {
         let (name, limits) = (self.name()?, self.checked(self.limits())?);
         // Compiling recurses for each level of SQL and each computation in a chain, more than a caller's thread may have room for.
         let thread = std::thread::Builder::new().stack_size(256 << 20);
@@ -184,7 +185,7 @@ impl Document {
             let compiling = thread.spawn_scoped(scope, || {
                 let watched = stand_ins.as_ref().map(|stand_ins| stand_ins.watched_streams());
                 let plan = compile::compile(self.cursor(), &self.base, &name, limits, registry, watched)?;
-                Ok((plan.lower(registry, stand_ins)?, plan.outline))
+                Ok((plan.lower(registry, stand_ins)?, plan))
             });
             let compiling =
                 compiling.map_err(|error| Error::new(flow_core::ErrorKind::Unavailable, error))?;

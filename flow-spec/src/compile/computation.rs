@@ -14,7 +14,7 @@ use crate::ComputationOutline;
 use crate::error::Checked;
 use crate::tree::Cursor;
 
-const OPERATORS: [&str; 6] = ["window", "join", "pattern", "dedupe", "function", "unnest"];
+const OPERATORS: [&str; 7] = ["window", "join", "pattern", "dedupe", "function", "unnest", "sql"];
 const COMMON: [&str; 4] = ["from", "where", "key", "select"];
 const OF_WINDOWS: [&str; 2] = ["having", "allowed_lateness"];
 const OF_FUNCTIONS: [&str; 4] = ["parameters", "outputs", "external", "max_iterations"];
@@ -77,6 +77,7 @@ impl<'a> Compiler<'a> {
             Some(("pattern", pattern)) => self.pattern(&mut step, pattern)?,
             Some(("dedupe", dedupe)) => self.dedupe(&mut step, dedupe)?,
             Some(("unnest", list)) => self.unnest(&mut step, list)?,
+            Some(("sql", sql)) => self.query(&mut step, sql)?,
             Some((_, function)) => self.function(&mut step, function)?,
             None => self.plain(&mut step)?,
         };

@@ -3,7 +3,7 @@
 use flow_core::{Fallible, Row, Span, Type};
 use flow_expr::engine::{Ast, Formula, Syntax, Tables};
 use flow_operators::{Join, JoinKind};
-use flow_plan::engine::{Node, Operator, Relation};
+use flow_plan::engine::{Node, Operator, Partners, Relation};
 
 use super::Compiler;
 use super::computation::Step;
@@ -41,17 +41,20 @@ struct Inputs<'a> {
 impl Compiler<'_> {
     pub(super) fn join(&mut self, step: &mut Step<'_>, node: Cursor<'_>) -> Checked<Relation> {
         step.node.forbid(&["key"], "does not go with a join, whose key comes from `on`")?;
-        node.allow(&["left", "right", "on", "between", "as_of", "ttl", "kind"])?;
+        node.allow(&["left", "right", "on", "between", "as_of", "ttl", "table", "deleted", "kind"])?;
+        let is_table = node.optional("table")?.unwrap_or(false);
         let [(left_name, left), (right_name, right)] = self.sides(step, node)?;
         let sides = [(&*left_name, left.schema), (&*right_name, right.schema)];
         let mut inputs = Inputs { sql: step.sql, scope: Tables::new(sides) };
 
         let kind: JoinKind = node.optional("kind")?.unwrap_or_default();
-        // A side that may come out as nulls cannot be filtered first. Nor can an as-of join's right side, where an older
+        // A side that may come out as nulls cannot be filtered first. Nor can the right side of an as-of or table join, where an older
         // version would take the place of the one that was filtered out.
         let may_filter = [
             matches!(kind, JoinKind::Inner | JoinKind::Left),
-            matches!(kind, JoinKind::Inner | JoinKind::Right) && node.optional("as_of")? != Some(true),
+            matches!(kind, JoinKind::Inner | JoinKind::Right)
+                && node.optional("as_of")? != Some(true)
+                && !is_table,
         ];
         let filters = step.node.optional("where")?.map(|sql| inputs.filters(&sql, may_filter)).transpose()?;
         let Where { before: [left_filter, right_filter], after } = filters.unwrap_or_default();
@@ -59,10 +62,13 @@ impl Compiler<'_> {
         let select = step.sql.projection(step.node, &mut inputs.scope)?;
 
         let schema = select.schema;
-        let join = timing(node)?.kind(kind).side_names(&left_name, &right_name);
+        let partners = match is_table {
+            true => self.table(step, node, kind, (&right_name, &right))?,
+            false => Partners::ByTime(timing(node)?.kind(kind).side_names(&left_name, &right_name)),
+        };
         let equalities = step.sql.setting(&described, " AND ");
         let operator = Operator::Join(Box::new(flow_plan::engine::Join {
-            join,
+            partners,
             keys,
             key_types,
             equalities,
@@ -76,10 +82,30 @@ impl Compiler<'_> {
         ];
         let joined = self.plan.add(Node { site: step.site.at(node.node.place), inputs, operator, schema });
         step.stores = Stores::Rows;
-        for (name, schema) in sides {
+        for (name, schema) in sides.into_iter().filter(|_| !is_table) {
             self.streams.add_side(&step.site, &format!("late.{name}"), schema, &joined);
         }
         Ok(joined)
+    }
+
+    fn table(
+        &mut self,
+        step: &Step<'_>,
+        join: Cursor<'_>,
+        kind: JoinKind,
+        (name, rows): (&str, &Relation),
+    ) -> Checked<Partners> {
+        join.forbid(&["between", "as_of", "ttl"], "does not go with `table`")?;
+        if kind.keeps_right() {
+            return Err(join.require("kind")?.expected("`inner` or `left`, for a join with a table"));
+        }
+        let condition = |sql| step.sql.condition(&sql, &mut Tables::new([(name, rows.schema)]));
+        let deleted = join.optional("deleted")?.map(condition).transpose()?;
+        if self.plan.load_first(rows).iter().any(|connector| connector == "kafka") && deleted.is_none() {
+            let rule = "is needed for a table from Kafka, so that a tombstone deletes. Give the source a boolean column with `metadata: { gone: tombstone }`, and write `deleted: gone`";
+            return Err(join.fault(Fault::Misplaced { key: "deleted".to_owned(), rule }));
+        }
+        Ok(Partners::Current { keeps_left: kind.keeps_left(), deleted })
     }
 
     /// The left and the right input, each with its alias.
@@ -126,12 +152,17 @@ impl Compiler<'_> {
 }
 
 fn timing(node: Cursor<'_>) -> Checked<Join<Row, Row>> {
+    node.forbid(&["deleted"], "needs `table: true`")?;
     let join = match (node.optional::<[Span; 2]>("between")?, node.optional("as_of")?.unwrap_or(false)) {
         (Some([lower, upper]), false) => Join::between(lower, upper),
         (None, true) => Join::as_of(),
         (between, _) => {
             return Err(node.fault(Fault::expected(
-                "`between` or `as_of: true`",
+                if between.is_some() {
+                    "`between` or `as_of: true`"
+                } else {
+                    "`table: true`, `between` or `as_of: true`"
+                },
                 if between.is_some() { "both" } else { "neither" },
             )));
         }

@@ -16,8 +16,19 @@ use super::sql::Sql;
 use crate::tree::Cursor;
 
 /// The keys whose change needs nothing dropped, unless a setting or a meaning changes with it.
-const RULES: [&str; 10] =
-    ["from", "where", "select", "having", "join", "pattern", "parameters", "time", "unnest", "computed"];
+const RULES: [&str; 11] = [
+    "from",
+    "where",
+    "select",
+    "having",
+    "join",
+    "pattern",
+    "parameters",
+    "time",
+    "unnest",
+    "computed",
+    "sql",
+];
 
 /// Which of its input a computation keeps in its state.
 pub(super) enum Stores {

@@ -6,6 +6,7 @@ mod join;
 mod lineage;
 mod pattern;
 mod pattern_scope;
+mod query;
 mod schema;
 mod shapes;
 mod source;

@@ -48,6 +48,7 @@ impl Compiler<'_> {
             key,
             folds: sql.setting(&kept_up, ", "),
             select,
+            domain: flow_core::TimeDomain::EventTime,
         }));
         let matches = self.plan.add(Node { site: step.site.clone(), inputs, operator, schema });
         for (output, schema) in [("late", input), ("timeouts", schema), ("dropped", schema)] {

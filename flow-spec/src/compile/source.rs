@@ -34,8 +34,16 @@ impl<'a> Compiler<'a> {
         self.describe_rules(name, node);
 
         let endpoint = self.endpoint(name, kind, options, columns);
-        let source =
-            Source { endpoint, unnest, computed, time, max_rate, row_size: self.limits.row_size.bytes() };
+        let source = Source {
+            endpoint,
+            unnest,
+            computed,
+            time,
+            max_rate,
+            row_size: self.limits.row_size.bytes(),
+            passes_over: false,
+            is_table: false,
+        };
         let site = Site { kind: "source", step: name.to_owned(), place: options.node.place };
         let rows = self.plan.add(Node {
             site: site.clone(),

@@ -43,7 +43,13 @@ impl Compiler<'_> {
 
         let (aggregators, schema) = (scope.aggregators, select.schema);
         step.stores = Stores::Columns(aggregators.iter().map(|(one, ..)| one.sql.clone()).collect());
-        let operator = Operator::Window(Box::new(Window { windows, key, aggregators, having, select }));
+        let operator = Operator::Window(Box::new(Window {
+            windows: flow_plan::engine::WindowKind::ByEventTime(windows),
+            key,
+            aggregators,
+            having,
+            select,
+        }));
         let results = self.plan.add(Node { site: step.site.at(window.node.place), inputs, operator, schema });
         self.streams.add_side(&step.site, "late", input, &results);
         Ok(results)
