@@ -85,6 +85,11 @@ impl Process {
         self.child.id()
     }
 
+    /// What it has written to standard output so far.
+    pub fn stdout(&self) -> io::Result<String> {
+        text_of(&self.output[0])
+    }
+
     /// What it has written to standard error so far.
     pub fn stderr(&self) -> io::Result<String> {
         text_of(&self.output[1])

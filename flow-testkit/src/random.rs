@@ -43,10 +43,11 @@ impl Random {
 /// The seeds below `count`, or only that in the variable `FLOW_SEED`.
 pub fn seeds(count: u64) -> std::ops::Range<u64> {
     let chosen = std::env::var("FLOW_SEED").ok().and_then(|seed| seed.parse::<u64>().ok());
-    chosen.map_or(0..count, |seed| seed..seed + 1)
+    let wanted = std::env::var("FLOW_SEEDS").ok().and_then(|count| count.parse().ok());
+    chosen.map_or(0..wanted.unwrap_or(count), |seed| seed..seed + 1)
 }
 
-/// Checks `property` for the seeds below `count`, or only for that in the variable `FLOW_SEED`.
+/// Checks `property` for the seeds below `count`, or only for that in the variable `FLOW_SEED`. `FLOW_SEEDS` replaces `count`.
 ///
 /// # Panics
 /// With the seed, if the property fails or panics.

@@ -12,11 +12,12 @@ pub(super) fn canonical(json: &Json, kind: &Type) -> Json {
         (_, Type::Decimal { .. }) if let Ok(exact) = text().parse::<Decimal>() => {
             exact.normalized().to_string().into()
         }
-        (Json::String(digits), Type::Double | Type::Float)
-            if let Ok(number) = digits.parse::<f64>()
-                && number.is_finite() =>
-        {
-            rounded(number)
+        (Json::String(digits), Type::Double | Type::Float) if let Ok(number) = digits.parse::<f64>() => {
+            if number.is_finite() {
+                rounded(number)
+            } else {
+                number.to_string().into()
+            }
         }
         (
             _,
@@ -37,6 +38,29 @@ pub(super) fn canonical(json: &Json, kind: &Type) -> Json {
             .map(|(name, value)| (name.clone(), canonical(value, type_of_field(kind, name))))
             .collect(),
         _ => json.clone(),
+    }
+}
+
+/// The same for a row of a script, which may leave out what is null, and spell an instant as Flink does.
+pub(super) fn of_script(row: &Json, schema: flow_core::Schema) -> Json {
+    without_nulls(canonical(row, &Type::Struct(schema)), &Type::Struct(schema))
+}
+
+fn without_nulls(json: Json, kind: &Type) -> Json {
+    match (json, kind) {
+        (Json::Object(fields), _) => {
+            let kept =
+                fields.into_iter().filter(|(_, value)| !value.is_null() || matches!(kind, Type::Map(..)));
+            kept.map(|(name, value)| (name.clone(), without_nulls(value, type_of_field(kind, &name))))
+                .collect()
+        }
+        (Json::Array(items), Type::List(item)) => {
+            items.into_iter().map(|value| without_nulls(value, item)).collect()
+        }
+        (text @ Json::String(_), Type::Timestamp) => {
+            read_json(&text.to_string(), kind).map_or(text, |time| time.to_json())
+        }
+        (other, _) => other,
     }
 }
 

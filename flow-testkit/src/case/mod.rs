@@ -1,4 +1,4 @@
-//! Test cases as data: a document, given rows, and expected rows.
+//! Test cases as data: a document or a script, given rows, and expected rows.
 
 mod comparing;
 mod stand_ins;
@@ -8,6 +8,7 @@ use std::path::{Component, Path, PathBuf};
 
 use flow_core::{Error, Fallible, Result, Type};
 use flow_spec::{Document, Registry};
+use flow_sql::Script;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value as Json;
@@ -23,6 +24,8 @@ enum CaseError {
     Read { path: PathBuf, source: std::io::Error },
     #[error("{file}: case `{name}` needs either `expect` or `fails`")]
     NothingExpected { file: String, name: String },
+    #[error("{file}: case `{name}` needs either `pipeline` or `script`")]
+    NothingToRun { file: String, name: String },
     #[error("the input `{name}` must be a path inside the case's folder")]
     Outside { name: String },
     #[error("`{stream}`: {difference}")]
@@ -37,8 +40,14 @@ enum CaseError {
 #[serde(deny_unknown_fields)]
 struct Parts {
     name: Option<String>,
-    #[serde(rename = "pipeline")]
-    _pipeline: IgnoredAny,
+    pipeline: Option<IgnoredAny>,
+    /// Its text, or the path of a `.sql` file.
+    script: Option<String>,
+    /// Changes are always folded and decimals always exact, so a case may say so and need not.
+    #[serde(rename = "changelog")]
+    _changelog: Option<IgnoredAny>,
+    #[serde(rename = "decimals")]
+    _decimals: Option<IgnoredAny>,
     #[serde(default)]
     variables: BTreeMap<String, String>,
     #[serde(default)]
@@ -88,6 +97,9 @@ impl Case {
             if parts.expect.is_empty() == parts.fails.is_none() {
                 return Err(Error::invalid(CaseError::NothingExpected { file: file.clone(), name }));
             }
+            if parts.pipeline.is_some() == parts.script.is_some() {
+                return Err(Error::invalid(CaseError::NothingToRun { file: file.clone(), name }));
+            }
             Ok(Self { name, parts, tree: tree.relative_to(folder), folder: folder.to_owned() })
         };
         trees.into_iter().enumerate().map(case).collect()
@@ -106,15 +118,28 @@ impl Case {
     /// The same, which also says how the job got to its end, unless it failed as the case expects. A case with no rows passes
     /// though no crash can come in its middle.
     pub fn run_counting(&self, registry: &Registry, harness: &PipelineHarness) -> Fallible<Option<Runs>> {
-        let mut document = self.document()?;
         let files = self.parts.inputs.as_ref().map(|inputs| self.lay_out(inputs)).transpose()?;
-        if let Some(files) = &files {
-            document = document.relative_to(files.path(""));
+        let (folder, mut stand_ins) =
+            (files.as_ref().map(|files| files.path("")), stand_ins::ForCase::new(&self.parts));
+        let pipeline = match &self.parts.script {
+            Some(script) => {
+                let script = folder.into_iter().fold(self.script(script)?, Script::relative_to);
+                script.compile_with(
+                    registry,
+                    &Vec::from_iter(self.parts.given.keys().cloned()),
+                    &mut stand_ins,
+                )
+            }
+            None => {
+                let document = folder.into_iter().fold(self.document()?, Document::relative_to);
+                stand_ins.watch(&document)?;
+                document.compile_with(registry, &mut stand_ins)
+            }
+        };
+        if pipeline.is_ok() {
+            stand_ins.check_all_given_are_read()?;
         }
-        let mut stand_ins = stand_ins::ForCase::new(&self.parts, &document)?;
-        let outcome = document
-            .compile_with(registry, &mut stand_ins)
-            .and_then(|pipeline| harness.run_even_if_empty(pipeline));
+        let outcome = pipeline.and_then(|pipeline| harness.run_even_if_empty(pipeline));
         match (outcome, &self.parts.fails) {
             (Ok(runs), None) => self.compare(&stand_ins).map(|()| Some(runs)),
             (Ok(_), Some(_)) => Err(CaseError::DidNotFail.into()),
@@ -136,6 +161,16 @@ impl Case {
         };
         let failures: Vec<_> = (0..).zip(&cases).filter_map(failure).collect();
         if failures.is_empty() { Ok(cases.len()) } else { Err(CaseError::Several { failures }.into()) }
+    }
+
+    fn script(&self, text: &str) -> Result<Script> {
+        let is_path = text.ends_with(".sql") && !text.contains(['\n', ';']);
+        let script = if is_path {
+            Script::load(self.folder.join(text))?
+        } else {
+            Script::new(text).relative_to(&self.folder)
+        };
+        Ok(self.parts.variables.iter().fold(script, |script, (name, value)| script.variable(name, value)))
     }
 
     fn document(&self) -> Result<Document> {
@@ -177,7 +212,15 @@ impl Case {
         for (stream, expected) in &self.parts.expect {
             let (schema, found) = stand_ins.rows_of(stream)?;
             let lines = |rows: &[Json]| {
-                rows.iter().map(|row| comparing::canonical(row, &Type::Struct(schema)).to_string()).collect()
+                let text = |row| {
+                    if self.parts.script.is_some() {
+                        comparing::of_script(row, schema)
+                    } else {
+                        comparing::canonical(row, &Type::Struct(schema))
+                    }
+                    .to_string()
+                };
+                rows.iter().map(text).collect()
             };
             if let Some(difference) = diff_unordered(lines(expected), lines(&found)) {
                 return Err(CaseError::Differs { stream: stream.clone(), difference }.into());

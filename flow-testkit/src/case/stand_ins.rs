@@ -19,33 +19,70 @@ struct NotGiven {
     name: String,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("`{sink}` got a change that takes back a row which it never had: {row}")]
+struct NeverAdded {
+    sink: String,
+    row: String,
+}
+
 pub(super) struct ForCase<'a> {
     parts: &'a Parts,
     /// What is expected of and is no sink.
     streams: Vec<String>,
+    sources: Vec<String>,
     sinks: BTreeMap<String, (Schema, TestSink<Row>)>,
+    /// The name of each sink that writes to a folder, by that folder's path.
+    folders: BTreeMap<String, String>,
 }
 
 impl<'a> ForCase<'a> {
-    pub(super) fn new(parts: &'a Parts, document: &Document) -> Result<Self> {
-        let tree = document.to_json();
-        let sources = || tree["sources"].as_object().into_iter().flat_map(|sources| sources.keys());
-        if let Some(stray) = parts.given.keys().find(|name| !sources().any(|source| source == *name)) {
-            return Err(HarnessError::unknown("source", stray, sources()));
-        }
-        Ok(Self {
+    pub(super) fn new(parts: &'a Parts) -> Self {
+        Self {
             parts,
-            streams: parts.expect.keys().filter(|name| tree["sinks"].get(name).is_none()).cloned().collect(),
+            streams: Vec::new(),
+            sources: Vec::new(),
             sinks: BTreeMap::new(),
-        })
+            folders: BTreeMap::new(),
+        }
     }
 
+    pub(super) fn watch(&mut self, document: &Document) -> Result<()> {
+        let tree = document.to_json();
+        self.sources =
+            tree["sources"].as_object().into_iter().flat_map(|sources| sources.keys().cloned()).collect();
+        self.streams =
+            self.parts.expect.keys().filter(|name| tree["sinks"].get(name).is_none()).cloned().collect();
+        self.check_all_given_are_read()
+    }
+
+    pub(super) fn check_all_given_are_read(&self) -> Result<()> {
+        let stray = self.parts.given.keys().find(|name| !self.sources.contains(name));
+        stray.map_or(Ok(()), |stray| Err(HarnessError::unknown("source", stray, &self.sources)))
+    }
+
+    /// Of a sink that gets changes, the rows that are left after all of them.
     pub(super) fn rows_of(&self, name: &str) -> Fallible<(Schema, Vec<Json>)> {
-        let (schema, sink) = self
-            .sinks
-            .get(name)
-            .ok_or_else(|| HarnessError::unknown("sink or stream", name, self.sinks.keys()))?;
-        Ok((*schema, sink.output().values().iter().map(Row::to_json).collect()))
+        let found = self.sinks.get(name).or_else(|| self.sinks.get(self.folders.get(name)?));
+        let (schema, sink) =
+            found.ok_or_else(|| HarnessError::unknown("sink or stream", name, self.sinks.keys()))?;
+        let mut counts = BTreeMap::<String, (Json, i64)>::new();
+        for mut row in sink.output().values().iter().map(Row::to_json) {
+            let change =
+                row.as_object_mut().and_then(|fields| fields.remove(flow_format::engine::CHANGE_COLUMN));
+            let is_taken_back = change.is_some_and(|change| change == "-U" || change == "-D");
+            counts.entry(row.to_string()).or_insert((row, 0)).1 += if is_taken_back { -1 } else { 1 };
+        }
+        match counts.iter().find(|(_, (_, count))| *count < 0) {
+            Some((row, _)) => Err(NeverAdded { sink: name.to_owned(), row: row.clone() }.into()),
+            None => Ok((
+                *schema,
+                counts
+                    .into_values()
+                    .flat_map(|(row, count)| std::iter::repeat_n(row, count as usize))
+                    .collect(),
+            )),
+        }
     }
 }
 
@@ -55,6 +92,7 @@ impl StandIns for ForCase<'_> {
         pipeline: &Pipeline,
         connection: &Connection<'_>,
     ) -> Fallible<Option<SourceStream<Row>>> {
+        self.sources.push(connection.name().to_owned());
         let Some(rows) = self.parts.given.get(connection.name()) else {
             let reads_inputs = self.parts.inputs.is_some() && connection.kind() == "file";
             return if reads_inputs {
@@ -70,8 +108,19 @@ impl StandIns for ForCase<'_> {
         Ok(Some(pipeline.source(connection.name(), TestSource::decoded(decoded.collect()))))
     }
 
-    fn sink(&mut self, name: &str, rows: &Stream<Row>, schema: Schema) {
+    fn sink(
+        &mut self,
+        name: &str,
+        rows: &Stream<Row>,
+        schema: Schema,
+        connection: Option<&Connection<'_>>,
+    ) -> Fallible {
+        let paths = connection
+            .filter(|_| self.parts.script.is_some())
+            .and_then(|connection| connection.texts("path").ok());
+        self.folders.extend(paths.into_iter().flatten().map(|path| (path, name.to_owned())));
         rows.sink(name, self.sinks.entry(name.to_owned()).or_insert((schema, TestSink::new())).1.clone());
+        Ok(())
     }
 
     fn watched_streams(&self) -> Vec<String> {

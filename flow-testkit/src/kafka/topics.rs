@@ -53,6 +53,17 @@ impl TopicRecord {
         Self { key: Some(key.into()), ..self }
     }
 
+    /// A record with no value.
+    pub fn tombstone(partition: i32) -> Self {
+        Self { partition, ..Self::default() }
+    }
+
+    /// The same with a timestamp.
+    #[must_use]
+    pub fn at(self, timestamp: i64) -> Self {
+        Self { timestamp, ..self }
+    }
+
     /// The value as text.
     pub fn text(&self) -> String {
         String::from_utf8_lossy(self.value.as_deref().unwrap_or_default()).into_owned()

@@ -2,6 +2,7 @@
 
 mod documents;
 mod programs;
+mod scripts;
 
 use flow_core::{Fallible, Record};
 use flow_runtime::Pipeline;
@@ -32,11 +33,15 @@ pub enum Job {
     Patterns,
     /// A document of several steps, with many aggregates and bad rows.
     Document,
+    /// A script whose results update: aggregates, outer and anti joins, Top-N, and a sink with a key of its own.
+    Changelogs,
+    /// A script that goes by event time: `OVER`, the first row of a key, cumulating windows, and Top-N and joins by window.
+    TimedQueries,
 }
 
 impl Job {
     /// Each of them.
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 9] = [
         Self::Windows,
         Self::Idling,
         Self::Sessions,
@@ -44,7 +49,17 @@ impl Job {
         Self::Dedupe,
         Self::Patterns,
         Self::Document,
+        Self::Changelogs,
+        Self::TimedQueries,
     ];
+
+    fn main_step(self) -> &'static str {
+        match self {
+            Self::Changelogs => "main.aggregate-by-k",
+            Self::TimedQueries => "main.over-by-k",
+            _ => "main",
+        }
+    }
 
     /// The job, with sinks that the `seed` lets fail so often, and a function that gives what they have committed.
     fn build(
@@ -60,6 +75,14 @@ impl Job {
             Self::Dedupe => documents::DEDUPE,
             Self::Patterns => documents::PATTERNS,
             Self::Document => documents::DOCUMENT,
+            Self::Changelogs | Self::TimedQueries => {
+                let queries = if self == Self::Changelogs { scripts::CHANGELOGS } else { scripts::TIMED };
+                let (sinks, _) = sinks(failures, seed);
+                return Ok((
+                    scripts::build(queries, partitions, &sinks)?,
+                    Box::new(move || scripts::final_tables(&sinks)),
+                ));
+            }
             Self::Windows => {
                 let (sinks, output) = sinks(failures, seed);
                 return Ok((programs::windows(partitions, &sinks), output));
@@ -86,14 +109,18 @@ fn sinks<T: Record + ToString>(failures: f64, seed: u64) -> ([TestSink<T>; 3], O
 /// and failed commits; one in four also shares the job between processes that hand slots over. Returns how often the job
 /// was started, or how its committed output differs from that of a run with no fault.
 pub fn check_seed(seed: u64) -> Fallible<usize> {
-    let job = Job::ALL[(seed % Job::ALL.len() as u64) as usize];
+    check_job(Job::ALL[(seed % Job::ALL.len() as u64) as usize], seed)
+}
+
+/// Like [`check_seed`] for a given job.
+pub fn check_job(job: Job, seed: u64) -> Fallible<usize> {
     check(job, seed, None).map_err(|fault| format!("{job:?}: {fault}").into())
 }
 
 /// Like [`check_seed`] for a given job, whose main step has a bug planted in it: it does not get its state back at a
 /// restart. A seed that passes all the same shows nothing about that step.
 pub fn check_seed_with_planted_bug(job: Job, seed: u64) -> Fallible<usize> {
-    check(job, seed, Some("main"))
+    check(job, seed, Some(job.main_step()))
 }
 
 fn check(job: Job, seed: u64, forgetful_step: Option<&'static str>) -> Fallible<usize> {

@@ -2,7 +2,7 @@
 
 use flow_core::Fallible;
 use flow_runtime::Pipeline;
-use flow_testkit::simulation::{Job, check_seed, check_seed_with_planted_bug};
+use flow_testkit::simulation::{Job, check_job, check_seed, check_seed_with_planted_bug};
 use flow_testkit::{PipelineHarness, TestSink, TestSource, assert_mentions};
 
 #[test]
@@ -54,7 +54,7 @@ fn even_a_job_of_two_rows_is_crashed_in_its_middle_and_one_of_none_fails_the_tes
 /// This seed leaves a long list of pending work with a sink whose commits often fail.
 #[test]
 fn a_restart_gets_through_much_pending_work_of_a_flaky_sink() -> Fallible {
-    let starts = check_seed(29_060)?;
+    let starts = check_job(Job::Joins, 29_060)?;
     assert!(starts < 100, "the job was started {starts} times");
     Ok(())
 }
