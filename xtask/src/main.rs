@@ -30,6 +30,7 @@ usage: cargo xtask TASK
   packaging         build each crate alone, package all, and use them from outside
   broker [--port N] run a Kafka broker on loopback and empty storage (default 9092)
   simulate [SEEDS]  run the crash simulation for more seeds than the tests do (default 10000)
+  queries [SEEDS]   compare more random SQL queries with SQLite than the tests do (default 5000)
   bench [OPTIONS]   compare Flow with Flink and a hand-written limit; see its --help
   measure [WHAT]    measure flat, memory, strain, checkpoints, live, kafka, meta or slots (default all)
   soak [DURATION]   run a job under strain and kills, and fail if it uses more and more (default 30m)
@@ -67,6 +68,12 @@ fn run(arguments: &[&str]) -> Result<(), Failure> {
             &[&["run", "--release", "--package", "flow-testkit", "--example", "simulate", "--"], seeds]
                 .concat(),
         ),
+        ["queries"] => run(&["queries", "5000"]),
+        ["queries", seeds] => {
+            setup::setup(Needs::Tests)?;
+            let test = ["test", "--package", "flow-sql", "--test", "it", "random_queries"];
+            command::run(command::cargo_command(&test).env("FLOW_SEEDS", seeds))
+        }
         ["bench", options @ ..] => setup::setup(Needs::Broker).and_then(|()| bench::bench(options)),
         [task @ ("measure" | "soak"), what @ ..] => {
             setup::setup(Needs::Tests)?;

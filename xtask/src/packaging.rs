@@ -6,7 +6,7 @@ use crate::command::{Failure, cargo, cargo_command, command, output, read, run, 
 use crate::setup;
 
 /// Those that are published.
-pub(crate) const CRATES: [&str; 17] = [
+pub(crate) const CRATES: [&str; 19] = [
     "flow-cep",
     "flow-checkpoint",
     "flow-cli",
@@ -20,8 +20,10 @@ pub(crate) const CRATES: [&str; 17] = [
     "flow-operators",
     "flow-options",
     "flow-plan",
+    "flow-relational",
     "flow-runtime",
     "flow-spec",
+    "flow-sql",
     "flow-state",
     "flow-testkit",
 ];

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::command::{Failure, rust_files};
 
-const UNPRIVILEGED: [&str; 2] = ["flow-operators/src/", "flow-cep/src/"];
+const UNPRIVILEGED: [&str; 3] = ["flow-operators/src/", "flow-relational/src/", "flow-cep/src/"];
 const BELOW_THEM: [&str; 2] = ["flow-core/src/", "flow-runtime/src/"];
 
 /// The examples of these show each crate by itself, with no job around it.
@@ -14,14 +14,14 @@ const STANDING_ALONE: [&str; 5] =
 /// It goes by names, so it also objects to a method of another type that has the name of a hidden one.
 pub(crate) fn check() -> Result<(), Failure> {
     let files = rust_files()?;
-    let within = |folders: [&'static str; 2]| {
+    let within = |folders: &'static [&'static str]| {
         files.iter().filter(move |(path, _)| folders.iter().any(|folder| path.starts_with(folder)))
     };
     let mut hidden = BTreeSet::from(["::engine".to_owned(), "debug_by_name!".to_owned()]);
-    for (_, text) in within(BELOW_THEM) {
+    for (_, text) in within(&BELOW_THEM) {
         hidden.extend(hidden_calls(text));
     }
-    for (file, text) in within(UNPRIVILEGED) {
+    for (file, text) in within(&UNPRIVILEGED) {
         if let Some(item) = hidden.iter().find(|item| text.contains(*item)) {
             return Err(Failure::Privileged { file: file.clone(), item: item.clone() });
         }

@@ -57,6 +57,9 @@ pub(crate) fn setup(needs: Needs) -> Result<(), Failure> {
         if !["chromium", "google-chrome", "chromium-browser"].iter().any(|name| works(name, &["--version"])) {
             packages::install("Chromium, for the test of the status page,", ["chromium"; 4])?;
         }
+        if !works("sqlite3", &["--version"]) {
+            packages::install("SQLite, to compare queries with,", ["sqlite3", "sqlite", "sqlite", "sqlite"])?;
+        }
         if !works("script", &["--version"]) {
             packages::install(
                 "script, for the test of the terminal,",

@@ -1,0 +1,7 @@
+//! Scripts and queries. The conformance cases, which need files, are among the tests of `flow-cli`.
+
+mod queries;
+mod random_queries;
+mod refusals;
+mod scripts;
+mod upgrades;
