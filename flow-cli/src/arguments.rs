@@ -9,12 +9,12 @@ use flow_spec::engine::Size;
 
 use crate::console::LogFormat;
 
-/// Exactly-once stream processing from a pipeline document.
+/// Exactly-once stream processing from a SQL script or a pipeline document.
 #[derive(Parser)]
 #[command(
     name = "flow",
     version,
-    after_help = "Exit status: 0 done or stopped cleanly, 1 failed while running, 2 wrong document or arguments."
+    after_help = "Exit status: 0 done or stopped cleanly, 1 failed while running, 2 wrong script, document or arguments."
 )]
 pub(crate) struct Arguments {
     #[command(subcommand)]
@@ -57,16 +57,23 @@ pub(crate) struct Logging {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// Run a document. The same command resumes after a crash or a stop
+    /// Run a script or a document. The same command resumes after a crash or a stop
     Run(RunArguments),
-    /// Check a document and print each stream's schema; with --checkpoints, say what a run would keep or refuse
+    /// Check a script or a document and print each stream's schema; with --checkpoints, say what a run would keep or refuse
     Check(Check),
-    /// Print a document's steps as a Mermaid flowchart
+    /// Print a job's steps as a Mermaid flowchart
     Graph {
-        /// A pipeline document (.yaml, .json or .yson)
-        document: PathBuf,
+        /// A SQL script (.sql) or a pipeline document (.yaml, .json or .yson)
+        job: PathBuf,
     },
-    /// Run test cases: a document, given rows, expected rows
+    /// Print a job's plan, and mark the state that grows without bound
+    Explain {
+        /// A SQL script (.sql) or a pipeline document (.yaml, .json or .yson)
+        job: PathBuf,
+    },
+    /// Try SQL in a shell, or run statements for a pipe
+    Sql(Sql),
+    /// Run test cases: a script or a document, given rows, expected rows
     Test(Test),
     /// Show a job's checkpoints, source positions and state. It is safe beside the running job
     Inspect(crate::inspect::Inspect),
@@ -98,8 +105,8 @@ pub(crate) enum State {
 
 #[derive(Args)]
 pub(crate) struct RunArguments {
-    /// A pipeline document (.yaml, .json or .yson)
-    pub(crate) document: PathBuf,
+    /// A SQL script (.sql) or a pipeline document (.yaml, .json or .yson)
+    pub(crate) job: PathBuf,
     #[command(flatten)]
     pub(crate) flags: RunFlags,
 }
@@ -167,13 +174,25 @@ pub(crate) struct Start {
 #[derive(Args)]
 #[command(mut_group("Start", |group| group.requires("checkpoints")))]
 pub(crate) struct Check {
-    /// A pipeline document (.yaml, .json or .yson), or a YTsaurus Flow spec
-    pub(crate) document: PathBuf,
-    /// Try the document against a job's checkpoints, its sources and its sinks. It is safe beside the running job
+    /// A SQL script (.sql), a pipeline document (.yaml, .json or .yson), or a YTsaurus Flow spec
+    pub(crate) job: PathBuf,
+    /// Try it against a job's checkpoints, its sources and its sinks. It is safe beside the running job
     #[arg(long, value_name = "URL")]
     pub(crate) checkpoints: Option<String>,
     #[command(flatten)]
     pub(crate) start: Start,
+}
+
+#[derive(Args)]
+pub(crate) struct Sql {
+    /// Scripts to carry out first, such as one that defines tables
+    pub(crate) files: Vec<PathBuf>,
+    /// Carry out these statements and end. A SELECT prints JSON lines
+    #[arg(short, long, value_name = "SQL")]
+    pub(crate) execute: Option<String>,
+    /// Worker threads [default: one for each core]
+    #[arg(long, value_name = "N")]
+    pub(crate) workers: Option<NonZero<u16>>,
 }
 
 #[derive(Args)]

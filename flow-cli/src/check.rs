@@ -6,7 +6,7 @@ use flow_spec::{Document, Registry};
 
 use crate::arguments::Check;
 use crate::console::{print, tell};
-use crate::fingerprint::fingerprint;
+use crate::program::Program;
 use crate::run::starting;
 
 #[derive(Debug, thiserror::Error)]
@@ -14,13 +14,24 @@ use crate::run::starting;
 struct WouldBeRefused;
 
 pub(crate) fn check(arguments: &Check, registry: &Registry) -> Result<()> {
-    let path = &arguments.document;
-    let document = Document::load(path)?;
+    let program = Program::load(&arguments.job)?;
     if let Some(url) = &arguments.checkpoints {
         let options =
-            starting(RunOptions::new(Location::parse(url)?), &arguments.start, fingerprint(&document)?)?;
-        return report(&document.compile(registry)?.dry_run(&options)?);
+            starting(RunOptions::new(Location::parse(url)?), &arguments.start, program.fingerprint()?)?;
+        return report(&program.compile(registry)?.dry_run(&options)?);
     }
+    match &program {
+        Program::Script(script) => script
+            .tables(registry)?
+            .iter()
+            .try_for_each(|(role, name, schema)| print(format_args!("{role} {name}: {schema}")))?,
+        Program::Document(document) => outline(document, registry)?,
+    }
+    tell(format_args!("{} is valid", arguments.job.display()));
+    Ok(())
+}
+
+fn outline(document: &Document, registry: &Registry) -> Result<()> {
     if !document.is_ytsaurus_spec() {
         document.compile(registry)?;
     }
@@ -43,7 +54,7 @@ pub(crate) fn check(arguments: &Check, registry: &Registry) -> Result<()> {
             computation.outputs().join(", ")
         ))?;
     }
-    tell(format_args!("{} is valid", path.display()));
+
     Ok(())
 }
 

@@ -25,15 +25,17 @@ mod job;
 mod memory;
 #[cfg(feature = "kafka")]
 mod meta;
+mod program;
 mod run;
 mod savepoint;
+mod shell;
 mod signals;
 mod test;
 mod units;
 mod watch;
 
 use std::io::Write;
-use std::path::Path;
+
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
@@ -41,11 +43,13 @@ use flow_core::{Error, ErrorKind, Result};
 
 pub use connectors::connectors;
 pub use flow_spec::{Connection, Document, Function, Items, Registry};
+pub use flow_sql::Script;
 pub use job::{run, run_with};
 pub use memory::on_small_budget;
 
+use crate::console::print;
 use arguments::{Arguments, Command};
-use console::print;
+use program::Program;
 
 /// Runs the command line of this process, with `registry` on top of the built-in [`connectors`].
 ///
@@ -53,12 +57,18 @@ use console::print;
 /// arguments are wrong.
 pub fn main(registry: Registry) -> ExitCode {
     let arguments = Arguments::parse();
-    console::start_logging(arguments.logging.log_format, arguments.logging.verbose, None);
+    crate::console::start_logging(arguments.logging.log_format, arguments.logging.verbose, None);
     let registry = connectors().merge(registry);
     let outcome = match arguments.command {
         Command::Run(run) => run::run_document(&run, &registry),
         Command::Check(check) => check::check(&check, &registry),
-        Command::Graph { document } => graph(&document, &registry),
+        Command::Graph { job } => {
+            Program::load(&job).and_then(|job| print(job.compile(&registry)?.to_mermaid().trim_end()))
+        }
+        Command::Explain { job } => {
+            Program::load(&job).and_then(|job| print(job.explain(&registry)?.trim_end()))
+        }
+        Command::Sql(arguments) => shell::shell(&arguments, &registry),
         Command::Inspect(arguments) => with_tokio(inspect::inspect(&arguments)),
         Command::Test(test) => test::test(&test, &registry),
         #[cfg(feature = "kafka")]
@@ -67,11 +77,7 @@ pub fn main(registry: Registry) -> ExitCode {
         Command::Schema => print(include_str!("../document.schema.json").trim_end()),
         Command::Completions { shell } => completions(shell),
     };
-    console::exit_with(outcome)
-}
-
-fn graph(document: &Path, registry: &Registry) -> Result<()> {
-    print(Document::load(document)?.compile(registry)?.to_mermaid().trim_end())
+    crate::console::exit_with(outcome)
 }
 
 fn completions(shell: clap_complete::Shell) -> Result<()> {

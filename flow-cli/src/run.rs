@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use flow_core::{Clock, Error, ErrorKind, Result, Span, SystemClock};
 use flow_runtime::{Ending, Location, Pipeline, RunOptions, StateBackend, Summary};
-use flow_spec::{Document, Registry};
+use flow_spec::Registry;
 
 use crate::arguments::{RunArguments, RunFlags, Start, State};
 use crate::console::{is_closed_pipe, logs_json, tell};
-use crate::fingerprint::fingerprint;
+use crate::program::Program;
 use crate::units::{self, counted};
 use crate::watch::{Listener, Progress};
 
@@ -44,9 +44,9 @@ impl Job {
 
 pub(crate) fn run_document(arguments: &RunArguments, registry: &Registry) -> Result<()> {
     run(&arguments.flags, || {
-        let document = Document::load(&arguments.document)?;
-        let folder = arguments.document.parent().unwrap_or(Path::new("")).to_owned();
-        Ok(Job { pipeline: document.compile(registry)?, folder, fingerprint: fingerprint(&document)? })
+        let program = Program::load(&arguments.job)?;
+        let folder = arguments.job.parent().unwrap_or(Path::new("")).to_owned();
+        Ok(Job { pipeline: program.compile(registry)?, folder, fingerprint: program.fingerprint()? })
     })
 }
 
@@ -145,7 +145,7 @@ fn report(name: &str, checkpoints: &Location, summary: &Summary, took: Span) {
         tell(format_args!("  {} in `{step}` since the job began, {fate}", counted(count, "late row")));
     }
     for (step, count) in summary.bad().into_iter().filter(any) {
-        tell(format_args!("  {} in `{step}`, sent to its `errors` output", counted(count, "bad row")));
+        tell(format_args!("  {} in `{step}`, set aside as the job asks", counted(count, "bad row")));
     }
     for (step, count) in summary.dropped().into_iter().filter(any) {
         tell(format_args!("  {} in `{step}`, to keep within a limit", counted(count, "dropped record")));
