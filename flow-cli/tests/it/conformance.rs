@@ -6,7 +6,7 @@ use flow_runtime::StateBackend::{Memory, RocksDb};
 use flow_testkit::{Case, PipelineHarness, Process, Scratch};
 
 fn check(file: &str, count: usize, harness: impl Fn(PipelineHarness) -> PipelineHarness) -> Fallible {
-    let path = format!("{}/tests/cases/{file}.jsonl", env!("CARGO_MANIFEST_DIR"));
+    let path = format!("{}/tests/cases/{}.jsonl", env!("CARGO_MANIFEST_DIR"), file.replace('_', "-"));
     assert_eq!(
         Case::run_all(path, &flow_cli::connectors(), |seed| harness(PipelineHarness::new(seed)))?,
         count
@@ -39,6 +39,8 @@ macro_rules! files {
 }
 
 files!(windows: 120, joins: 86, expressions: 36, inputs: 29, patterns: 358, defaults: 7, reported: 17);
+files!(sql_changelog: 22, sql_functions: 48, sql_joins: 30, sql_overflow: 2, sql_patterns: 18, sql_refused: 22);
+files!(sql_relational: 43, sql_types: 43, sql_windows: 39);
 
 #[test]
 fn the_json_schema_accepts_every_valid_document_and_refuses_a_misspelt_key() -> Fallible {

@@ -13,6 +13,8 @@ mod meta;
 mod repeats;
 mod samples;
 mod slots;
+mod sql;
+mod sql_kafka;
 mod store;
 mod types;
 mod upgrades;
