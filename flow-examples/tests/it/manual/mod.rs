@@ -3,6 +3,7 @@
 mod exports;
 mod links;
 mod rust;
+mod sql;
 mod yaml;
 
 use std::path::{Path, PathBuf};
