@@ -51,7 +51,35 @@ pub(crate) fn outside_calendar() -> crate::error::EvalError {
 }
 
 /// Reads SQL's `2026-01-31 09:30:00.5`, in which the time may be missing and a field may have one digit.
-pub(crate) fn parse_sql(text: &str) -> Option<DateTime> {
+pub(crate) fn parse_sql(text: &str, excess: ExcessDays) -> Option<DateTime> {
     let format = if text.contains(' ') { "%Y-%m-%d %H:%M:%S%.f" } else { "%Y-%m-%d" };
-    Some(DateTime::from_civil(jiff::fmt::strtime::parse(format, text).ok()?.to_datetime().ok()?))
+    let fields = jiff::fmt::strtime::parse(format, text).ok()?;
+    let date = excess.date(fields.year()?, fields.month()?, fields.day()?)?;
+    Some(DateTime::from_civil(date.to_datetime(fields.to_time().unwrap_or_default())))
+}
+
+/// What becomes of a day such as 30 February. Flink's functions differ in that, as Java's parsers do.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ExcessDays {
+    Refused,
+    /// It is the month's last day.
+    Cut,
+    /// It is a day of the next month.
+    Carried,
+}
+
+impl ExcessDays {
+    /// A document refuses them all.
+    pub(crate) fn in_scripts(self, settings: &crate::settings::Settings) -> Self {
+        if settings.is_flink() { self } else { Self::Refused }
+    }
+
+    pub(crate) fn date(self, year: i16, month: i8, day: i8) -> Option<jiff::civil::Date> {
+        let first = jiff::civil::Date::new(year, month, 1).ok()?;
+        match self {
+            Self::Refused => jiff::civil::Date::new(year, month, day).ok(),
+            Self::Cut => jiff::civil::Date::new(year, month, day.min(first.days_in_month())).ok(),
+            Self::Carried => first.checked_add(jiff::Span::new().days(day - 1)).ok(),
+        }
+    }
 }

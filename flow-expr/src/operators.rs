@@ -100,6 +100,7 @@ impl Typing {
                 let result = match first {
                     Type::Date
                         if second == Type::Interval
+                            && !self.settings.is_flink()
                             && right.as_literal().is_some_and(|span| !is_in_days(span)) =>
                     {
                         Type::DateTime(3)
@@ -219,7 +220,13 @@ pub(crate) fn shifted(time: &Value, by: &Value, of: &Arguments<'_>) -> Outcome {
                 .into())
         }
         (_, Value::Interval(span)) => {
-            let nanos = i128::from(span.as_millis()) * NANOS_PER_MILLI;
+            // Flink moves a date by whole days only.
+            let dropped = if *result == Type::Date && of.settings.is_flink() {
+                span.as_millis() % 86_400_000
+            } else {
+                0
+            };
+            let nanos = i128::from(span.as_millis() - dropped) * NANOS_PER_MILLI;
             Ok(match time.as_instant() {
                 Some(instant) => Value::instant(in_calendar(instant.as_nanos() + nanos)?, result),
                 None => of_local(

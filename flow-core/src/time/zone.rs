@@ -71,6 +71,12 @@ impl Zone {
         shifted(local.as_utc(), -self.offsets_of(local)[0])
     }
 
+    /// The same, but of a time that they show twice, the second.
+    pub fn last_instant_of(&self, local: DateTime) -> NanoTimestamp {
+        let [before, after] = self.offsets_of(local);
+        shifted(local.as_utc(), -before.min(after))
+    }
+
     /// The instants from when its clocks first reach `start`, until they have passed `end` for good.
     pub fn range_of(&self, start: DateTime, end: DateTime) -> std::ops::Range<Timestamp> {
         let last = DateTime::in_utc((end.as_utc().floor() - Span::TICK).into());

@@ -8,7 +8,7 @@ use crate::arithmetic::Operator;
 use crate::call::{Arguments, text};
 use crate::error::{Outcome, SqlError};
 use crate::expr::{Expr, Op};
-use crate::functions::{self, Signature, object_of};
+use crate::functions::{self, Signature, array_of, object_of};
 use crate::reference::Entry;
 use crate::typed::{Typed, Typing};
 
@@ -43,6 +43,7 @@ aggregates! {
     "collect(value T) -> map": "How often each value came", "collect(n)" => r#"{"1":1,"2":2}"#, counted;
     "json_objectagg(key string, value any) -> json": "An object with its fields sorted. It keeps nulls, unless `ABSENT ON NULL` follows",
         "json_objectagg(s VALUE n ABSENT ON NULL)" => r#"{"a":1,"b":2,"c":2}"#, |parts, of, kind| object(parts, of, kind, true);
+    "json_arrayagg(value any) -> json": "An array of those that are not null", "json_arrayagg(n)" => "[1,2,2]", json_array;
     "var_pop(x number) -> double": "The variance", "round(var_pop(n), 4)" => "0.2222", |parts, of, _| spread(parts, of, false, false);
     "var_samp|variance(x number) -> double": "That of a sample", "round(var_samp(n), 4)" => "0.3333", |parts, of, _| spread(parts, of, true, false);
     "stddev_pop(x number) -> double": "The standard deviation", "round(stddev_pop(n), 4)" => "0.4714", |parts, of, _| spread(parts, of, false, true);
@@ -319,4 +320,9 @@ fn object(parts: &mut Parts<'_>, of: Vec<Typed>, result: Type, keeps_nulls: bool
         [pairs, Typed::literal(keeps_nulls, Type::Boolean)],
         result,
     ))
+}
+
+fn json_array(parts: &mut Parts<'_>, of: Vec<Typed>, result: Type) -> Fallible<Typed> {
+    let build = |of: &Arguments<'_>| array_of(of, of.list(0).iter());
+    Ok(parts.typing.call("json_arrayagg", build, [parts.list(&of[0])], result))
 }

@@ -206,7 +206,11 @@ impl Binder {
             Syntax::Field(field) => self.field(self.part(&of[0], scope)?, &field.value)?,
             Syntax::Subscript => self.item(self.part(&of[0], scope)?, self.part(&of[1], scope)?)?,
             Syntax::Call(call) if call.over.is_none() => self.call_of(tree, call, scope)?,
-            Syntax::Call(_) | Syntax::Star(_) | Syntax::Query(_) | Syntax::Exists => {
+            Syntax::Call(_)
+            | Syntax::Star(_)
+            | Syntax::Query(_)
+            | Syntax::Exists
+            | Syntax::Quantified { .. } => {
                 return Err(unsupported(tree));
             }
         })

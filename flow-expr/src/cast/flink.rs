@@ -2,7 +2,7 @@
 
 use flow_core::{DateTime, Type, Value, Zone};
 
-use crate::calendar::{of_local, parse_sql, to_local};
+use crate::calendar::{ExcessDays, of_local, parse_sql, to_local};
 
 /// What `CAST(value AS STRING)` gives in a script.
 pub fn flink_text(value: &Value, kind: &Type, zone: &Zone) -> String {
@@ -15,6 +15,9 @@ pub fn flink_text(value: &Value, kind: &Type, zone: &Zone) -> String {
             java_number((*number).into(), format!("{number:?}"), format!("{number:e}"))
         }
         (Value::Bytes(bytes), _) => String::from_utf8_lossy(bytes).into_owned(),
+        (Value::Time(time), _) if time.as_nanos() % 1_000_000_000 != 0 => {
+            value.to_string().trim_end_matches('0').to_owned()
+        }
         (Value::Months(months), _) => {
             format!("{}{}-{:02}", sign(*months < 0), months.abs() / 12, months.abs() % 12)
         }
@@ -79,8 +82,20 @@ pub(super) fn read(text: &str, kind: &Type, zone: &Zone) -> Option<Value> {
         Type::Double => floating()?.parse::<f64>().ok().map(Into::into),
         Type::Float => floating()?.parse::<f32>().ok().map(Into::into),
         Type::Time => bare.parse().ok().map(Value::Time),
-        Type::Date => parse_sql(bare.split(' ').next()?).map(|local| local.date().into()),
-        _ if kind.fraction_digits().is_some() => Some(of_local(parse_sql(text)?, kind, zone)),
+        Type::Date => {
+            // A month or a day that is left out is the first.
+            let mut fields = bare.split(' ').next()?.splitn(3, '-').map(|digits| digits.parse::<i16>().ok());
+            let [year, month, day] = [(); 3].map(|()| fields.next().unwrap_or(Some(1)));
+            let date = ExcessDays::Refused.date(
+                year.filter(|year| *year > 0)?,
+                month?.try_into().ok()?,
+                day?.try_into().ok()?,
+            )?;
+            Some(DateTime::from_civil(date.into()).date().into())
+        }
+        _ if kind.fraction_digits().is_some() => {
+            Some(of_local(parse_sql(text, ExcessDays::Cut)?, kind, zone))
+        }
         _ => {
             let (whole, fraction) = bare.split_once('.').unwrap_or((bare, ""));
             let whole = if ["", "-", "+"].contains(&whole) && !fraction.is_empty() { "0" } else { whole };

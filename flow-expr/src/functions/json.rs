@@ -201,7 +201,11 @@ pub(crate) fn object_of<'a>(
 }
 
 fn array(of: &Arguments<'_>, keeps_nulls: bool) -> Outcome {
-    text_of(of, |out| write_array(of.all().filter(|item| keeps_nulls || !item.is_null()), of.settings, out))
+    array_of(of, of.all().filter(|item| keeps_nulls || !item.is_null()))
+}
+
+pub(crate) fn array_of<'a>(of: &Arguments<'_>, items: impl Iterator<Item = &'a Value>) -> Outcome {
+    text_of(of, |out| write_array(items, of.settings, out))
 }
 
 fn write_array<'a>(
@@ -253,6 +257,9 @@ fn write(value: &Value, settings: &Settings, out: &mut String) -> Outcome<()> {
 
 /// Java leaves out a fraction of zero, and for a time in no zone also seconds of zero.
 fn as_java_writes(time: &Value) -> String {
-    let text = time.to_string().replace(".000Z", "Z");
+    let text = time.to_string();
+    if let Some(bare) = text.strip_suffix('Z').filter(|bare| bare.contains('.')) {
+        return format!("{}Z", bare.trim_end_matches('0').trim_end_matches('.'));
+    }
     text.strip_suffix(":00.000").or(text.strip_suffix(".000")).unwrap_or(&text).to_owned()
 }

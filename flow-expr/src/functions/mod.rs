@@ -29,7 +29,7 @@ use std::sync::LazyLock;
 
 use flow_core::{Fallible, Type, Value};
 
-pub(crate) use json::object_of;
+pub(crate) use json::{array_of, object_of};
 pub(crate) use signature::Signature;
 
 use crate::call::{Call, Calling, Prepare, Run};

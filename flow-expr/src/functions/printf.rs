@@ -61,7 +61,7 @@ fn formatted(
     let flags = &specifier[2];
     Ok(match (&specifier[5], value) {
         ("b", _) => Some((*value != Value::Boolean(false) && !value.is_null()).to_string()),
-        ("s" | "d" | "x" | "X" | "f", Value::Null) => Some("null".to_owned()),
+        ("s" | "d" | "x" | "X" | "e" | "f", Value::Null) => Some("null".to_owned()),
         ("s", _) => {
             let is_as_in_java = of.settings.is_flink() && *kind != Type::Boolean;
             let text =
@@ -84,8 +84,15 @@ fn formatted(
             };
             rounded.or_else(as_double).map(|number| decorated(&number, flags))
         }
-        ("f", _) => None,
-        _ => return Err(bad_argument("`printf` knows %s, %b, %d, %x, %X, %f, %n and %%")),
+        ("e", &Value::Double(number)) if number.is_finite() => {
+            let text = format!("{number:.*e}", precision.unwrap_or(6).min(30));
+            let parts = text
+                .split_once('e')
+                .and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?)));
+            parts.map(|(digits, exponent)| format!("{}e{exponent:+03}", decorated(digits, flags)))
+        }
+        ("e" | "f", _) => None,
+        _ => return Err(bad_argument("`printf` knows %s, %b, %d, %x, %X, %e, %f, %n and %%")),
     })
 }
 

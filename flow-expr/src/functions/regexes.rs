@@ -268,7 +268,7 @@ fn to_map(of: &Arguments<'_>) -> Outcome {
     let mut pairs = split(of.text(0), of.text_or(1, ","), of.settings.row_size / entry_size + 2)?;
     of.room_for(pairs.len() * entry_size)?;
     // Java drops empty parts at the end.
-    while !of.text(0).is_empty() && pairs.pop_if(|last| last.is_empty()).is_some() {}
+    while pairs.pop_if(|last| last.is_empty()).is_some() {}
     let entry = |pair| {
         split(pair, of.text_or(2, "="), 2).map(|parts| (parts[0].into(), parts.get(1).copied().into()))
     };

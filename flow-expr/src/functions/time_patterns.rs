@@ -6,7 +6,7 @@ use flow_core::{DateTime, NanoTimestamp, Span, Zone};
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::Offset;
 
-use crate::calendar::civil;
+use crate::calendar::{ExcessDays, civil};
 use crate::call::Prepared;
 use crate::error::{Outcome, bad_argument, bad_pattern};
 use crate::settings::Settings;
@@ -101,11 +101,14 @@ impl TimePattern {
 
     /// What the clock showed, and the instant by the text's own offset or zone, or else by `zone`. Fields that the pattern
     /// lacks are those of the start of 1970. With `may_go_on`, text after the pattern is passed over.
+    ///
+    /// `Carried` stands for Java's old parser, which also takes the later instant of a time that the clocks show twice.
     pub(super) fn parse(
         &self,
         text: &str,
         zone: &Zone,
         may_go_on: bool,
+        excess: ExcessDays,
     ) -> Option<(DateTime, NanoTimestamp)> {
         let with_offset = text
             .strip_suffix('Z')
@@ -124,9 +127,7 @@ impl TimePattern {
             .map_or(1970, |year| if self.codes.contains("%y") { 2000 + year % 100 } else { year });
         let date = match fields.day_of_year() {
             Some(_) => fields.to_date().ok()?,
-            None => {
-                jiff::civil::Date::new(year, fields.month().unwrap_or(1), fields.day().unwrap_or(1)).ok()?
-            }
+            None => excess.date(year, fields.month().unwrap_or(1), fields.day().unwrap_or(1))?,
         };
         let local = DateTime::from_civil(date.to_datetime(if fields.hour().is_some() {
             fields.to_time().ok()?
@@ -138,6 +139,7 @@ impl TimePattern {
                 local.as_utc().as_nanos() - i128::from(offset.seconds()) * 1_000_000_000,
             ),
             (None, Some(name)) => name.parse::<Zone>().ok()?.instant_of(local),
+            (None, None) if excess == ExcessDays::Carried => zone.last_instant_of(local),
             (None, None) => zone.instant_of(local),
         };
         Some((local, instant))

@@ -7,7 +7,7 @@ use super::Body::*;
 use super::time_patterns::{TimePattern, prepare};
 use super::with_pattern;
 use crate::arithmetic::wide;
-use crate::calendar::{in_calendar, parse_sql};
+use crate::calendar::{ExcessDays, in_calendar, parse_sql};
 use crate::call::{Arguments, Call};
 use crate::error::{Outcome, SqlError, bad_argument, bad_pattern};
 use crate::typed::{Typed, Typing};
@@ -19,7 +19,7 @@ functions! {
         Pattern(1, prepare, |of| format(of, of.local(0), of.value(0).as_instant().filter(|_| !matches!(of.value(0), Value::DateTime(_)))));
     "date_format(s string, pattern string) -> string": "The same for text like `2026-01-31 09:30:00`",
         "date_format(concat('2026-01-31', ' 09:30:00'), 'HH:mm')" => "09:30",
-        Pattern(1, prepare, |of| parse_sql(of.text(0)).map_or(Ok(Value::Null), |local| format(of, local, None)));
+        Pattern(1, prepare, |of| parse_sql(of.text(0), ExcessDays::Carried.in_scripts(of.settings)).map_or(Ok(Value::Null), |local| format(of, local, None)));
     "to_date(s string, pattern? string) -> date": "Null if it does not fit", "to_date('31/01/2026', 'dd/MM/yyyy')" => "2026-01-31",
         Pattern(1, prepare, |of| Ok(parse(of, &of.settings.zone)?.map(|(local, _)| local.date()).into()));
     "to_timestamp(s string, pattern? string) -> timestamp": "Null if it does not fit. In a script it is a `TIMESTAMP(3)`",
@@ -50,16 +50,22 @@ fn format(of: &Arguments<'_>, local: DateTime, instant: Option<NanoTimestamp>) -
 
 /// With no pattern, a document takes RFC 3339 too.
 fn parse(of: &Arguments<'_>, zone: &Zone) -> Outcome<Option<(DateTime, NanoTimestamp)>> {
-    let text = of.text(0);
+    let (text, is_date) = (of.text(0), of.call.result == Type::Date);
+    let excess =
+        if is_date && !of.has(1) { ExcessDays::Refused } else { ExcessDays::Cut.in_scripts(of.settings) };
     if of.has(1) {
-        return with_time_pattern(of, |pattern| Ok(pattern.parse(text, zone, false)));
+        let found = with_time_pattern(of, |pattern| Ok(pattern.parse(text, zone, false, excess)))?;
+        // Where the pattern does not fit, Flink tries the usual one.
+        if found.is_some() || is_date || !of.settings.is_flink() {
+            return Ok(found);
+        }
     }
     let iso = || {
         zone.parse_instant(text)
             .filter(|_| !of.settings.is_flink())
             .map(|instant| (zone.clock_at(instant), instant))
     };
-    Ok(parse_sql(text).map(|local| (local, zone.instant_of(local))).or_else(iso))
+    Ok(parse_sql(text, excess).map(|local| (local, zone.instant_of(local))).or_else(iso))
 }
 
 fn to_timestamp(typing: &Typing, of: Vec<Typed>, result: Type) -> Fallible<Typed> {
@@ -121,7 +127,12 @@ fn from_seconds(of: &Arguments<'_>) -> Outcome {
 
 fn to_seconds(of: &Arguments<'_>) -> Outcome {
     let time = with_time_pattern(of, |pattern| {
-        Ok(pattern.parse(of.text(0), &of.settings.zone, of.settings.is_flink()))
+        Ok(pattern.parse(
+            of.text(0),
+            &of.settings.zone,
+            of.settings.is_flink(),
+            ExcessDays::Carried.in_scripts(of.settings),
+        ))
     })?;
     Ok(time
         .map(|(_, instant)| instant.floor().as_millis() / 1000)
@@ -133,7 +144,7 @@ fn convert(of: &Arguments<'_>) -> Outcome {
     let [from, to] = [zone_named(of.text(1))?, zone_named(of.text(2))?];
     of.with_prepared(USUAL, prepare, |pattern: &TimePattern| {
         let converted = pattern
-            .parse(of.text(0), &from, true)
+            .parse(of.text(0), &from, true, ExcessDays::Carried.in_scripts(of.settings))
             .map(|(_, instant)| pattern.format(to.clock_at(instant), Span::ZERO));
         Ok(converted.transpose()?.into())
     })

@@ -189,7 +189,7 @@ fn add(typing: &Typing, mut of: Vec<Typed>, _: Type) -> Fallible<Typed> {
     let mut time = of.remove(2);
     let one = match unit(&of[0])? {
         Unit::Millis(millis) if millis < DAY && time.kind == Some(Type::Date) => {
-            time = typing.cast(time, &Type::DateTime(3))?;
+            time = typing.cast(time, &Type::DateTime(if typing.settings.is_flink() { 6 } else { 3 }))?;
             Typed::literal(Span::millis(millis), Type::Interval)
         }
         Unit::Millis(millis) => Typed::literal(Span::millis(millis), Type::Interval),

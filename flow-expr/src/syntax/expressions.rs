@@ -137,6 +137,14 @@ impl Parser {
         if let Some(&(operator, _)) = INFIX.iter().find(|(operator, _)| self.sees(operator)) {
             // A long chain of these is one node, so that it does not count as nesting.
             while (operands.len() == 1 || ["AND", "OR", "||"].contains(&operator)) && self.eat(operator) {
+                let may_quantify = power == Power::Comparison && self.dialect == Dialect::Flink;
+                if may_quantify
+                    && self.ahead(1).text == "("
+                    && let Some(word) = self.eat_any(&["ANY", "SOME", "ALL"])
+                {
+                    operands.push(self.query()?);
+                    return self.node(at, Syntax::Quantified { operator, is_all: word == "ALL" }, operands);
+                }
                 operands.push(self.tighter_than(power)?);
             }
             return self.node(at, Syntax::Infix(operator), operands);

@@ -64,6 +64,9 @@ impl Display for Ast {
             Syntax::Subscript => write!(f, "{}[{}]", of[0], of[1]),
             Syntax::Call(call) => write_call(f, call, of),
             Syntax::Query(query) => write!(f, "({query})"),
+            Syntax::Quantified { operator, is_all } => {
+                write!(f, "{} {operator} {} {}", of[0], if *is_all { "ALL" } else { "ANY" }, of[1])
+            }
             Syntax::Exists => write!(f, "EXISTS {}", of[0]),
         }
     }

@@ -51,6 +51,11 @@ pub enum Syntax {
     In {
         negated: bool,
     },
+    /// A comparison with `ANY` or `ALL`: the value, and then a [`Syntax::Query`].
+    Quantified {
+        operator: &'static str,
+        is_all: bool,
+    },
     /// `LIKE` or `SIMILAR TO`: the value, the pattern and any escape.
     Like {
         verb: &'static str,

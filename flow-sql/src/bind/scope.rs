@@ -150,7 +150,7 @@ impl Scope for SelectScope<'_, '_> {
     fn special(&mut self, binder: &Binder, tree: &Ast) -> Option<Fallible<Typed>> {
         match &tree.syntax {
             Syntax::Query(query) => Some(self.scalar(query, tree)),
-            Syntax::Exists | Syntax::In { .. } => self.as_value(tree),
+            Syntax::Exists | Syntax::In { .. } | Syntax::Quantified { .. } => self.as_value(tree),
             Syntax::Call(call) if let Some(window) = &call.over => Some(self.over(tree, window)),
             Syntax::Call(_) if binder.is_aggregate(tree) => {
                 self.at = tree.at;

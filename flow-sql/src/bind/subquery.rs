@@ -19,12 +19,14 @@ struct Subquery {
     first: Id,
 }
 
-/// `EXISTS` or `IN`, after any `NOT`.
+/// `EXISTS`, `IN`, `ANY` or `ALL`, after any `NOT`.
 struct Test<'a> {
     tree: &'a Ast,
     query: &'a Parser,
     /// None for `EXISTS`.
     values: Option<&'a Ast>,
+    /// What some row of the query must be to the values.
+    comparison: Op,
     is_negated: bool,
 }
 
@@ -36,10 +38,15 @@ impl<'a> Test<'a> {
                 Self::of(inner).map(|test| Self { is_negated: !test.is_negated, ..test })
             }
             (Syntax::Exists, [Ast { syntax: Syntax::Query(query), .. }]) => {
-                Some(Self { tree, query, values: None, is_negated: false })
+                Some(Self { tree, query, values: None, comparison: Op::EQUAL, is_negated: false })
             }
             (Syntax::In { negated }, [values, Ast { syntax: Syntax::Query(query), .. }]) => {
-                Some(Self { tree, query, values: Some(values), is_negated: *negated })
+                Some(Self { tree, query, values: Some(values), comparison: Op::EQUAL, is_negated: *negated })
+            }
+            // A comparison holds for all rows if its opposite holds for none.
+            (Syntax::Quantified { operator, is_all }, [values, Ast { syntax: Syntax::Query(query), .. }]) => {
+                let comparison = Op::Compare(['<', '=', '>'].map(|mark| operator.contains(mark) != *is_all));
+                Some(Self { tree, query, values: Some(values), comparison, is_negated: *is_all })
             }
             _ => None,
         }
@@ -77,6 +84,9 @@ impl SelectScope<'_, '_> {
     fn tested(&mut self, test: &Test<'_>) -> Fallible<(Subquery, Vec<Term>)> {
         let values = test.values.map_or(Vec::new(), |values| items_of(values.clone()));
         let values = values.iter().map(|value| self.bind(value)).collect::<Fallible<Vec<_>>>()?;
+        if values.len() > 1 && test.comparison != Op::EQUAL {
+            return Err(unsupported(test.tree.at, "ANY or ALL with several columns", ""));
+        }
         let subquery = self.subquery(test.query)?;
         if test.values.is_some() && values.len() != subquery.query.columns.len() {
             return Err(invalid(
@@ -86,7 +96,10 @@ impl SelectScope<'_, '_> {
             ));
         }
         let equal = |(value, id)| {
-            Ok(Term::new(self.planner.binder.compared(Op::EQUAL, value, self.planner.typed(id))?, test.tree))
+            Ok(Term::new(
+                self.planner.binder.compared(test.comparison.clone(), value, self.planner.typed(id))?,
+                test.tree,
+            ))
         };
         let equalities = values.into_iter().zip(subquery.query.ids()).map(equal).collect::<Fallible<_>>();
         Ok((subquery, equalities.map_err(|fault| test.tree.at.fault(fault))?))
