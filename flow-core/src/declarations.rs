@@ -30,6 +30,7 @@ pub struct Declarations {
     pub upgrades: BTreeMap<String, Upgrading>,
     pub key_spelling: Option<Arc<dyn KeySpelling>>,
     pub needs_event_time: bool,
+    pub looks_up_tables: bool,
     /// Its results are right even if the watermark moves only at the end of input.
     pub works_without_event_time: bool,
     pub watermark_delay: Span,

@@ -226,6 +226,11 @@ impl<C: Computation> Setup<'_, C> {
         self.declared.works_without_event_time = true;
     }
 
+    /// Takes the inputs that come only from tables to have no time. They hold no watermark back, here or in any later step.
+    pub fn look_up_tables(&mut self) {
+        self.declared.looks_up_tables = true;
+    }
+
     /// Keeps the output watermark `delay` behind the input's, for results that are that much older.
     pub fn delay_watermark(&mut self, delay: Span) {
         self.declared.watermark_delay = delay.max(Span::ZERO);

@@ -72,6 +72,7 @@ impl<K: KeyType, L: Record, R: Data, U: Record> TableJoin<K, L, R, U> {
         setup: &mut Setup<Self>,
         combine: impl Fn(L, Option<&R>) -> Fallible<Option<U>> + Send + 'static,
     ) -> Fallible<Self> {
+        setup.look_up_tables();
         Ok(Self { row: setup.value("row")?, combine: Box::new(combine), key: PhantomData })
     }
 }

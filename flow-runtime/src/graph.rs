@@ -64,8 +64,10 @@ pub(crate) trait SourceStep: Send + Sync {
 pub(crate) trait ComputationStep: Send + Sync {
     fn name(&self) -> &str;
     fn declared(&self) -> &Declarations;
-    /// The indexes of the sources whose rows can reach it.
+    /// The indexes of the sources that its rows and its time come from.
     fn sources(&self) -> &BTreeSet<usize>;
+    /// Those of the sources that it only looks things up in.
+    fn tables(&self) -> &BTreeSet<usize>;
     /// Whether it has a `late` output that nothing reads.
     fn drops_late_rows(&self) -> bool;
     fn task(&self, graph: &Graph, wiring: &mut Wiring<'_>) -> Result<Box<dyn Task>>;
@@ -165,7 +167,7 @@ impl Graph {
 
     /// Whether `source` is a stream that feeds a step which a table feeds too.
     pub(crate) fn waits_for_tables(&self, source: usize) -> bool {
-        let mut peers = self.steps_after(source).flat_map(|step| step.sources());
+        let mut peers = self.steps_after(source).flat_map(|step| step.sources().iter().chain(step.tables()));
         !self.sources[source].is_table() && peers.any(|&peer| self.sources[peer].is_table())
     }
 

@@ -115,8 +115,11 @@ impl<T: Record> StepStream<T> {
         if let Some(shape) = C::Key::shape() {
             declared.settings.entry("key".to_owned()).or_insert_with(|| shape.to_string());
         }
-        let sources: BTreeSet<usize> =
-            inputs.iter().flat_map(|input| &input.origin.sources).copied().collect();
+        let are_tables = tables_among(&inputs, &declared);
+        let [sources, tables] = [false, true].map(|wanted| {
+            let chosen = inputs.iter().zip(&are_tables).filter(|(_, is_table)| **is_table == wanted);
+            chosen.flat_map(|(input, _)| &input.origin.sources).copied().collect::<BTreeSet<usize>>()
+        });
         let origins: Vec<_> = inputs.iter().map(|input| &input.origin.origins[..]).collect();
         let stage = match declared.settings.contains_key(UNION) {
             true => builder.lock().graph.topology.add_unnamed(&origins),
@@ -140,7 +143,12 @@ impl<T: Record> StepStream<T> {
 
         let graph = &mut builder.lock().graph;
         let connect = |(index, input): (usize, &Input<C::Input>)| {
-            let edge = Edge { id: graph.edges, routing, senders_agree: input.origin.follows_keyed_step };
+            let edge = Edge {
+                id: graph.edges,
+                routing,
+                senders_agree: input.origin.follows_keyed_step,
+                is_table: are_tables[index],
+            };
             graph.edges += 1;
             (input.connect)(edge);
             if let Some(wire) = &input.wire {
@@ -173,6 +181,7 @@ impl<T: Record> StepStream<T> {
             input_sources,
             routing,
             sources,
+            tables,
             main,
             errors,
             sides,
@@ -180,4 +189,18 @@ impl<T: Record> StepStream<T> {
         graph.computations.push(Arc::new(node));
         step
     }
+}
+
+/// For each input, whether its step only looks things up in it. One input at least must be left to give the time.
+fn tables_among<T>(inputs: &[Input<T>], declared: &Declarations) -> Vec<bool> {
+    let graph = &inputs[0].origin.builder.lock().graph;
+    let is_table = |input: &Input<T>| {
+        input
+            .origin
+            .sources
+            .iter()
+            .all(|&source| graph.sources.get(source).is_some_and(|source| source.is_table()))
+    };
+    let has_stream = !inputs.iter().all(is_table);
+    inputs.iter().map(|input| declared.looks_up_tables && has_stream && is_table(input)).collect()
 }

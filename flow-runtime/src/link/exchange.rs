@@ -32,6 +32,8 @@ pub(crate) struct Edge {
     pub(crate) routing: Routing,
     /// Whether its senders come after a keyed step, and so all hear the same watermarks in the end.
     pub(crate) senders_agree: bool,
+    /// Whether it brings the rows of a table that its step only looks things up in.
+    pub(crate) is_table: bool,
 }
 
 impl Edge {

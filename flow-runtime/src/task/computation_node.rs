@@ -24,6 +24,7 @@ pub(crate) struct ComputationNode<C: Computation> {
     pub(crate) input_sources: Vec<BTreeSet<usize>>,
     pub(crate) routing: Routing,
     pub(crate) sources: BTreeSet<usize>,
+    pub(crate) tables: BTreeSet<usize>,
     pub(crate) main: Port<C::Output>,
     pub(crate) errors: Port<BadRow>,
     pub(crate) sides: SidePorts,
@@ -40,6 +41,10 @@ impl<C: Computation> ComputationStep for ComputationNode<C> {
 
     fn sources(&self) -> &BTreeSet<usize> {
         &self.sources
+    }
+
+    fn tables(&self) -> &BTreeSet<usize> {
+        &self.tables
     }
 
     fn drops_late_rows(&self) -> bool {

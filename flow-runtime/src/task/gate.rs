@@ -106,7 +106,8 @@ impl<T: Record> Gate<T> {
     }
 
     pub(super) fn mark(&self) -> Mark {
-        Mark::of_all((0..self.inputs.len()).map(|input| self.mark_of(input)))
+        let streams = (0..self.inputs.len()).filter(|&input| !self.inputs[input].is_table);
+        Mark::of_all(streams.map(|input| self.mark_of(input)))
     }
 
     pub(super) fn mark_of(&self, input: usize) -> Mark {
