@@ -46,6 +46,8 @@ struct SourceOptions {
     #[serde(default)]
     follow: bool,
     #[serde(default)]
+    whole_files: bool,
+    #[serde(default)]
     skip_lost: Vec<String>,
     encoding: Option<String>,
     format: Option<IgnoredAny>,
@@ -89,7 +91,8 @@ impl SourceFactory for Sources {
             let json = connection.format("format", "json")?.file_reader()?;
             FileSource::new(path, json).format_for("csv", csv.clone()).format_for("tsv", csv)
         };
-        let source = source.relative_to(connection.base()).follow(options.follow);
+        let source =
+            source.relative_to(connection.base()).follow(options.follow).whole_files(options.whole_files);
         let source = options.skip_lost.iter().fold(source, |source, loss| source.skip_lost(loss));
         let source = options.encoding.iter().try_fold(source, |source, label| source.encoding(label));
         source.map(AnySource::new).map_err(|error| connection.refuse("encoding", error))

@@ -43,6 +43,7 @@ pub struct FileSource<T> {
     by_extension: Vec<(String, Arc<dyn TextFormat<Record = T>>)>,
     encoding: Option<&'static Encoding>,
     follow: bool,
+    whole_files: bool,
     accepted_losses: Arc<[String]>,
     /// The files are known by name, or else by `tracker`.
     names: Mutex<Option<Names>>,
@@ -68,6 +69,7 @@ impl<T: Record> FileSource<T> {
             format: Arc::new(format),
             by_extension: Vec::new(),
             follow: false,
+            whole_files: false,
             accepted_losses: Arc::default(),
             names: Mutex::default(),
             tracker: Tracker::default(),
@@ -89,6 +91,7 @@ impl<T: Record> FileSource<T> {
             format,
             encoding: self.encoding,
             follow: self.follow,
+            whole_files: self.whole_files,
             accepted_losses: self.accepted_losses.clone(),
         }
     }
@@ -108,6 +111,12 @@ impl<T: Record> FileSource<T> {
     /// Never ends: waits for files to grow and for new ones. A last line counts once it has its line end.
     pub fn follow(self, follow: bool) -> Self {
         Self { follow, ..self }
+    }
+
+    /// Takes a followed file to be complete once it has been still for five seconds. Its last line then needs no line end, and it
+    /// holds the watermark back no longer.
+    pub fn whole_files(self, whole_files: bool) -> Self {
+        Self { whole_files, ..self }
     }
 
     /// Goes on past one loss in a followed file, named as the job's error has named it. Any other loss still stops the job.

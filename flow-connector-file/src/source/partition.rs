@@ -23,6 +23,7 @@ pub(super) struct Reading<T> {
     pub(super) format: std::sync::Arc<dyn TextFormat<Record = T>>,
     pub(super) encoding: Option<&'static Encoding>,
     pub(super) follow: bool,
+    pub(super) whole_files: bool,
     pub(super) accepted_losses: std::sync::Arc<[String]>,
 }
 

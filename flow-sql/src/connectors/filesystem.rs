@@ -84,7 +84,7 @@ pub(super) fn source(
     let follows = options.parsed("source.monitor-interval", DURATION, duration)?.is_some();
     Ok(Translated {
         kind: "file".to_owned(),
-        options: tree.flag("follow", follows).build()?,
+        options: tree.flag("follow", follows).flag("whole_files", follows).build()?,
         layout,
         tombstone: None,
         passes_over: format.passes_over,

@@ -148,8 +148,8 @@ impl<T: Record> FollowedPartition<T> {
         self.may_rest = !has_successor
             && !is_deleted
             && match at.standing {
-                Standing::Current => is_read || !is_packed,
-                Standing::Rotated => is_read && (is_complete || is_packed),
+                Standing::Current if !self.reading.whole_files => is_read || !is_packed,
+                Standing::Current | Standing::Rotated => is_read && (is_complete || is_packed),
                 _ => false,
             };
         Ok(match at.standing {
@@ -183,7 +183,8 @@ impl<T: Record> Partition<T> for FollowedPartition<T> {
         }
         let Some(open) = &mut self.open else { return Ok(Progress::Waiting) };
         open.name.clone_from(&at.path);
-        let is_done_with = at.standing != Standing::Current || open.cursor.input.is_packed();
+        let is_done_with =
+            self.reading.whole_files || at.standing != Standing::Current || open.cursor.input.is_packed();
         let is_complete = is_done_with && self.stirred + WRITER_LINGERS <= now;
         let known = self.followed.progress.locked().place.offset;
         let outcome = open.read(fetch, is_complete);
