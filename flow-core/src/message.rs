@@ -94,7 +94,7 @@ pub fn lossless_text(bytes: &[u8]) -> String {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("{row}{} (to set such rows aside instead, read this step's `errors` stream)", excerpt(&String::from_utf8_lossy(&row.bytes())))]
+#[error("{row}{} (to set such rows aside, read this step's `errors` stream; in a script, see TRY_CAST and the format's `ignore-parse-errors`)", excerpt(&String::from_utf8_lossy(&row.bytes())))]
 struct UnreadBadRow {
     row: BadRow,
 }

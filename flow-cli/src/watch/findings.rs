@@ -136,7 +136,8 @@ fn held_by(source: &StepStatus, holder: &PartitionStatus, sources: &[&StepStatus
             (None, None) => ".",
         }
         @if silence.is_some() && others_are_ahead {
-            " If it may be quiet, set " code { "idle_after" } " in the source's " code { "time" } "."
+            " If it may be quiet, set " code { "idle_after" } " in the source's " code { "time" }
+            ", or in a script " code { "table.exec.source.idle-timeout" } "."
         } @else if holder.quiet_for.is_some() {
             " Event time moves only when rows come."
         }

@@ -79,7 +79,7 @@ impl LateRows {
             tracing::warn!(
                 step = self.step,
                 "dropped a late row of {time}, {behind} behind the watermark; to keep such rows, widen `out_of_order` \
-                 or read the step's `late` output"
+                 or a script's WATERMARK, or read the step's `late` output"
             );
         }
         Ok(())
