@@ -101,6 +101,16 @@ impl StandIns for ForCase<'_> {
                 Err(NotGiven { name: connection.name().to_owned() }.into())
             };
         };
+        // A table has no other fields than its columns, so one that a row has is misspelt.
+        let fields = rows
+            .iter()
+            .filter_map(Json::as_object)
+            .flat_map(|row| row.keys())
+            .filter(|_| self.parts.script.is_some());
+        if let Some(stray) = fields.into_iter().find(|name| connection.schema().index_of(name).is_none()) {
+            let columns = connection.schema().columns().iter().map(|column| column.name());
+            return Err(HarnessError::unknown("column", stray, columns).into());
+        }
         let mut json = connection.json()?;
         let texts = rows.iter().map(|row| row.as_str().map_or_else(|| row.to_string(), str::to_owned));
         let decoded =
