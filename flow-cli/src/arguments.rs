@@ -189,7 +189,7 @@ pub(crate) struct Sql {
     pub(crate) files: Vec<PathBuf>,
     /// Carry out these statements and end. A SELECT prints JSON lines
     #[arg(short, long, value_name = "SQL")]
-    pub(crate) execute: Option<String>,
+    pub(crate) execute: Vec<String>,
     /// Worker threads [default: one for each core]
     #[arg(long, value_name = "N")]
     pub(crate) workers: Option<NonZero<u16>>,

@@ -86,6 +86,16 @@ impl Plan {
         relation
     }
 
+    /// Calls `build`, and then takes out all that it has added.
+    pub fn try_out<T>(&mut self, build: impl FnOnce(&mut Self) -> T) -> T {
+        let (nodes, descriptions) = (self.nodes.len(), self.descriptions.len());
+        let outcome = build(self);
+        self.nodes.truncate(nodes);
+        self.descriptions.truncate(descriptions);
+        self.notes.split_off(&nodes);
+        outcome
+    }
+
     pub fn nodes(&self) -> &[Node] {
         &self.nodes
     }

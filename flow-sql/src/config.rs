@@ -40,6 +40,19 @@ impl Default for Config {
 
 const OWN_KEYS: [&str; 3] = ["flow.overflow", "flow.limits.row_size", "flow.limits.partial_matches"];
 
+const FOLLOWED: [&str; 6] = [
+    "table.local-time-zone",
+    "table.exec.state.ttl",
+    "table.exec.source.idle-timeout",
+    "table.exec.source.cdc-events-duplicate",
+    "table.exec.sink.not-null-enforcer",
+    "table.exec.sink.upsert-materialize",
+];
+
+fn is_misspelling(key: &str, known: &str) -> bool {
+    key.len().abs_diff(known.len()) <= 2 && strsim::osa_distance(key, known) <= 2
+}
+
 /// The keys that would change a result, each with the one value that Flow follows.
 const FIXED: [(&str, &str); 12] = [
     ("execution.runtime-mode", "streaming"),
@@ -87,6 +100,10 @@ impl Config {
             _ if key.starts_with("flow.") => return Err(unknown(*at, "key", key, OWN_KEYS)),
             _ if FIXED.iter().any(|(fixed, only)| fixed == key && !only.eq_ignore_ascii_case(value)) => {
                 return Err(unsupported(*at, format_args!("'{key}' = '{value:.80}'"), ""));
+            }
+            // Flink passes over a misspelt key, and the job then runs with no time to live, or in another zone.
+            _ if FOLLOWED.iter().any(|known| is_misspelling(key, known)) => {
+                return Err(unknown(*at, "key", key, FOLLOWED));
             }
             _ => {}
         }

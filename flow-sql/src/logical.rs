@@ -228,6 +228,7 @@ pub(crate) struct Aggregate {
 
 #[derive(Clone)]
 pub(crate) struct Windowing {
+    pub(crate) at: Place,
     pub(crate) time: Id,
     pub(crate) shape: Shape,
     /// That of the session, or UTC for a time that has none.

@@ -166,10 +166,13 @@ impl Script {
 
 /// The text of a script's file.
 pub(crate) fn read(path: &Path) -> Fallible<String> {
+    read_from(std::fs::File::open(path).map_err(|source| ScriptError::Read { source })?)
+}
+
+pub(crate) fn read_from(input: impl Read) -> Fallible<String> {
     let mut bytes = Vec::new();
-    let file =
-        std::fs::File::open(path).and_then(|file| file.take(BYTES.1 as u64 + 1).read_to_end(&mut bytes));
-    BYTES.check(file.map_err(|source| ScriptError::Read { source })?, Place::default())?;
+    let size = input.take(BYTES.1 as u64 + 1).read_to_end(&mut bytes);
+    BYTES.check(size.map_err(|source| ScriptError::Read { source })?, Place::default())?;
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
     if is_malformed {
         Err(Fault::expected("text in UTF-8 or UTF-16", "another encoding").into())

@@ -34,6 +34,8 @@ pub enum Outcome {
         pipeline: Pipeline,
         schema: Schema,
         rows: Stream<Row>,
+        /// After so many rows, no more can come.
+        limit: Option<u64>,
     },
 }
 
@@ -68,6 +70,11 @@ impl Session {
 
     pub fn enter_file(&mut self, path: &Path) -> Result<()> {
         self.enter_from(Some(path.display().to_string()), || crate::script::read(path))
+    }
+
+    /// For statements that come through a pipe.
+    pub fn enter_all_of(&mut self, input: impl std::io::Read + Send) -> Result<()> {
+        self.enter_from(None, || crate::script::read_from(input))
     }
 
     fn enter_from(
@@ -142,7 +149,10 @@ impl Session {
                     return Ok(Outcome::Done);
                 };
                 match (plan.lower_onto(&pipeline, &[], &self.registry, None)?.pop(), action) {
-                    (Some(rows), Action::Select(_)) => Outcome::Query { pipeline, schema: last.schema, rows },
+                    (Some(rows), Action::Select(query)) => {
+                        let limit = query.limit.filter(|_| !flow_plan::engine::is_changelog(last.schema));
+                        Outcome::Query { pipeline, schema: last.schema, rows, limit }
+                    }
                     _ => Outcome::Job(pipeline),
                 }
             }

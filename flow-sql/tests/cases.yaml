@@ -1,4 +1,4 @@
-# The expected rows were worked out from Flink's documented rules, and not by running Flink.
+# The expected rows were worked out from Flink's documented rules, unless a case says that Flink gave them.
 - name: a key that is not the query's keeps each key's last row, and falls back when that goes
   script: |
     CREATE TABLE seats (seat INT, guest STRING) WITH ('connector' = 'kafka', 'format' = 'debezium-json');
@@ -152,3 +152,37 @@
   given: *ticks
   expect:
     appended: [{ n: 7 }, { n: 9 }]
+
+- name: a window may follow a join with a table that has no time
+  script: |
+    CREATE TABLE names (n INT PRIMARY KEY NOT ENFORCED, name STRING) WITH ('connector' = 'kafka');
+    CREATE TABLE ticks (n INT, ts TIMESTAMP(3), seen AS PROCTIME(), WATERMARK FOR ts AS ts) WITH ('connector' = 'kafka');
+    CREATE VIEW named AS SELECT name, ts FROM ticks t JOIN names FOR SYSTEM_TIME AS OF t.seen ON t.n = names.n;
+    SELECT name, COUNT(*) AS n FROM TUMBLE(TABLE named, DESCRIPTOR(ts), INTERVAL '1' MINUTE) GROUP BY name, window_start, window_end;
+  given:
+    names: [{ n: 1, name: odd }, { n: 7, name: odd }, { n: 2, name: even }]
+    ticks: [{ n: 1, ts: "2026-01-31 09:00:00" }, { n: 7, ts: "2026-01-31 09:00:30" }, { n: 2, ts: "2026-01-31 09:59:00" }]
+  expect:
+    select: [{ name: odd, n: 2 }, { name: even, n: 1 }]
+
+- name: ANY and ALL follow the logic of nulls
+  script: |
+    CREATE TABLE numbers (n INT) WITH ('connector' = 'kafka');
+    SELECT 'any' AS test, n FROM numbers WHERE n < ANY (SELECT n FROM numbers)
+    UNION ALL SELECT 'all', n FROM numbers WHERE n >= ALL (SELECT n FROM numbers WHERE n IS NOT NULL)
+    UNION ALL SELECT 'all, with a null', n FROM numbers WHERE n >= ALL (SELECT n FROM numbers);
+  given: *numbers
+  expect:
+    select: [{ test: any, n: 1 }, { test: all, n: 2 }]
+
+# Flink 2.3.0 gave this row.
+- name: odd dates and times are read as Flink reads them
+  script: |
+    SELECT CAST('2024-02-30 10:00:00' AS TIMESTAMP(3)) AS cut, UNIX_TIMESTAMP('2024-02-30 10:00:00') AS carried,
+      TRY_CAST('2024-02-30' AS DATE) AS refused, CAST('2024-03' AS DATE) AS short, TO_TIMESTAMP('2024-03-05 10:00:00', 'yyyy/MM/dd') AS usual,
+      CONVERT_TZ('2024-11-03 01:30:00', 'America/New_York', 'GMT+05:30') AS twice, DATE '2024-02-29' - INTERVAL '3' HOUR AS same,
+      PRINTF('%e', 2.5e0) AS printed, CARDINALITY(STR_TO_MAP('')) AS pairs;
+  expect:
+    select:
+      - { cut: "2024-02-29 10:00:00", carried: 1709287200, short: 2024-03-01, usual: "2024-03-05 10:00:00", twice: "2024-11-03 12:00:00",
+          same: 2024-02-29, printed: "2.500000e+00", pairs: 0 }

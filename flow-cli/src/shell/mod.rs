@@ -3,16 +3,16 @@
 mod editor;
 mod table;
 
-use std::io::{IsTerminal, Read};
-use std::sync::atomic::AtomicBool;
+use std::io::IsTerminal;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use flow_connector_file::StdoutSink;
 use flow_core::engine::Locking;
-use flow_core::{Error, ErrorKind, Result};
-use flow_runtime::{Pipeline, RunOptions, Summary};
+use flow_core::{Error, ErrorKind, Result, Row, Schema};
+use flow_runtime::{Pipeline, RunOptions, Stream, Summary};
 use flow_spec::Registry;
 use flow_sql::engine::{Outcome, Session};
 use signal_hook::consts::SIGINT;
@@ -21,9 +21,6 @@ use table::LiveTable;
 use crate::arguments::Sql;
 use crate::console::{print, tell, tell_error};
 use crate::units::counted;
-
-/// One byte more than a script may have, so that a longer one is refused and not cut.
-const MOST_INPUT: u64 = (4 << 20) + 1;
 
 struct Shell {
     session: Session,
@@ -47,12 +44,11 @@ pub(crate) fn shell(arguments: &Sql, registry: &Registry) -> Result<()> {
         shell.session.enter_file(file)?;
         shell.carry_out()?;
     }
-    let statements = match &arguments.execute {
-        Some(statements) => statements.clone(),
-        None if std::io::stdin().is_terminal() && std::io::stdout().is_terminal() => return shell.converse(),
-        None => std::io::read_to_string(std::io::stdin().take(MOST_INPUT)).map_err(Error::invalid)?,
-    };
-    shell.session.enter(&statements)?;
+    match &arguments.execute[..] {
+        [] if std::io::stdin().is_terminal() && std::io::stdout().is_terminal() => return shell.converse(),
+        [] => shell.session.enter_all_of(std::io::stdin())?,
+        statements => shell.session.enter(&statements.join("\n;"))?,
+    }
     shell.carry_out()
 }
 
@@ -77,29 +73,46 @@ impl Shell {
                 Outcome::Done => {}
                 Outcome::Lines(lines) => lines.iter().try_for_each(print)?,
                 Outcome::Job(pipeline) => {
-                    let summary = self.run(pipeline, &|| ())?;
+                    let summary = self.run(pipeline, &|| true)?;
                     summary.written().into_iter().for_each(|(sink, rows)| {
                         tell(format_args!("wrote {} to `{sink}`", counted(rows, "row")))
                     });
                 }
-                Outcome::Query { pipeline, rows, .. } if self.interrupt.is_none() => {
-                    rows.sink("select", StdoutSink::new());
-                    self.run(pipeline, &|| ())?;
-                }
-                Outcome::Query { pipeline, schema, rows } => {
-                    let table = Arc::new(Mutex::new(LiveTable::new(schema)));
-                    rows.sink("select", table::Feed(table.clone()));
-                    let outcome = self.run(pipeline, &|| table.locked().draw(false));
-                    table.locked().draw(true);
-                    outcome?;
+                Outcome::Query { pipeline, schema, rows, limit } => {
+                    self.query(pipeline, schema, &rows, limit)?
                 }
             }
         }
         Ok(())
     }
 
-    /// Calls `tick` a few times a second until the job ends.
-    fn run(&self, pipeline: Pipeline, tick: &(dyn Fn() + Sync)) -> Result<Summary> {
+    fn query(
+        &self,
+        pipeline: Pipeline,
+        schema: Schema,
+        rows: &Stream<Row>,
+        limit: Option<u64>,
+    ) -> Result<()> {
+        let count = Arc::new(AtomicU64::new(0));
+        let wants_more = || limit.is_none_or(|limit| count.load(SeqCst) < limit);
+        let counter = count.clone();
+        let rows = rows.inspect(move |_| _ = counter.fetch_add(1, SeqCst));
+        if self.interrupt.is_none() {
+            rows.sink("select", StdoutSink::new());
+            return self.run(pipeline, &wants_more).map(drop);
+        }
+        let table = Arc::new(Mutex::new(LiveTable::new(schema)));
+        rows.sink("select", table::Feed(table.clone()));
+        let outcome = self.run(pipeline, &|| {
+            table.locked().draw(false);
+            wants_more()
+        });
+        table.locked().draw(true);
+        outcome.map(drop)
+    }
+
+    /// Calls `tick` a few times a second, and stops the job once that says no.
+    fn run(&self, pipeline: Pipeline, tick: &(dyn Fn() -> bool + Sync)) -> Result<Summary> {
         let (job, interrupt) =
             (pipeline.start(self.options.clone())?, self.interrupt.clone().unwrap_or_default());
         let (stopper, (running, ended)) = (job.stopper(), std::sync::mpsc::channel::<()>());
@@ -110,7 +123,9 @@ impl Shell {
                     .recv_timeout(Duration::from_millis(200))
                     .is_err_and(|error| error == std::sync::mpsc::RecvTimeoutError::Timeout)
                 {
-                    if interrupt.load(SeqCst) { stopper.stop() } else { tick() }
+                    if interrupt.load(SeqCst) || !tick() {
+                        stopper.stop();
+                    }
                 }
             });
             let outcome = job.wait();

@@ -117,6 +117,39 @@ fn a_killed_script_resumes_with_one_query_edited_and_the_other_keeps_its_state()
 }
 
 #[test]
+fn delivered_files_are_read_whole_and_neither_they_nor_a_table_hold_windows_back() -> Fallible {
+    let watched = |path| files(path, "csv").replace(')', ", 'source.monitor-interval' = '1 s')");
+    let folder = with_script(&format!(
+        "CREATE TABLE names (n INT PRIMARY KEY NOT ENFORCED, name STRING) {};
+         CREATE TABLE ticks (n INT, ts TIMESTAMP(3), seen AS PROCTIME(), WATERMARK FOR ts AS ts) {};
+         CREATE VIEW named AS SELECT name, ts FROM ticks t JOIN names FOR SYSTEM_TIME AS OF t.seen ON t.n = names.n;
+         SELECT name, COUNT(*) FROM named GROUP BY name, TUMBLE(ts, INTERVAL '1' MINUTE);",
+        watched("names"),
+        watched("ticks")
+    ))?;
+    folder.write("names/1.csv", "1,one\n")?;
+    folder.write("ticks/1.csv", "1,2026-01-31 09:00:00\n1,2026-01-31 09:00:01")?;
+    folder.write("ticks/2.csv", "1,2026-01-31 09:05:00\n")?;
+    let running = Process::start(&mut flow(&folder, "run job.sql"))?;
+    wait_until("a window has ended", || Ok(!running.stdout()?.is_empty()))?;
+    assert_eq!(running.terminate()?.assert(0, &[]).stdout, "+I[one, 2]\n");
+
+    // Once the stream has ended, its last window does too, though the table goes on.
+    folder.write(
+        "ended.sql",
+        std::fs::read_to_string(folder.path("job.sql"))?.replace(&watched("ticks"), &files("ticks", "csv")),
+    )?;
+    let running = Process::start(&mut flow(&folder, "run ended.sql --checkpoint-every 50ms"))?;
+    wait_until("both windows have ended", || Ok(running.stdout()?.lines().count() == 2))?;
+    running.terminate()?.assert(0, &[]);
+    folder.write("names/2.csv", "2,two\n")?;
+    let running = Process::start(&mut flow(&folder, "run ended.sql --checkpoint-every 50ms -v"))?;
+    wait_until("it has a checkpoint", || Ok(running.stderr()?.matches("checkpoint").count() > 2))?;
+    assert_eq!(running.terminate()?.assert(0, &["read 1 row from `names`"]).stdout, "");
+    Ok(())
+}
+
+#[test]
 fn a_script_is_checked_drawn_and_explained() -> Fallible {
     let folder = with_script(&format!(
         "\u{feff}CREATE TABLE t (k INT, v INT) {};\r\nSELECT k, COUNT(*) FROM t GROUP BY k",
@@ -145,6 +178,8 @@ fn statements_for_a_pipe_print_json_lines() -> Fallible {
         &run("SELECT SUM(n) AS total FROM v")?.assert(0, &[]).stdout,
         &[r#"{"total":3,"$change":"+U"}"#],
     );
+    let endless = "CREATE TABLE t (n INT) WITH ('connector' = 'datagen'); SELECT n FROM t LIMIT 2";
+    assert_eq!(run(endless)?.assert(0, &[]).json_lines()?.len(), 2);
     run("SELECT m FROM v")?.assert(2, &["line 1, column 8"]);
     Ok(())
 }

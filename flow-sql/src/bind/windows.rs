@@ -82,6 +82,7 @@ impl Planner<'_> {
         let bounds =
             [0, 1, 2].map(|bound| self.logical.columns.add(BOUNDS[bound], Some(kinds[bound].clone())));
         Ok(Windowing {
+            at,
             time,
             shape,
             zone: if is_local { Zone::default() } else { self.catalog.config.zone.clone() },

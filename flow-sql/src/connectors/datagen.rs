@@ -21,9 +21,6 @@ const POSITION_VERSION: u8 = 1;
 
 /// The options, and the length that each column's type has if they give none.
 pub(super) fn with_lengths(options: &Options<'_>) -> Fallible<Node> {
-    let own = options.table.options.iter().filter(|option| !super::OF_ALL.contains(&option.key.as_str()));
-    let tree =
-        own.fold(super::tree(options), |tree, option| tree.with(&option.key, options.node(&option.key)));
     let lengths = options
         .table
         .columns
@@ -31,7 +28,9 @@ pub(super) fn with_lengths(options: &Options<'_>) -> Fallible<Node> {
         .map(|column| (format!("fields.{}.length", column.name.value), column.length));
     lengths
         .filter(|(key, _)| options.node(key).is_none())
-        .fold(tree, |tree, (key, length)| tree.text(&key, length.filter(|length| *length <= 10_000)))
+        .fold(options.as_written(), |tree, (key, length)| {
+            tree.text(&key, length.filter(|length| *length <= 10_000))
+        })
         .build()
 }
 

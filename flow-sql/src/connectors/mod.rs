@@ -166,8 +166,11 @@ pub(crate) fn reading(
         _ => {
             let mut layout = Layout::default();
             all.iter().for_each(|&place| _ = layout.add(Some(place), column_of(&table.columns[place])));
-            let options =
-                if kind == "datagen" { datagen::with_lengths(&options)? } else { options.as_written()? };
+            let options = if kind == "datagen" {
+                datagen::with_lengths(&options)?
+            } else {
+                options.as_written().build()?
+            };
             let mut changes = is_changelog || normalizes;
             if !is_given {
                 surroundings.check_connector(
@@ -256,8 +259,8 @@ pub(crate) fn writing(table: &Table, config: &Config, surroundings: &Surrounding
                 "connector to write to, named",
                 connectors.sinks().keys(),
             )?;
-            let endpoint =
-                surroundings.endpoint(table, &kind, options.as_written()?, columns.clone(), config)?;
+            let own = options.as_written().text("zone", (kind == "print").then_some(&config.zone)).build()?;
+            let endpoint = surroundings.endpoint(table, &kind, own, columns.clone(), config)?;
             let changes = connectors.sinks()[&kind].abilities(&connectors.connection(&endpoint))?.changes;
             (&*kind, (endpoint.options, changes))
         }

@@ -112,9 +112,9 @@ impl<'a> Options<'a> {
     }
 
     /// Those that are the connector's own.
-    pub(super) fn as_written(&self) -> Fallible<Node> {
+    pub(super) fn as_written(&self) -> Tree {
         let own = self.table.options.iter().filter(|option| !OF_ALL.contains(&option.key.as_str()));
-        own.fold(super::tree(self), |tree, option| tree.with(&option.key, self.node(&option.key))).build()
+        own.fold(super::tree(self), |tree, option| tree.with(&option.key, self.node(&option.key)))
     }
 }
 

@@ -31,11 +31,14 @@ impl SinkFactory for Print {
         struct Options {
             print_identifier: Option<String>,
             standard_error: Option<String>,
+            /// The session's.
+            zone: String,
         }
-        let Options { print_identifier, standard_error } = connection.options()?;
+        let Options { print_identifier, standard_error, zone } = connection.options()?;
         let prefix = print_identifier.map(|identifier| format!("{identifier}> ")).unwrap_or_default();
         Ok(AnySink::new(Lines {
             prefix: Some(prefix),
+            zone: zone.parse()?,
             is_error: standard_error.is_some_and(|flag| flag.eq_ignore_ascii_case("true")),
         }))
     }
@@ -50,7 +53,9 @@ impl SinkFactory for Blackhole {
         #[derive(Deserialize)]
         #[serde(deny_unknown_fields)]
         struct NoOptions {}
-        connection.options::<NoOptions>().map(|_| AnySink::new(Lines { prefix: None, is_error: false }))
+        connection
+            .options::<NoOptions>()
+            .map(|_| AnySink::new(Lines { prefix: None, zone: Zone::default(), is_error: false }))
     }
 }
 
@@ -58,6 +63,7 @@ impl SinkFactory for Blackhole {
 #[derive(Clone)]
 struct Lines {
     prefix: Option<String>,
+    zone: Zone,
     is_error: bool,
 }
 
@@ -78,11 +84,15 @@ impl Sink<Row> for Lines {
 impl SinkWriter<Row> for Lines {
     fn write(&mut self, messages: Messages<'_, Row>) -> Fallible {
         let Some(prefix) = &self.prefix else { return Ok(()) };
-        let (mut lines, zone) = (String::new(), Zone::default());
+        let mut lines = String::new();
         for message in messages {
             let (columns, change) = (message.value.schema().columns(), split_change(message.value));
-            let text = |(value, column): (&flow_core::Value, &flow_core::Column)| {
-                if value.is_null() { "null".to_owned() } else { flink_text(value, column.kind(), &zone) }
+            let text = |(value, column): (&flow_core::Value, &flow_core::Column)| match value {
+                flow_core::Value::Null => "null".to_owned(),
+                flow_core::Value::Bytes(bytes) => {
+                    format!("x'{}'", bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>())
+                }
+                _ => flink_text(value, column.kind(), &self.zone),
             };
             let line = format!(
                 "{prefix}{}[{}]",

@@ -22,7 +22,7 @@ impl Builder<'_> {
     pub(super) fn aggregate(&mut self, rows: Rows, aggregate: &Aggregate, at: Place) -> Fallible<Rows> {
         let Aggregate { keys, windows, measures, ttl } = aggregate;
         match windows {
-            Some(windows) => self.window_aggregate(rows, keys, windows, measures, at),
+            Some(windows) => self.window_aggregate(rows, keys, windows, measures, windows.at),
             None if !rows.is_updating() && rows.window_in(keys).is_some() => {
                 self.by_bounds(rows, keys, measures, at)
             }
@@ -39,7 +39,7 @@ impl Builder<'_> {
         at: Place,
     ) -> Fallible<Rows> {
         let kind = if measures.is_empty() { "distinct" } else { "aggregate" };
-        let step = self.name(kind, keys);
+        let step = self.name_with_state(kind, keys, &[&rows]);
         let rows = self.for_state(rows, &step, at)?;
         let (keys, Measures { aggregators, fields, setting, names }) =
             (rows.in_order(keys), self.measures(&rows, measures)?);

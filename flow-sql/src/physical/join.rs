@@ -185,6 +185,8 @@ impl Builder<'_> {
             self.plan.load_first(&right.relation);
             return Ok(JoinTiming::Current);
         }
+        // Flink finds a version by its key alone, so there a null equals a null.
+        joining.keys.iter_mut().for_each(|key| key.is_strict = false);
         let is_time =
             |id: &&Id| right.field(**id).is_ok_and(|field| matches!(field.role, Role::EventTime(_)));
         let time = as_of
@@ -209,7 +211,7 @@ impl Builder<'_> {
         let order = joining.sides[0].in_order(&joining.key(0));
         joining.keys.sort_by_key(|key| order.iter().position(|id| *id == key.columns[0]));
         let keys = [0, 1].map(|side| joining.key(side));
-        let step = self.name("join", &keys[0]);
+        let step = self.name_with_state("join", &keys[0], &joining.sides.each_ref());
         let used: Vec<_> = keys
             .concat()
             .into_iter()

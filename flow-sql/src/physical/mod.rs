@@ -5,6 +5,7 @@
 
 mod aggregate;
 mod join;
+mod names;
 mod ordered;
 mod pattern;
 mod rows;
@@ -38,8 +39,9 @@ struct Builder<'a> {
     built: BTreeMap<usize, Rows>,
     /// What new steps are named after.
     owner: String,
-    /// How often each name has been given.
-    names: BTreeMap<String, usize>,
+    /// The text of the statement that is being built, if others have the same owner.
+    statement: String,
+    names: names::Names,
     /// By node, how many lead up to it.
     depths: BTreeMap<usize, usize>,
 }
@@ -52,18 +54,24 @@ pub(crate) fn build(
     binder: Binder,
 ) -> Fallible<Vec<Relation>> {
     let Logical { mut columns, shared, outputs, .. } = logical;
-    let mut builder = Builder {
-        plan,
-        surroundings,
-        binder,
-        columns: &mut columns,
-        shared: &shared,
-        built: BTreeMap::new(),
-        owner: String::new(),
-        names: BTreeMap::new(),
-        depths: BTreeMap::new(),
+    let mut build = |plan: &mut Plan, names| {
+        let mut builder = Builder {
+            plan,
+            surroundings,
+            binder: binder.clone(),
+            columns: &mut columns,
+            shared: &shared,
+            built: BTreeMap::new(),
+            owner: String::new(),
+            statement: String::new(),
+            names,
+            depths: BTreeMap::new(),
+        };
+        builder.outputs(&outputs).map(|results| (results, builder.names))
     };
-    builder.outputs(&outputs)
+    // Only a whole plan shows which steps would have one name.
+    let (_, names) = plan.try_out(|plan| build(plan, names::Names::default()))?;
+    Ok(build(plan, names.next_round())?.0)
 }
 
 /// A step that keeps state.
@@ -108,13 +116,14 @@ impl Builder<'_> {
     fn shared(&mut self, index: usize, columns: &[(Id, Id)]) -> Fallible<Rows> {
         if !self.built.contains_key(&index) {
             let Shared { name, sharing, query, readers } = &self.shared[index];
-            let reader = std::mem::replace(&mut self.owner, name.clone());
+            let reader =
+                (std::mem::replace(&mut self.owner, name.clone()), std::mem::take(&mut self.statement));
             let mut rows = self.rows(&query.rel)?;
             if *readers > 1 && *sharing != Sharing::Table && rows.has_work_left() {
-                let step = self.name("select", &[]);
+                let step = self.name("select");
                 rows = self.materialize(rows, &step, query.rel.at)?;
             }
-            self.owner = reader;
+            (self.owner, self.statement) = reader;
             self.built.insert(index, rows);
         }
         let rows = &self.built[&index];
@@ -123,26 +132,6 @@ impl Builder<'_> {
             .map(|&(inner, id)| Ok(Field { id, ..rows.field(inner)?.clone() }))
             .collect::<Fallible<_>>()?;
         Ok(Rows { fields, ..rows.clone() })
-    }
-
-    /// A name that no other step has, such as `totals.aggregate-by-card`.
-    fn name(&mut self, kind: &str, keys: &[Id]) -> String {
-        let mut keys: Vec<_> = keys
-            .iter()
-            .map(|&id| flow_expr::engine::words(self.columns.name(id)).collect::<Vec<_>>().join("_"))
-            .collect();
-        keys.sort();
-        let by = if keys.is_empty() { String::new() } else { format!("-by-{:.80}", keys.join("-")) };
-        self.unique(format!("{}.{kind}{by}", self.owner))
-    }
-
-    fn unique(&mut self, name: String) -> String {
-        // On the command line, a slash parts a step from its state.
-        let name = name.replace('/', "_");
-        match *self.names.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1) {
-            1 => name,
-            count => self.unique(format!("{name}-{count}")),
-        }
     }
 
     fn add(

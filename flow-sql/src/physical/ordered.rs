@@ -42,7 +42,7 @@ impl Builder<'_> {
             _ => {}
         }
 
-        let step = self.name(
+        let step = self.name_with_state(
             if *is_limit {
                 "limit"
             } else if count == 1 && by_time.is_some() {
@@ -51,6 +51,7 @@ impl Builder<'_> {
                 "top"
             },
             partition,
+            &[&rows],
         );
         let rows = self.for_state(rows, &step, rel.at)?;
         let (partition, is_numbered) = (rows.in_order(partition), rel.needed.contains(column));
@@ -127,7 +128,7 @@ impl Builder<'_> {
         let time = rank.order[0].column;
         let (mut rows, domain) = self.timed(rows, time, "deduplication", rel.at)?;
         rows.release(time, &rel.needed.iter().chain(&rank.partition).copied().collect());
-        let step = self.name("first", &rank.partition);
+        let step = self.name_with_state("first", &rank.partition, &[&rows]);
         let rows = self.for_state(rows, &step, rel.at)?;
         let (partition, fields) = (rows.in_order(&rank.partition), rows.fields.clone());
         let key = partition.iter().map(|&id| rows.position(id)).collect::<Fallible<Vec<_>>>()?;
@@ -200,7 +201,7 @@ impl Builder<'_> {
                 .chain(measures.iter().flat_map(Measure::reads))
                 .collect(),
         );
-        let step = self.name("over", partition);
+        let step = self.name_with_state("over", partition, &[&rows]);
         let rows = self.for_state(rows, &step, at)?;
         let (partition, Measures { aggregators, fields, setting, names }) =
             (rows.in_order(partition), self.measures(&rows, measures)?);

@@ -12,7 +12,7 @@ use crate::syntax::Variable;
 impl Builder<'_> {
     pub(super) fn pattern(&mut self, rows: Rows, pattern: &Pattern, at: Place) -> Fallible<Rows> {
         let (rows, domain) = self.timed_inserts(rows, pattern.time, "a pattern", at)?;
-        let step = self.name("pattern", &pattern.partition);
+        let step = self.name_with_state("pattern", &pattern.partition, &[&rows]);
         let rows = self.for_state(rows, &step, at)?;
         let placed = |term: &Term| Fallible::Ok(term.with(rows.placed(&term.expr)?));
         let lookbacks = |all: &[Lookback]| {

@@ -70,6 +70,8 @@ pub(super) struct Rows {
     /// The last step with state, or else the source.
     pub(super) made_by: String,
     pub(super) sources: BTreeSet<String>,
+    /// A hash of the conditions that the rows have passed.
+    pub(super) history: u64,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -95,6 +97,7 @@ impl Rows {
             is_filtered: false,
             made_by,
             sources,
+            history: inputs.iter().fold(0, |all, input| all.rotate_left(1) ^ input.history),
         }
     }
 
@@ -262,13 +265,15 @@ impl Builder<'_> {
         if !read.any(|id| rows.field(id).is_ok_and(Field::is_computed)) {
             return Ok(rows);
         }
-        let step = self.name("select", &[]);
+        let step = self.name("select");
         self.materialize(rows, &step, at)
     }
 
     pub(super) fn filter(&mut self, rows: Rows, conditions: &[Term], at: Place) -> Fallible<Rows> {
         let mut rows = self.ready_for(rows, conditions, at)?;
         for condition in conditions {
+            let meaning = condition.expr.describe(&|_, id| rows.meaning_of(id));
+            rows.history = flow_core::engine::stable_hash(&format!("{} {meaning}", rows.history));
             rows.conditions.push(condition.with(rows.placed(&condition.expr)?));
         }
         Ok(Rows { is_filtered: true, ..rows })
@@ -303,7 +308,7 @@ impl Builder<'_> {
         columns: &[(Id, Vec<Id>)],
         at: Place,
     ) -> Fallible<Rows> {
-        let step = self.name("union", &[]);
+        let step = self.name("union");
         let schema = self.schema_named(
             columns.iter().map(|(id, _)| (self.columns.name(*id), *id)),
             inputs.iter().any(Rows::is_updating),
@@ -348,7 +353,7 @@ impl Builder<'_> {
     }
 
     pub(super) fn unnest(&mut self, rows: Rows, list: Id, item: Id, at: Place) -> Fallible<Rows> {
-        let step = self.name("unnest", &[]);
+        let step = self.name("unnest");
         let mut rows = self.materialize(rows, &step, at)?;
         let (slot, is_unrepeatable) = (rows.position(list)?, rows.field(list)?.is_unrepeatable);
         let (list, note) = (
@@ -391,7 +396,7 @@ impl Builder<'_> {
                 return Err(invalid(at, format_args!("`{}`", self.columns.name(time)), rule));
             }
         };
-        let step = self.name("time", &[time]);
+        let step = self.name("time");
         let mut rows = self.materialize(rows, &step, at)?;
         let retime = Operator::Retime(Retiming::ByColumn { column: rows.position(time)?, earlier });
         rows.relation = self.add(&step, at, vec![rows.relation.clone()], retime, rows.relation.schema)?;

@@ -47,6 +47,7 @@ impl Builder<'_> {
                         &name,
                         table,
                         &outputs.iter().filter(|other| is_same(other, output)).collect::<Vec<_>>(),
+                        outputs.iter().filter(|other| other.name == output.name).count() > 1,
                     )?;
                 }
             }
@@ -69,11 +70,12 @@ impl Builder<'_> {
         })
     }
 
-    fn sink(&mut self, name: &str, table: &Table, outputs: &[&Output]) -> Fallible {
+    fn sink(&mut self, name: &str, table: &Table, outputs: &[&Output], has_namesake: bool) -> Fallible {
         let first = outputs[0];
         let mut writing = connectors::writing(table, &first.config, self.surroundings)?;
         let mut queries = Vec::new();
         for output in outputs {
+            self.statement = if has_namesake { output.sql.clone() } else { String::new() };
             let rows = self.query(output)?;
             if rows.is_updating() && writing.changes == Changes::Inserts {
                 let rule = format!(
@@ -124,6 +126,20 @@ impl Builder<'_> {
             schema,
         )?;
         self.plan.note(&sink, note);
+        let layout = table
+            .options
+            .iter()
+            .filter(|option| ["path", "topic"].contains(&&*option.key) || option.key.ends_with("format"));
+        let layout =
+            layout.map(|option| &*option.value).chain(table.partitioned_by.iter().map(|name| &*name.value));
+        let layout = layout.collect::<Vec<_>>().join(", ");
+        self.plan.descriptions.push(Description::new(
+            name,
+            Aspect::Rule,
+            "layout",
+            layout.clone(),
+            stable_hash(&layout),
+        ));
         let sql = outputs.iter().map(|output| &*output.sql).collect::<Vec<_>>().join("; ");
         self.plan.descriptions.push(Description::new(
             name,
@@ -172,8 +188,10 @@ impl Builder<'_> {
             .settles
             .map_or(may_conflict, |settles| settles && (may_conflict || rows.is_updating()))
         {
-            let (step, order) =
-                (self.name("settle", &key), rows.fields.iter().map(|field| field.id).collect::<Vec<_>>());
+            let (step, order) = (
+                self.name_with_state("settle", &key, &[&rows]),
+                rows.fields.iter().map(|field| field.id).collect::<Vec<_>>(),
+            );
             let stored = self.for_state(rows, &step, output.at)?;
             let positions = key.iter().map(|&id| stored.position(id)).collect::<Fallible<_>>()?;
             let note = Note { text: format!("one row{}", self.by(&key)), grows_with: Some("every row") };

@@ -21,7 +21,9 @@ const ANY_TIME: Span = Span::days(10_000 * 366);
 impl Builder<'_> {
     pub(super) fn scan(&mut self, scan: &Scan, needed: &BTreeSet<Id>) -> Fallible<Rows> {
         let Scan { table, config, columns, time } = scan;
-        let (name, at) = (self.unique(table.name.value.clone()), table.name.at);
+        let options: Vec<_> =
+            table.options.iter().map(|option| format!("{}={}", option.key, option.value)).collect();
+        let (name, at) = (self.names.lasting(table.name.value.clone(), &options.join(",")), table.name.at);
         let for_time = time
             .iter()
             .flat_map(|time| time.computed.as_ref().map_or(vec![time.column], |term| reads(&term.expr)));
@@ -142,7 +144,7 @@ impl Builder<'_> {
 
     /// Gives each update and delete the row that it replaces.
     fn normalize(&mut self, mut rows: Rows, key: Vec<Id>, ttl: Option<Span>, at: Place) -> Fallible<Rows> {
-        let step = self.name("latest", &key);
+        let step = self.name_with_state("latest", &key, &[&rows]);
         rows.drop_old_versions();
         let rows = self.for_state(rows, &step, at)?;
         let mut fields = rows.fields.clone();
@@ -184,7 +186,7 @@ impl Builder<'_> {
                 .collect::<String>(),
         );
         let (step, note) = (
-            self.name(&format!("values-{:08x}", hash as u32), &[]),
+            self.name(&format!("values-{:08x}", hash as u32)),
             Note { text: format!("{} fixed", rows.len()), grows_with: None },
         );
         let relation = self.add(&step, at, Vec::new(), Operator::Values(rows), schema)?;
@@ -207,7 +209,7 @@ impl Builder<'_> {
             ..Rows::after(&[], relation.clone(), columns.iter().map(field).collect(), name.to_owned())
         };
         if let Some(time) = time {
-            let (step, all) = (self.name("time-of", &[]), relation.schema.columns().iter().cloned());
+            let (step, all) = (self.name("time-of"), relation.schema.columns().iter().cloned());
             let schema =
                 Schema::new(all.chain([Column::new(self.columns.name(time), self.columns.kind(time))]))?;
             rows.relation =

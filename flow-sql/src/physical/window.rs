@@ -52,7 +52,7 @@ impl Builder<'_> {
     pub(super) fn windows(&mut self, rows: Rows, windows: &Windowing, at: Place) -> Fallible<Rows> {
         let Ok(grid) = windows.grid() else { return self.session_rows(rows, windows, at) };
         let (rows, domain) = self.timed_inserts(rows, windows.time, USER, at)?;
-        let step = self.name("windows", &[]);
+        let step = self.name("windows");
         let rows = self.materialize(rows, &step, at)?;
         let mut fields = rows.fields.clone();
         if domain == TimeDomain::EventTime {
@@ -188,7 +188,7 @@ impl Builder<'_> {
         measures: &[Measure],
         at: Place,
     ) -> Fallible<Rows> {
-        let step = self.name("window", keys);
+        let step = self.name_with_state("window", keys, &[&rows]);
         let rows = self.for_state(rows, &step, at)?;
         let (keys, Measures { aggregators, fields: results, names, .. }) =
             (rows.in_order(keys), self.measures(&rows, measures)?);

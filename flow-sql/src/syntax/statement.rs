@@ -66,7 +66,7 @@ const STARTS: [&str; 14] = [
     "EXPLAIN", "USE", "VALUES",
 ];
 
-const UNSUPPORTED: [&str; 16] = [
+const UNSUPPORTED: [&str; 15] = [
     "ALTER",
     "UPDATE",
     "DELETE",
@@ -80,7 +80,6 @@ const UNSUPPORTED: [&str; 16] = [
     "STOP",
     "REPLACE",
     "USE",
-    "SHOW",
     "REMOVE",
     "INSERT OVERWRITE",
 ];
@@ -127,6 +126,8 @@ fn action(parser: &mut Parser) -> Checked<Action> {
         Action::Reset((parser.peek().kind == TokenKind::Text).then(|| parser.take().text))
     } else if let Some(words) = parser.eat_any(&["SHOW TABLES", "SHOW VIEWS", "SHOW FUNCTIONS"]) {
         Action::Show(words.trim_start_matches("SHOW "))
+    } else if parser.eat("SHOW") {
+        return Err(parser.unsupported(format_args!("SHOW {}", parser.peek())));
     } else if parser.eat_any(&["DESCRIBE", "DESC"]).is_some() {
         Action::Describe(qualified_name(parser)?)
     } else if parser.eat_any(&["EXPLAIN PLAN FOR", "EXPLAIN"]).is_some() {

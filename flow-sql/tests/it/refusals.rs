@@ -31,6 +31,7 @@ fn a_mistake_has_its_line_and_column_and_the_nearest_name() {
         "CREATE FUNCTION shout AS 'com.example.Shout'",
         &["`shout` is not registered", "sql_function"],
     );
+    assert_refused("SET 'table.exec.state.tll' = '1 h'", &["did you mean `table.exec.state.ttl`"]);
     assert_refused("", &["no INSERT"]);
 }
 

@@ -17,7 +17,7 @@ fn own_cases_pass_through_crashes_and_restores() -> Fallible {
     );
     assert_eq!(
         Case::run_all(path, &registry, |seed| PipelineHarness::new(seed).workers(1..=3).crashes(3))?,
-        13
+        16
     );
     Case::run_all(path, &registry, |seed| PipelineHarness::new(seed).workers(1..=2).restore_after_every_row())
         .map(drop)

@@ -57,6 +57,25 @@ fn an_edit_of_one_query_costs_no_other_its_state() -> Fallible {
 }
 
 #[test]
+fn steps_that_would_have_one_name_never_get_each_others_state() -> Fallible {
+    let insert = |least: i32| {
+        format!("INSERT INTO b SELECT k, COUNT(DISTINCT v) FROM t WHERE n > {least} GROUP BY k;")
+    };
+    assert_eq!(refused_after(&[(&insert(2), &(insert(5) + &insert(2)))])?, ["b.aggregate-by-k"]);
+
+    let names = |queries: String| -> Fallible<Vec<String>> {
+        let plan = Script::new(SCRIPT.replace(&insert(2), &queries)).explain(&Registry::new())?;
+        Ok(plan.split('`').filter(|name| name.starts_with("b.aggregate-by-k")).map(str::to_owned).collect())
+    };
+    let two = names(insert(2) + &insert(5))?;
+    assert_eq!(names(insert(7) + &insert(5) + &insert(2))?[1..], [&*two[1], &*two[0]]);
+    let union =
+        |one, other| insert(one).replace(';', " UNION ALL ") + &insert(other).replace("INSERT INTO b", "");
+    assert_eq!(names(union(2, 5))?, Vec::from_iter(names(union(5, 2))?.into_iter().rev()));
+    Ok(())
+}
+
+#[test]
 fn an_edit_that_changes_nothing_stored_keeps_all_state() -> Fallible {
     for edit in [
         ("n > 2", "n > 5"),
