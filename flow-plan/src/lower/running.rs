@@ -1,8 +1,9 @@
 //! SQL's aggregates, kept so that rows can be taken back and so that distinct values need not fit in memory.
 
+use std::borrow::Cow;
 use std::ops::{Bound, ControlFlow};
 
-use flow_core::{Computation, Fallible, KeyContext, MapState, Setup, Value, ValueState};
+use flow_core::{Computation, Fallible, Key, KeyContext, MapState, Setup, Value, ValueState};
 use flow_expr::engine::{Aggregator, Cell, EvalError, Formula, Retraction};
 use flow_relational::RunningAggregate;
 
@@ -60,6 +61,22 @@ impl Running {
         let parts = aggregators.iter().enumerate().map(part).collect::<Fallible<_>>()?;
         Ok(Self { parts, cells: setup.value("cells")? })
     }
+}
+
+/// A large map keeps the first key of each page in memory, so a long value goes by a hash of 128 bits. That is stored.
+fn shortened(value: &Value) -> Cow<'_, Value> {
+    let is_long = match value {
+        Value::String(text) => text.len() > 24,
+        other => matches!(
+            other,
+            Value::Bytes(_) | Value::Json(_) | Value::List(_) | Value::Map(_) | Value::Struct(_)
+        ),
+    };
+    if !is_long {
+        return Cow::Borrowed(value);
+    }
+    let hash = xxhash_rust::xxh3::xxh3_128(Key::of_values([value].into_iter()).as_bytes());
+    Cow::Owned(hash.to_le_bytes()[..].into())
 }
 
 /// Says whether the value has come for the first time, or gone for the last.
@@ -133,7 +150,7 @@ impl RunningAggregate<Tuple> for Running {
                 |error| flow_core::Error::from(part.formula.failure(&error, super::relational::raw(row)));
             let Some(argument) = part.aggregator.argument(row).map_err(failed)? else { continue };
             if let Some(distinct) = &part.distinct
-                && !count(distinct, &argument.0, adds, ctx)?
+                && !count(distinct, &shortened(&argument.0), adds, ctx)?
             {
                 continue;
             }

@@ -2,12 +2,16 @@
 
 use std::ops::{Bound, ControlFlow};
 
-use flow_core::{Computation, Context, Data, Fallible, Timestamp};
+use flow_core::{Computation, Context, Data, Fallible, Key, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::store::{Applied, Entry, Store};
 use crate::Change;
 use crate::change::Digest;
+
+/// A result counts against a turn's budget once more for every so many bytes, so that a turn has a bound in bytes too.
+const BYTES_PER_COST: usize = 256;
+const UNWEIGHED: u64 = 16;
 
 /// How far a change has got through the other side.
 #[derive(Clone, Serialize, Deserialize)]
@@ -93,10 +97,16 @@ impl<A: Data, B: Data, U: Clone> Probe<'_, A, B, U> {
     ) -> Fallible<bool> {
         let (mut results, mut met, mut outcome) = (Vec::new(), Vec::new(), Ok(true));
         let (start, horizon) = (progress.next, self.other.horizon(ctx));
+        let (mut cost, mut weighed_at) = (1, 0);
         self.other.entries.visit_from(ctx, Bound::Included(&start), |id, entry| {
             if entry.3 >= horizon {
                 progress.next = *id;
-                outcome = self.meet(entry, progress, budget, &mut results, &mut met);
+                // Weighing takes as long as storing, so it waits until there are many results.
+                if results.len() as u64 + entry.1 > weighed_at + UNWEIGHED {
+                    let bytes = Key::of(&(self.record, &entry.0)).map_or(0, |pair| pair.as_bytes().len());
+                    (cost, weighed_at) = (1 + bytes / BYTES_PER_COST, results.len() as u64);
+                }
+                outcome = self.meet(entry, progress, (budget, cost), &mut results, &mut met);
             }
             if matches!(outcome, Ok(true)) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         })?;
@@ -117,7 +127,7 @@ impl<A: Data, B: Data, U: Clone> Probe<'_, A, B, U> {
         &self,
         Entry(other, copies, matches, _): &Entry<B>,
         progress: &mut Progress,
-        budget: &mut usize,
+        (budget, cost): (&mut usize, usize),
         results: &mut Vec<Change<U>>,
         met: &mut Vec<Digest>,
     ) -> Fallible<bool> {
@@ -143,8 +153,10 @@ impl<A: Data, B: Data, U: Clone> Probe<'_, A, B, U> {
         // What is taken back goes first, so that a unique key stays unique.
         let each = if self.adds { [alone, pair] } else { [pair, alone] };
         let left = copies - progress.copies_done;
-        let count = if each.iter().any(Option::is_some) { left.min(*budget as u64) } else { left };
-        *budget = budget.saturating_sub(if each.iter().any(Option::is_some) { count as usize } else { 1 });
+        let count =
+            if each.iter().any(Option::is_some) { left.min(budget.div_ceil(cost) as u64) } else { left };
+        *budget =
+            budget.saturating_sub(if each.iter().any(Option::is_some) { count as usize * cost } else { 1 });
         if each.iter().any(Option::is_some) {
             results.extend(std::iter::repeat_n(each, count as usize).flatten().flatten());
         }
