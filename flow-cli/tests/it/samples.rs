@@ -85,6 +85,26 @@ fn keys_rows_and_aggregates_of_every_type_resume() -> Fallible {
     Ok(())
 }
 
+#[test]
+fn a_script_resumes_from_the_first_version_of_its_plan() -> Fallible {
+    let tables = |samples: &[&str], options: &str| {
+        let folder = copy_of(samples)?;
+        Process::run(&mut flow(&folder, &format!("run job.sql {options}")))?.assert(0, &[]);
+        let mut counts = std::collections::BTreeMap::<_, i32>::new();
+        for line in [folder.committed("out")?.values(), folder.committed("settled")?.values()].concat() {
+            let change: serde_json::Value = serde_json::from_str(&line)?;
+            let (side, step) = if change["op"] == "d" { ("before", -1) } else { ("after", 1) };
+            *counts.entry(change[side].to_string()).or_default() += step;
+        }
+        counts.retain(|_, count| *count != 0);
+        Fallible::Ok(counts)
+    };
+    let clean = tables(&["script"], "")?;
+    assert!(clean.len() > 200, "{}", clean.len());
+    assert_eq!(tables(&["script", "1-script"], "--from-savepoint savepoint --workers 3")?, clean);
+    Ok(())
+}
+
 /// Checkpoints are matched to a document by names, settings and shuffle ids that come from its text. If one of those
 /// changes, users' jobs are refused, so the file that lists them is never regenerated.
 #[test]

@@ -70,7 +70,7 @@ pub(super) struct Rows {
     /// The last step with state, or else the source.
     pub(super) made_by: String,
     pub(super) sources: BTreeSet<String>,
-    /// A hash of the conditions that the rows have passed.
+    /// A hash of the conditions and windows that the rows have passed.
     pub(super) history: u64,
 }
 
@@ -99,6 +99,10 @@ impl Rows {
             sources,
             history: inputs.iter().fold(0, |all, input| all.rotate_left(1) ^ input.history),
         }
+    }
+
+    pub(super) fn having_passed(self, what: &str) -> Self {
+        Self { history: flow_core::engine::stable_hash(&format!("{} {what}", self.history)), ..self }
     }
 
     /// Where the relation has the kind of change.
@@ -273,7 +277,7 @@ impl Builder<'_> {
         let mut rows = self.ready_for(rows, conditions, at)?;
         for condition in conditions {
             let meaning = condition.expr.describe(&|_, id| rows.meaning_of(id));
-            rows.history = flow_core::engine::stable_hash(&format!("{} {meaning}", rows.history));
+            rows = rows.having_passed(&meaning);
             rows.conditions.push(condition.with(rows.placed(&condition.expr)?));
         }
         Ok(Rows { is_filtered: true, ..rows })

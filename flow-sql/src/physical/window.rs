@@ -188,6 +188,7 @@ impl Builder<'_> {
         measures: &[Measure],
         at: Place,
     ) -> Fallible<Rows> {
+        let rows = rows.having_passed(&description);
         let step = self.name_with_state("window", keys, &[&rows]);
         let rows = self.for_state(rows, &step, at)?;
         let (keys, Measures { aggregators, fields: results, names, .. }) =
