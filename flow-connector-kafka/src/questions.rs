@@ -12,7 +12,6 @@ use rdkafka::metadata::Metadata;
 use rdkafka::{Offset, TopicPartitionList};
 
 use crate::Cluster;
-use crate::engine::Offsets;
 use crate::error::{KafkaFault, Trouble};
 use crate::events::Events;
 
@@ -183,3 +182,6 @@ impl Cluster {
         KafkaFault::Request { action, brokers: self.brokers.clone(), reason, trouble, advice }.into()
     }
 }
+
+/// By partition.
+pub type Offsets = BTreeMap<i32, i64>;

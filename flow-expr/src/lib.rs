@@ -68,7 +68,8 @@ pub mod engine {
     pub use crate::expr::{Expr, Op, Rows};
     pub use crate::formula::{Formula, Origin, Projection, Secrets, words};
 
-    pub use crate::reference::{Entry, reference, reference_page};
+    pub use crate::functions::Entry;
+    pub use crate::reference::{reference, reference_page};
     pub use crate::settings::{Dialect, Settings};
     pub use crate::syntax::{
         Ast, CallSyntax, Ident, Length, Parser, SelectItem, Syntax, Token, TokenKind, TypeName, flink_name,

@@ -1,13 +1,6 @@
 //! The rows of the tables of functions and aggregates, from which the manual's reference and its tests are made.
 
-/// One function or aggregate, as the manual lists it.
-pub struct Entry {
-    pub signature: &'static str,
-    pub help: &'static str,
-    pub example: &'static str,
-    /// The example's value as text, or `null`.
-    pub result: &'static str,
-}
+use crate::functions::Entry;
 
 const PREFACE: &str = "# Functions
 

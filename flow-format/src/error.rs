@@ -114,3 +114,6 @@ impl From<BrokenFile> for Error {
         Self::new(ErrorKind::Input, error)
     }
 }
+
+/// Why a text is not of a type, worded as the end of a sentence. Often there is nothing to add.
+pub(crate) type Advice = &'static str;

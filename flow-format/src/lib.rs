@@ -12,7 +12,6 @@
 //! # Ok::<(), flow_core::BoxError>(())
 //! ```
 
-mod cell;
 mod csv;
 mod delimited;
 mod error;
@@ -48,7 +47,6 @@ pub use times::{TimeSpelling, TimeUnit};
 pub mod engine {
     use flow_core::{Type, Value};
 
-    use crate::cell::Cell;
     pub use crate::delimited::Lines;
     pub use crate::error::reason_of;
     pub use crate::flink::{
@@ -60,6 +58,7 @@ pub mod engine {
     #[cfg(feature = "json-schema")]
     pub use crate::messages::compile_json_schema;
     pub use crate::messages::unframed_json;
+    use crate::schema::cell::Cell;
     pub use crate::text::{NESTING, ROW_SIZE, Text, TextReader};
     pub use crate::times::{Counts, Doubt, check_time_format, formatted_time};
 

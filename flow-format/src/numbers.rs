@@ -1,8 +1,13 @@
-//! Decimal commas and separators of thousands.
+//! How numbers are spelled: whole ones, decimal commas and separators of thousands.
 
 use std::borrow::Cow;
 
-use crate::cell::Advice;
+use flow_core::Decimal;
+
+use crate::error::Advice;
+
+pub(crate) const RANGE: Advice = ", which is out of its range";
+pub(crate) const PLAIN_NUMBER: Advice = "; write a plain number, with no unit and no separator of thousands";
 
 const AMBIGUOUS: Advice = ", whose `.` or `,` may separate thousands; say which is the `decimal` mark";
 
@@ -80,4 +85,22 @@ pub(crate) fn is_like_thousands(before: &str, after: &str) -> bool {
 fn is_first_group(text: &str) -> bool {
     let digits = text.trim_start_matches(['-', '+', MINUS]);
     (1..=3).contains(&digits.len()) && !digits.starts_with('0')
+}
+
+/// Reads `12`, `12.0` or `1.2e1` exactly, which a detour through a double would not.
+pub(crate) fn integer(text: &str) -> Result<i128, Advice> {
+    const FRACTION: Advice = ", which is not a whole number; make the column a double or a decimal";
+    if let Ok(number) = text.parse::<i64>() {
+        return Ok(number.into());
+    }
+    match text.parse::<Decimal>().map(Decimal::normalized) {
+        Ok(number) if number.scale() == 0 => Ok(number.units()),
+        Ok(_) => Err(FRACTION),
+        Err(_) => match text.parse::<f64>() {
+            Ok(number) if text.ends_with(|c: char| c.is_ascii_digit()) => {
+                Err(if number.abs() < 1e30 { FRACTION } else { RANGE })
+            }
+            _ => Err(PLAIN_NUMBER),
+        },
+    }
 }

@@ -6,15 +6,8 @@ use std::fmt::Write;
 use flow_expr::engine::Expr;
 
 use crate::operator::{Calc, Operator};
-use crate::plan::{Node, Plan, Relation};
+use crate::plan::{Node, Note, Plan, Relation};
 use crate::relational::is_changelog;
-
-/// What a front end has to say of a node.
-pub struct Note {
-    pub text: String,
-    /// What its state has more and more of, if nothing bounds that.
-    pub grows_with: Option<&'static str>,
-}
 
 impl Plan {
     pub fn note(&mut self, rows: &Relation, note: Note) {

@@ -33,7 +33,6 @@ pub use registry::Registry;
 /// What front ends, the harnesses and the command need. It may change in any release.
 #[doc(hidden)]
 pub mod engine {
-    pub use crate::explain::Note;
     pub use crate::function::{AnyComputation, Emitted, Instance, KEY_COLUMNS, RowMaker};
     pub use crate::keying::{Keying, Setting};
     pub use crate::lower::{EmptyStandIns, StandIns};
@@ -41,6 +40,7 @@ pub mod engine {
     pub use crate::operator::{
         Calc, FunctionCall, Join, Matching, Operator, Partners, Source, Window, WindowKind,
     };
+    pub use crate::plan::Note;
     pub use crate::plan::{Node, Plan, Relation, Site};
     pub use crate::relational::{
         JoinPlan, JoinTiming, Relational, RelationalKind, SortColumn, TopPlan, change_column, is_changelog,

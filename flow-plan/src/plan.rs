@@ -19,7 +19,7 @@ pub struct Plan {
     pub descriptions: Vec<Description>,
     pub outline: Outline,
     /// By node, for people.
-    pub(crate) notes: std::collections::BTreeMap<usize, crate::explain::Note>,
+    pub(crate) notes: std::collections::BTreeMap<usize, Note>,
 }
 
 pub struct Node {
@@ -198,4 +198,11 @@ impl Node {
             _ => None,
         }
     }
+}
+
+/// What a front end has to say of a node.
+pub struct Note {
+    pub text: String,
+    /// What its state has more and more of, if nothing bounds that.
+    pub grows_with: Option<&'static str>,
 }

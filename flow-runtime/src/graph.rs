@@ -46,7 +46,7 @@ pub(crate) trait SourceStep: Send + Sync {
     fn check_finished(&self, partition: &str, position: &[u8]) -> Fallible;
     fn seek(&self, partition: &str, current: Option<&[u8]>, place: &ReadFrom) -> Fallible<Option<Vec<u8>>>;
     fn max_ahead(&self) -> Span;
-    fn memory(&self) -> Option<Arc<dyn crate::task::SourceMemory>>;
+    fn memory(&self) -> Option<Arc<dyn crate::stored::SourceMemory>>;
     fn would_read(&self, file: &Path) -> bool;
     fn checkpointed(&self, positions: &Positions<'_>);
     fn is_piped(&self, partition: &str) -> bool;

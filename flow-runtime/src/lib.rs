@@ -47,8 +47,8 @@ pub mod engine {
     pub use crate::job::Host;
     pub use crate::launch::run_job;
 
+    pub use crate::stored::SourceMemory;
     pub use crate::stored::{Aspect, Description};
-    pub use crate::task::SourceMemory;
     pub use crate::topology::Outlet;
     pub use crate::tripwire::Tripwire;
     pub use crate::worker::Worker;

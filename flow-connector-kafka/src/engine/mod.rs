@@ -4,7 +4,8 @@ mod messenger;
 mod reader;
 
 pub use crate::events::Delivery;
+pub use crate::questions::Offsets;
 pub use messenger::Messenger;
-pub use reader::{Offsets, Polled, TopicReader};
+pub use reader::{Polled, TopicReader};
 
 pub use crate::error::{Trouble, trouble_of};

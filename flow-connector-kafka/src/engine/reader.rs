@@ -10,10 +10,8 @@ use rdkafka::{Offset, TopicPartitionList};
 
 use crate::error::is_passing;
 use crate::events::Events;
+use crate::questions::Offsets;
 use crate::{Cluster, Incoming};
-
-/// By partition.
-pub type Offsets = BTreeMap<i32, i64>;
 
 pub struct TopicReader {
     consumer: BaseConsumer<Events>,

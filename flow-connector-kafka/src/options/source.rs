@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 
 use super::metadata::Metadata;
 use super::{KafkaOptionError, cluster, key_format, key_places, without};
-use crate::engine::Offsets;
+use crate::questions::Offsets;
 use crate::source::{Incoming, KafkaSource, Start, Stop};
 
 #[derive(Deserialize)]

@@ -20,8 +20,8 @@ use flow_format::{Decoder, Json, Unframed};
 use serde::de::DeserializeOwned;
 
 use crate::Cluster;
-use crate::engine::Offsets;
 use crate::error::KafkaFault;
+use crate::questions::Offsets;
 use position::Position;
 use session::Session;
 

@@ -15,10 +15,10 @@ use super::losses::{Losses, recreated};
 use super::position::{Position, name, parts_of};
 use super::rations::Rations;
 use super::{Options, Start, Stop};
-use crate::engine::Offsets;
 use crate::error::KafkaFault;
 use crate::events::Events;
 use crate::prefetch::Prefetch;
+use crate::questions::Offsets;
 
 /// Partitions are listed every second.
 const LONGEST_SILENCE: Span = Span::seconds(3);

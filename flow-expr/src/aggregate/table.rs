@@ -8,8 +8,8 @@ use crate::arithmetic::Operator;
 use crate::call::{Arguments, text};
 use crate::error::{Outcome, SqlError};
 use crate::expr::{Expr, Op};
+use crate::functions::Entry;
 use crate::functions::{self, Signature, array_of, object_of};
-use crate::reference::Entry;
 use crate::typed::{Typed, Typing};
 
 pub(crate) struct BuiltIn {

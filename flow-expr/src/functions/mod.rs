@@ -4,7 +4,7 @@
 macro_rules! functions {
     ($($signature:literal: $help:literal, $example:literal => $result:literal, $body:expr;)*) => {
         pub(super) const TABLE: &[super::BuiltIn] = &[$(super::BuiltIn {
-            entry: crate::reference::Entry { signature: $signature, help: $help, example: $example, result: $result },
+            entry: crate::functions::Entry { signature: $signature, help: $help, example: $example, result: $result },
             body: $body,
         }),*];
     };
@@ -30,10 +30,10 @@ use std::sync::LazyLock;
 use flow_core::{Fallible, Type, Value};
 
 pub(crate) use json::{array_of, object_of};
+pub use signature::Entry;
 pub(crate) use signature::Signature;
 
 use crate::call::{Call, Calling, Prepare, Run};
-use crate::reference::Entry;
 use crate::typed::{Typed, Typing};
 
 pub(crate) struct BuiltIn {

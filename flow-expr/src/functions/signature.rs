@@ -168,3 +168,12 @@ impl Letters {
         }
     }
 }
+
+/// One function or aggregate, as the manual lists it.
+pub struct Entry {
+    pub signature: &'static str,
+    pub help: &'static str,
+    pub example: &'static str,
+    /// The example's value as text, or `null`.
+    pub result: &'static str,
+}

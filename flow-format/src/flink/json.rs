@@ -20,7 +20,10 @@ pub struct FlinkJson {
 
 impl FlinkJson {
     pub fn new(schema: Schema, style: FlinkStyle, limits: Limits) -> Self {
-        let quick = JsonRows::new(SourceSchema::as_flink_reads(schema, style)).limits(limits);
+        let strict = Tolerance::none(style);
+        let rules: crate::schema::cell::ReadJson =
+            std::sync::Arc::new(move |json, kind| read_value(json, kind, &strict));
+        let quick = JsonRows::new(SourceSchema::read_by(schema, &rules)).limits(limits);
         Self { quick, schema, limits, tolerance: Tolerance::new(style) }
     }
 

@@ -14,7 +14,6 @@ use flow_core::{BoxError, Fallible, Type, Value};
 
 pub use csv::{CsvDialect, FlinkCsv};
 pub use debezium::{DEBEZIUM_METADATA, Debezium};
-pub(crate) use json::read_value;
 pub use json::{FlinkJson, FlinkJsonEncoder};
 
 use crate::error::FormatError;

@@ -8,18 +8,16 @@ use serde_json::value::RawValue;
 
 use super::respell::{outside_strings, without_spaces};
 use crate::Limits;
-use crate::cell::{Advice, Cell, Inner};
-use crate::error::FormatError;
+use crate::error::{Advice, FormatError};
 use crate::schema::SourceSchema;
+use crate::schema::cell::{Cell, Inner};
 
 /// Converts the text of one valid JSON value.
 pub(crate) fn convert(json: &str, cell: &Cell) -> Result<Value, FormatError> {
     let refuse = |advice| cell.refuse(json.trim_matches('"'), advice);
     match (json.as_bytes().first(), &cell.inner) {
         (Some(b'n'), _) => Ok(Value::Null),
-        _ if let Some(style) = cell.flink => {
-            crate::flink::read_value(json, &cell.kind, &crate::flink::Tolerance::none(style))
-        }
+        _ if let Some(read) = &cell.own_rules => read(json, &cell.kind),
         _ if cell.kind == Type::Json => Ok(Value::Json(without_spaces(json).into())),
         (Some(b'['), Inner::Item(item)) => {
             let items: Vec<&RawValue> = serde_json::from_str(json)?;

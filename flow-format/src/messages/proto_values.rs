@@ -12,10 +12,10 @@ use prost_reflect::{
 };
 
 use super::proto_fields::sort_maps;
-use crate::cell::{Cell, Inner};
 use crate::error::FormatError;
 use crate::json::{Fields, convert};
 use crate::schema::SourceSchema;
+use crate::schema::cell::{Cell, Inner};
 
 const NANOS_PER_SECOND: i128 = 1_000_000_000;
 

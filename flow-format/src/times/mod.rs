@@ -13,7 +13,8 @@ use serde::Deserialize;
 pub use counts::{Counts, Doubt};
 pub(crate) use spellings::{interval, months};
 
-use crate::cell::{Advice, integer};
+use crate::error::Advice;
+use crate::numbers::integer;
 
 static UTC: LazyLock<Zone> = LazyLock::new(Zone::default);
 

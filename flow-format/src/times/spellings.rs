@@ -3,7 +3,7 @@
 use flow_core::Span;
 use jiff::fmt::strtime::BrokenDownTime;
 
-use crate::cell::Advice;
+use crate::error::Advice;
 
 /// With dots the day comes first wherever people write them. With slashes it may as well be the month.
 const DATES: [&str; 8] =

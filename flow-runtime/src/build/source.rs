@@ -10,7 +10,8 @@ use super::{Builder, Stream};
 use crate::error::GraphError;
 use crate::graph::Graph;
 use crate::link::Port;
-use crate::task::{SourceMemory, SourceSettings, SourceSocket};
+use crate::stored::SourceMemory;
+use crate::task::{SourceSettings, SourceSocket};
 use crate::topology::StepKind;
 
 /// How far a record may be behind the latest one of its partition without being late.

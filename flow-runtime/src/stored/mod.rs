@@ -11,6 +11,7 @@ mod step;
 use flow_checkpoint::engine::Piece;
 use flow_core::{Error, ErrorKind, Result};
 use prost::Message;
+pub use source::SourceMemory;
 
 pub(crate) use inbound::{SHUFFLE, Sender, StoredInbound, StoredShuffle};
 pub(crate) use pipeline::StoredPipeline;

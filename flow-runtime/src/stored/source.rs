@@ -16,7 +16,7 @@ pub(crate) struct StoredSource {
     pub(crate) memory: Option<StoredMemory>,
 }
 
-/// What a [`SourceMemory`](crate::task::SourceMemory) has learned.
+/// What a [`SourceMemory`] has learned.
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct StoredMemory {
     #[prost(btree_map = "string, bool", tag = "1")]
@@ -56,4 +56,13 @@ impl StoredPartition {
     pub(crate) fn unread(name: &str, position: Option<Vec<u8>>) -> Self {
         Self { name: name.to_owned(), position, latest: i64::MIN, ..Self::default() }
     }
+}
+
+/// What a source has learned from its first rows, and must read later ones by. Checkpoints keep it.
+#[doc(hidden)]
+pub trait SourceMemory: Send + Sync {
+    fn flags(&self) -> BTreeMap<String, bool>;
+
+    /// Called before a source goes on from a checkpoint, which has no `flags` if the first release wrote it.
+    fn resume(&self, flags: Option<&BTreeMap<String, bool>>);
 }

@@ -20,5 +20,4 @@ mod source_node;
 
 pub(crate) use computation_node::ComputationNode;
 pub(crate) use outputs::{SidePort, SidePorts};
-pub use source_node::SourceMemory;
 pub(crate) use source_node::{SourceSettings, SourceSocket};

@@ -1,6 +1,5 @@
 //! A source in the graph, with the settings that the builder has given it.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use flow_core::engine::{Expand, Fleet, Locking};
@@ -11,18 +10,10 @@ use super::source::SourceTask;
 use crate::graph::{Graph, SourceStep};
 use crate::link::Port;
 use crate::run::Wiring;
+use crate::stored::SourceMemory;
 use crate::worker::Task;
 
 type TimeOf<T> = Arc<dyn Fn(&T) -> Fallible<Timestamp> + Send + Sync>;
-
-/// What a source has learned from its first rows, and must read later ones by. Checkpoints keep it.
-#[doc(hidden)]
-pub trait SourceMemory: Send + Sync {
-    fn flags(&self) -> BTreeMap<String, bool>;
-
-    /// Called before a source goes on from a checkpoint, which has no `flags` if the first release wrote it.
-    fn resume(&self, flags: Option<&BTreeMap<String, bool>>);
-}
 
 #[derive(Clone)]
 pub(crate) struct SourceSettings<T> {

@@ -1,9 +1,11 @@
 //! A source's columns, and how the names in its input are matched to them.
 
+pub(crate) mod cell;
+
 use flow_core::{Error, Result, Schema, Type};
 
-use crate::cell::Cell;
 use crate::error::FormatError;
+use crate::schema::cell::Cell;
 use crate::times::{Counts, TimeSpelling};
 
 /// A schema, with how each of its times is spelled. The readers of rows take one in place of a plain [`Schema`].
@@ -61,9 +63,9 @@ impl SourceSchema {
         Ok(self)
     }
 
-    pub(crate) fn as_flink_reads(schema: Schema, style: crate::flink::FlinkStyle) -> Self {
+    pub(crate) fn read_by(schema: Schema, rules: &cell::ReadJson) -> Self {
         let mut columns = Self { is_exact: true, ..schema.into() };
-        columns.cells.iter_mut().for_each(|cell| cell.flink = Some(style));
+        columns.cells.iter_mut().for_each(|cell| cell.own_rules = Some(rules.clone()));
         columns
     }
 

@@ -4,15 +4,12 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use flow_core::{Decimal, Type, Value};
 
-use crate::error::FormatError;
+use crate::error::{Advice, FormatError};
+use crate::numbers::{PLAIN_NUMBER, RANGE, integer};
 use crate::schema::SourceSchema;
 use crate::times::{self, TimeSpelling};
 
-/// Why a text is not of a type, worded as the end of a sentence. Often there is nothing to add.
-pub(crate) type Advice = &'static str;
-
-const RANGE: Advice = ", which is out of its range";
-pub(crate) const PLAIN_NUMBER: Advice = "; write a plain number, with no unit and no separator of thousands";
+pub(crate) type ReadJson = std::sync::Arc<dyn Fn(&str, &Type) -> Result<Value, FormatError> + Send + Sync>;
 
 /// How the values of one column, field or item are read.
 #[derive(Clone)]
@@ -22,8 +19,8 @@ pub(crate) struct Cell {
     pub(crate) inner: Inner,
     /// Whether it takes the other spellings that files have. A cast does not, since `TRY_CAST` tells by its failing.
     pub(crate) is_lenient: bool,
-    /// If set, JSON is read by Flink's rules in place of all these.
-    pub(crate) flink: Option<crate::flink::FlinkStyle>,
+    /// If set, it reads JSON in place of all these rules.
+    pub(crate) own_rules: Option<ReadJson>,
 }
 
 #[derive(Clone)]
@@ -42,7 +39,7 @@ impl Cell {
             Type::Struct(fields) => Inner::Fields((*fields).into()),
             _ => Inner::None,
         };
-        Self { kind: kind.clone(), time: TimeSpelling::new(), inner, is_lenient: true, flink: None }
+        Self { kind: kind.clone(), time: TimeSpelling::new(), inner, is_lenient: true, own_rules: None }
     }
 
     pub(crate) fn strict(kind: &Type) -> Self {
@@ -165,23 +162,5 @@ fn number(text: &str, kind: &Type) -> Result<Value, Advice> {
             }
         }
         _ => Value::integer(integer(text)?, kind).ok_or(RANGE),
-    }
-}
-
-/// Reads `12`, `12.0` or `1.2e1` exactly, which a detour through a double would not.
-pub(crate) fn integer(text: &str) -> Result<i128, Advice> {
-    const FRACTION: Advice = ", which is not a whole number; make the column a double or a decimal";
-    if let Ok(number) = text.parse::<i64>() {
-        return Ok(number.into());
-    }
-    match text.parse::<Decimal>().map(Decimal::normalized) {
-        Ok(number) if number.scale() == 0 => Ok(number.units()),
-        Ok(_) => Err(FRACTION),
-        Err(_) => match text.parse::<f64>() {
-            Ok(number) if text.ends_with(|c: char| c.is_ascii_digit()) => {
-                Err(if number.abs() < 1e30 { FRACTION } else { RANGE })
-            }
-            _ => Err(PLAIN_NUMBER),
-        },
     }
 }
