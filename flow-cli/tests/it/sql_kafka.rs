@@ -196,3 +196,52 @@ sinks: {{ out: {{ from: located, file: {{ path: out }} }} }}"
     );
     Ok(())
 }
+
+#[test]
+fn changes_go_through_slots_and_a_kill() -> Fallible {
+    let (broker, folder) = (KafkaBroker::shared()?, Scratch::new()?);
+    let (hits, sizes) = (broker.topic(3, &[])?, broker.topic(1, &[])?);
+    folder.write(
+        "sql-slots.sql",
+        format!(
+            "CREATE TABLE hits (page STRING) WITH ({}, 'format' = 'raw', 'scan.startup.mode' = 'earliest-offset');
+             CREATE TABLE sizes (n BIGINT PRIMARY KEY NOT ENFORCED, pages BIGINT) WITH ({}, 'key.format' = 'csv', 'value.format' = 'csv');
+             INSERT INTO sizes SELECT n, COUNT(*) FROM (SELECT COUNT(*) AS n FROM hits GROUP BY page) GROUP BY n;",
+            on(&hits, "kafka"),
+            on(&sizes, "upsert-kafka")
+        ),
+    )?;
+    for round in 1..=2 {
+        let job = "run sql-slots.sql --slots 2 --checkpoint-every 50ms";
+        let running = Process::start(flow(&folder, job).env("BROKERS", broker.address()))?;
+        hits.write((0..60).map(|n| TopicRecord::new(n % 3, (n / 3).to_string())))?;
+        wait_until("all pages have one count", || {
+            let table: std::collections::BTreeMap<_, _> = keys_and_values(&sizes)?.into_iter().collect();
+            Ok(table.into_values().flatten().eq([format!("{},20", 3 * round)]))
+        })?;
+        running.kill()?;
+    }
+    Ok(())
+}
+
+#[test]
+fn protobuf_is_written_and_read_by_its_definition() -> Fallible {
+    let (topic, folder) = (KafkaBroker::shared()?.topic(1, &[])?, Scratch::new()?);
+    folder.write(
+        "order.proto",
+        "syntax = \"proto3\"; package shop; message Order { int64 id = 1; repeated string tags = 2; }",
+    )?;
+    let table = format!(
+        "CREATE TABLE t (id BIGINT, tags ARRAY<STRING>) WITH ({}, {BOUNDED}, 'format' = 'protobuf',
+           'protobuf.message-class-name' = 'com.example.Orders$Order', 'protobuf.file' = 'order.proto');",
+        on(&topic, "kafka")
+    );
+    start(&format!("{table} INSERT INTO t VALUES (7, ARRAY['a']);"), &folder)?.wait()?.assert(0, &[]);
+    assert_eq!(topic.read()?[0].value.as_deref(), Some(&b"\x08\x07\x12\x01a"[..]));
+    std::fs::remove_dir_all(folder.path(".flow"))?;
+    assert_eq!(
+        start(&format!("{table} SELECT * FROM t;"), &folder)?.wait()?.assert(0, &[]).stdout,
+        "+I[7, [a]]\n"
+    );
+    Ok(())
+}
