@@ -175,14 +175,15 @@
   expect:
     select: [{ test: any, n: 1 }, { test: all, n: 2 }]
 
-# Flink 2.3.0 gave this row.
+# Flink 2.3.0 gave these values for the same arguments.
 - name: odd dates and times are read as Flink reads them
   script: |
     SELECT CAST('2024-02-30 10:00:00' AS TIMESTAMP(3)) AS cut, UNIX_TIMESTAMP('2024-02-30 10:00:00') AS carried,
       TRY_CAST('2024-02-30' AS DATE) AS refused, CAST('2024-03' AS DATE) AS short, TO_TIMESTAMP('2024-03-05 10:00:00', 'yyyy/MM/dd') AS usual,
       CONVERT_TZ('2024-11-03 01:30:00', 'America/New_York', 'GMT+05:30') AS twice, DATE '2024-02-29' - INTERVAL '3' HOUR AS same,
-      PRINTF('%e', 2.5e0) AS printed, CARDINALITY(STR_TO_MAP('')) AS pairs;
+      PRINTF('%e', 2.5e0) AS printed, CARDINALITY(STR_TO_MAP('')) AS pairs, CEIL(TIMESTAMP '2024-11-03 01:30:00' TO WEEK) AS sunday,
+      CAST(CEIL(-0.5e0) AS STRING) AS zero, (ROW(CAST(NULL AS INT), 1) = ROW(7, 1)) IS NULL AS is_unknown;
   expect:
     select:
       - { cut: "2024-02-29 10:00:00", carried: 1709287200, short: 2024-03-01, usual: "2024-03-05 10:00:00", twice: "2024-11-03 12:00:00",
-          same: 2024-02-29, printed: "2.500000e+00", pairs: 0 }
+          same: 2024-02-29, printed: "2.500000e+00", pairs: 0, sunday: "2024-11-03 00:00:00", zero: "-0.0", is_unknown: true }

@@ -43,6 +43,15 @@ fn unsupported(tree: &Ast) -> flow_core::BoxError {
     SqlError::Unsupported { sql: tree.to_string(), within: " here" }.into()
 }
 
+/// If both `sides` spell out a row of one length.
+fn pairs_of_fields(sides: &[Ast]) -> Option<impl Iterator<Item = [&Ast; 2]>> {
+    let is_row =
+        |side: &Ast| matches!(side.syntax, Syntax::Call(_)) && side.called().as_deref() == Some("row");
+    let [left, right] = [&sides[0].operands, &sides[1].operands];
+    (sides.iter().all(is_row) && left.len() == right.len())
+        .then(|| left.iter().zip(right).map(<[_; 2]>::from))
+}
+
 fn boolean(expr: Expr, negated: bool) -> Typed {
     let expr = expr.folded();
     Typed::new(if negated { Op::Not.of([expr]).folded() } else { expr }, Type::Boolean)
@@ -250,6 +259,14 @@ impl Binder {
                 self.part(&tree.operands[0], scope)?,
                 self.part(&tree.operands[1], scope)?,
             )?,
+            // Flink compares two ROW(...) field by field, so a null field leaves the result unknown.
+            "=" | "<>"
+                if self.settings.is_flink()
+                    && let Some(pairs) = pairs_of_fields(&tree.operands) =>
+            {
+                let equal = |pair| Ok(Op::EQUAL.of(self.comparable(self.all(pair, scope)?)?));
+                boolean(Op::And.of(pairs.map(equal).collect::<Fallible<Vec<_>>>()?), operator == "<>")
+            }
             _ => {
                 let holds = ['<', '=', '>'].map(|mark| operator.contains(mark));
                 boolean(Op::Compare(holds).of(self.comparable(self.all(&tree.operands, scope)?)?), false)

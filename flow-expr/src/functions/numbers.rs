@@ -110,7 +110,16 @@ fn round(of: &Arguments<'_>, mode: Mode) -> Outcome {
     let digits = of.int(1).clamp(-400, 400) as i32;
     let values = || of.value(0).to_string();
     match *of.value(0) {
-        Value::Double(number) => Ok(round_as_written(number, || format!("{number:e}"), digits, mode).into()),
+        Value::Double(number) => {
+            let rounded = round_as_written(number, || format!("{number:e}"), digits, mode);
+            // Java's ceiling keeps the sign of what it takes to zero.
+            Ok(if matches!(mode, Mode::Up) && of.settings.is_flink() {
+                rounded.copysign(number)
+            } else {
+                rounded
+            }
+            .into())
+        }
         Value::Float(number) => {
             Ok((round_as_written(number.into(), || format!("{number:e}"), digits, mode) as f32).into())
         }

@@ -165,7 +165,10 @@ fn rounded(of: &Arguments<'_>, is_up: bool) -> Outcome {
             // 4 January 1970 was a Sunday.
             let origin = if millis == WEEK { 3 * i128::from(DAY) * NANOS_PER_MILLI } else { 0 };
             let past = (local - origin).rem_euclid(length);
-            local - past + if is_up && past > 0 { length } else { 0 }
+            // Flink goes by the date alone for weeks, so all of a Sunday counts as the start of one.
+            let least =
+                if millis == WEEK && of.settings.is_flink() { i128::from(DAY) * NANOS_PER_MILLI } else { 1 };
+            local - past + if is_up && past >= least { length } else { 0 }
         }
         Unit::Months(months) => {
             let time = civil(of.local(0))?;
