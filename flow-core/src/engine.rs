@@ -15,7 +15,7 @@ pub use crate::key::Keyed;
 pub use crate::locking::Locking;
 pub use crate::message::lossless_text;
 pub use crate::names::{name_id, short_type_name, stable_hash, state_name};
-pub use crate::partition::{Expand, FetchLimits, fetch};
+pub use crate::partition::{Complete, Expand, FetchLimits, fetch};
 pub use crate::prefetch::prefetch;
 pub use crate::printable::{to_json, to_json_as};
 pub use crate::sink::{claim, sink_context, sink_start};

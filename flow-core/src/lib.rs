@@ -31,6 +31,7 @@ mod hint;
 mod key;
 #[doc(hidden)]
 mod locking;
+mod lookup;
 mod message;
 #[doc(hidden)]
 mod names;
@@ -66,6 +67,7 @@ pub use error::{BoxError, Error, ErrorKind, Fallible, Result};
 pub use fleet::SlotCluster;
 pub use hint::did_you_mean;
 pub use key::{Key, KeyType};
+pub use lookup::{Fetching, Found, Lookup};
 pub use message::{BadRow, Data, Message, Proto, Record};
 pub use partition::{Fetch, Origin, Partition, Progress};
 /// The version of `prost` that [`Proto`] takes messages of.

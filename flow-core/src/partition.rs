@@ -15,6 +15,12 @@ pub trait Partition<T>: Send {
     fn may_rest(&self) -> bool {
         false
     }
+
+    /// Whether it is never closed to make room, and does not count towards [`Source::max_open`](crate::Source::max_open).
+    #[doc(hidden)]
+    fn stays_open(&self) -> bool {
+        false
+    }
 }
 
 /// What a partition holds after a poll.
@@ -72,12 +78,18 @@ impl Origin for usize {
 #[doc(hidden)]
 pub type Expand<T> = dyn Fn(T) -> Fallible<Vec<T>> + Send + Sync;
 
+/// Adds to a record what its reader does not know, such as the values in the names of its file's folders.
+#[doc(hidden)]
+pub type Complete<T> = std::sync::Arc<dyn Fn(T) -> T + Send + Sync>;
+
 /// Collects the records of one poll, and gives each its event time.
 pub struct Fetch<'a, T> {
     pub(crate) messages: &'a mut Vec<Message<T>>,
     pub(crate) bad_rows: Option<&'a mut Vec<BadRow>>,
     pub(crate) event_time: &'a dyn Fn(&T) -> Fallible<Timestamp>,
     pub(crate) expand: Option<&'a Expand<T>>,
+    complete: Option<Complete<T>>,
+    reached: Timestamp,
     pub(crate) latest_allowed: Timestamp,
     pub(crate) rows_left: usize,
     pub(crate) bytes_taken: usize,
@@ -92,6 +104,32 @@ impl<'a, T> Fetch<'a, T> {
     pub fn expanding(self, expand: Option<&'a Expand<T>>) -> Self {
         Self { expand, ..self }
     }
+    /// Has `complete` change each record that `poll` hands over.
+    #[doc(hidden)]
+    pub fn finishing_with<R>(&mut self, complete: Complete<T>, poll: impl FnOnce(&mut Self) -> R) -> R {
+        self.complete = Some(complete);
+        let outcome = poll(self);
+        self.complete = None;
+        outcome
+    }
+
+    /// What has been handed over, for a source that wraps another.
+    #[doc(hidden)]
+    pub fn fetched_mut(&mut self) -> &mut Vec<Message<T>> {
+        self.messages
+    }
+
+    /// Moves the partition's watermark as a record of this event time would.
+    #[doc(hidden)]
+    pub fn reach_time(&mut self, time: Timestamp) {
+        self.reached = self.reached.max(time);
+    }
+
+    #[doc(hidden)]
+    pub fn time_reached(&self) -> Timestamp {
+        self.reached
+    }
+
     /// Whether the poll should return now.
     #[inline]
     pub fn is_full(&self) -> bool {
@@ -113,6 +151,10 @@ impl<'a, T> Fetch<'a, T> {
     /// Hands over a record that took `size` bytes at its origin.
     #[inline]
     pub fn push(&mut self, record: T, size: usize, origin: &impl Origin) -> Fallible {
+        let record = match &self.complete {
+            Some(complete) => complete(record),
+            None => record,
+        };
         if let Some(expand) = self.expand {
             return self.push_all(expand(record), size, origin);
         }
@@ -200,6 +242,8 @@ pub fn fetch<'a, T>(
         bad_rows,
         event_time,
         expand: None,
+        complete: None,
+        reached: Timestamp::MIN,
         latest_allowed,
         rows_left,
         bytes_taken: 0,

@@ -195,7 +195,7 @@ impl<S: Source> SourceReader<S> {
             self.turns.push_back(Turn { name, open });
             return Ok(Progress::Waiting);
         }
-        self.open_partitions -= usize::from(open.is_some());
+        self.open_partitions -= usize::from(open.as_ref().is_some_and(|open| !open.stays_open()));
         let (partition, progress) = match self.fetch_from(&name, open, records) {
             Ok(fetched) => fetched,
             Err(error) => {
@@ -210,6 +210,7 @@ impl<S: Source> SourceReader<S> {
         match progress {
             Progress::Removed if !self.source.is_bounded() => drop(self.places.by_partition.remove(&name)),
             Progress::Finished | Progress::Removed => {}
+            _ if partition.stays_open() => self.turns.push_back(Turn { name, open: Some(partition) }),
             Progress::CaughtUp | Progress::Idle if is_crowded && partition.may_rest() => {
                 _ = self.resting.insert(name)
             }

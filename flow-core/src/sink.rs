@@ -169,8 +169,8 @@ impl Prepared {
         Self { bytes: bytes.into(), open: true, attachment: None }
     }
 
-    /// Has the checkpoint keep the work itself, for a destination that cannot hold it uncommitted. The work must be
-    /// complete, and its description unlike the others of its worker and checkpoint.
+    /// Has the checkpoint keep the work itself, for a destination that cannot hold it uncommitted. Its
+    /// description must be unlike the others of its worker and checkpoint.
     #[must_use]
     pub fn attach(self, attachment: impl Attachment) -> Self {
         Self { attachment: Some(Arc::new(attachment)), ..self }
@@ -201,6 +201,12 @@ pub trait Attachment: fmt::Debug + Send + Sync + 'static {
 
     /// Fills `buffer` from `offset` on.
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> std::io::Result<()>;
+
+    /// For bytes that grow from one checkpoint to the next: a name that no others of this job and sink ever have. What an earlier
+    /// checkpoint has stored under it is not uploaded again.
+    fn lineage(&self) -> Option<&str> {
+        None
+    }
 }
 
 impl Attachment for Vec<u8> {

@@ -157,6 +157,13 @@ impl Row {
         self.values.into_iter()
     }
 
+    /// About how many bytes of memory it takes.
+    #[doc(hidden)]
+    pub fn size_in_memory(&self) -> usize {
+        size_of::<Self>()
+            + self.values.iter().map(|value| size_of::<Value>() + value.heap_size()).sum::<usize>()
+    }
+
     /// Fails if a required column is null.
     #[inline]
     pub fn check_required(&self) -> Result<(), RowError> {

@@ -37,6 +37,8 @@ pub(super) struct Reading<T> {
     caught_up_since: Option<Timestamp>,
     /// Whether it has been read to its end once in this run.
     has_caught_up: bool,
+    /// Whether its records are on their way, and too few have come yet to make up for opening it.
+    is_loading: bool,
     rows: u64,
     rows_when_opened: u64,
     rows_at_barrier: u64,
@@ -54,7 +56,13 @@ impl<T> Reading<T> {
     /// Reopening may mean decompressing from the start. Reading at least as much each time as was read before
     /// keeps the total linear.
     fn may_close(&self) -> bool {
-        self.open.is_some() && (!self.has_unread_data() || self.rows >= 2 * self.rows_when_opened)
+        self.takes_a_place()
+            && !self.is_loading
+            && (!self.has_unread_data() || self.rows >= 2 * self.rows_when_opened)
+    }
+
+    fn takes_a_place(&self) -> bool {
+        self.open.as_ref().is_some_and(|open| !open.stays_open())
     }
 
     fn current(&self) -> StoredPartition {
@@ -93,6 +101,7 @@ impl<T> Partitions<T> {
             last_row_at: now,
             caught_up_since: was_idle.then_some(Timestamp::MIN),
             has_caught_up: false,
+            is_loading: false,
             rows: 0,
             rows_when_opened: 0,
             rows_at_barrier: 0,
@@ -166,7 +175,16 @@ impl<T> Partitions<T> {
         unread.map(|reading| reading.latest() - self.out_of_order).min().unwrap_or(Timestamp::MAX)
     }
 
-    pub(super) fn next_poll(&self) -> Timestamp {
+    /// When to go on, if none could be chosen.
+    pub(super) fn next_poll(&self, now: Timestamp) -> Timestamp {
+        // Others may be due, and waiting for its place.
+        if self.reading.iter().any(|reading| reading.is_loading && reading.takes_a_place()) {
+            return self.first_due().max(now + Span::TICK);
+        }
+        self.first_due().max(now)
+    }
+
+    fn first_due(&self) -> Timestamp {
         if self.resting.woken() > 0 {
             return Timestamp::MIN;
         }
@@ -196,7 +214,7 @@ impl<T> Partitions<T> {
         };
         let best = furthest_behind(&self.reading, false)?;
         if self.reading[best].open.is_some()
-            || self.reading.iter().filter(|one| one.open.is_some()).count() < self.max_open
+            || self.reading.iter().filter(|one| one.takes_a_place()).count() < self.max_open
         {
             return Some(best);
         }
@@ -249,6 +267,11 @@ impl<T> Partitions<T> {
         (reading.stored.idle, reading.last_row_at, reading.caught_up_since) = (false, now, None);
     }
 
+    pub(super) fn reach(&mut self, index: usize, time: Timestamp) {
+        let latest = &mut self.reading[index].stored.latest;
+        *latest = time.as_millis().max(*latest);
+    }
+
     /// Only time spent caught up counts towards idleness, and only a poll can find that, so back pressure cannot.
     /// Returns the name of a partition that has been removed.
     pub(super) fn polled(
@@ -263,6 +286,7 @@ impl<T> Partitions<T> {
         let reading = &mut self.reading[index];
         reading.poll_at =
             now + Span::millis(((now - reading.last_row_at).as_millis() / 16).clamp(1, longest));
+        reading.is_loading = progress == Progress::Waiting && reading.rows <= 2 * reading.rows_when_opened;
         reading.has_caught_up |=
             matches!(progress, Progress::CaughtUp | Progress::Idle | Progress::Vanishing);
         match progress {

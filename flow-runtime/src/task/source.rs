@@ -180,7 +180,7 @@ impl<S: Source> SourceTask<S> {
             return Ok(Timestamp::MAX);
         }
         let Some(index) = self.partitions.choose(now) else {
-            return Ok(self.partitions.next_poll().max(now));
+            return Ok(self.partitions.next_poll(now));
         };
         // A table that is loading must not wait for the streams that wait for it.
         if !self.is_loading && !self.alignment.allows(self.partitions.watermark(index)) {
@@ -237,6 +237,7 @@ impl<S: Source> SourceTask<S> {
         let progress = partition.poll(&mut fetch).map_err(input)?;
 
         let bytes = fetch.bytes_taken();
+        let reached = fetch.time_reached();
         let rows = self.fetched.len() + bad_rows.len();
         if let Some(weight) = bytes.checked_div(rows) {
             self.outputs.weight(weight)?;
@@ -253,6 +254,9 @@ impl<S: Source> SourceTask<S> {
             let latest = self.send_fetched(index)?;
             self.partitions.saw_rows(index, rows, latest, now);
             self.outputs.mark(self.partitions.mark(None))?;
+        }
+        if self.settings.time_of.is_some() {
+            self.partitions.reach(index, reached);
         }
         if matches!(progress, Progress::Vanishing | Progress::Removed)
             && self.partitions.has_rows_since_barrier(index)
