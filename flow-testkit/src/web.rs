@@ -20,6 +20,16 @@ pub fn http(address: &str, request: &str) -> Fallible<(u16, String)> {
     Ok((answer.split(' ').nth(1).ok_or("the answer has no status")?.parse()?, answer))
 }
 
+/// Sends a request with JSON in it, and returns the answer's status and its body.
+pub(crate) fn send(address: &str, request: &str, json: &str) -> Fallible<(u16, String)> {
+    let mut stream = TcpStream::connect(address)?;
+    let head = format!("Host: {address}\r\nContent-Type: application/json\r\nContent-Length: {}", json.len());
+    stream.write_all(format!("{request} HTTP/1.0\r\n{head}\r\n\r\n{json}").as_bytes())?;
+    let answer = std::io::read_to_string(stream)?;
+    let (head, body) = answer.split_once("\r\n\r\n").ok_or("the answer has no body")?;
+    Ok((head.split(' ').nth(1).ok_or("the answer has no status")?.parse()?, body.to_owned()))
+}
+
 /// The value of the first sample of a metric that has all of `labels`, each written as `step="in"`.
 pub fn metric(metrics: &str, name: &str, labels: &[&str]) -> Option<f64> {
     let mut samples =

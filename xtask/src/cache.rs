@@ -2,7 +2,15 @@
 
 use std::path::PathBuf;
 
-pub(crate) const VARIABLES: [&str; 3] = ["FLOW_KAFKA", "ROCKSDB_LIB_DIR", "FLOW_MINIO"];
+pub(crate) const VARIABLES: [&str; 7] = [
+    "FLOW_DEBEZIUM",
+    "FLOW_KAFKA",
+    "FLOW_MINIO",
+    "FLOW_POSTGRES",
+    "FLOW_PYTHON",
+    "FLOW_REGISTRY",
+    "ROCKSDB_LIB_DIR",
+];
 
 /// Outside the clone, so that all clones share it.
 pub(crate) fn cache() -> PathBuf {

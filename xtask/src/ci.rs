@@ -1,10 +1,10 @@
 //! All the checks that a change must pass.
 
 use crate::command::{Failure, cargo, cargo_command, command, output, run};
-use crate::{api, connid, modules, packaging, privileges, setup};
+use crate::{api, connid, modules, packaging, privileges, python, setup};
 
 /// What users of one crate must not have to build: the crate, its options, and the dependencies.
-const ISOLATED: [(&str, &[&str], &[&str]); 9] = [
+const ISOLATED: [(&str, &[&str], &[&str]); 15] = [
     ("flow-state", &["--edges", "normal"], &["flow-runtime", "tokio"]),
     ("flow-checkpoint", &["--edges", "normal"], &["flow-runtime", "rocksdb"]),
     ("flow-core", &["--edges", "normal"], &["tokio", "rocksdb"]),
@@ -14,6 +14,16 @@ const ISOLATED: [(&str, &[&str], &[&str]); 9] = [
     ("flow-connector-kafka", &["--edges", "normal"], &["flow-runtime", "rocksdb"]),
     ("flow-meta-connector", &["--edges", "normal"], &["flow-runtime", "rocksdb", "reqwest"]),
     ("flow-spec", &["--edges", "normal"], &["flow-connector-file", "rocksdb"]),
+    (
+        "flow-cli",
+        &["--edges", "normal", "--no-default-features"],
+        &["flow-format-avro", "flow-net", "object_store", "parquet", "reqwest", "tokio-postgres"],
+    ),
+    ("flow-connector-file", &["--edges", "normal"], &["object_store", "parquet", "reqwest"]),
+    ("flow-connector-postgres", &["--edges", "normal"], &["flow-runtime", "rdkafka", "reqwest"]),
+    ("flow-format-avro", &["--edges", "normal"], &["flow-runtime", "reqwest", "tokio"]),
+    ("flow-format-parquet", &["--edges", "normal"], &["arrow-array", "flow-runtime", "tokio"]),
+    ("flow-schema-registry", &["--edges", "normal"], &["flow-runtime", "protox", "rdkafka"]),
 ];
 
 pub(crate) fn ci() -> Result<(), Failure> {
@@ -21,6 +31,7 @@ pub(crate) fn ci() -> Result<(), Failure> {
     modules::check()?;
     privileges::check()?;
     connid::connid()?;
+    python::lint()?;
     cargo(&[
         "clippy",
         "--locked",

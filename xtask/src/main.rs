@@ -6,11 +6,12 @@ mod cache;
 mod ci;
 mod command;
 mod connid;
-mod kafka;
+mod jars;
 mod modules;
 mod packages;
 mod packaging;
 mod privileges;
+mod python;
 mod setup;
 
 use std::process::ExitCode;
@@ -22,6 +23,7 @@ const USAGE: &str = "\
 usage: cargo xtask TASK
 
   demo              find fraud in generated payments, with a crash on the way
+  payments [FLAGS]  run a job from Avro and Debezium to PostgreSQL and Parquet, on real servers; see its --help
   build             build target/release/flow
   connid            lint and build target/flow-meta-connid.jar, the Meta connector's bundle for identity managers
   ci                rustfmt, clippy, licences, the docs, the public API and all tests
@@ -32,7 +34,7 @@ usage: cargo xtask TASK
   simulate [SEEDS]  run the crash simulation for more seeds than the tests do (default 10000)
   queries [SEEDS]   compare more random SQL queries with SQLite than the tests do (default 5000)
   bench [OPTIONS]   compare Flow with Flink and a hand-written limit; see its --help
-  measure [WHAT]    measure flat, memory, strain, checkpoints, live, kafka, meta or slots (default all)
+  measure [WHAT]    measure flat, memory, strain, checkpoints, live, kafka, connectors, meta or slots (default all)
   soak [DURATION]   run a job under strain and kills, and fail if it uses more and more (default 30m)
   setup             only install what the others need, so that plain cargo commands are quick too";
 
@@ -57,6 +59,9 @@ fn run(arguments: &[&str]) -> Result<(), Failure> {
     };
     match arguments {
         ["demo"] => example("dev", "demo", &[]),
+        ["payments", options @ ..] => {
+            setup::setup(Needs::Tests).and_then(|()| example("dev", "payments", options))
+        }
         ["build"] => setup::setup(Needs::Build)
             .and_then(|()| cargo(&["build", "--release", "--locked", "--package", "flow-cli"])),
         ["connid"] => connid::connid(),

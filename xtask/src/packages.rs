@@ -20,11 +20,15 @@ pub(crate) fn install(what: &'static str, packages: [&str; 4]) -> Result<(), Fai
         });
     };
     let install = format!("{install} {packages}");
-    if !output(&mut command("id", &["-u"])).is_ok_and(|id| id.trim() == "0") {
+    if !is_root() {
         return Err(Failure::Missing { what, command: format!("sudo sh -c '{install}'") });
     }
     eprintln!("xtask: installing {what}: {install}");
     run(command("sh", &["-c", &install]).env("DEBIAN_FRONTEND", "noninteractive"))
+}
+
+pub(crate) fn is_root() -> bool {
+    output(&mut command("id", &["-u"])).is_ok_and(|id| id.trim() == "0")
 }
 
 /// Installs a JDK and Maven, unless they are there.

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use crate::cache::cache;
 use crate::command::{Failure, command, run, works, workspace, write};
-use crate::{kafka, packages};
+use crate::jars::{DEBEZIUM, KAFKA, REGISTRY};
+use crate::{packages, python};
 
 /// The version that the `rocksdb` crate bundles. Its bindings are made from those headers.
 const ROCKSDB: &str = "11.8.1";
@@ -21,17 +22,17 @@ pub(crate) fn setup(needs: Needs) -> Result<(), Failure> {
     if !has_libclang() {
         packages::install("libclang", ["libclang-dev", "clang-devel", "clang", "clang-dev"])?;
     }
-    if !works("make", &["--version"]) || !works("pkg-config", &["--exists", "openssl", "zlib"]) {
+    if !works("make", &["--version"]) || !works("pkg-config", &["--exists", "libcurl", "openssl", "zlib"]) {
         let names = [
-            "make pkg-config libssl-dev zlib1g-dev",
-            "make pkgconf openssl-devel zlib-devel",
-            "make pkgconf openssl zlib",
-            "bash make pkgconf openssl-dev zlib-dev",
+            "make pkg-config libcurl4-openssl-dev libssl-dev zlib1g-dev",
+            "make pkgconf libcurl-devel openssl-devel zlib-devel",
+            "make pkgconf curl openssl zlib",
+            "bash make pkgconf curl-dev openssl-dev zlib-dev",
         ];
         packages::install("what librdkafka is built with", names)?;
     }
     if needs != Needs::Build {
-        kafka::fetch(&cache())?;
+        KAFKA.fetch()?;
     }
     let rocksdb = rocksdb();
     let (mut variables, mut flags) = (String::new(), String::new());
@@ -49,10 +50,14 @@ pub(crate) fn setup(needs: Needs) -> Result<(), Failure> {
             "xtask: no prebuilt RocksDB, so cargo will compile it, once for each profile. With micromamba or conda on the PATH, that long build is skipped."
         );
     }
-    if kafka::jars(&cache()).exists() {
-        variables += &format!("FLOW_KAFKA = {:?}\n", kafka::jars(&cache()).display().to_string());
-    }
     if needs == Needs::Tests {
+        REGISTRY.fetch()?;
+        DEBEZIUM.fetch()?;
+        python::install()?;
+        install_postgres()?;
+        if !works("openssl", &["version"]) {
+            packages::install("openssl, to make certificates with,", ["openssl"; 4])?;
+        }
         [MINIO, CARGO_DENY].iter().try_for_each(Tool::install)?;
         if !["chromium", "google-chrome", "chromium-browser"].iter().any(|name| works(name, &["--version"])) {
             packages::install("Chromium, for the test of the status page,", ["chromium"; 4])?;
@@ -67,12 +72,16 @@ pub(crate) fn setup(needs: Needs) -> Result<(), Failure> {
             )?;
         }
     }
-    if MINIO.cached().exists() {
-        variables += &format!(
-            "FLOW_MINIO = {:?}
-",
-            MINIO.program()
-        );
+    let installed = [
+        ("FLOW_DEBEZIUM", DEBEZIUM.folder()),
+        ("FLOW_KAFKA", KAFKA.folder()),
+        ("FLOW_MINIO", MINIO.cached()),
+        ("FLOW_POSTGRES", postgres().join("bin")),
+        ("FLOW_PYTHON", python::program()),
+        ("FLOW_REGISTRY", REGISTRY.runner()),
+    ];
+    for (name, path) in installed.into_iter().filter(|(_, path)| path.exists()) {
+        variables += &format!("{name} = {:?}\n", path.display().to_string());
     }
     if needs == Needs::Tests
         && !(works("cargo", &["clippy", "--version"]) && works("cargo", &["fmt", "--version"]))
@@ -96,6 +105,24 @@ pub(crate) fn setup(needs: Needs) -> Result<(), Failure> {
 
 fn rocksdb() -> PathBuf {
     cache().join(format!("rocksdb-{ROCKSDB}"))
+}
+
+/// PostgreSQL refuses to run as root, and no other account can read root's own cache.
+fn postgres() -> PathBuf {
+    if packages::is_root() { PathBuf::from("/var/cache/flow") } else { cache() }.join("postgres")
+}
+
+fn install_postgres() -> Result<(), Failure> {
+    if std::env::var_os("FLOW_POSTGRES").is_some_and(|folder| Path::new(&folder).join("postgres").exists())
+        || from_conda_forge("postgresql=18", &postgres(), "bin/postgres")
+    {
+        return Ok(());
+    }
+    let command = format!(
+        "micromamba create -y -p {} -c conda-forge postgresql    # or set FLOW_POSTGRES to the folder of its programs",
+        postgres().display()
+    );
+    Err(Failure::Missing { what: "PostgreSQL, for its tests,", command })
 }
 
 /// The folder of the library, if `setup` has found one.

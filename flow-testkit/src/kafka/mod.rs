@@ -3,18 +3,17 @@
 #[cfg(feature = "kafka")]
 mod topics;
 
-use std::net::{TcpListener, TcpStream};
-use std::process::{Child, Command, Stdio};
+use std::net::TcpListener;
+use std::process::Command;
 use std::sync::OnceLock;
 
-use flow_core::Fallible;
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
+use flow_core::{Clock, Fallible, SystemClock};
 #[cfg(feature = "kafka")]
 pub use topics::{Topic, TopicRecord};
 
-use crate::{Process, Scratch, wait_until};
-
-/// The broker ends when its input does, and so with the process that started it, however that ends.
-const WATCHED: &str = r#"exec 3<&0; "$@" >>log 2>&1 & broker=$!; read why <&3; kill -9 $broker; wait; [ "$why" = restart ] || rm -rf "$PWD""#;
+use crate::servers::Watched;
+use crate::{Process, Scratch, WebServer};
 
 #[derive(Debug, thiserror::Error)]
 enum BrokerError {
@@ -31,7 +30,7 @@ enum BrokerError {
 /// plain listener, and one with TLS and a login. It needs `java` and `keytool` on the `PATH`, and ends with this process.
 #[derive(Debug)]
 pub struct KafkaBroker {
-    watcher: Option<Child>,
+    process: Option<Watched>,
     /// The plain listener's, the secure one's, and the controller's.
     ports: [u16; 3],
     folder: Scratch,
@@ -57,7 +56,7 @@ impl KafkaBroker {
         let [plain, secure, controller] = [port, 0, 0].map(|port| TcpListener::bind(("127.0.0.1", port)));
         let ports =
             [plain?.local_addr()?.port(), secure?.local_addr()?.port(), controller?.local_addr()?.port()];
-        let mut broker = Self { watcher: None, ports, folder: Scratch::new()? };
+        let mut broker = Self { process: None, ports, folder: Scratch::new()? };
         broker.folder.write("server.properties", broker.properties())?;
         let store = [
             "-J-XX:TieredStopAtLevel=1",
@@ -112,6 +111,37 @@ impl KafkaBroker {
         )
     }
 
+    /// As [`login`](Self::login), for any user, with the identity provider that gives out its tokens.
+    #[doc(hidden)]
+    #[expect(clippy::type_complexity, reason = "it extends what `login` returns")]
+    pub fn login_by_oauth(&self, user: &str) -> Fallible<(String, Vec<(&'static str, String)>, WebServer)> {
+        let claims =
+            serde_json::json!({ "sub": user, "iat": 1, "exp": SystemClock.now().as_millis() / 1000 + 3600 });
+        let [header, claims] = [r#"{"alg":"none"}"#.to_owned(), claims.to_string()]
+            .map(|json| BASE64_URL_SAFE_NO_PAD.encode(json));
+        let login = format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{}", Self::PASSWORD)));
+        let provider =
+            WebServer::start(move |request| match request.headers.get("authorization") == Some(&login) {
+                true => (200, format!(r#"{{"access_token": "{header}.{claims}."}}"#)),
+                false => (401, r#"{"error": "invalid_client"}"#.to_owned()),
+            })?;
+        let (address, mut properties) = self.login("OAUTHBEARER", "");
+        properties.truncate(3);
+        properties.extend([
+            ("sasl.oauthbearer.token.endpoint.url", provider.url()),
+            ("sasl.oauthbearer.client.id", user.to_owned()),
+            ("sasl.oauthbearer.client.secret", Self::PASSWORD.to_owned()),
+        ]);
+        Ok((address, properties, provider))
+    }
+
+    /// Gives `user` rights, each written as `topic:NAME:Read,Describe`. A name that ends in `*` is a prefix. The secure listener takes
+    /// an unsigned OAuth token for any user, who has no other rights.
+    #[doc(hidden)]
+    pub fn allow(&self, user: &str, rights: &[&str]) -> Fallible {
+        crate::python_peer(&self.folder, "allow", &[&[&self.address(), user], rights].concat()).map(drop)
+    }
+
     /// Runs `java` with Kafka's jars on the class path, and returns its output.
     #[doc(hidden)]
     pub fn java(&self, arguments: &[&str]) -> Fallible<String> {
@@ -134,43 +164,18 @@ impl KafkaBroker {
 
     /// Kills it. Its data stays.
     pub fn kill(&mut self) -> Fallible {
-        if let Some(mut watcher) = self.watcher.take() {
-            watcher
-                .stdin
-                .take()
-                .map_or(Ok(()), |mut input| std::io::Write::write_all(&mut input, b"restart\n"))?;
-            watcher.wait()?;
-        }
+        self.process = None;
         Ok(())
     }
 
     /// Starts it again at the same address.
     pub fn restart(&mut self) -> Fallible {
         self.kill()?;
-        let mut command = Command::new("sh");
-        command.args([
-            "-c",
-            WATCHED,
-            "sh",
-            "java",
-            "-Xmx512m",
-            "-XX:+UseSerialGC",
-            "-cp",
-            &class_path()?,
-            "kafka.Kafka",
-            "server.properties",
-        ]);
-        self.watcher = Some(
-            command
-                .current_dir(self.folder.path(""))
-                .stdin(Stdio::piped())
-                .stdout(Stdio::null())
-                .stderr(Stdio::null())
-                .spawn()?,
-        );
-        let log = || std::fs::read_to_string(self.folder.path("log")).unwrap_or_default();
-        wait_until("Kafka listens", || Ok(TcpStream::connect(self.address()).is_ok()))
-            .map_err(|_| BrokerError::Java { program: "java", reason: log() }.into())
+        let mut command = Watched::command(&self.folder, "KILL");
+        command.args(["java", "-Xmx512m", "-XX:+UseSerialGC", "-cp", &class_path()?]);
+        command.args(["kafka.Kafka", "server.properties"]);
+        self.process = Some(Watched::start(&mut command, self.ports[0], || true)?);
+        Ok(())
     }
 
     /// Starts it again with its plain listener on another port, which it then advertises.
@@ -217,21 +222,18 @@ impl KafkaBroker {
             transaction.state.log.num.partitions=1
             transaction.abort.timed.out.transaction.cleanup.interval.ms=500
             log.cleaner.backoff.ms=1000
-group.initial.rebalance.delay.ms=0
+            group.initial.rebalance.delay.ms=0
             group.min.session.timeout.ms=1000
             ssl.keystore.type=PKCS12
             ssl.keystore.location=keys.p12
             ssl.keystore.password={password}
-            sasl.enabled.mechanisms=SCRAM-SHA-256,PLAIN
+            authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+            super.users=User:ANONYMOUS;User:{user}
+            sasl.enabled.mechanisms=SCRAM-SHA-256,PLAIN,OAUTHBEARER
+            listener.name.sasl_ssl.oauthbearer.sasl.jaas.config=org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required;
             listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;
             listener.name.sasl_ssl.plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required user_{user}=\"{password}\";"
         )
-    }
-}
-
-impl Drop for KafkaBroker {
-    fn drop(&mut self) {
-        drop(self.kill());
     }
 }
 
