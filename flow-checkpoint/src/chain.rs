@@ -62,6 +62,15 @@ pub async fn check_claim(storage: &dyn Storage, claim: u64) -> Result<()> {
     }
 }
 
+/// [`check_claim`] for a sink, which may ask from a thread of its own.
+pub fn claim_of(storage: Arc<dyn Storage>, number: u64) -> flow_core::Claim {
+    let runtime = tokio::runtime::Handle::try_current().ok();
+    flow_core::engine::claim(move || {
+        let _inside = runtime.as_ref().map(tokio::runtime::Handle::enter);
+        futures::executor::block_on(check_claim(&*storage, number))
+    })
+}
+
 pub(crate) async fn newest_number(storage: &dyn Storage) -> Result<Option<u64>> {
     Ok(numbers(storage).await?.into_iter().max())
 }

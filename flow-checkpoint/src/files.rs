@@ -57,6 +57,10 @@ fn key_of(step: &str, file: &SnapshotFile) -> Option<(String, String)> {
     }
 }
 
+pub(crate) fn name_in_lineage(lineage: &str, size: u64) -> String {
+    format!("{lineage}@{size}")
+}
+
 /// Uploads snapshots, skipping the files that are stored already.
 pub(crate) struct Uploader {
     storage: Arc<dyn Storage>,
@@ -129,6 +133,7 @@ impl Uploader {
     /// Stores all the files of one checkpoint, each with its step. What is done stays done, even if the rest fails.
     pub(crate) async fn upload_all(&mut self, files: &[(&str, SnapshotFile)]) -> Result<Vec<DataFile>> {
         let keys: Vec<_> = files.iter().map(|(step, file)| key_of(step, file)).collect();
+        let shorter: Vec<_> = files.iter().map(|(step, file)| self.shorter_version(step, file)).collect();
         let wanted: HashSet<_> = keys.iter().flatten().collect();
         self.stored.retain(|key, _| wanted.contains(key));
 
@@ -136,10 +141,13 @@ impl Uploader {
         for (index, ((_, file), key)) in files.iter().zip(&keys).enumerate() {
             let known = key.as_ref().and_then(|key| self.stored.get(key)).cloned();
             let (parts, outcome) = match known {
-                Some(stored) => (0, stored),
-                None => self.name_anew(file).map(|new| (new.checksums.len(), new))?,
+                Some(stored) => (0..0, stored),
+                None => {
+                    let new = self.name_anew(file, shorter[index].as_ref())?;
+                    (new.inherited.len()..new.checksums.len(), new)
+                }
             };
-            for part in 0..parts {
+            for part in parts.clone() {
                 let (storage, executor, content) =
                     (self.storage.clone(), self.executor.clone(), file.content.clone());
                 let path = format!("{}.{part}", outcome.path);
@@ -150,14 +158,14 @@ impl Uploader {
                     Ok::<_, Error>((index, part, checksum))
                 }));
             }
-            parts_left.push(parts);
+            parts_left.push(parts.len());
             outcomes.push(outcome);
         }
         let note = |(index, part, checksum): (usize, usize, u64)| {
             outcomes[index].checksums[part] = checksum;
             parts_left[index] -= 1;
             if parts_left[index] == 0 {
-                self.bytes_uploaded += outcomes[index].size;
+                self.bytes_uploaded += outcomes[index].size - PART * outcomes[index].inherited.len() as u64;
                 self.stored.extend(keys[index].clone().map(|key| (key, outcomes[index].clone())));
             }
         };
@@ -168,17 +176,35 @@ impl Uploader {
         Ok(outcomes)
     }
 
-    /// Its checksums are yet to be filled in.
-    fn name_anew(&mut self, file: &SnapshotFile) -> Result<DataFile> {
+    /// What is stored of an attachment that has grown.
+    fn shorter_version(&self, step: &str, file: &SnapshotFile) -> Option<DataFile> {
+        let FileContent::Attached(attachment) = &file.content else { return None };
+        let lineage = attachment.lineage()?;
+        let is_earlier = |((own, name), stored): &(&(String, String), &DataFile)| {
+            own == step && stored.size < attachment.size() && *name == name_in_lineage(lineage, stored.size)
+        };
+        self.stored
+            .iter()
+            .filter(is_earlier)
+            .map(|(_, stored)| stored)
+            .max_by_key(|stored| stored.size)
+            .cloned()
+    }
+
+    /// It takes over the full parts of `shorter`. The checksums of the others are yet to be filled in.
+    fn name_anew(&mut self, file: &SnapshotFile, shorter: Option<&DataFile>) -> Result<DataFile> {
         self.uploads += 1;
         let size = match &file.content {
             FileContent::Bytes(bytes) => bytes.len() as u64,
             FileContent::Attached(attachment) => attachment.size(),
             FileContent::Path(path, _) => path.metadata().map_err(local(path))?.len(),
         };
-        let (path, checksums) =
-            (format!("{}-{}", self.prefix, self.uploads), vec![0; size.div_ceil(PART) as usize]);
-        Ok(DataFile { name: file.name.clone(), path, size, checksums, immutable: file.immutable })
+        let full_parts =
+            shorter.into_iter().flat_map(|shorter| shorter.parts().take((shorter.size / PART) as usize));
+        let (inherited, mut checksums): (Vec<_>, Vec<_>) = full_parts.unzip();
+        checksums.resize(size.div_ceil(PART) as usize, 0);
+        let path = format!("{}-{}", self.prefix, self.uploads);
+        Ok(DataFile { name: file.name.clone(), path, size, checksums, immutable: file.immutable, inherited })
     }
 }
 

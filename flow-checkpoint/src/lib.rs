@@ -27,6 +27,7 @@ mod session;
 mod spill;
 mod storage;
 mod threads;
+mod write_ahead;
 mod writing;
 
 /// What a [`Storage`] holds.
@@ -38,11 +39,14 @@ pub use listing::{CheckpointInfo, list_checkpoints};
 pub use savepoint::{Savepoint, savepoint};
 pub use spill::Spill;
 pub use storage::{Location, PathIsTaken, Storage};
+pub use write_ahead::{
+    Destination, Marker, MissingMarker, Outcome, Refused, Transaction, WriteAhead, WriteAheadSink,
+};
 
 /// What the runtime and the simulation need. It may change in any release.
 #[doc(hidden)]
 pub mod engine {
-    pub use crate::chain::{Chain, Writer, check_claim, kept_checkpoints, newest};
+    pub use crate::chain::{Chain, Writer, check_claim, claim_of, kept_checkpoints, newest};
     pub use crate::coordinator::{Action, Coordinator, Event, Policy};
     pub use crate::copies::LocalCopies;
     pub use crate::executor::{Executor, blocking};

@@ -99,6 +99,9 @@ pub struct DataFile {
     pub checksums: Vec<u64>,
     #[prost(bool, tag = "5")]
     pub immutable: bool,
+    /// The paths of its first parts, if it has grown from a file that stored them.
+    #[prost(string, repeated, tag = "6")]
+    pub inherited: Vec<String>,
 }
 
 /// What a sink's writer prepared.
@@ -123,11 +126,10 @@ pub struct Work {
 impl DataFile {
     pub(crate) fn parts(&self) -> impl Iterator<Item = (String, u64)> + Send + use<> {
         let path = self.path.clone();
-        self.checksums
-            .clone()
-            .into_iter()
-            .enumerate()
-            .map(move |(part, checksum)| (format!("{path}.{part}"), checksum))
+        let mut inherited = self.inherited.clone().into_iter();
+        self.checksums.clone().into_iter().enumerate().map(move |(part, checksum)| {
+            (inherited.next().unwrap_or_else(|| format!("{path}.{part}")), checksum)
+        })
     }
 }
 

@@ -117,6 +117,7 @@ impl<'a> Copier<'a> {
         for file in files {
             let (sources, next) =
                 (file.parts(), format!("{}{SAVED}{}", self.writer.data_prefix(), self.paths.len()));
+            file.inherited.clear();
             file.path = self.paths.entry(file.path.clone()).or_insert(next).clone();
             let all = sources
                 .zip(file.parts())

@@ -5,13 +5,13 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use flow_core::engine::{claim, sink_context, sink_start};
+use flow_core::engine::{sink_context, sink_start};
 use flow_core::{Error, ErrorKind, Fallible, JobOrigin, Record, Result, Sink, Span};
 
 use super::Checkpointer;
 use super::error::CheckpointerError;
 use super::sink::{AnySink, SinkHandle};
-use crate::chain::{Chain, Writer, check_claim};
+use crate::chain::{Chain, Writer, claim_of};
 use crate::coordinator::Policy;
 use crate::executor::blocking;
 use crate::manifest::{Manifest, OWN_BYTES, Status};
@@ -91,7 +91,7 @@ impl CheckpointerBuilder {
 
         let number = claimed.claim();
         let context = move |name: &str| sink_context(&claimed.job_id, name, number, claimed.checkpoint, 0);
-        let hold = claim(move || futures::executor::block_on(check_claim(&*storage, number)));
+        let hold = claim_of(storage, number);
         let same_context = context.clone();
         self.each_sink(threads, ErrorKind::Unavailable, move |name, sink| {
             sink.open(&same_context(name), &hold)

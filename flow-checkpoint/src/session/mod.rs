@@ -96,8 +96,13 @@ fn id_of(work: &Work) -> (String, u64, u32, Vec<u8>) {
     (work.sink.clone(), work.checkpoint, work.worker, work.prepared.clone())
 }
 
-fn attachment_name(work: &Work) -> String {
-    format!("{}-{}-{:x}", work.checkpoint, work.worker, xxhash_rust::xxh3::xxh3_64(&work.prepared))
+fn attachment_name(work: &Work, attachment: &dyn Attachment) -> String {
+    match attachment.lineage() {
+        Some(lineage) => crate::files::name_in_lineage(lineage, attachment.size()),
+        None => {
+            format!("{}-{}-{:x}", work.checkpoint, work.worker, xxhash_rust::xxh3::xxh3_64(&work.prepared))
+        }
+    }
 }
 
 /// What the job tells the coordinator.
@@ -265,6 +270,9 @@ impl Session {
                         tolerate(Err(self.timed_out(checkpoint)), Attempt::Collect, job, &mut last_error)?;
                     }
                     Action::Store { checkpoint, pending, status, deadline } => {
+                        // Work that was still open at an earlier checkpoint is never committed.
+                        let needed: BTreeSet<_> = pending.iter().map(id_of).collect();
+                        attachments.retain(|id, _| needed.contains(id));
                         let taken_at = self.executor.now() - (self.executor.monotonic() - started);
                         let (taken_at_millis, status) = (taken_at.as_millis(), status.into());
                         let outline =
@@ -329,8 +337,9 @@ impl Session {
 
         snapshots.push((own_piece, Default::default()));
         let as_file = |work: &Work| {
-            let content = FileContent::Attached(attachments.get(&id_of(work))?.clone());
-            Some(SnapshotFile { name: attachment_name(work), immutable: true, content })
+            let attachment = attachments.get(&id_of(work))?.clone();
+            let name = attachment_name(work, &*attachment);
+            Some(SnapshotFile { name, immutable: true, content: FileContent::Attached(attachment) })
         };
         let draft = Draft { attachments: outline.pending.iter().map(as_file).collect(), outline, snapshots };
         let write = async {

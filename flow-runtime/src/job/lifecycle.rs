@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use flow_checkpoint::engine::{
-    Committer, Executor, Manifest, Policy, Report, Session, Status, blocking, check_claim,
+    Committer, Executor, Manifest, Policy, Report, Session, Status, blocking, check_claim, claim_of,
 };
 use flow_checkpoint::{Location, Storage};
 use flow_core::{Error, ErrorKind, Result};
@@ -173,8 +173,8 @@ async fn open_sinks(
     storage: &Arc<dyn Storage>,
     executor: &dyn Executor,
 ) -> Result<()> {
-    let (storage, number) = (storage.clone(), manifest.claim());
-    let claim = flow_core::engine::claim(move || futures::executor::block_on(check_claim(&*storage, number)));
+    let number = manifest.claim();
+    let claim = claim_of(storage.clone(), number);
     let opened = graph.sinks.iter().map(|(name, sink)| {
         let (sink, claim, context) = (
             sink.clone(),

@@ -119,7 +119,7 @@ impl Process {
             }
             Part::Blocking(index) => {
                 let work = self.machine.blocking.locked().remove(index);
-                work();
+                self.machine.world.run_blocking(work);
             }
             Part::Worker(index) => {
                 self.workers[index].1 = self.workers[index].0.step(now).unwrap_or(Timestamp::MAX)

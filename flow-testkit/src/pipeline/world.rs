@@ -1,5 +1,6 @@
 //! What outlives a simulated process: the clock, the seed, and requests on their way to storage.
 
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 use flow_core::engine::Locking;
@@ -23,6 +24,7 @@ pub(super) struct World {
     random: Arc<Mutex<Random>>,
     /// A request still lands after its sender has died or given up on it.
     requests: Arc<Mutex<Vec<Work>>>,
+    is_blocked: Arc<AtomicBool>,
 }
 
 impl World {
@@ -32,6 +34,7 @@ impl World {
             clock: TestClock::at(START),
             random: Arc::new(Mutex::new(Random::new(seed))),
             requests: Arc::default(),
+            is_blocked: Arc::default(),
         }
     }
 
@@ -54,7 +57,14 @@ impl World {
     }
 
     pub(super) fn send(&self, request: Work) {
-        self.requests.locked().push(request);
+        if self.is_blocked.load(SeqCst) { request() } else { self.requests.locked().push(request) }
+    }
+
+    /// Work that may block, such as a sink that checks its claim, has the only thread. So its requests land at once.
+    pub(super) fn run_blocking(&self, work: Work) {
+        self.is_blocked.store(true, SeqCst);
+        work();
+        self.is_blocked.store(false, SeqCst);
     }
 
     /// Does one thing that is ready, or else lets time pass. Returns the outcome of a process that has ended.
