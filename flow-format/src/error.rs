@@ -117,3 +117,22 @@ impl From<BrokenFile> for Error {
 
 /// Why a text is not of a type, worded as the end of a sentence. Often there is nothing to add.
 pub(crate) type Advice = &'static str;
+
+/// A decoder needs something that has not come yet, such as a schema from a registry that is down.
+#[derive(Debug, thiserror::Error)]
+#[error("{what} is not there yet; run again to resume")]
+pub struct NotReady {
+    what: String,
+}
+
+impl NotReady {
+    /// The error for a [`Decoder`](crate::Decoder) to return while it waits for `what`.
+    pub fn error(what: impl Into<String>) -> flow_core::BoxError {
+        Error::new(ErrorKind::Unavailable, Self { what: what.into() }).into()
+    }
+
+    /// Whether `error` came from [`NotReady::error`].
+    pub fn is_cause_of(error: &flow_core::BoxError) -> bool {
+        error.downcast_ref::<Error>().is_some_and(|error| error.cause().is::<Self>())
+    }
+}

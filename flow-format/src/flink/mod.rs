@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use flow_core::{BoxError, Fallible, Type, Value};
 
 pub use csv::{CsvDialect, FlinkCsv};
-pub use debezium::{DEBEZIUM_METADATA, Debezium};
+pub use debezium::{ChangeReader, DEBEZIUM_METADATA, Debezium, DebeziumOptions};
 pub use json::{FlinkJson, FlinkJsonEncoder};
 
 use crate::error::FormatError;
@@ -50,7 +50,7 @@ impl Tolerance {
         Self { style, nulled: None }
     }
 
-    fn field(&self, read: Result<Value, FormatError>) -> Result<Value, FormatError> {
+    fn field<E>(&self, read: Result<Value, E>) -> Result<Value, E> {
         read.or_else(|error| {
             self.nulled.as_ref().map(|count| count.fetch_add(1, Relaxed)).map(|_| Value::Null).ok_or(error)
         })
