@@ -138,10 +138,6 @@ struct Reader<D: Decoder> {
 
 impl<D: Decoder> TextReader<D::Record> for Reader<D> {
     fn read(&mut self, text: &mut Text<'_>, fetch: &mut Fetch<'_, D::Record>) -> Fallible {
-        self.format
-            .inner
-            .enter_file(text.name)
-            .map_err(|fault| text.broken(FormatError::Folder { reason: fault.to_string() }))?;
         let step = if self.format.is_by_length { Self::message } else { Self::line };
         while !fetch.is_full() && !text.rest.is_empty() && step(self, text, fetch)? {}
         Ok(())

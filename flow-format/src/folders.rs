@@ -1,13 +1,19 @@
 //! Columns whose values are in the names of folders, as in `day=2026-01-31/part-1`.
 
 use std::fmt::Write;
+use std::sync::Arc;
 
-use flow_core::{Fallible, Row, Schema, Type, Value};
+use flow_core::engine::Complete;
+use flow_core::{Fallible, Fetch, Row, Schema, Type};
 
-use crate::{Decoder, Encoder, Lines};
+use crate::error::FormatError;
+use crate::text::{Text, TextReader};
+use crate::{Encoder, TextFormat};
 
-/// What stands for null, and for empty text.
+/// What Flink writes for null, and for empty text.
 const DEFAULT: &str = "__DEFAULT_PARTITION__";
+/// What Hive, Spark and Arrow write for null.
+const HIVE_DEFAULT: &str = "__HIVE_DEFAULT_PARTITION__";
 
 #[derive(Debug, thiserror::Error)]
 enum FolderError {
@@ -17,85 +23,105 @@ enum FolderError {
     Unfit { column: &'static str, text: String, kind: &'static Type },
 }
 
-/// A decoder or an encoder of the columns that are in a file, as one of all columns.
+/// Makes a row of `all` columns from one of those `inside` the file at `path`.
+pub fn completion(path: &str, inside: Schema, all: Schema) -> Fallible<Complete<Row>> {
+    let places: Vec<_> = inside.columns().iter().filter_map(|column| all.index_of(column.name())).collect();
+    let folders = values_in_folders(path);
+    let mut template = Row::nulls(all);
+    for place in (0..all.len()).filter(|place| !places.contains(place)) {
+        let column = all.columns()[place].name();
+        let kind = all.columns()[place].kind();
+        let (_, text) =
+            folders.iter().rfind(|(name, _)| name == column).ok_or(FolderError::Missing { column })?;
+        if let Some(text) = text {
+            let unfit = || FolderError::Unfit { column, text: text.clone(), kind };
+            template.values_mut()[place] = crate::engine::read_text(text, kind).ok_or_else(unfit)?;
+        }
+    }
+    Ok(Arc::new(move |part: Row| {
+        let mut row = template.clone();
+        places.iter().zip(part.into_values()).for_each(|(&place, value)| row.values_mut()[place] = value);
+        row
+    }))
+}
+
+/// The column and the value of each folder above a file that has them.
+pub fn values_in_folders(path: &str) -> Vec<(String, Option<String>)> {
+    let folders = path.rsplit_once('/').map_or("", |(folders, _)| folders);
+    let pair = |(name, value)| {
+        (unescaped(name), Some(unescaped(value)).filter(|text| text != DEFAULT && text != HIVE_DEFAULT))
+    };
+    folders.split('/').filter_map(|folder| folder.split_once('=')).map(pair).collect()
+}
+
+/// A format for the columns that are `inside` a file, as one for `all` columns.
 #[derive(Clone)]
-pub struct InFolders<C> {
-    inner: C,
+pub struct InFolders {
+    pub format: Arc<dyn TextFormat<Record = Row>>,
+    pub inside: Schema,
+    pub all: Schema,
+}
+
+impl crate::text::sealed::Sealed for InFolders {}
+
+impl TextFormat for InFolders {
+    type Record = Row;
+
+    fn reader(&self, memory: Option<&str>) -> Fallible<Box<dyn TextReader<Row>>> {
+        Ok(Box::new(Reader { inner: self.format.reader(memory)?, columns: self.clone(), complete: None }))
+    }
+
+    fn file_warnings(&self) -> Vec<String> {
+        self.format.file_warnings()
+    }
+
+    fn is_binary(&self) -> bool {
+        self.format.is_binary()
+    }
+}
+
+struct Reader {
+    inner: Box<dyn TextReader<Row>>,
+    columns: InFolders,
+    complete: Option<Complete<Row>>,
+}
+
+impl TextReader<Row> for Reader {
+    fn read(&mut self, text: &mut Text<'_>, fetch: &mut Fetch<'_, Row>) -> Fallible {
+        let complete = match &self.complete {
+            Some(complete) => complete.clone(),
+            None => completion(text.name, self.columns.inside, self.columns.all)
+                .map_err(|fault| text.broken(FormatError::Folder { reason: fault.to_string() }))?,
+        };
+        self.complete = Some(complete.clone());
+        fetch.finishing_with(complete, |fetch| self.inner.read(text, fetch))
+    }
+
+    fn memory(&self) -> String {
+        self.inner.memory()
+    }
+}
+
+/// An encoder of the columns that are in a file, as one of all columns.
+#[derive(Clone)]
+pub struct Inside<E> {
+    inner: E,
     inside: Schema,
     /// Where the columns of `inside` are among all.
     places: Vec<usize>,
-    file: String,
-    /// A row with the values of that file's folders.
-    template: Row,
 }
 
-impl<C> InFolders<C> {
-    pub fn new(inner: C, inside: Schema, all: Schema) -> Self {
+impl<E> Inside<E> {
+    pub fn new(inner: E, inside: Schema, all: Schema) -> Self {
         let places = inside.columns().iter().filter_map(|column| all.index_of(column.name())).collect();
-        Self { inner, inside, places, file: String::new(), template: Row::nulls(all) }
-    }
-
-    fn whole(&self, part: Row) -> Row {
-        let mut row = self.template.clone();
-        self.places
-            .iter()
-            .zip(part.into_values())
-            .for_each(|(&place, value)| row.values_mut()[place] = value);
-        row
+        Self { inner, inside, places }
     }
 }
 
-impl<D: Decoder<Record = Row>> Decoder for InFolders<D> {
-    type Record = Row;
-
-    fn decode(&mut self, message: &[u8]) -> Fallible<Row> {
-        self.inner.decode(message).map(|part| self.whole(part))
-    }
-
-    fn decode_all(&mut self, message: &[u8], rows: &mut Vec<Row>) -> Fallible {
-        let start = rows.len();
-        self.inner.decode_all(message, rows)?;
-        rows[start..]
-            .iter_mut()
-            .for_each(|row| *row = self.whole(std::mem::replace(row, Row::nulls(self.inside))));
-        Ok(())
-    }
-
-    fn warnings(&self) -> Vec<String> {
-        self.inner.warnings()
-    }
-
-    fn lines(&self) -> Lines {
-        self.inner.lines()
-    }
-
-    fn enter_file(&mut self, name: &str) -> Fallible {
-        if self.file == name {
-            return Ok(());
-        }
-        let columns = self.template.schema().columns();
-        for place in (0..columns.len()).filter(|place| !self.places.contains(place)) {
-            let (column, kind) = (columns[place].name(), columns[place].kind());
-            let mut folders = name.rsplit('/').skip(1).filter_map(|folder| folder.split_once('='));
-            let (_, escaped) =
-                folders.find(|(name, _)| unescaped(name) == column).ok_or(FolderError::Missing { column })?;
-            let text = unescaped(escaped);
-            self.template.values_mut()[place] = match crate::engine::read_text(&text, kind) {
-                _ if text == DEFAULT => Value::Null,
-                value => value.ok_or(FolderError::Unfit { column, text, kind })?,
-            };
-        }
-        name.clone_into(&mut self.file);
-        Ok(())
-    }
-}
-
-impl<E: Encoder<Row>> Encoder<Row> for InFolders<E> {
+impl<E: Encoder<Row>> Encoder<Row> for Inside<E> {
     fn encode(&mut self, row: &Row, out: &mut Vec<u8>) -> Fallible {
-        self.inner.encode(
-            &Row::of_values(self.inside, self.places.iter().map(|&place| row.values()[place].clone())),
-            out,
-        )
+        let part = Row::of_values(self.inside, self.places.iter().map(|&place| row.values()[place].clone()));
+        self.inner.encode(&part, out)
     }
 
     fn start_file(&mut self, _: &Row, out: &mut Vec<u8>) {

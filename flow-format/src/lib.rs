@@ -12,6 +12,7 @@
 //! # Ok::<(), flow_core::BoxError>(())
 //! ```
 
+mod container;
 mod csv;
 mod delimited;
 mod error;
@@ -19,7 +20,12 @@ mod error;
 mod flink;
 #[doc(hidden)]
 mod folders;
+#[doc(hidden)]
+mod infer;
 mod json;
+#[doc(hidden)]
+mod logical;
+mod mapping;
 mod messages;
 mod numbers;
 mod schema;
@@ -29,10 +35,13 @@ mod times;
 
 use flow_core::{Fallible, Record};
 
+pub use container::{Chunk, Chunks, ContainerFormat, FileBytes, RowsOfFile, Stage, Staging};
 pub use csv::{CsvEncoder, CsvMessages, CsvRows};
 pub use delimited::Delimited;
 use delimited::Lines;
+pub use error::NotReady;
 pub use json::{Json, JsonEncoder, JsonRows};
+pub use mapping::RowMapping;
 #[cfg(feature = "protobuf")]
 pub use messages::ProtoRows;
 #[cfg(feature = "json-schema")]
@@ -50,11 +59,15 @@ pub mod engine {
     pub use crate::delimited::Lines;
     pub use crate::error::reason_of;
     pub use crate::flink::{
-        CHANGE_COLUMN, CsvDialect, DEBEZIUM_METADATA, Debezium, FlinkCsv, FlinkJson, FlinkJsonEncoder,
-        FlinkStyle, PASSED_OVER,
+        CHANGE_COLUMN, ChangeReader, CsvDialect, DEBEZIUM_METADATA, Debezium, DebeziumOptions, FlinkCsv,
+        FlinkJson, FlinkJsonEncoder, FlinkStyle, PASSED_OVER,
     };
-    pub use crate::folders::{InFolders, append_folders};
+    pub use crate::folders::{InFolders, Inside, append_folders, completion, values_in_folders};
+    pub use crate::infer::{Inference, csv_header};
     pub use crate::json::{canonical_json, without_spaces};
+    pub use crate::logical::{Logical, Sightings, Unfit, convert, decimal_bytes};
+    #[cfg(feature = "protobuf")]
+    pub use crate::messages::ProtoFile;
     #[cfg(feature = "json-schema")]
     pub use crate::messages::compile_json_schema;
     pub use crate::messages::unframed_json;
@@ -98,7 +111,7 @@ pub trait Decoder: Clone + Send + Sync + 'static {
     type Record: Record;
 
     /// Reads a whole message. An error makes it a bad row, unless it is a [`flow_core::Error`], which says that
-    /// the message is not to blame (a registry is down, say) and fails the job.
+    /// the message is not to blame, and fails the job. After [`NotReady`], a topic keeps the message and asks again.
     fn decode(&mut self, message: &[u8]) -> Fallible<Self::Record>;
 
     /// Appends the records of a message that may hold any number of them. Connectors that take a format by its name call
@@ -124,18 +137,23 @@ pub trait Decoder: Clone + Send + Sync + 'static {
     fn lines(&self) -> Lines {
         Lines::default()
     }
-
-    /// Hears which file the next messages are from.
-    #[doc(hidden)]
-    fn enter_file(&mut self, _name: &str) -> Fallible {
-        Ok(())
-    }
 }
 
 /// Writes one record at a time. Each worker works on a clone of its own.
 pub trait Encoder<T>: Clone + Send + Sync + 'static {
     /// Appends `record`, with no line end.
     fn encode(&mut self, record: &T, out: &mut Vec<u8>) -> Fallible;
+
+    /// Called by a topic's sink before the job is claimed, and in a dry run, so it must change nothing. `subject` is `TOPIC-key` or
+    /// `TOPIC-value`. It may block.
+    fn check_start(&self, _subject: &str) -> Fallible {
+        Ok(())
+    }
+
+    /// Called by a topic's sink before this or any clone of it encodes, to register a schema. It may block.
+    fn open(&self, _subject: &str) -> Fallible {
+        Ok(())
+    }
 
     /// Appends what a file must start with, line end included, given its first record.
     fn start_file(&mut self, _first: &T, _out: &mut Vec<u8>) {}

@@ -27,8 +27,8 @@ mod process;
 mod quick;
 mod random;
 mod random_rows;
-mod s3;
 mod scratch;
+mod servers;
 #[doc(hidden)]
 pub mod simulation;
 mod sink;
@@ -41,6 +41,8 @@ pub use clock::TestClock;
 pub use computation::{
     ComputationHarness, ComputationHarnessBuilder, EmittedMessage, Request, Response, StateView,
 };
+#[doc(hidden)]
+pub use contract::{check_container, check_fencing, container_file};
 pub use contract::{check_sink, check_source};
 #[doc(hidden)]
 pub use diff::assert_mentions;
@@ -60,9 +62,11 @@ pub use process::{Finished, Process};
 pub use quick::quick_options;
 pub use random::{Random, for_seeds, seeds};
 #[doc(hidden)]
-pub use s3::S3Server;
-#[doc(hidden)]
 pub use scratch::Scratch;
+#[doc(hidden)]
+pub use servers::{
+    Debezium, PostgresDatabase, PostgresServer, RegistryServer, S3Server, WebRequest, WebServer, python_peer,
+};
 pub use sink::TestSink;
 pub use source::TestSource;
 #[doc(hidden)]

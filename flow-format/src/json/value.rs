@@ -37,6 +37,7 @@ pub(crate) fn convert(json: &str, cell: &Cell) -> Result<Value, FormatError> {
             };
             names.iter().zip(values).map(convert).collect::<Result<Vec<_>, _>>().map(Value::map)
         }
+        (Some(b'[' | b'{'), _) if cell.takes_nested => Ok(without_spaces(json).into()),
         (Some(b'[' | b'{'), _) => Err(refuse("; to keep a whole object or array, make the column json")),
         (Some(b'"'), _) => cell.scalar(&unquote(json).map_err(refuse)?).map_err(refuse),
         _ => cell.scalar(json).map_err(refuse),

@@ -38,6 +38,48 @@ impl<D> SchemaChecked<D> {
     }
 }
 
+impl<D> SchemaChecked<D> {
+    /// The same for a schema whose `$ref`s may also name the schemas in `references`.
+    #[doc(hidden)]
+    pub fn with_references(inner: D, schema: &str, references: &[(String, String)]) -> Result<Self> {
+        let unusable =
+            |reason: &dyn ToString| Error::invalid(SchemaError::Unusable { reason: reason.to_string() });
+        let parse = |text: &str| serde_json::from_str(text).map_err(|error| unusable(&error));
+        let known =
+            references.iter().map(|(name, text)| Ok((name.clone(), parse(text)?))).collect::<Result<_>>()?;
+        let options = jsonschema::options().with_retriever(References(known)).should_validate_formats(false);
+        Ok(Self {
+            inner,
+            validator: Arc::new(options.build(&parse(schema)?).map_err(|error| unusable(&error))?),
+        })
+    }
+
+    #[doc(hidden)]
+    pub fn validate(&self, message: &[u8]) -> Fallible {
+        self.validator.validate(&serde_json::from_slice(message).map_err(FormatError::from)?).map_err(
+            |unmet| {
+                SchemaError::Unmet { path: unmet.instance_path().to_string(), reason: unmet.to_string() }
+                    .into()
+            },
+        )
+    }
+}
+
+/// Schemas by the names that a registry has for them. Nothing else is fetched.
+struct References(Vec<(String, serde_json::Value)>);
+
+impl jsonschema::Retrieve for References {
+    fn retrieve(&self, uri: &jsonschema::Uri<String>) -> Fallible<serde_json::Value> {
+        let is_meant = |name: &str| {
+            uri.as_str() == name || uri.as_str().ends_with(&format!("/{}", name.trim_start_matches("./")))
+        };
+        let found = self.0.iter().find(|(name, _)| is_meant(name));
+        found
+            .map(|(_, schema)| schema.clone())
+            .ok_or_else(|| "it is not among the schema's references".into())
+    }
+}
+
 /// It checks `format` too, and fetches nothing, whatever features other crates turn on.
 pub fn compile_json_schema(schema: &serde_json::Value) -> Result<jsonschema::Validator, String> {
     jsonschema::options().offline().should_validate_formats(true).build(schema).map_err(|error| {
@@ -56,13 +98,7 @@ impl<D: Decoder> Decoder for SchemaChecked<D> {
     fn decode(&mut self, message: &[u8]) -> Fallible<D::Record> {
         // The inner one goes first, since it has the limits on size and nesting.
         let record = self.inner.decode(message)?;
-        match self.validator.validate(&serde_json::from_slice(message).map_err(FormatError::from)?) {
-            Ok(()) => Ok(record),
-            Err(unmet) => {
-                Err(SchemaError::Unmet { path: unmet.instance_path().to_string(), reason: unmet.to_string() }
-                    .into())
-            }
-        }
+        self.validate(message).map(|()| record)
     }
 
     fn warnings(&self) -> Vec<String> {

@@ -57,6 +57,10 @@ impl ProtoRows {
         let pool = pool(path, roots).map_err(|error| {
             Error::invalid(ProtoError::Load { path: path.to_owned(), reason: error.to_string() })
         })?;
+        Self::of_pool(&pool, message, schema.into())
+    }
+
+    pub(super) fn of_pool(pool: &DescriptorPool, message: &str, columns: SourceSchema) -> Result<Self> {
         let unknown = || ProtoError::NoMessage {
             name: message.to_owned(),
             hint: did_you_mean(message, pool.all_messages().map(|known| known.full_name().to_owned())),
@@ -69,14 +73,24 @@ impl ProtoRows {
             .or(namesakes.first().filter(|_| namesakes.len() == 1).cloned())
             .ok_or_else(unknown)
             .map_err(Error::invalid)?;
-        let columns: SourceSchema = schema.into();
+
         if let Some((column, within)) = missing_field(&descriptor, columns.schema) {
             let hint = did_you_mean(column, within.fields().map(|field| field.name().to_owned()));
             let message = within.full_name().to_owned();
             return Err(Error::invalid(ProtoError::NoField { message, column: column.to_owned(), hint }));
         }
-        let has_proto2 = pool.files().any(|file| file.syntax() == Syntax::Proto2);
-        Ok(Self { message: descriptor, columns, has_proto2, limits: Limits::default() })
+        Ok(Self::unchecked(descriptor, columns))
+    }
+
+    pub(super) fn unchecked(message: MessageDescriptor, columns: SourceSchema) -> Self {
+        let has_proto2 = message.parent_pool().files().any(|file| file.syntax() == Syntax::Proto2);
+        Self { message, columns, has_proto2, limits: Limits::default() }
+    }
+
+    /// A column for each field of the message.
+    #[doc(hidden)]
+    pub fn all_columns(&self) -> Fallible<flow_core::Schema> {
+        super::proto_file::schema_of(&self.message)
     }
 
     /// With another limit on the size of a message.

@@ -19,6 +19,8 @@ pub(crate) struct Cell {
     pub(crate) inner: Inner,
     /// Whether it takes the other spellings that files have. A cast does not, since `TRY_CAST` tells by its failing.
     pub(crate) is_lenient: bool,
+    /// Whether a string takes an object or an array of JSON, as its text.
+    pub(crate) takes_nested: bool,
     /// If set, it reads JSON in place of all these rules.
     pub(crate) own_rules: Option<ReadJson>,
 }
@@ -39,7 +41,14 @@ impl Cell {
             Type::Struct(fields) => Inner::Fields((*fields).into()),
             _ => Inner::None,
         };
-        Self { kind: kind.clone(), time: TimeSpelling::new(), inner, is_lenient: true, own_rules: None }
+        Self {
+            kind: kind.clone(),
+            time: TimeSpelling::new(),
+            inner,
+            is_lenient: true,
+            takes_nested: false,
+            own_rules: None,
+        }
     }
 
     pub(crate) fn strict(kind: &Type) -> Self {

@@ -63,6 +63,19 @@ impl SourceSchema {
         Ok(self)
     }
 
+    /// Lets every string take an object or an array of JSON as its text, for a front end that has no type `json`.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn nested_as_text(mut self, is_wanted: bool) -> Self {
+        for cell in self.cells.iter_mut().map(Cell::innermost_mut) {
+            cell.takes_nested = is_wanted && cell.kind == flow_core::Type::String;
+            if let Some(fields) = cell.fields_mut() {
+                *fields = fields.clone().nested_as_text(is_wanted);
+            }
+        }
+        self
+    }
+
     pub(crate) fn read_by(schema: Schema, rules: &cell::ReadJson) -> Self {
         let mut columns = Self { is_exact: true, ..schema.into() };
         columns.cells.iter_mut().for_each(|cell| cell.own_rules = Some(rules.clone()));

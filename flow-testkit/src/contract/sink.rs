@@ -74,6 +74,26 @@ pub fn check_sink<T: Record + Debug, S: Sink<T>>(
     expect(records.len(), stale)
 }
 
+/// Checks that an owner which has been replaced commits nothing, not even work that a checkpoint covers and that its successor has
+/// not got to yet. It takes what [`check_sink`] takes.
+#[doc(hidden)]
+pub fn check_fencing<T: Record + Debug + PartialEq, S: Sink<T>>(
+    create: impl Fn() -> S,
+    records: &[T],
+    committed: impl Fn() -> Fallible<Vec<T>>,
+) -> Fallible {
+    let job = Job { id: format!("{:016x}", RandomState::new().hash_one(())), newest_claim: Arc::default() };
+    let mut old = job.start(create(), 0, &[])?;
+    let work = old.prepare(1, records)?;
+    let (new, ..) = job.open(create(), 1)?;
+    assert!(commit(&old.sink, &work).is_err(), "the replaced owner has committed");
+    assert_eq!(committed()?, []);
+    commit(&new, &work)?;
+    drop(commit(&old.sink, &work));
+    crate::TestOutput::from(committed()?).assert_unordered(records.iter().cloned());
+    Ok(())
+}
+
 fn failed(when: &'static str) -> impl FnOnce(flow_core::BoxError) -> Breach {
     move |source| Breach::Failed { when, source }
 }
@@ -99,6 +119,14 @@ struct Owner<S, T> {
 
 impl Job {
     fn start<T, S: Sink<T>>(&self, sink: S, checkpoint: u64, pending: &[Prepared]) -> Fallible<Owner<S, T>> {
+        let (sink, context) = self.open(sink, checkpoint)?;
+        commit(&sink, pending)?;
+        sink.abort_uncovered(&context)?;
+        Ok(Owner { writer: sink.writer(&context)?, sink, context })
+    }
+
+    /// Takes the job over, and opens the sink.
+    fn open<T, S: Sink<T>>(&self, sink: S, checkpoint: u64) -> Fallible<(S, SinkContext)> {
         let origin = if checkpoint == 0 { JobOrigin::Nothing } else { JobOrigin::Checkpoint };
         if origin == JobOrigin::Nothing {
             sink.check_unused()?;
@@ -112,9 +140,7 @@ impl Job {
         });
         let context = sink_context(&self.id, "out", number, checkpoint, 0);
         sink.open(&context, &hold)?;
-        commit(&sink, pending)?;
-        sink.abort_uncovered(&context)?;
-        Ok(Owner { writer: sink.writer(&context)?, sink, context })
+        Ok((sink, context))
     }
 }
 
