@@ -92,13 +92,15 @@ impl Cluster {
         self.properties.get(property)?.parse().ok()
     }
 
+    #[doc(hidden)]
+    pub fn is_secret(property: &str) -> bool {
+        let parts = ["password", "secret", "key.pem", "jaas", "token", "oauthbearer.config", "passphrase"];
+        parts.iter().any(|part| property.contains(part)) && !property.ends_with("endpoint.url")
+    }
+
     pub(crate) fn events(&self) -> Events {
-        let is_secret = |name: &str| {
-            ["password", "secret", "key.pem", "jaas", "token", "oauthbearer.config", "passphrase"]
-                .iter()
-                .any(|part| name.contains(part))
-        };
-        let secrets = self.properties.iter().filter(|(name, value)| is_secret(name) && !value.is_empty());
+        let secrets =
+            self.properties.iter().filter(|(name, value)| Self::is_secret(name) && !value.is_empty());
         Events::new(secrets.map(|(_, value)| value.clone()).collect())
     }
 
@@ -131,6 +133,12 @@ impl Cluster {
             common.into_iter().chain(usual.iter().copied()).chain(own).chain(fixed.iter().copied())
         {
             config.set(name, value);
+        }
+        // Java's client needs no word for it, and librdkafka would otherwise wait for a token that never comes.
+        if self.properties.contains_key("sasl.oauthbearer.token.endpoint.url")
+            && config.get("sasl.oauthbearer.method").is_none()
+        {
+            config.set("sasl.oauthbearer.method", "oidc");
         }
         let level = if self.properties.contains_key("debug") {
             RDKafkaLogLevel::Debug

@@ -48,16 +48,7 @@ pub(crate) enum KafkaFault {
         "topic `{topic}` does not take {record}: {reason}; raise its limit, or set `refused: skip` to lose such records"
     )]
     Refused { topic: String, record: String, reason: String },
-    #[error(
-        "the marker in group `{group}` is gone, so it is not known whether the output of checkpoint {checkpoint} is in the topic; \
-         look there, then set `missing_marker` to `replay` or `skip` for one run"
-    )]
-    MarkerMissing { group: String, checkpoint: u64 },
-    #[error(
-        "the marker in group `{group}` is at checkpoint {marked}, past checkpoint {resumed}, so output would be repeated; \
-         restore the newer checkpoints"
-    )]
-    MarkerAhead { group: String, marked: u64, resumed: u64 },
+
     #[error(
         "another job named `{job}` has the topic `{topic}`, and other checkpoints. To join it, use its `--checkpoints`; to run both, \
          rename this one; if it is over, delete its topics"
@@ -101,11 +92,7 @@ impl From<KafkaFault> for Error {
             Read { .. } | OffsetsLost { .. } | Truncated { .. } | Recreated { .. } | Refused { .. } => {
                 ErrorKind::Input
             }
-            SharedTopicGone { .. }
-            | MarkerMissing { .. }
-            | MarkerAhead { .. }
-            | ForeignMarker { .. }
-            | Unreadable { .. } => ErrorKind::Damaged,
+            SharedTopicGone { .. } | ForeignMarker { .. } | Unreadable { .. } => ErrorKind::Damaged,
         };
         Self::new(kind, fault)
     }

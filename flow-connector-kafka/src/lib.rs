@@ -28,6 +28,7 @@ mod sink;
 mod source;
 
 pub use cluster::Cluster;
+
 pub use flow_format::{Decoder, Encoder, Json, Protobuf, Unframed};
 pub use options::connectors;
 pub use plain::{KafkaRecord, KafkaWriter, ReceivedRecord};

@@ -54,11 +54,16 @@ impl SinkFactory for Sinks {
     fn create(&self, connection: &Connection<'_>) -> Fallible<AnySink> {
         let options: Options = connection.options()?;
         let mut writer = RowWriter::new(connection, &options)?;
+        let of_key = writer.key.as_ref().map(|key| key.encoder.clone());
+        let of_value = writer.value.encoder.clone();
         let sink = KafkaSink::new(
             cluster(connection, &options.properties)?,
             &options.topic,
             move |row: &Row, out: &mut Outgoing| writer.write(row, out),
         );
+        let sink = of_key
+            .into_iter()
+            .fold(sink.announcing(of_value, "value"), |sink, key| sink.announcing(key, "key"));
         let sink =
             sink.guarantee(options.guarantee).missing_marker(options.missing_marker).refused(options.refused);
         Ok(AnySink::new(options.id_prefix.iter().fold(sink, |sink, prefix| sink.id_prefix(prefix))))

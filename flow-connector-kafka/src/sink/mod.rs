@@ -4,24 +4,23 @@
 //! written ahead into the checkpoint, and produced once that is durable. Each transaction also commits a *marker*,
 //! which says how far the output has got.
 
-mod batch;
-mod committer;
 mod direct;
 mod marker;
 mod outgoing;
 mod predecessors;
 mod sender;
-mod write_ahead;
+mod transactions;
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
+use flow_checkpoint::WriteAheadSink;
+pub use flow_checkpoint::{MissingMarker, Refused};
 use flow_core::engine::Locking;
 use flow_core::{Attachment, Claim, Fallible, Record, Sink, SinkContext, SinkStart, SinkWriter};
 use flow_format::{Encoder, JsonEncoder};
 use serde::{Deserialize, Serialize};
 
-use committer::Committer;
 pub use outgoing::Outgoing;
 pub(crate) use outgoing::{Stored, max_record_size};
 pub(crate) use sender::Sender;
@@ -40,33 +39,10 @@ pub enum Guarantee {
     AtLeastOnce,
 }
 
-/// What to do with output of which it is not known whether it is in the topic, because the marker is gone.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum MissingMarker {
-    /// Stop, so that a person can look.
-    #[default]
-    Fail,
-    /// Produce it, which may repeat it.
-    Replay,
-    /// Leave it, which may lose it.
-    Skip,
-}
-
-/// What to do with a record that the topic will never take, such as one that is too large.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Refused {
-    /// Stop.
-    #[default]
-    Fail,
-    /// Log it, and go on without it. At least once, only a record above `message.max.bytes` can be skipped.
-    Skip,
-}
-
 type Write<T> = Box<dyn FnMut(&T, &mut Outgoing) -> Fallible + Send>;
+type MakeWriter<T> = Arc<dyn Fn() -> Write<T> + Send + Sync>;
+/// Calls an encoder's hook. The flag says whether the sink is being opened, and not only checked.
+type Announce = Arc<dyn Fn(bool) -> Fallible + Send + Sync>;
 type FailPoint = Arc<dyn Fn(&'static str) -> Fallible + Send + Sync>;
 
 #[derive(Clone)]
@@ -79,6 +55,7 @@ struct Options {
     refused: Refused,
     transaction_records: u64,
     fail_point: Option<FailPoint>,
+    announcements: Vec<Announce>,
 }
 
 /// Writes records to a topic, exactly once unless told otherwise. Keys go to the partitions that Kafka's Java
@@ -86,9 +63,9 @@ struct Options {
 #[must_use]
 pub struct KafkaSink<T> {
     options: Options,
-    writer: Arc<dyn Fn() -> Write<T> + Send + Sync>,
-    /// That of the current run, if it is exactly once.
-    committer: Mutex<Option<Committer>>,
+    writer: MakeWriter<T>,
+    /// That of the current run.
+    committer: Mutex<Option<Arc<dyn Sink<T>>>>,
     /// That of the current run, if it is at least once.
     batch_size: AtomicUsize,
 }
@@ -104,6 +81,25 @@ impl<T: Record + Serialize> KafkaSink<T> {
 }
 
 impl<T: Record> KafkaSink<T> {
+    /// Writes records as values, without keys. An encoder that has a schema to register does so under `TOPIC-value`.
+    pub fn encoded(cluster: impl Into<Cluster>, topic: &str, encoder: impl Encoder<T>) -> Self {
+        let mut own = encoder.clone();
+        Self::new(cluster, topic, move |record, out| own.encode(record, out.value()))
+            .announcing(encoder, "value")
+    }
+
+    /// Lets `encoder` check and register its schema for this `part` of the records.
+    pub(crate) fn announcing<R>(mut self, encoder: impl Encoder<R>, part: &str) -> Self {
+        let subject = format!("{}-{part}", self.options.topic);
+        let announce =
+            move |is_opening| if is_opening { encoder.open(&subject) } else { encoder.check_start(&subject) };
+        self.options.announcements.push(Arc::new(announce));
+        self
+    }
+
+    fn opened(&self) -> Fallible<Arc<dyn Sink<T>>> {
+        Ok(self.committer.locked().clone().ok_or("the sink has not been opened")?)
+    }
     /// Lets `write` fill in each record. Each worker gets a clone of it.
     pub fn new(
         cluster: impl Into<Cluster>,
@@ -120,6 +116,7 @@ impl<T: Record> KafkaSink<T> {
             missing_marker,
             refused,
             transaction_records: 200_000,
+            announcements: Vec::new(),
             fail_point,
         };
         Self {
@@ -162,7 +159,7 @@ impl<T: Record> KafkaSink<T> {
         self
     }
 
-    /// What to do with a record that the topic will never take.
+    /// What to do with a record that the topic will never take. At least once, only one above `message.max.bytes` can be skipped.
     pub fn refused(mut self, choice: Refused) -> Self {
         self.options.refused = choice;
         self
@@ -184,6 +181,7 @@ impl<T: Record> KafkaSink<T> {
 impl<T: Record> Sink<T> for KafkaSink<T> {
     fn check_start(&self, start: &SinkStart) -> Fallible {
         self.options.cluster.check()?;
+        self.options.announcements.iter().try_for_each(|announce| announce(false))?;
         match self.options.guarantee {
             Guarantee::ExactlyOnce => predecessors::check_start(&self.options, start),
             Guarantee::AtLeastOnce => Ok(()),
@@ -191,16 +189,21 @@ impl<T: Record> Sink<T> for KafkaSink<T> {
     }
 
     fn open(&self, context: &SinkContext, claim: &Claim) -> Fallible {
-        // Also at least once: the checkpoint may hold output from before the guarantee was changed.
-        let mut committer = Committer::new(self.options.clone(), context, claim.clone());
+        self.options.announcements.iter().try_for_each(|announce| announce(true))?;
+        let committer =
+            WriteAheadSink::new(transactions::Transactions::new(self.options.clone(), self.writer.clone()))
+                .missing_marker(self.options.missing_marker)
+                .transaction_size(self.options.transaction_records, 32 << 20);
         match self.options.guarantee {
-            Guarantee::ExactlyOnce => committer.check_marker()?,
+            Guarantee::ExactlyOnce => committer.open(context, claim)?,
             Guarantee::AtLeastOnce => {
+                // The checkpoint may hold output from before the guarantee was changed.
+                committer.open_for_recovery(context, claim);
                 Sender::impatient(&self.options.cluster, &self.options.topic)?.check_topic()?;
                 self.batch_size.store(self.options.cluster.batch_size(&self.options.topic)?, Relaxed);
             }
         }
-        *self.committer.locked() = Some(committer);
+        *self.committer.locked() = Some(Arc::new(committer));
         Ok(())
     }
 
@@ -213,21 +216,18 @@ impl<T: Record> Sink<T> for KafkaSink<T> {
         })
     }
 
-    fn abort_uncovered(&self, _: &SinkContext) -> Fallible {
-        // Taking the transactional id has aborted all that. What is left is to have a marker before any output.
-        self.committer
-            .locked()
-            .as_mut()
-            .filter(|_| self.options.guarantee == Guarantee::ExactlyOnce)
-            .map_or(Ok(()), Committer::ensure_marker)
+    fn abort_uncovered(&self, context: &SinkContext) -> Fallible {
+        match self.options.guarantee {
+            Guarantee::ExactlyOnce => self.opened()?.abort_uncovered(context),
+            Guarantee::AtLeastOnce => Ok(()),
+        }
     }
 
     fn writer(&self, context: &SinkContext) -> Fallible<Box<dyn SinkWriter<T>>> {
-        let encoding = outgoing::Encoding::new((self.writer)(), &self.options);
         Ok(match self.options.guarantee {
-            Guarantee::ExactlyOnce => Box::new(write_ahead::WriteAhead::new(encoding, context)),
+            Guarantee::ExactlyOnce => self.opened()?.writer(context)?,
             Guarantee::AtLeastOnce => Box::new(direct::Direct {
-                encoding,
+                encoding: outgoing::Encoding::new((self.writer)(), &self.options),
                 sender: Sender::direct(
                     &self.options.cluster,
                     &self.options.topic,
@@ -242,10 +242,6 @@ impl<T: Record> Sink<T> for KafkaSink<T> {
     }
 
     fn commit_attached(&self, prepared: &[u8], records: &dyn Attachment) -> Fallible {
-        self.committer
-            .locked()
-            .as_mut()
-            .ok_or("the sink has not been opened")?
-            .commit(batch::Batch::from_bytes(prepared)?, records)
+        self.opened()?.commit_attached(prepared, records)
     }
 }

@@ -95,15 +95,11 @@ impl Stored {
             self.size(),
             String::from_utf8_lossy(&self.key[..self.key.len().min(80)])
         );
-        match options.refused {
-            Refused::Fail => {
-                Err(KafkaFault::Refused { topic: options.topic.clone(), record, reason }.boxed())
-            }
-            Refused::Skip => {
-                tracing::warn!("skipping {record}, which topic `{}` does not take: {reason}", options.topic);
-                Ok(())
-            }
+        if options.refused != Refused::Skip {
+            return Err(KafkaFault::Refused { topic: options.topic.clone(), record, reason }.boxed());
         }
+        tracing::warn!("skipping {record}, which topic `{}` does not take: {reason}", options.topic);
+        Ok(())
     }
 }
 

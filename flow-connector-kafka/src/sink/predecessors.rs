@@ -6,8 +6,7 @@ use flow_core::{Fallible, JobOrigin, SinkStart};
 
 use rdkafka::consumer::Consumer;
 
-use super::Options;
-use super::marker::Marker;
+use super::{Options, marker};
 use crate::error::KafkaFault;
 use crate::native;
 
@@ -34,8 +33,8 @@ pub(super) fn check_start(options: &Options, start: &SinkStart) -> Fallible {
         let Some(job) = job else { continue };
         let metadata = cluster
             .until_settled(|| native::committed_metadata(consumer.client(), &group, topic, cluster.patience));
-        let marker = Marker::from_metadata(&String::from_utf8_lossy(&metadata.map_err(failed)?), job);
-        if marker.map_err(KafkaFault::boxed)?.is_some_and(|marker| marker.checkpoint > reached) {
+        let marker = marker::from_metadata(&String::from_utf8_lossy(&metadata.map_err(failed)?), job);
+        if marker.map_err(KafkaFault::boxed)?.is_some_and(|marker| marker.checkpoint() > reached) {
             return Err(KafkaFault::EarlierOutput { group, topic: topic.clone(), when }.boxed());
         }
     }

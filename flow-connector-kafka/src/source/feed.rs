@@ -30,6 +30,9 @@ const TICKET_LASTS: usize = 8 << 20;
 /// A partition that gets nothing for this long, as when its leader is down, lets others have its ticket.
 const STARVES_AFTER: Span = Span::seconds(5);
 
+/// How long a record waits when its decoder is not ready for it.
+const DECODER_PAUSE: Span = Span::millis(200);
+
 pub(super) struct Feed {
     queue: PartitionQueue<Events>,
     session: Arc<Session>,
@@ -55,6 +58,8 @@ pub(super) struct Feed {
     ticket: Option<usize>,
     /// Counts from the client's last word that the partition has no more.
     polls_at_end: Option<u32>,
+    /// When to fetch again a record that its decoder was not ready for.
+    paused_until: Option<Timestamp>,
     stage: Stage,
 }
 
@@ -117,6 +122,7 @@ impl Feed {
             weight: 1024,
             ticket: None,
             polls_at_end: None,
+            paused_until: None,
             stage,
         };
         feed.ration()?;
@@ -125,7 +131,8 @@ impl Feed {
 
     /// Starts or stops fetching, as its backlog and the others' need for tickets have it.
     pub(super) fn ration(&mut self) -> KafkaResult<()> {
-        if self.stage == Stage::Removed || self.is_at_end() {
+        self.paused_until.take_if(|until| *until <= SystemClock.monotonic());
+        if self.stage == Stage::Removed || self.is_at_end() || self.paused_until.is_some() {
             return self.park();
         }
         let (rations, is_parked) = (self.session.rations.clone(), self.stage == Stage::Parked);
@@ -397,7 +404,13 @@ impl Feed {
             _ => {}
         }
         let before = self.position.next;
-        let progress = self.take_records(read, fetch)?;
+        let progress = match self.take_records(read, fetch) {
+            Err(error) if flow_format::NotReady::is_cause_of(&error) => {
+                self.paused_until = Some(SystemClock.monotonic() + DECODER_PAUSE);
+                self.park().map(|()| Some(Progress::HeldBack))?
+            }
+            progress => progress?,
+        };
         if let Some(time) = fetch.last_time() {
             let records = (self.position.next - before).max(1) as usize;
             (self.starved_since, self.demoted_until) = (None, Timestamp::MIN);

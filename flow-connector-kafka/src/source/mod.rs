@@ -107,7 +107,16 @@ impl<T: Record> KafkaSource<T> {
         Self::flat(cluster, topic, move |record, values| read(record).map(|value| values.push(value)))
     }
 
-    /// The same where a record holds any number of `T`, which `read` appends. If it fails, none of them counts.
+    /// Reads values with `decoder`, and passes over tombstones.
+    pub fn decoded(cluster: impl Into<Cluster>, topic: &str, decoder: impl Decoder<Record = T>) -> Self {
+        let mut own = decoder.clone();
+        let read = move |record: &Incoming<'_>, values: &mut Vec<T>| {
+            record.value().map_or(Ok(()), |value| own.decode_all(value, values))
+        };
+        Self::flat(cluster, topic, read).warnings_of(decoder)
+    }
+
+    /// Like [`new`](Self::new), where a record holds any number of `T`, which `read` appends. If it fails, none of them counts.
     pub fn flat(
         cluster: impl Into<Cluster>,
         topic: &str,

@@ -5,6 +5,7 @@ mod limits;
 mod markers;
 mod mishaps;
 mod plain;
+mod rights;
 mod security;
 mod sink;
 mod slots;
