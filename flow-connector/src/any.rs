@@ -126,7 +126,7 @@ trait RowDecoder: Send + Sync {
     fn found(&self) -> Vec<String>;
     fn indexes(&self) -> Vec<u64>;
     fn division(&self) -> Lines;
-    fn enter(&mut self, name: &str) -> Fallible;
+
     fn copy(&self) -> AnyDecoder;
 }
 
@@ -149,10 +149,6 @@ impl<D: Decoder<Record = Row>> RowDecoder for D {
 
     fn division(&self) -> Lines {
         self.lines()
-    }
-
-    fn enter(&mut self, name: &str) -> Fallible {
-        self.enter_file(name)
     }
 
     fn copy(&self) -> AnyDecoder {
@@ -197,10 +193,6 @@ impl Decoder for AnyDecoder {
     fn lines(&self) -> Lines {
         self.0.division()
     }
-
-    fn enter_file(&mut self, name: &str) -> Fallible {
-        self.0.enter(name)
-    }
 }
 
 /// An encoder of rows, of any type.
@@ -213,6 +205,8 @@ trait RowEncoder: Send + Sync {
     fn row(&mut self, row: &Row, out: &mut Vec<u8>) -> Fallible;
     fn start(&mut self, first: &Row, out: &mut Vec<u8>);
     fn end(&mut self, start: usize, out: &mut Vec<u8>) -> Fallible;
+    fn check(&self, subject: &str) -> Fallible;
+    fn register(&self, subject: &str) -> Fallible;
     fn copy(&self) -> AnyEncoder;
 }
 
@@ -227,6 +221,14 @@ impl<E: Encoder<Row>> RowEncoder for E {
 
     fn end(&mut self, start: usize, out: &mut Vec<u8>) -> Fallible {
         self.delimit(start, out)
+    }
+
+    fn check(&self, subject: &str) -> Fallible {
+        self.check_start(subject)
+    }
+
+    fn register(&self, subject: &str) -> Fallible {
+        self.open(subject)
     }
 
     fn copy(&self) -> AnyEncoder {
@@ -252,6 +254,14 @@ impl Encoder<Row> for AnyEncoder {
     #[inline]
     fn encode(&mut self, row: &Row, out: &mut Vec<u8>) -> Fallible {
         self.0.row(row, out)
+    }
+
+    fn check_start(&self, subject: &str) -> Fallible {
+        self.0.check(subject)
+    }
+
+    fn open(&self, subject: &str) -> Fallible {
+        self.0.register(subject)
     }
 
     fn start_file(&mut self, first: &Row, out: &mut Vec<u8>) {

@@ -4,15 +4,60 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use flow_core::{BoxError, Fallible, Result, Row, Schema};
-use flow_format::{CsvRows, Delimited, JsonRows, Limits, SourceSchema, TextFormat};
+use flow_core::{BoxError, Fallible, Lookup, Result, Row, Schema};
+use flow_format::{ContainerFormat, CsvRows, Delimited, JsonRows, Limits, SourceSchema, TextFormat};
 use flow_options::engine::{Content, Cursor, Fault, Node, Variables};
 use serde::de::DeserializeOwned;
 
 use crate::abilities::Abilities;
-use crate::any::{AnyDecoder, AnyEncoder};
+use crate::any::{AnyDecoder, AnyEncoder, AnySink, AnySource};
 
 pub(crate) type Formats = BTreeMap<String, Arc<dyn Format>>;
+pub(crate) type Sources = BTreeMap<String, Arc<dyn SourceFactory>>;
+
+/// Makes the sources of one connector. Neither method may touch the source itself, since `flow check` calls them.
+///
+/// A function from a [`Connection`] to an [`AnySource`] is one.
+pub trait SourceFactory: Send + Sync + 'static {
+    /// What the source of `connection` gives.
+    fn abilities(&self, _connection: &Connection<'_>) -> Fallible<Abilities> {
+        Ok(Abilities::default())
+    }
+
+    /// The source of `connection`.
+    fn create(&self, connection: &Connection<'_>) -> Fallible<AnySource>;
+}
+
+/// Makes the sinks of one connector. Neither method may touch the destination.
+///
+/// A function from a [`Connection`] to an [`AnySink`] is one.
+pub trait SinkFactory: Send + Sync + 'static {
+    /// What the sink of `connection` takes.
+    fn abilities(&self, _connection: &Connection<'_>) -> Fallible<Abilities> {
+        Ok(Abilities::default())
+    }
+
+    /// The sink of `connection`.
+    fn create(&self, connection: &Connection<'_>) -> Fallible<AnySink>;
+}
+
+/// Makes the lookups of one connector, from the options of its source. It may not touch the table.
+pub trait LookupFactory: Send + Sync + 'static {
+    /// Finds the rows of `connection` by the columns at the places `key`.
+    fn create(&self, connection: &Connection<'_>, key: &[usize]) -> Fallible<Arc<dyn Lookup<Record = Row>>>;
+}
+
+impl<F: Fn(&Connection<'_>) -> Fallible<AnySource> + Send + Sync + 'static> SourceFactory for F {
+    fn create(&self, connection: &Connection<'_>) -> Fallible<AnySource> {
+        self(connection)
+    }
+}
+
+impl<F: Fn(&Connection<'_>) -> Fallible<AnySink> + Send + Sync + 'static> SinkFactory for F {
+    fn create(&self, connection: &Connection<'_>) -> Fallible<AnySink> {
+        self(connection)
+    }
+}
 
 /// A source or a sink as a plan holds it.
 #[derive(Clone)]
@@ -34,6 +79,7 @@ pub struct Endpoint {
 pub struct Connection<'a> {
     pub(crate) endpoint: &'a Endpoint,
     pub(crate) formats: &'a Formats,
+    pub(crate) sources: &'a Sources,
     /// For a format, these two are its own and not the connector's.
     pub(crate) options: Node,
     pub(crate) columns: SourceSchema,
@@ -118,6 +164,17 @@ impl<'a> Connection<'a> {
         Ok(ChosenFormat { name, format, connection: Self { options, ..self.clone() } })
     }
 
+    /// The source that `option` describes as `{ CONNECTOR: OPTIONS }`, with the same columns.
+    pub(crate) fn inner_source(&self, option: &str) -> Fallible<AnySource> {
+        let given = self.cursor().require(option)?;
+        let [only] = given.entries()? else {
+            return Err(given.expected("one connector, with its options").into());
+        };
+        let unknown = || only.place.fault(Fault::unknown("connector", &only.key, self.sources.keys()));
+        let factory = self.sources.get(&only.key).ok_or_else(unknown)?;
+        factory.create(&Self { options: only.value.clone(), ..self.clone() })
+    }
+
     fn cursor(&self) -> Cursor<'_> {
         Cursor { node: &self.options, variables: Some(&self.endpoint.variables) }
     }
@@ -150,6 +207,11 @@ pub trait Format: Send + Sync + 'static {
     /// What the names of its files end in, unless that is its own name.
     fn extension(&self) -> Option<&str> {
         None
+    }
+
+    /// For a format whose files carry their own schema. The file connector then uses this, and no decoder or encoder.
+    fn container(&self, _connection: &Connection<'_>) -> Fallible<Option<Arc<dyn ContainerFormat>>> {
+        Ok(None)
     }
 
     /// For a format whose files are more than messages that follow each other.
@@ -223,17 +285,9 @@ impl ChosenFormat<'_> {
         }
     }
 
-    /// The same for files whose folders hold the columns that this format was not chosen for. `all` has both kinds.
-    #[doc(hidden)]
-    pub fn file_reader_in_folders(&self, all: Schema) -> Fallible<Arc<dyn TextFormat<Record = Row>>> {
-        if self.placed(self.format.file_reader(&self.connection))?.is_some() {
-            return self.placed(Err(OneWay { verb: "read from partitioned folders" }.into()));
-        }
-        Ok(Arc::new(self.delimited(flow_format::engine::InFolders::new(
-            self.decoder()?,
-            self.connection.schema(),
-            all,
-        ))))
+    /// What reads and writes its files, if they carry their own schema.
+    pub fn container(&self) -> Fallible<Option<Arc<dyn ContainerFormat>>> {
+        self.placed(self.format.container(&self.connection))
     }
 
     /// A writer of files.

@@ -38,14 +38,16 @@
 
 mod abilities;
 mod any;
+mod backfill;
 mod built_in;
 mod connection;
 mod connectors;
 
 pub use abilities::{Abilities, Changes};
 pub use any::{AnyDecoder, AnyEncoder, AnySink, AnySource};
-pub use connection::{ChosenFormat, Connection, Format};
-pub use connectors::{Connectors, SinkFactory, SourceFactory};
+pub use backfill::{Backfill, Boundary};
+pub use connection::{ChosenFormat, Connection, Format, LookupFactory, SinkFactory, SourceFactory};
+pub use connectors::Connectors;
 pub use flow_options::Size;
 
 /// What Flow's own crates need. It may change in any release.

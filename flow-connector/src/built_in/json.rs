@@ -3,14 +3,25 @@
 use std::sync::Arc;
 
 use flow_core::{Fallible, Row};
-use flow_format::{JsonEncoder, TextFormat, Unframed};
+use flow_format::{JsonEncoder, JsonRows, TextFormat, Unframed};
 
-use super::refuse_options;
 use crate::abilities::Abilities;
 use crate::any::{AnyDecoder, AnyEncoder};
 use crate::connection::{Connection, Format};
 
 pub(super) struct Json;
+
+fn rows(connection: &Connection<'_>) -> Fallible<JsonRows> {
+    #[derive(serde::Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Options {
+        #[serde(default)]
+        nested_as_text: bool,
+    }
+
+    let columns = connection.source_schema().nested_as_text(connection.options::<Options>()?.nested_as_text);
+    Ok(JsonRows::new(columns).limits(connection.limits()))
+}
 
 impl Format for Json {
     fn abilities(&self) -> Abilities {
@@ -18,12 +29,11 @@ impl Format for Json {
     }
 
     fn decoder(&self, connection: &Connection<'_>) -> Fallible<AnyDecoder> {
-        refuse_options(connection)?;
-        Ok(AnyDecoder::new(Unframed::json(connection.json()?)))
+        Ok(AnyDecoder::new(Unframed::json(rows(connection)?)))
     }
 
     fn encoder(&self, connection: &Connection<'_>) -> Fallible<AnyEncoder> {
-        refuse_options(connection).map(|()| AnyEncoder::new(JsonEncoder::new()))
+        rows(connection).map(|_| AnyEncoder::new(JsonEncoder::new()))
     }
 
     fn extension(&self) -> Option<&str> {
@@ -34,8 +44,7 @@ impl Format for Json {
         &self,
         connection: &Connection<'_>,
     ) -> Fallible<Option<Arc<dyn TextFormat<Record = Row>>>> {
-        refuse_options(connection)?;
-        Ok(Some(Arc::new(connection.json()?)))
+        Ok(Some(Arc::new(rows(connection)?)))
     }
 
     /// JSON has no line ends to look for.

@@ -1,6 +1,7 @@
 //! The formats that every connector has.
 
 mod csv;
+mod debezium;
 mod json;
 #[cfg(feature = "protobuf")]
 mod protobuf;
@@ -24,6 +25,7 @@ pub(crate) fn formats() -> Formats {
         ("tsv", Arc::new(csv::Csv { extension: "tsv", separator: '\t' })),
         #[cfg(feature = "protobuf")]
         ("protobuf", Arc::new(protobuf::Protobuf)),
+        ("debezium_json", Arc::new(debezium::DebeziumJson)),
         ("text", Arc::new(value::OneValue::Text)),
         ("bytes", Arc::new(value::OneValue::Bytes)),
         ("big_endian", Arc::new(value::OneValue::BigEndian)),
