@@ -8,6 +8,7 @@ mod async_map;
 mod closure;
 mod dedupe;
 mod join;
+mod lookup;
 mod streams;
 mod window;
 
@@ -15,6 +16,7 @@ pub use aggregates::{BoxedAggregate, Collect, Count, DoubleSum, Max, Mean, Min, 
 pub use async_map::AsyncOptions;
 pub use dedupe::Dedupe;
 pub use join::{Join, JoinKind, JoinOperator, Side};
+pub use lookup::{LookupCache, LookupJoin};
 pub use streams::{KeyedOperators, StreamOperators};
 #[doc(hidden)]
 pub use window::Overflow;

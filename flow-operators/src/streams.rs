@@ -7,6 +7,7 @@ use flow_runtime::{KeyedStream, StepStream, Stream};
 
 use crate::async_map::AsyncMap;
 use crate::closure::Closure;
+use crate::lookup::{LookupJoin, LookupOperator};
 use crate::{
     AsyncOptions, Dedupe, Join, JoinKind, JoinOperator, Side, WindowOperator, WindowResult, Windows,
 };
@@ -194,9 +195,29 @@ pub trait StreamOperators<T: Data>: sealed::Sealed {
     ) -> StepStream<U>
     where
         F: Future<Output = Fallible<U>> + Send + 'static;
+
+    /// Emits what `combine` appends for each record and the records that a table has for its key, of which there may be none.
+    ///
+    /// Results keep the order and the event time of their records. The table is read as it is then, so a record that comes again
+    /// after a crash may find other partners.
+    fn lookup_join<R: Record + Sync, U: Record>(
+        &self,
+        name: &str,
+        join: LookupJoin<T, R>,
+        combine: impl Fn(T, &[R], &mut Vec<U>) -> Fallible + Send + Sync + 'static,
+    ) -> StepStream<U>;
 }
 
 impl<T: Data> StreamOperators<T> for Stream<T> {
+    fn lookup_join<R: Record + Sync, U: Record>(
+        &self,
+        name: &str,
+        join: LookupJoin<T, R>,
+        combine: impl Fn(T, &[R], &mut Vec<U>) -> Fallible + Send + Sync + 'static,
+    ) -> StepStream<U> {
+        let combine = Arc::new(combine);
+        self.process_unkeyed(name, move |setup| LookupOperator::new(setup, join.clone(), combine.clone()))
+    }
     fn map_async<U: Record, F>(
         &self,
         name: &str,

@@ -45,7 +45,7 @@ impl Plan {
             Operator::Source(_) | Operator::Values(_) => "source",
             Operator::Dedupe { .. } => "dedupe",
             Operator::Window(_) => "window",
-            Operator::Join(_) => "join",
+            Operator::Join(_) | Operator::Lookup(_) => "join",
             Operator::Pattern(_) => "pattern",
             Operator::Function(_) => "function",
             Operator::Side(_) | Operator::Errors => "another output of",

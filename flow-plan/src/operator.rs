@@ -26,6 +26,7 @@ pub enum Operator {
     },
     Window(Box<Window>),
     Join(Box<Join>),
+    Lookup(Box<Lookup>),
     Pattern(Box<Matching>),
     Function(FunctionCall),
     Relational(Box<crate::relational::Relational>),
@@ -115,6 +116,21 @@ pub struct Join {
     /// What else partners must meet.
     pub further: Vec<Formula>,
     /// What a result must meet.
+    pub after: Vec<Formula>,
+    pub select: Projection,
+}
+
+/// A join whose right side stays in its database. Its expressions read the left row and the table's.
+#[derive(Clone)]
+pub struct Lookup {
+    pub endpoint: Endpoint,
+    /// The table's columns that are compared, and for each its value from the left row.
+    pub columns: Vec<usize>,
+    pub key: Vec<Formula>,
+    pub cache: Option<flow_operators::LookupCache>,
+    pub keeps_left: bool,
+    /// What else partners must meet, and what a result must meet.
+    pub further: Vec<Formula>,
     pub after: Vec<Formula>,
     pub select: Projection,
 }

@@ -117,6 +117,13 @@ impl Plan {
         connectors
     }
 
+    /// Keeps the source at `index` from being read, unless another node reads it.
+    pub fn silence_if_unread(&mut self, index: usize) {
+        if !self.nodes.iter().flat_map(|node| &node.inputs).any(|input| input.node == index) {
+            self.nodes[index].operator = Operator::Values(Vec::new());
+        }
+    }
+
     /// The rows of `input` for which all `conditions` hold.
     pub fn filter(&mut self, site: &Site, input: Relation, conditions: Vec<Formula>) -> Relation {
         if conditions.is_empty() {

@@ -5,6 +5,7 @@ mod calc;
 mod function;
 mod join;
 mod keys;
+mod lookup;
 mod ordered;
 mod overflow;
 mod relational;
@@ -111,6 +112,7 @@ impl Lowering<'_, '_> {
             Operator::Dedupe { key, within } => ordered::dedupe(node, &inputs, key, *within),
             Operator::Window(window) => window::window(node, &inputs, window),
             Operator::Join(join) => join::join(node, &inputs, join),
+            Operator::Lookup(plan) => lookup::lookup(node, &inputs[0], plan, self.registry)?,
             Operator::Pattern(matching) => {
                 ordered::pattern(node, &inputs, matching, |output| self.plan.is_read(self.done.len(), output))
             }

@@ -3,12 +3,12 @@
 use flow_core::{Fallible, Row, Span, Type};
 use flow_expr::engine::{Ast, Formula, Syntax, Tables};
 use flow_operators::{Join, JoinKind};
-use flow_plan::engine::{Node, Operator, Partners, Relation};
+use flow_plan::engine::{Lookup, Node, Operator, Partners, Relation};
 
-use super::Compiler;
 use super::computation::Step;
 use super::lineage::Stores;
 use super::sql::{Sql, SqlFault};
+use super::{Compiler, lookup};
 use crate::error::{Checked, Fault};
 use crate::tree::{Cursor, Located};
 
@@ -41,8 +41,11 @@ struct Inputs<'a> {
 impl Compiler<'_> {
     pub(super) fn join(&mut self, step: &mut Step<'_>, node: Cursor<'_>) -> Checked<Relation> {
         step.node.forbid(&["key"], "does not go with a join, whose key comes from `on`")?;
-        node.allow(&["left", "right", "on", "between", "as_of", "ttl", "table", "deleted", "kind"])?;
-        let is_table = node.optional("table")?.unwrap_or(false);
+        node.allow(&[
+            "left", "right", "on", "between", "as_of", "ttl", "table", "lookup", "deleted", "kind",
+        ])?;
+        let lookup = lookup::settings(node)?;
+        let is_table = lookup.is_some() || node.optional("table")?.unwrap_or(false);
         let [(left_name, left), (right_name, right)] = self.sides(step, node)?;
         let sides = [(&*left_name, left.schema), (&*right_name, right.schema)];
         let mut inputs = Inputs { sql: step.sql, scope: Tables::new(sides) };
@@ -62,6 +65,26 @@ impl Compiler<'_> {
         let select = step.sql.projection(step.node, &mut inputs.scope)?;
 
         let schema = select.schema;
+        if lookup.is_some() {
+            node.forbid(&["between", "as_of", "ttl", "table", "deleted"], "does not go with `lookup`")?;
+        }
+        // In a test, the table's rows are given, and are loaded as those of any table are.
+        if let Some(cache) = lookup.filter(|_| !self.has_stand_ins && !kind.keeps_right()) {
+            let [key, of_table] = keys;
+            let lookup = Lookup {
+                endpoint: self.table_to_look_up(node, &right)?,
+                columns: lookup::key_columns(&of_table, node.require("on")?)?,
+                key,
+                cache,
+                keeps_left: kind.keeps_left(),
+                further,
+                after,
+                select,
+            };
+            let inputs = vec![self.plan.filter(&step.site, left, left_filter)];
+            let operator = Operator::Lookup(Box::new(lookup));
+            return Ok(self.plan.add(Node { site: step.site.at(node.node.place), inputs, operator, schema }));
+        }
         let partners = match is_table {
             true => self.table(step, node, kind, (&right_name, &right))?,
             false => Partners::ByTime(timing(node)?.kind(kind).side_names(&left_name, &right_name)),

@@ -4,6 +4,7 @@ mod computation;
 mod function;
 mod join;
 mod lineage;
+mod lookup;
 mod pattern;
 mod pattern_scope;
 mod query;
@@ -49,6 +50,8 @@ struct Compiler<'a> {
     depths: BTreeMap<&'a str, usize>,
     /// Those of each step's main stream.
     meanings: BTreeMap<String, lineage::Meanings>,
+    /// The nodes of the sources that lookup joins ask.
+    looked_up: Vec<usize>,
 }
 
 /// `watched` is for a plan that gets stand-ins: the streams that they want beside those of the sinks.
@@ -97,6 +100,7 @@ pub(crate) fn compile(
         under_way: Vec::new(),
         meanings: BTreeMap::new(),
         depths: BTreeMap::new(),
+        looked_up: Vec::new(),
     };
     for (name, source) in sources {
         compiler.source(name, source).map_err(|error| error.within("source", name))?;
@@ -117,6 +121,7 @@ pub(crate) fn compile(
             operator: Operator::Sink(None),
         });
     }
+    compiler.looked_up.iter().for_each(|&source| compiler.plan.silence_if_unread(source));
     compiler.plan.outline.streams = compiler.streams.in_use();
     Ok(compiler.plan)
 }
