@@ -18,6 +18,8 @@ pub(super) static BINARY: &Encoding = encoding_rs::REPLACEMENT;
 
 const CHUNK: usize = 64 << 10;
 
+pub(crate) type OpenStream = Box<dyn FnOnce() -> io::Result<Box<dyn Read + Send>> + Send>;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Filled {
     More,
@@ -91,6 +93,8 @@ fn piped(
         if let Err(error) = pump() {
             drop(sender.send(Err(error)));
         }
+        drop(sender);
+        waker.wake();
     })?;
     Ok(Bytes::Piped(chunks))
 }
@@ -133,8 +137,21 @@ impl Input {
                 (of_file(&file, follow)?, Some(file))
             }
         };
+        Ok(Self::new(bytes, encoding, file))
+    }
+
+    /// Reads what `open` gives as it would a pipe.
+    pub(super) fn of_stream(
+        open: OpenStream,
+        encoding: Option<&'static Encoding>,
+        waker: &Waker,
+    ) -> io::Result<Self> {
+        Ok(Self::new(piped(open, waker.clone())?, encoding, None))
+    }
+
+    fn new(bytes: Bytes, encoding: Option<&'static Encoding>, file: Option<Arc<File>>) -> Self {
         let decoding = if encoding == Some(BINARY) { Decoding::Utf8(0) } else { Decoding::Unknown(encoding) };
-        Ok(Self { bytes, decoding, undecoded: Vec::new(), file })
+        Self { bytes, decoding, undecoded: Vec::new(), file }
     }
 
     /// Appends about `wanted` bytes at most.

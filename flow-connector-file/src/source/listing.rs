@@ -22,7 +22,7 @@ struct Found {
 }
 
 /// A source's path: a plain start, and then the parts of a glob, if it is one.
-pub(super) struct Selection<'a> {
+pub(crate) struct Selection<'a> {
     base: &'a Path,
     start: PathBuf,
     parts: Vec<Part>,
@@ -52,7 +52,7 @@ fn is_absent(error: &io::Error) -> bool {
 }
 
 /// The files' names: their paths from `base`, sorted.
-pub(super) fn list(base: &Path, path: &Path, follow: bool) -> Fallible<Vec<String>> {
+pub(crate) fn list(base: &Path, path: &Path, follow: bool) -> Fallible<Vec<String>> {
     if path.as_os_str() == STDIN {
         return Ok(vec![STDIN.to_owned()]);
     }
@@ -75,8 +75,30 @@ pub(super) fn list(base: &Path, path: &Path, follow: bool) -> Fallible<Vec<Strin
 }
 
 impl<'a> Selection<'a> {
-    pub(super) fn new(base: &'a Path, path: &Path) -> Fallible<Self> {
-        let is_literal = base.join(path).exists();
+    pub(crate) fn new(base: &'a Path, path: &Path) -> Fallible<Self> {
+        Self::parse(base, path, base.join(path).exists())
+    }
+
+    /// For the keys of a bucket.
+    #[cfg(feature = "s3")]
+    pub(crate) fn of_keys(pattern: &str) -> Fallible<Self> {
+        Self::parse(Path::new(""), Path::new(pattern), false)
+    }
+
+    /// What comes before the first wildcard.
+    #[cfg(feature = "s3")]
+    pub(crate) fn start(&self) -> &str {
+        self.start.to_str().unwrap_or_default()
+    }
+
+    #[cfg(feature = "s3")]
+    pub(crate) fn has_key(&self, key: &str) -> bool {
+        Path::new(key)
+            .strip_prefix(&self.start)
+            .is_ok_and(|rest| fits(&self.parts, &rest.iter().collect::<Vec<_>>()))
+    }
+
+    fn parse(base: &'a Path, path: &Path, is_literal: bool) -> Fallible<Self> {
         let mut components = path.components().filter(|part| *part != Component::CurDir).peekable();
         let plain =
             std::iter::from_fn(|| components.next_if(|part| is_literal || !has_wildcard(part.as_os_str())));
@@ -163,7 +185,7 @@ impl<'a> Selection<'a> {
     }
 
     /// Whether a file, which need not exist, would be listed.
-    pub(super) fn contains(&self, file: &Path) -> bool {
+    pub(crate) fn contains(&self, file: &Path) -> bool {
         let (start, file) = (resolved(&self.base.join(&self.start)), resolved(file));
         file.strip_prefix(start).is_ok_and(|rest| fits(&self.parts, &rest.iter().collect::<Vec<_>>()))
     }

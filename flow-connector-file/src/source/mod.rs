@@ -3,9 +3,9 @@
 mod cursor;
 mod follow;
 mod input;
-mod listing;
+pub(crate) mod listing;
 mod names;
-mod partition;
+pub(crate) mod partition;
 mod position;
 mod raw;
 mod unpack;
@@ -83,9 +83,8 @@ impl<T: Record> FileSource<T> {
     }
 
     fn reading(&self, partition: &str) -> Reading<T> {
-        let name = follow::log_of(follow::first_name(partition)).to_lowercase();
-        let name = name.trim_end_matches(".gz").trim_end_matches(".zst");
-        let special = self.by_extension.iter().find(|(extension, _)| name.ends_with(extension));
+        let name = follow::log_of(follow::first_name(partition));
+        let special = self.by_extension.iter().find(|(extension, _)| has_extension(name, extension));
         let format = special.map_or(&self.format, |(_, format)| format).clone();
         Reading {
             format,
@@ -129,16 +128,25 @@ impl<T: Record> FileSource<T> {
 
     /// Reads files without a byte-order mark in this encoding, such as `windows-1252`, rather than UTF-8.
     pub fn encoding(self, label: &str) -> Result<Self> {
-        let named = |label: &str| Encoding::for_label_no_replacement(label.as_bytes());
-        if self.format.is_binary() {
-            return Err(FileError::EncodingOfBytes.into());
-        }
-        let encoding = named(label).or_else(|| named(&label.replace(['-', '_'], "")));
-        Ok(Self {
-            encoding: Some(encoding.ok_or_else(|| FileError::UnknownEncoding { label: label.to_owned() })?),
-            ..self
-        })
+        Ok(Self { encoding: Some(encoding_named(label, &*self.format)?), ..self })
     }
+}
+
+pub(crate) fn encoding_named<T: Record>(
+    label: &str,
+    format: &dyn TextFormat<Record = T>,
+) -> Result<&'static Encoding> {
+    if format.is_binary() {
+        return Err(FileError::EncodingOfBytes.into());
+    }
+    let named = |label: &str| Encoding::for_label_no_replacement(label.as_bytes());
+    let encoding = named(label).or_else(|| named(&label.replace(['-', '_'], "")));
+    Ok(encoding.ok_or_else(|| FileError::UnknownEncoding { label: label.to_owned() })?)
+}
+
+/// Whether a file's name ends in `extension`, which starts with a dot, before any `.gz` or `.zst`.
+pub(crate) fn has_extension(name: &str, extension: &str) -> bool {
+    name.to_lowercase().trim_end_matches(".gz").trim_end_matches(".zst").ends_with(extension)
 }
 
 impl<T: Record> Source for FileSource<T> {

@@ -58,9 +58,18 @@ impl<T: Record> FilePartition<T> {
     ) -> Fallible<Self> {
         let input =
             Input::open(path, reading.encoding, reading.follow, waker).map_err(FileError::reading(name))?;
+        Self::of_input(name, input, &*reading.format, resuming)
+    }
+
+    fn of_input(
+        name: &str,
+        input: Input,
+        format: &dyn TextFormat<Record = T>,
+        resuming: Option<Position>,
+    ) -> Fallible<Self> {
         Ok(Self {
             name: name.to_owned(),
-            reader: reading.format.reader(resuming.as_ref().map(|position| position.format.as_str()))?,
+            reader: format.reader(resuming.as_ref().map(|position| position.format.as_str()))?,
             file: input.file.as_ref().and_then(|file| Some(file_id(&file.metadata().ok()?))),
             cursor: Cursor::new(input),
             line: 1,
@@ -177,6 +186,21 @@ impl<T: Record> Partition<T> for FilePartition<T> {
     fn position(&self) -> Vec<u8> {
         self.here().to_bytes()
     }
+}
+
+/// Reads text that can only be had from its start, on a thread of its own. It goes on from `position` by reading up to there.
+pub(crate) fn of_stream<T: Record>(
+    name: &str,
+    open: super::input::OpenStream,
+    format: &dyn TextFormat<Record = T>,
+    encoding: Option<&'static Encoding>,
+    position: Option<&[u8]>,
+    waker: &Waker,
+) -> Fallible<Box<dyn Partition<T>>> {
+    let stored = position.map(Position::from_bytes).transpose().map_err(FileError::boxed)?;
+    let encoding = if format.is_binary() { Some(super::input::BINARY) } else { encoding };
+    let input = Input::of_stream(open, encoding, waker).map_err(FileError::reading(name))?;
+    Ok(Box::new(FilePartition::of_input(name, input, format, stored)?))
 }
 
 /// A file that is gone, with nothing left to read.
