@@ -15,9 +15,36 @@ pub(crate) enum FileError {
     #[error("the name of {file:?} is not UTF-8; rename it")]
     Name { file: PathBuf },
     #[error(
-        "`{scheme}://` is not supported: a `path` is a local file or folder. Mount or copy the files, and give that path"
+        "`{scheme}://` is not supported here. A `path` is local or, for a `StoreSource` or a `StoreSink` with the feature `s3`, starts with s3://. Mount or copy the files, and give that path"
     )]
     Scheme { scheme: String },
+    #[cfg(feature = "s3")]
+    #[error(
+        "write s3://BUCKET/PREFIX; an endpoint and keys belong in the `AWS_` variables, or in the S3 options"
+    )]
+    Bucket,
+    #[error("`{name}` is not an S3 option, or the `path` does not start with s3://")]
+    S3Option { name: String },
+    #[cfg(feature = "s3")]
+    #[error("cannot use s3://{address}: {source}")]
+    S3Settings { address: String, source: BoxError },
+    #[cfg(feature = "s3")]
+    #[error("cannot {action} {file}: {source}; check the bucket, the endpoint and the keys")]
+    S3 { action: &'static str, file: String, source: BoxError },
+    #[error(
+        "only records that are rows, or that a `RowMapping` makes rows of, can be partitioned by their columns"
+    )]
+    NeedsColumns,
+    #[error("{file}: {source}")]
+    InFile { file: String, source: BoxError },
+    #[error(
+        "a row would go to the folder {folders:.80}..., whose name is too long; partition by a shorter value"
+    )]
+    LongFolder { folders: String },
+    #[error(
+        "the checkpoint holds rows for `{stored}` files, and the sink now writes `{now}`; put its format back, stop the job cleanly, and then change it"
+    )]
+    OtherFormat { stored: String, now: String },
     #[error("`{label}` is not an encoding; try utf-8, utf-16le, windows-1252 or shift_jis")]
     UnknownEncoding { label: String },
     #[error("files of this format are not text, so they have no `encoding`")]
@@ -113,6 +140,12 @@ impl From<FileError> for Error {
             | UsedBefore { .. }
             | Busy { .. }
             | PastSavepoint { .. } => ErrorKind::Invalid,
+            InFile { .. } | LongFolder { .. } => ErrorKind::Input,
+            NeedsColumns | S3Option { .. } | OtherFormat { .. } => ErrorKind::Invalid,
+            #[cfg(feature = "s3")]
+            Bucket | S3Settings { .. } => ErrorKind::Invalid,
+            #[cfg(feature = "s3")]
+            S3 { .. } => ErrorKind::Unavailable,
             Write { .. } => ErrorKind::Unavailable,
             Lost { .. } | Damaged { .. } | Ahead { .. } | Unreadable { .. } => ErrorKind::Damaged,
         };

@@ -9,26 +9,26 @@ use flow_core::Fallible;
 use crate::error::FileError;
 
 #[derive(Clone)]
-pub(super) struct Folder(pub(super) PathBuf);
+pub(crate) struct Folder(pub(crate) PathBuf);
 
-pub(super) fn sync(path: &Path) -> Fallible {
+pub(crate) fn sync(path: &Path) -> Fallible {
     File::open(path).and_then(|file| file.sync_all()).map_err(FileError::writing(path))
 }
 
 impl Folder {
-    pub(super) fn path(&self, name: &str) -> PathBuf {
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.0.join(name)
     }
 
     /// Makes the folder and those above it, so that they survive a power cut.
-    pub(super) fn create(&self) -> Fallible {
+    pub(crate) fn create(&self) -> Fallible {
         let missing = self.0.ancestors().take_while(|folder| !Path::new(".").join(folder).is_dir());
         let missing: Vec<_> = missing.collect();
         fs::create_dir_all(&self.0).map_err(FileError::writing(&self.0))?;
         missing.into_iter().try_for_each(|folder| sync(&folder.join("..")))
     }
 
-    pub(super) fn names(&self) -> Fallible<Vec<String>> {
+    pub(crate) fn names(&self) -> Fallible<Vec<String>> {
         let name = |entry: io::Result<fs::DirEntry>| Ok(entry?.file_name().to_string_lossy().into_owned());
         match fs::read_dir(&self.0) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
@@ -39,7 +39,7 @@ impl Folder {
     }
 
     /// The committed files in it and in its folders of values, by their paths from here.
-    pub(super) fn committed(&self) -> Fallible<Vec<String>> {
+    pub(crate) fn committed(&self) -> Fallible<Vec<String>> {
         let mut files = Vec::new();
         for name in self.names()? {
             if name.contains('=') && self.path(&name).symlink_metadata().is_ok_and(|found| found.is_dir()) {
@@ -53,12 +53,12 @@ impl Folder {
         Ok(files)
     }
 
-    pub(super) fn has(&self, name: &str) -> Fallible<bool> {
+    pub(crate) fn has(&self, name: &str) -> Fallible<bool> {
         self.path(name).try_exists().map_err(FileError::writing(&self.0))
     }
 
     /// Removes a file, unless another owner has done so already.
-    pub(super) fn remove(&self, name: &str) -> Fallible {
+    pub(crate) fn remove(&self, name: &str) -> Fallible {
         match fs::remove_file(self.path(name)) {
             Err(error) if error.kind() != ErrorKind::NotFound => {
                 Err(FileError::writing(&self.path(name))(error))

@@ -1,9 +1,9 @@
 //! A folder as an exactly-once sink.
 
 mod commit;
-mod folder;
+pub(crate) mod folder;
 mod ledger;
-mod part;
+pub(crate) mod part;
 mod partitioned;
 mod tenancy;
 mod writer;
