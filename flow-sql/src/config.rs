@@ -15,7 +15,7 @@ pub(crate) struct Config {
     pub(crate) partial_matches: usize,
     pub(crate) ttl: Option<Span>,
     pub(crate) idle_after: Option<Span>,
-    pub(crate) has_repeated_changes: bool,
+
     /// Whether a row with a null for a sink's `NOT NULL` is dropped, and does not fail the job.
     pub(crate) drops_nulls: bool,
     /// Whether a sink's keys are settled. None is where the query's key is another.
@@ -31,7 +31,7 @@ impl Default for Config {
             partial_matches: 100_000,
             ttl: None,
             idle_after: None,
-            has_repeated_changes: false,
+
             drops_nulls: false,
             settles: None,
         }
@@ -83,9 +83,8 @@ impl Config {
             "table.local-time-zone" => self.zone = zone(value).map_err(|fault| at.fault(fault))?,
             "table.exec.state.ttl" => self.ttl = limit_in_time(setting)?,
             "table.exec.source.idle-timeout" => self.idle_after = limit_in_time(setting)?,
-            "table.exec.source.cdc-events-duplicate" => {
-                self.has_repeated_changes = choice(&["false", "true"])? == 1
-            }
+            // A table with a primary key always goes by it.
+            "table.exec.source.cdc-events-duplicate" => _ = choice(&["false", "true"])?,
             "table.exec.sink.not-null-enforcer" => self.drops_nulls = choice(&["ERROR", "DROP"])? == 1,
             "table.exec.sink.upsert-materialize" => {
                 self.settles = [None, Some(false), Some(true)][choice(&["AUTO", "NONE", "FORCE"])?]

@@ -13,7 +13,19 @@ use crate::config::{Config, DURATION, amount, duration};
 use crate::syntax::Origin;
 use crate::table::TableColumn;
 
-const KNOWN: [&str; 21] = [
+/// Flink has these in its own configuration. Each is given with the name of the S3 setting that it is.
+const OF_S3: [(&str, &str); 5] = [
+    ("endpoint", "s3.endpoint"),
+    ("region", "s3.region"),
+    ("access_key_id", "s3.access-key"),
+    ("secret_access_key", "s3.secret-key"),
+    ("session_token", "s3.session-token"),
+];
+
+const KNOWN: [&str; 24] = [
+    "source.encoding",
+    "s3.path.style.access",
+    "sink.compression",
     "path",
     "source.monitor-interval",
     "source.report-statistics",
@@ -48,7 +60,7 @@ fn is_in_file(options: &Options<'_>, column: &TableColumn) -> bool {
 fn common(options: &Options<'_>, config: &Config) -> Fallible<(Tree, ChosenFormat)> {
     let format = ChosenFormat::new(options, "format", "", config)?;
     options.check(
-        [&format.known[..], &KNOWN.map(str::to_owned)].concat(),
+        [&format.known[..], &KNOWN.map(str::to_owned), &OF_S3.map(|(_, key)| key.to_owned())].concat(),
         &[&format.refused[..], &REFUSED.map(str::to_owned)].concat(),
     )?;
     format.check(options.table.columns.iter().filter(|column| is_in_file(options, column)))?;
@@ -61,7 +73,11 @@ fn common(options: &Options<'_>, config: &Config) -> Fallible<(Tree, ChosenForma
     let tree = tree(options)
         .with("path", Some(literal(options.place("path"), path)))
         .with("format", Some(format.node.clone()));
-    Ok((tree.list("partitioned_by", &folders), format))
+    let by_host = options.choice("s3.path.style.access", &["true", "false"])? == "false";
+    let s3 = super::tree(options)
+        .nodes(options, OF_S3)
+        .text("virtual_hosted_style_request", by_host.then_some(true));
+    Ok((tree.list("partitioned_by", &folders).tree("s3", s3)?, format))
 }
 
 pub(super) fn source(
@@ -81,10 +97,16 @@ pub(super) fn source(
         };
         layout.add(Some(place), read);
     }
-    let follows = options.parsed("source.monitor-interval", DURATION, duration)?.is_some();
+    let interval = options.parsed("source.monitor-interval", DURATION, duration)?;
+    let follows = interval.is_some();
     Ok(Translated {
         kind: "file".to_owned(),
-        options: tree.flag("follow", follows).flag("whole_files", follows).build()?,
+        options: tree
+            .flag("follow", follows)
+            .flag("whole_files", follows)
+            .text("list_every", interval)
+            .with("encoding", options.node("source.encoding"))
+            .build()?,
         layout,
         tombstone: None,
         passes_over: format.passes_over,
@@ -97,7 +119,9 @@ pub(super) fn sink(options: &Options<'_>, config: &Config) -> Fallible<(Node, Ch
     let age = options.parsed("sink.rolling-policy.rollover-interval", DURATION, duration)?;
     // A file that had only a size to wait for might never be seen.
     let age = age.or(size.map(|_| flow_core::Span::minutes(30)));
-    all = all.tree("roll", tree(options).text("size", size).text("age", age))?;
+    all = all
+        .with("compression", options.node("sink.compression"))
+        .tree("roll", tree(options).text("size", size).text("age", age))?;
     if options.text("sink.partition-commit.policy.kind")?.is_some() {
         let policy = "sink.partition-commit.policy.kind";
         options

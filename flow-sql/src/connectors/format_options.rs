@@ -10,11 +10,24 @@ use flow_plan::engine::change_column;
 
 use super::Layout;
 use super::options::{Options, Tree};
+use super::schema_formats::{self, OF_AVRO, OF_PARQUET, OF_REGISTRY, REFUSED_OF_REGISTRY};
 use crate::config::Config;
 use crate::error::{invalid, unknown};
 use crate::table::TableColumn;
 
 pub(super) const DEBEZIUM: &str = "debezium-json";
+
+pub(super) fn is_debezium(format: &str) -> bool {
+    format.starts_with("debezium-")
+}
+
+/// Whether a column's `NOT NULL` changes the bytes that a format reads and writes.
+pub(super) fn has_required_columns(format: &str) -> bool {
+    format.contains("avro")
+}
+
+/// The format that takes a prefix off the columns' names for another.
+pub(super) const PREFIXED: &str = "flink-prefixed";
 
 const OF_ALL_JSON: [&str; 7] = [
     "timestamp-format.standard",
@@ -27,9 +40,17 @@ const OF_ALL_JSON: [&str; 7] = [
 ];
 
 /// Each format with its own options, and those of Flink's that Flow does not have.
-const FORMATS: [(&str, &[&str], &[&str]); 5] = [
+const FORMATS: [(&str, &[&str], &[&str]); 13] = [
+    ("avro", &OF_AVRO, &[]),
+    ("parquet", &OF_PARQUET, &[]),
+    ("avro-confluent", &OF_REGISTRY, &REFUSED_OF_REGISTRY),
+    ("protobuf-confluent", &OF_REGISTRY, &REFUSED_OF_REGISTRY),
+    ("json-confluent", &OF_REGISTRY, &REFUSED_OF_REGISTRY),
+    ("debezium-avro-confluent", &OF_REGISTRY, &REFUSED_OF_REGISTRY),
+    ("flow-csv", &["separator", "decimal", "quote", "for_spreadsheet"], &[]),
+    ("flow-json", &[], &[]),
     ("json", &["fail-on-missing-field"], &[]),
-    (DEBEZIUM, &["schema-include"], &[]),
+    (DEBEZIUM, &["schema-include", "decimals"], &[]),
     (
         "csv",
         &[
@@ -67,7 +88,9 @@ pub(super) struct ChosenFormat {
     pub(super) known: Vec<String>,
     pub(super) refused: Vec<String>,
     pub(super) passes_over: bool,
-    fails_on_missing_field: bool,
+    /// Whether it must be given the columns that nothing needs, too.
+    needs_all_columns: bool,
+    is_positional_avro: bool,
 }
 
 impl ChosenFormat {
@@ -79,14 +102,27 @@ impl ChosenFormat {
             unknown(at, "format that Flow has, named", options.written(key), FORMATS.map(|(name, ..)| name))
         })?;
         let full = |option: &str| format!("{}{name}.{option}", key.trim_end_matches("format"));
-        let shared = if name.ends_with("json") { &OF_ALL_JSON[..] } else { &[] };
+        let shared = if ["json", DEBEZIUM].contains(&name) { &OF_ALL_JSON[..] } else { &[] };
         let (passes_over, fails_on_missing_field) =
             (options.flag(&full("ignore-parse-errors"))?, options.flag(&full("fail-on-missing-field"))?);
         let tree = Tree::new(at)
             .text("prefix", Some(prefix))
             .flag("ignores_errors", passes_over)
             .flag("ignores_overflow", config.ignores_overflow);
+        let key_columns: Vec<_> = options.table.primary_key.iter().map(|name| name.value.clone()).collect();
+        let underscored = name.replace('-', "_");
         let (registered, tree) = match name {
+            "avro" => (name, schema_formats::avro(options, Tree::new(at), &full)?),
+            "parquet" => (name, schema_formats::parquet(options, Tree::new(at), &full)?),
+            _ if name.ends_with("-confluent") => {
+                let tree = Tree::new(at).list("key", if is_debezium(name) { &key_columns } else { &[] });
+                (&*underscored, schema_formats::registry(options, tree, &full)?)
+            }
+            "flow-json" => ("json", Tree::new(at).flag("nested_as_text", true)),
+            _ if let Some(plain) = name.strip_prefix("flow-") => (
+                plain,
+                own.iter().fold(Tree::new(at), |tree, option| tree.with(option, options.node(&full(option)))),
+            ),
             "csv" => ("flink-csv", csv(options, tree, &full)?),
             "raw" => {
                 for (option, only) in [("charset", "UTF-8"), ("endianness", "big-endian")] {
@@ -100,9 +136,12 @@ impl ChosenFormat {
                     "is_iso",
                     options.choice(&full("timestamp-format.standard"), &["SQL", "ISO-8601"])? != "SQL",
                 );
-                let tree = tree
-                    .flag("omits_nulls", options.flag(&full("encode.ignore-null-fields"))?)
-                    .flag("has_schema", options.flag(&full("schema-include"))?);
+                let tree = tree.flag("omits_nulls", options.flag(&full("encode.ignore-null-fields"))?).tree(
+                    "debezium",
+                    Tree::new(at).list("key", &key_columns).with("decimals", options.node(&full("decimals"))),
+                )?;
+                // An envelope shows by itself whether it has a schema.
+                options.flag(&full("schema-include"))?;
                 (
                     if name == DEBEZIUM { DEBEZIUM } else { "flink-json" },
                     tree.flag("fails_on_missing_field", fails_on_missing_field),
@@ -110,19 +149,27 @@ impl ChosenFormat {
             }
         };
         let known = shared.iter().chain(own).map(|option| full(option)).chain([key.to_owned()]).collect();
-        let node = Tree::new(at).tree(registered, tree)?.build()?;
+        let mut node = Tree::new(at).with(registered, Some(tree.build()?)).build()?;
+        if !prefix.is_empty() && !["json", "csv", "raw", DEBEZIUM].contains(&name) {
+            node = Tree::new(at)
+                .tree(PREFIXED, Tree::new(at).text("prefix", Some(prefix)).with("format", Some(node)))?
+                .build()?;
+        }
+        let is_positional_avro =
+            name == "avro" && options.node("path").is_none() && options.node(&full("schema")).is_none();
         Ok(Self {
             name,
             node,
             known,
             refused: refused.iter().map(|option| full(option)).collect(),
             passes_over,
-            fails_on_missing_field,
+            needs_all_columns: fails_on_missing_field || name == "raw" || is_positional_avro,
+            is_positional_avro,
         })
     }
 
     pub(super) fn changes(&self) -> Changes {
-        if self.name == DEBEZIUM { Changes::Retractions } else { Changes::Inserts }
+        if is_debezium(self.name) { Changes::Retractions } else { Changes::Inserts }
     }
 
     /// Adds the columns that it has, of which only those that are `needed` must be parsed, each with `prefix` before its name.
@@ -135,18 +182,18 @@ impl ChosenFormat {
     ) {
         for (place, column) in columns {
             let name = format!("{prefix}{}", column.name.value);
+            let own = Column::new(&name, column.kind.clone())
+                .required(self.is_positional_avro && column.is_required);
             match self.name {
-                _ if needed.contains(&place) => {
-                    layout.add(Some(place), Column::new(name, column.kind.clone()))
-                }
+                _ if needed.contains(&place) => layout.add(Some(place), own),
                 "csv" => layout.add(None, Column::new(name, Type::String)),
-                _ if self.name == "raw" || self.fails_on_missing_field => {
-                    layout.add(None, Column::new(name, column.kind.clone()))
-                }
+                _ if self.needs_all_columns => layout.add(None, own),
+                // A header is found by the columns that it names.
+                "flow-csv" if layout.schema.is_empty() => layout.add(None, Column::new(name, Type::String)),
                 _ => continue,
             };
         }
-        if self.name == DEBEZIUM {
+        if is_debezium(self.name) {
             layout.add(None, change_column());
         }
     }
@@ -154,7 +201,7 @@ impl ChosenFormat {
     /// The column in which it gives the metadata `key`.
     pub(super) fn metadata(&self, key: &str) -> Option<Column> {
         let (_, kind) =
-            DEBEZIUM_METADATA.into_iter().find(|(own, _)| *own == key && self.name == DEBEZIUM)?;
+            DEBEZIUM_METADATA.into_iter().find(|(own, _)| *own == key && is_debezium(self.name))?;
         Some(Column::new(format!("${key}"), kind))
     }
 

@@ -2,11 +2,13 @@
 
 use flow_connector::{Abilities, AnyDecoder, AnyEncoder, Changes, Connection, Connectors, Format};
 use flow_core::{Column, Fallible, Row, Schema, Type, Value};
-use flow_format::engine::{CsvDialect, Debezium, FlinkCsv, FlinkJson, FlinkJsonEncoder, FlinkStyle, Lines};
+use flow_format::engine::{
+    CsvDialect, Debezium, DebeziumOptions, FlinkCsv, FlinkJson, FlinkJsonEncoder, FlinkStyle, Lines,
+};
 use flow_format::{BigEndian, Decoder, Encoder};
 use serde::Deserialize;
 
-use super::format_options::DEBEZIUM;
+use super::format_options::{DEBEZIUM, PREFIXED};
 
 pub(super) fn add_to(connectors: Connectors) -> Connectors {
     let all = [
@@ -15,7 +17,9 @@ pub(super) fn add_to(connectors: Connectors) -> Connectors {
         (DEBEZIUM, Flink::Debezium),
         ("raw", Flink::Raw),
     ];
-    all.into_iter().fold(connectors, |connectors, (name, format)| connectors.format(name, format))
+    all.into_iter().fold(connectors.format(PREFIXED, Prefixed), |connectors, (name, format)| {
+        connectors.format(name, format)
+    })
 }
 
 #[derive(PartialEq, Eq)]
@@ -37,7 +41,7 @@ struct Options {
     ignores_overflow: bool,
     fails_on_missing_field: bool,
     omits_nulls: bool,
-    has_schema: bool,
+    debezium: DebeziumOptions,
     separator: String,
     quote: String,
     inner_separator: String,
@@ -45,17 +49,15 @@ struct Options {
     allows_comments: bool,
 }
 
-impl Options {
-    fn schema(&self, connection: &Connection<'_>) -> Fallible<Schema> {
-        let field = |column: &Column| {
-            Column::new(
-                column.name().strip_prefix(&self.prefix).unwrap_or(column.name()),
-                column.kind().clone(),
-            )
-        };
-        Ok(Schema::new(connection.schema().columns().iter().map(field))?)
-    }
+fn without_prefix(connection: &Connection<'_>, prefix: &str) -> Fallible<Schema> {
+    let field = |column: &Column| {
+        Column::new(column.name().strip_prefix(prefix).unwrap_or(column.name()), column.kind().clone())
+            .required(column.is_required())
+    };
+    Ok(Schema::new(connection.schema().columns().iter().map(field))?)
+}
 
+impl Options {
     fn style(&self) -> FlinkStyle {
         let Self { is_iso, ignores_errors, ignores_overflow, fails_on_missing_field, .. } = *self;
         FlinkStyle { is_iso, ignores_errors, ignores_overflow, fails_on_missing_field }
@@ -76,9 +78,26 @@ impl Options {
         };
         FlinkCsv::new(schema, dialect, self.style())
     }
+}
 
-    fn debezium(&self, schema: Schema, connection: &Connection<'_>) -> Debezium {
-        Debezium::new(schema, self.style(), self.has_schema, self.json_encoder(), connection.limits())
+/// Any other format, for columns whose names have a prefix.
+struct Prefixed;
+
+impl Prefixed {
+    fn inner<'a>(connection: &Connection<'a>) -> Fallible<(Schema, flow_connector::ChosenFormat<'a>)> {
+        let schema = without_prefix(connection, &connection.texts("prefix")?.concat())?;
+        Ok((schema, connection.format("format", "")?.for_columns(schema)))
+    }
+}
+
+impl Format for Prefixed {
+    fn decoder(&self, connection: &Connection<'_>) -> Fallible<AnyDecoder> {
+        Self::inner(connection)?.1.decoder()
+    }
+
+    fn encoder(&self, connection: &Connection<'_>) -> Fallible<AnyEncoder> {
+        let (schema, format) = Self::inner(connection)?;
+        Ok(AnyEncoder::new(Renamed(schema, format.encoder()?)))
     }
 }
 
@@ -92,11 +111,16 @@ impl Format for Flink {
 
     fn decoder(&self, connection: &Connection<'_>) -> Fallible<AnyDecoder> {
         let options: Options = connection.options()?;
-        let schema = options.schema(connection)?;
+        let schema = without_prefix(connection, &options.prefix)?;
         Ok(match self {
             Self::Json => AnyDecoder::new(FlinkJson::new(schema, options.style(), connection.limits())),
             Self::Csv => AnyDecoder::new(options.csv(schema)),
-            Self::Debezium => AnyDecoder::new(options.debezium(schema, connection)),
+            Self::Debezium => AnyDecoder::new(Debezium::new(
+                schema,
+                &options.debezium,
+                options.style(),
+                connection.limits(),
+            )?),
             Self::Raw if is_text_or_bytes(schema) => AnyDecoder::new(Raw(schema)),
             Self::Raw => AnyDecoder::new(BigEndian::new(schema)?),
         })
@@ -104,14 +128,14 @@ impl Format for Flink {
 
     fn encoder(&self, connection: &Connection<'_>) -> Fallible<AnyEncoder> {
         let options: Options = connection.options()?;
-        let schema = options.schema(connection)?;
+        let schema = without_prefix(connection, &options.prefix)?;
         Ok(match self {
             Self::Json if schema != connection.schema() => {
                 AnyEncoder::new(Renamed(schema, options.json_encoder()))
             }
             Self::Json => AnyEncoder::new(options.json_encoder()),
             Self::Csv => AnyEncoder::new(options.csv(schema)),
-            Self::Debezium => AnyEncoder::new(options.debezium(schema, connection)),
+            Self::Debezium => AnyEncoder::new(Debezium::encoder(options.json_encoder())),
             Self::Raw if is_text_or_bytes(schema) => AnyEncoder::new(Raw(schema)),
             Self::Raw => AnyEncoder::new(BigEndian::new(schema)?),
         })
@@ -164,9 +188,16 @@ impl Encoder<Row> for Raw {
 
 /// Writes rows under other names.
 #[derive(Clone)]
-struct Renamed(Schema, FlinkJsonEncoder);
+struct Renamed<E>(Schema, E);
 
-impl Encoder<Row> for Renamed {
+impl<E: Encoder<Row>> Encoder<Row> for Renamed<E> {
+    fn check_start(&self, subject: &str) -> Fallible {
+        self.1.check_start(subject)
+    }
+
+    fn open(&self, subject: &str) -> Fallible {
+        self.1.open(subject)
+    }
     fn encode(&mut self, row: &Row, out: &mut Vec<u8>) -> Fallible {
         self.1.encode(&Row::of_values(self.0, row.values().iter().cloned()), out)
     }

@@ -14,7 +14,9 @@ use crate::error::{invalid, unsupported};
 use crate::syntax::{Name, Origin};
 use crate::table::TableColumn;
 
-const KNOWN: [&str; 20] = [
+const KNOWN: [&str; 22] = [
+    "sink.refused",
+    "sink.missing-marker",
     "topic",
     "topic-pattern",
     "properties.",
@@ -38,7 +40,8 @@ const KNOWN: [&str; 20] = [
 ];
 
 /// The properties of Java's client that only tune it, or that Flow has its own way for.
-const PASSED_OVER: [&str; 14] = [
+const PASSED_OVER: [&str; 15] = [
+    "sasl.login.callback.handler.class",
     "bootstrap.servers",
     "group.id",
     "auto.offset.reset",
@@ -140,24 +143,49 @@ fn properties(options: &Options<'_>) -> Fallible<Tree> {
     for option in &options.table.options {
         all = match option.key.strip_prefix("properties.").filter(|name| !PASSED_OVER.contains(name)) {
             None => all,
-            Some("sasl.jaas.config") => {
-                let login = options.require(&option.key)?;
-                let field = |name: &str| {
-                    let rest = login.split_once(name)?.1.trim_start().strip_prefix('=')?.trim_start();
-                    let quote = rest.chars().next().filter(|quote| ['"', '\''].contains(quote))?;
-                    Some(rest[1..].split_once(quote)?.0)
-                };
-                let wrong = || {
-                    options.wrong(&option.key, "must have a username and a password in quotes; for any other login, give librdkafka's own properties")
-                };
-                let (user, password) = field("username").zip(field("password")).ok_or_else(wrong)?;
-                all.text("sasl.username", Some(user)).text("sasl.password", Some(password))
-            }
+            Some("sasl.jaas.config") => login(options, &option.key, all)?,
             Some("max.request.size") => all.with("message.max.bytes", options.node(&option.key)),
             Some(name) => all.with(name, options.node(&option.key)),
         };
     }
     Ok(all)
+}
+
+/// Adds the properties for the login in a JAAS configuration, as in `Module required username="a" password="b";`.
+fn login(options: &Options<'_>, key: &str, all: Tree) -> Fallible<Tree> {
+    let text = options.require(key)?;
+    let mut fields = std::collections::BTreeMap::new();
+    let mut rest = text.as_str();
+    while let Some((before, after)) = rest.split_once('=') {
+        let mut letters = after.trim_start().chars();
+        let Some(quote) = letters.next().filter(|quote| ['"', '\''].contains(quote)) else { break };
+        let next = || {
+            letters
+                .next()
+                .filter(|letter| *letter != quote)
+                .and_then(|letter| if letter == '\\' { letters.next() } else { Some(letter) })
+        };
+        fields.insert(
+            before.split_whitespace().next_back().unwrap_or_default(),
+            std::iter::from_fn(next).collect::<String>(),
+        );
+        rest = letters.as_str();
+    }
+    let both = |first, second| fields.get(first).zip(fields.get(second));
+    if let Some((user, password)) = both("username", "password") {
+        return Ok(all.text("sasl.username", Some(user)).text("sasl.password", Some(password)));
+    }
+    let rule = "must have a username and a password, or a clientId and a clientSecret, in quotes; for any other login, give librdkafka's own properties";
+    let (id, secret) = both("clientId", "clientSecret").ok_or_else(|| options.wrong(key, rule))?;
+    let extensions: Vec<_> = fields
+        .iter()
+        .filter_map(|(name, value)| Some(format!("{}={value}", name.strip_prefix("extension_")?)))
+        .collect();
+    Ok(all
+        .text("sasl.oauthbearer.client.id", Some(id))
+        .text("sasl.oauthbearer.client.secret", Some(secret))
+        .text("sasl.oauthbearer.scope", fields.get("scope"))
+        .text("sasl.oauthbearer.extensions", Some(extensions.join(",")).filter(|all| !all.is_empty())))
 }
 
 pub(super) fn source(
@@ -307,7 +335,15 @@ pub(super) fn sink(
         .text("tombstone", is_upsert.then_some(TOMBSTONE))
         .text("guarantee", (!is_exact).then_some("at_least_once"));
     Ok((
-        all.with("id_prefix", options.node("sink.transactional-id-prefix")).build()?,
+        all.nodes(
+            options,
+            [
+                ("id_prefix", "sink.transactional-id-prefix"),
+                ("refused", "sink.refused"),
+                ("missing_marker", "sink.missing-marker"),
+            ],
+        )
+        .build()?,
         if is_upsert { Changes::Upserts } else { value.changes() },
     ))
 }

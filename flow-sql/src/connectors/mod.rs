@@ -1,15 +1,19 @@
 //! Flink's connectors and formats, by their own options.
 //!
-//! `filesystem`, `kafka` and `upsert-kafka` are translated for the connectors that documents use. Any other connector gets its
-//! options as they are written.
+//! Those that Flow has are translated for the connectors that documents use. Any other connector gets its options as they are
+//! written.
 
+mod backfill;
 mod datagen;
 mod filesystem;
 mod format_options;
 mod formats;
+mod jdbc;
 mod kafka;
 mod options;
 mod print;
+mod schema_formats;
+mod webhook;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -127,8 +131,8 @@ impl Surroundings<'_> {
     ) -> Fallible {
         let known: BTreeSet<_> = own
             .map(String::as_str)
-            .filter(|name| !["file", "stdout"].contains(name))
-            .chain(["filesystem", "kafka", "upsert-kafka"])
+            .filter(|name| !["file", "stdout", "postgres"].contains(name))
+            .chain(["filesystem", "jdbc", "kafka", "upsert-kafka"])
             .collect();
         if known.contains(kind) {
             Ok(())
@@ -136,6 +140,41 @@ impl Surroundings<'_> {
             Err(unknown(options.place("connector"), role, options.written("connector"), known))
         }
     }
+}
+
+/// None for a connector that takes its options as they are written.
+fn translated(
+    options: &Options<'_>,
+    needed: &BTreeSet<usize>,
+    config: &Config,
+) -> Fallible<Option<Translated>> {
+    let kind = options.require("connector")?;
+    Ok(Some(match kind.as_str() {
+        "filesystem" => filesystem::source(options, needed, config)?,
+        "kafka" | "upsert-kafka" => kafka::source(options, needed, config, kind == "upsert-kafka")?,
+        "jdbc" => jdbc::source(options, needed)?,
+        "backfill" => backfill::source(options, needed, |part, needed| {
+            let options = options.of(part);
+            translated(&options, needed, config)?
+                .ok_or_else(|| options.wrong("connector", "must be filesystem, jdbc or kafka in a backfill"))
+        })?,
+        _ => return Ok(None),
+    }))
+}
+
+/// Whether a join by processing time asks the table by key. In a test, its rows are given.
+pub(crate) fn can_be_looked_up(table: &Table, surroundings: &Surroundings<'_>) -> Fallible<bool> {
+    let kind = Options::new(table, &surroundings.variables).require("connector")?;
+    let is_given = surroundings.given.is_some_and(|given| given.contains(&table.name.value));
+    Ok(!is_given
+        && (kind == "jdbc" || surroundings.registry.known_connectors().lookups().contains_key(&kind)))
+}
+
+pub(crate) fn lookup_cache(
+    table: &Table,
+    surroundings: &Surroundings<'_>,
+) -> Fallible<Option<flow_operators::LookupCache>> {
+    jdbc::lookup_cache(&Options::new(table, &surroundings.variables))
 }
 
 /// `needed` are places in the table. It may read more.
@@ -148,9 +187,9 @@ pub(crate) fn reading(
     let options = Options::new(table, &surroundings.variables);
     let (kind, connectors) = (options.require("connector")?, surroundings.registry.known_connectors());
     let format = options.text("format")?.or(options.text("value.format")?);
-    let is_changelog = format.as_deref() == Some(format_options::DEBEZIUM);
-    let normalizes = kind == "upsert-kafka"
-        || (is_changelog && config.has_repeated_changes && !table.primary_key.is_empty());
+    let is_changelog = format.as_deref().is_some_and(format_options::is_debezium);
+    // Debezium may repeat a change, and by default says of the row before it no more than its key.
+    let normalizes = kind == "upsert-kafka" || (is_changelog && !table.primary_key.is_empty());
     // What is stored for a table must not depend on its readers, or editing one of them would cost the others their state.
     let all = (0..table.columns.len())
         .filter(|&place| !matches!(table.columns[place].origin, Origin::Computed(_)))
@@ -158,12 +197,9 @@ pub(crate) fn reading(
     let needed = if normalizes { &all } else { needed };
 
     let is_given = surroundings.given.is_some_and(|given| given.contains(&table.name.value));
-    let translated = match kind.as_str() {
-        "filesystem" if !is_given => filesystem::source(&options, needed, config)?,
-        "kafka" | "upsert-kafka" if !is_given => {
-            kafka::source(&options, needed, config, kind == "upsert-kafka")?
-        }
-        _ => {
+    let translated = match if is_given { None } else { translated(&options, needed, config)? } {
+        Some(translated) => translated,
+        None => {
             let mut layout = Layout::default();
             all.iter().for_each(|&place| _ = layout.add(Some(place), column_of(&table.columns[place])));
             let options = if kind == "datagen" {
@@ -237,8 +273,12 @@ impl Writing {
 pub(crate) fn writing(table: &Table, config: &Config, surroundings: &Surroundings<'_>) -> Fallible<Writing> {
     let options = Options::new(table, &surroundings.variables);
     let (kind, connectors) = (options.require("connector")?, surroundings.registry.known_connectors());
+    let keeps_required = ["format", "key.format", "value.format"]
+        .iter()
+        .any(|key| format_options::has_required_columns(options.written(key)));
+    let written = table.columns.iter().filter(|column| column.is_written());
     let mut columns: Vec<_> =
-        table.columns.iter().filter(|column| column.is_written()).map(column_of).collect();
+        written.map(|column| column_of(column).required(keeps_required && column.is_required)).collect();
     let is_kafka = kind == "kafka" || kind == "upsert-kafka";
     if let Some(metadata) =
         table.columns.iter().find(|column| column.is_written() && !column.is_physical() && !is_kafka)
@@ -251,6 +291,8 @@ pub(crate) fn writing(table: &Table, config: &Config, surroundings: &Surrounding
     }
     let (own_kind, (node, changes)) = match kind.as_str() {
         "filesystem" => ("file", filesystem::sink(&options, config)?),
+        "jdbc" => ("postgres", jdbc::sink(&options)?),
+        "webhook" => ("webhook", webhook::sink(&options, config)?),
         _ if is_kafka => ("kafka", kafka::sink(&options, &mut columns, config, kind == "upsert-kafka")?),
         _ => {
             surroundings.check_connector(

@@ -19,6 +19,11 @@ impl<'a> Options<'a> {
         Self { table, variables }
     }
 
+    /// Those of another table, with the same variables.
+    pub(super) fn of<'t>(&'t self, table: &'t Table) -> Options<'t> {
+        Options::new(table, self.variables)
+    }
+
     fn get(&self, key: &str) -> Option<&'a Setting> {
         self.table.options.iter().find(|option| option.key == key)
     }
@@ -111,6 +116,14 @@ impl<'a> Options<'a> {
         }
     }
 
+    /// The keys that start with `prefix`, each after what is left of it.
+    pub(super) fn after(&self, prefix: &str) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.table
+            .options
+            .iter()
+            .filter_map(move |option| Some((option.key.strip_prefix(prefix)?, option.key.as_str())))
+    }
+
     /// Those that are the connector's own.
     pub(super) fn as_written(&self) -> Tree {
         let own = self.table.options.iter().filter(|option| !OF_ALL.contains(&option.key.as_str()));
@@ -132,6 +145,15 @@ impl Tree {
     pub(super) fn with(mut self, key: &str, value: Option<Node>) -> Self {
         self.entries.extend(value.map(|value| Entry { key: key.to_owned(), place: value.place, value }));
         self
+    }
+
+    /// Each pair is a key here, and the table's option that it gets.
+    pub(super) fn nodes<'k>(
+        self,
+        options: &Options<'_>,
+        pairs: impl IntoIterator<Item = (&'k str, &'k str)>,
+    ) -> Self {
+        pairs.into_iter().fold(self, |tree, (own, key)| tree.with(own, options.node(key)))
     }
 
     /// `text` has no variables left in it.

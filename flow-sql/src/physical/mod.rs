@@ -5,6 +5,7 @@
 
 mod aggregate;
 mod join;
+mod lookup;
 mod names;
 mod ordered;
 mod pattern;
@@ -88,7 +89,20 @@ struct Stateful {
 
 impl Builder<'_> {
     fn rows(&mut self, rel: &Rel) -> Fallible<Rows> {
-        let mut inputs = rel.inputs.iter().map(|input| self.rows(input)).collect::<Fallible<Vec<_>>>()?;
+        let mut inputs = Vec::new();
+        for input in &rel.inputs {
+            if let (Operation::Join(join), [left]) = (&rel.operation, &inputs[..])
+                && let Some(as_of) = &join.as_of
+                && Rows::field(left, as_of.time).is_ok_and(|time| time.role == Role::ProcessingTime)
+                && let Some(table) = lookup::Table::of(input, self.shared)
+                && crate::connectors::can_be_looked_up(&table.scan().table, self.surroundings)?
+            {
+                return self
+                    .lookup_join(inputs.remove(0), &table, join, as_of, rel)
+                    .map_err(|fault| rel.at.fault(fault).into());
+            }
+            inputs.push(self.rows(input)?);
+        }
         let at = rel.at;
         let rows = match &rel.operation {
             Operation::Scan(scan) => self.scan(scan, &rel.needed),

@@ -79,7 +79,7 @@ impl Builder<'_> {
             let rows = self.query(output)?;
             if rows.is_updating() && writing.changes == Changes::Inserts {
                 let rule = format!(
-                    "can only have rows added, but `{}` updates and deletes them. Write to upsert-kafka or with the format debezium-json, or group by a window",
+                    "can only have rows added, but `{}` updates and deletes them. Write to upsert-kafka, to jdbc with a PRIMARY KEY, or with the format debezium-json, or group by a window",
                     rows.made_by
                 );
                 return Err(invalid(output.at, format_args!("`{name}`"), rule));
@@ -126,10 +126,9 @@ impl Builder<'_> {
             schema,
         )?;
         self.plan.note(&sink, note);
-        let layout = table
-            .options
-            .iter()
-            .filter(|option| ["path", "topic"].contains(&&*option.key) || option.key.ends_with("format"));
+        let layout = table.options.iter().filter(|option| {
+            ["path", "topic", "table-name"].contains(&&*option.key) || option.key.ends_with("format")
+        });
         let layout =
             layout.map(|option| &*option.value).chain(table.partitioned_by.iter().map(|name| &*name.value));
         let layout = layout.collect::<Vec<_>>().join(", ");

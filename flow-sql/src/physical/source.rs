@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use flow_core::engine::stable_hash;
 use flow_core::{Column, Fallible, Row, Schema, Span, Timestamp, Value};
 use flow_expr::engine::{Expr, Op, Typed};
+use flow_format::engine::CHANGE_COLUMN;
 use flow_options::engine::Place;
 use flow_plan::engine::{
     EventTime, Note, Operator, Relation, RelationalKind, Retiming, RowTime, Source, change_column,
@@ -27,7 +28,10 @@ impl Builder<'_> {
         let for_time = time
             .iter()
             .flat_map(|time| time.computed.as_ref().map_or(vec![time.column], |term| reads(&term.expr)));
-        let wanted: BTreeSet<Id> = needed.iter().copied().chain(for_time).collect();
+        let wanted: BTreeSet<Id> = needed.iter().copied().chain(for_time.clone()).collect();
+        let is_metadata =
+            |id: &Id| columns.iter().any(|(place, own)| own == id && !table.columns[*place].is_physical());
+        let is_timed_by_changes = time.is_some() && for_time.clone().all(|id| is_metadata(&id));
         let places = columns.iter().filter(|(_, id)| wanted.contains(id)).map(|(place, _)| *place).collect();
         let Reading { mut endpoint, columns: read, tombstone, normalizes, passes_over, max_rate, idle_after } =
             connectors::reading(table, &places, config, self.surroundings)?;
@@ -80,9 +84,17 @@ impl Builder<'_> {
                 // A tombstone has no value to take a time from. The row that it deletes brings its own.
                 let never = Expr::Literal(Timestamp::from_millis(0).into());
                 let own = field.value.expr.clone();
-                let expr = tombstone.map_or(own.clone(), |column| {
-                    Op::Case { has_value: false }.of([Expr::column(column), never, own])
-                });
+                let expr = match (tombstone, schema.iter().position(|column| column.name() == CHANGE_COLUMN))
+                {
+                    (Some(column), _) => Op::Case { has_value: false }.of([Expr::column(column), never, own]),
+                    // Nor has a delete of Debezium's, unless the database logs whole rows.
+                    (None, Some(change)) if normalizes => {
+                        let is_delete = Op::Same.of([Expr::column(change), Expr::Literal("-D".into())]);
+                        let is_timeless = Op::And.of([is_delete, Op::IsNull.of([own.clone()])]);
+                        Op::Case { has_value: false }.of([is_timeless, never, own])
+                    }
+                    _ => own,
+                };
                 event_time = Some(EventTime {
                     of_row: RowTime { expr, kind: self.columns.kind(time.column), unit: None },
                     shown: self.columns.name(time.column).to_owned(),
@@ -139,7 +151,16 @@ impl Builder<'_> {
             ..Rows::after(&[], relation, Vec::new(), name)
         };
         let key = columns.iter().filter(|(place, _)| key.contains(place)).map(|(_, id)| *id);
-        if normalizes { self.normalize(rows, key.collect(), config.ttl, at) } else { Ok(rows) }
+        if !normalizes {
+            return Ok(rows);
+        }
+        let mut rows = self.normalize(rows, key.collect(), config.ttl, at)?;
+        // A delete brings the row that it takes back, whose column has an earlier time than the delete has.
+        if !is_timed_by_changes || tombstone.is_some() {
+            let times = rows.fields.iter_mut().filter(|field| field.role != Role::Plain);
+            times.for_each(|field| field.role = Role::EventTime(Some(Span::ZERO)));
+        }
+        Ok(rows)
     }
 
     /// Gives each update and delete the row that it replaces.
@@ -147,11 +168,7 @@ impl Builder<'_> {
         let step = self.name_with_state("latest", &key, &[&rows]);
         rows.drop_old_versions();
         let rows = self.for_state(rows, &step, at)?;
-        let mut fields = rows.fields.clone();
-        fields
-            .iter_mut()
-            .filter(|field| field.role != Role::Plain)
-            .for_each(|field| field.role = Role::EventTime(Some(Span::ZERO)));
+        let fields = rows.fields.clone();
         let positions: Vec<_> = key.iter().map(|&id| rows.position(id)).collect::<Fallible<_>>()?;
         let note =
             Note { text: format!("the latest row{}", self.by(&key)), grows_with: Some("a row for each key") };
