@@ -71,6 +71,10 @@ pub(crate) enum Command {
         /// A SQL script (.sql) or a pipeline document (.yaml, .json or .yson)
         job: PathBuf,
     },
+    /// Print a file, a folder, a topic or a table as JSON lines, with no definition
+    Cat(crate::browse::Cat),
+    /// Write a script that reads a file, a folder, a topic or a table, with all its columns
+    Init(crate::browse::Init),
     /// Try SQL in a shell, or run statements for a pipe
     Sql(Sql),
     /// Run test cases: a script or a document, given rows, expected rows

@@ -16,6 +16,7 @@
 //! ```
 
 mod arguments;
+mod browse;
 mod check;
 mod connectors;
 mod console;
@@ -68,6 +69,8 @@ pub fn main(registry: Registry) -> ExitCode {
         Command::Explain { job } => {
             Program::load(&job).and_then(|job| print(job.explain(&registry)?.trim_end()))
         }
+        Command::Cat(arguments) => browse::cat(&arguments),
+        Command::Init(arguments) => browse::init(&arguments),
         Command::Sql(arguments) => shell::shell(&arguments, &registry),
         Command::Inspect(arguments) => with_tokio(inspect::inspect(&arguments)),
         Command::Test(test) => test::test(&test, &registry),
