@@ -3,6 +3,7 @@
 mod bounds;
 mod commands;
 mod conformance;
+mod connectors;
 mod connid;
 mod crashes;
 mod inspect;
