@@ -1,6 +1,7 @@
 //! Measures what `docs/performance.md` reports beside the comparison with Flink: `cargo xtask measure [WHAT]...`.
 
 mod checkpoints;
+mod connectors;
 mod files;
 mod flat;
 mod kafka;
@@ -29,6 +30,7 @@ fn main() -> Fallible {
         ("checkpoints", checkpoints::measure),
         ("live", live::measure),
         ("kafka", kafka::measure),
+        ("connectors", connectors::measure),
         ("meta", meta::measure),
         ("slots", slots::measure),
     ];
