@@ -3,6 +3,8 @@
 mod fraud;
 mod identities;
 mod manual;
+mod own_sink;
+mod payments;
 mod real_jobs;
 mod samples;
 mod wait_click;

@@ -12,6 +12,8 @@ mod large_payments;
 #[rustfmt::skip]
 mod own_functions;
 #[rustfmt::skip]
+mod own_sink;
+#[rustfmt::skip]
 mod spending;
 
 use std::process::ExitCode;
@@ -23,6 +25,7 @@ fn main() -> flow_core::Fallible<ExitCode> {
         "large_minutes" => return Ok(large_minutes::main()),
         "large_payments" => large_payments::main()?,
         "own_functions" => return Ok(own_functions::main()),
+        "own_sink" => own_sink::main()?,
         "spending" => return Ok(spending::main()),
         other => return Err(format!("there is no snippet `{other}`").into()),
     }

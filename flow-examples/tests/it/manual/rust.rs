@@ -8,8 +8,8 @@ use flow_testkit::{KafkaBroker, Process, Scratch, TopicRecord, assert_mentions, 
 
 use super::Page;
 
-const PROGRAMS: [&str; 6] =
-    ["card_totals", "identities", "large_minutes", "large_payments", "own_functions", "spending"];
+const PROGRAMS: [&str; 7] =
+    ["card_totals", "identities", "large_minutes", "large_payments", "own_functions", "own_sink", "spending"];
 const EXAMPLES: [&str; 5] = [
     "flow-cep/examples/card_testing.rs",
     "flow-checkpoint/examples/number_lines.rs",
@@ -65,6 +65,10 @@ fn the_programs_on_files_work() -> Fallible {
     let folder = beside_the_examples()?;
     Process::run(&mut program("card_totals", &folder, ""))?.assert(0, &[]);
     assert_eq!(folder.committed("totals")?.messages().len(), 9);
+    for _ in 0..2 {
+        let totals = Process::run(&mut program("own_sink", &folder, ""))?;
+        assert_eq!(totals.assert(0, &[]).stdout.lines().next(), Some("4000-1: 90150"));
+    }
     let counts = Process::run(&mut program("own_functions", &folder, "run word-count.yaml"))?;
     assert_mentions(&counts.assert(0, &[]).stdout, &[r#"{"word":"flow","count":2}"#]);
     Ok(())
