@@ -108,7 +108,12 @@ impl<T: Record> Destination for Transactions<T> {
             error.rdkafka_error_code() == Some(RDKafkaErrorCode::UnknownPartition)
                 && sender.partitions().is_ok_and(|all| chosen.iter().any(|one| !all.contains(one)))
         };
-        match produced.and_then(|()| sender.drain()) {
+        // Once a transaction has failed, the client drops its other records. It tells why to whoever tries to begin another.
+        let first_cause = |error: KafkaError| match error.rdkafka_error_code() {
+            Some(RDKafkaErrorCode::PurgeQueue) => sender.producer.begin_transaction().err().unwrap_or(error),
+            _ => error,
+        };
+        match produced.and_then(|()| sender.drain()).map_err(first_cause) {
             Err(error) if is_refusal(&error) || lacks_partition(&error) => {
                 // Readers wait for an open transaction, and this one may be the job's last.
                 drop(

@@ -81,7 +81,7 @@ fn a_wrong_client_secret_is_an_error_at_the_start() -> Fallible {
     let (cluster, _provider) = user("anyone", &["topic:none:Read"])?;
     let cluster = cluster.property("sasl.oauthbearer.client.secret", "not-the-secret")?;
     let error = read_all(KafkaSource::json::<i32>(cluster, topic(1)?.name())).unwrap_err().to_string();
-    assert_mentions(&error, &["401"]);
+    assert_mentions(&error, &["invalid_client"]);
     assert!(!error.contains("not-the-secret"));
     Ok(())
 }

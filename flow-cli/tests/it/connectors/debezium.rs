@@ -10,7 +10,7 @@ use flow_testkit::{
 use super::{kafka_table, printed, run};
 use crate::job::flow;
 
-const TABLE: &str = "CREATE TABLE t (id int PRIMARY KEY, price numeric(10, 2), any_number numeric, day date, hour time(3),
+const TABLE: &str = "CREATE TABLE t (id int PRIMARY KEY, price numeric(10, 2), any_number numeric, day date, hour time,
         coarse timestamp(3), fine timestamp(6), instant timestamptz, raw bytea, tags text[]);
     INSERT INTO t VALUES (1, -12.5, 0.125, '2026-01-31', '09:30:00.5', '2026-01-31 09:30:00.123', '2026-01-31 09:30:00.123456',
         '2026-01-31 10:30:00+01', 'a', '{x,NULL}');
