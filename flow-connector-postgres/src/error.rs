@@ -25,7 +25,7 @@ pub(crate) enum PostgresError {
     #[error("{table} cannot be used: {problem}")]
     Unusable { table: String, problem: String },
     #[error(
-        "{table} does not take the row {row}: {reason}. Change the table and run again, or set `refused: skip` to lose such rows"
+        "{table} does not take the row {row}: {reason}. Change the table and run again, or lose such rows with `refused: skip`, in a script `sink.refused`"
     )]
     Refused { table: String, row: String, reason: String },
     #[error("the row {row:.200} has no value in `{column}`, which is a part of the table's key")]

@@ -118,7 +118,7 @@ pub enum Refused {
 #[derive(Debug, thiserror::Error)]
 enum WriteAheadError {
     #[error(
-        "the marker in {place} is gone, so it is not known whether the output of checkpoint {checkpoint} has arrived; look there, then set `missing_marker` to `replay` or `skip` for one run"
+        "the marker in {place} is gone, so it is not known whether the output of checkpoint {checkpoint} has arrived; look there, then set `missing_marker`, in a script `sink.missing-marker`, to `replay` or `skip` for one run"
     )]
     MarkerMissing { place: String, checkpoint: u64 },
     #[error(

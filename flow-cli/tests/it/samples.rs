@@ -105,6 +105,20 @@ fn a_script_resumes_from_the_first_version_of_its_plan() -> Fallible {
     Ok(())
 }
 
+#[test]
+fn rows_that_wait_in_a_checkpoint_reach_their_files() -> Fallible {
+    let rows = |samples: &[&str], mentions: &[&str]| {
+        let folder = copy_of(samples)?;
+        Process::run(&mut flow(&folder, "run job.yaml --checkpoints checkpoints"))?.assert(0, mentions);
+        let all = Process::run(&mut flow(&folder, "cat out"))?;
+        Fallible::Ok(all.assert(0, &[]).stdout.lines().map(str::to_owned).collect::<Vec<_>>())
+    };
+    let clean = rows(&["whole-files"], &[])?;
+    assert_eq!(clean.len(), 120);
+    flow_testkit::TestOutput::from(rows(&["whole-files", "1-whole-files"], &["resuming"])?).assert_unordered(clean);
+    Ok(())
+}
+
 /// Checkpoints are matched to a document by names, settings and shuffle ids that come from its text. If one of those
 /// changes, users' jobs are refused, so the file that lists them is never regenerated.
 #[test]
