@@ -160,7 +160,12 @@ impl Claimant<'_> {
                     Ok(()) => review.note(
                         super::Verdict::Kept,
                         &self.graph.name,
-                        "the job has finished, and would do nothing",
+                        match last.is_done() {
+                            true => "the job has finished, and would do nothing",
+                            false => {
+                                "the job has read all its input, and would only commit the rest of its output"
+                            }
+                        },
                     ),
                     Err(error) => review.refuse(error),
                 }

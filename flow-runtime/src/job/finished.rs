@@ -46,6 +46,8 @@ pub(super) async fn check_is_the_same_job(
     Restored::plan(manifest, graph, &mut review)?;
     let is_same =
         restored.pipeline.as_ref().map(|pipeline| pipeline.fingerprint == fingerprint(graph, options));
+    // Output that could not be committed may need another option of its sink, so then only the steps must be the same.
+    let is_same = is_same.filter(|is_same| *is_same || manifest.pending.is_empty());
     let has_same_steps = review.check().is_ok()
         && graph.computations.iter().all(|step| restored.steps.contains_key(step.name()));
     // A document says where its input is. If that is unchanged, the input may have been put away since.

@@ -84,7 +84,13 @@ async fn claim_and_run(
     session.recover().await?;
     if manifest.status() == Status::Finished {
         finish_sinks(graph, &manifest, &*executor).await;
-        return Ok(nothing_done);
+        if slot_context.is_some() {
+            return Ok(nothing_done);
+        }
+        tracing::info!(
+            "an earlier run had read all the input, and this one has only committed the rest of its output"
+        );
+        return Ok(Summary { resumed_from: Some(manifest.checkpoint), ..Summary::empty(Ending::Finished) });
     }
     controls.resumes_from(manifest.checkpoint);
     let resumed_from = (manifest.checkpoint > 0).then_some(manifest.checkpoint);

@@ -60,6 +60,24 @@ sinks: {{ out: {{ from: found, postgres: {{ url: '{0}', table: counts, key: n, d
 }
 
 #[test]
+fn a_job_whose_last_commit_has_failed_takes_the_option_that_gets_past_it() -> Fallible {
+    let database = PostgresServer::shared()?.database("CREATE TABLE t (id int CHECK (id <> 2))")?;
+    let folder = Scratch::new()?;
+    let run = |more: &str| {
+        let script = format!(
+            "CREATE TABLE t (id INT) WITH ('connector' = 'jdbc', 'url' = 'jdbc:{}', 'table-name' = 't' {more});
+            INSERT INTO t VALUES (1), (2), (3);",
+            database.url()
+        );
+        Process::run(&mut job(&folder, &script, "")?)
+    };
+    run("")?.assert(1, &["sink.refused"]);
+    run(", 'sink.refused' = 'skip'")?.assert(0, &["only committed"]);
+    assert_eq!(database.run("SELECT id FROM t ORDER BY id")?, ["1", "3"]);
+    Ok(())
+}
+
+#[test]
 fn an_old_owner_that_wakes_commits_nothing() -> Fallible {
     let (database, folder) =
         (PostgresServer::shared()?.database("CREATE TABLE t (id int, n int)")?, Scratch::new()?);
