@@ -96,12 +96,16 @@ impl Database {
         if !address.starts_with("postgresql://") && !address.starts_with("postgres://") {
             return Err(wrong(&"PostgreSQL is the only database that Flow has").into());
         }
+        // Otherwise a part of the password would pass for a host or a parameter, and show in an error.
+        if address.matches('@').count() > 1 || address.parse::<Config>().is_err() {
+            return Err(wrong(&"in a password, write `@` as %40 and `?` as %3F").into());
+        }
         let mut own = std::collections::BTreeMap::new();
         let mut for_client = Vec::new();
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
             let (name, value) = pair.split_once('=').ok_or_else(|| wrong(&"a parameter has no value"))?;
             if OF_CLIENT.contains(&name) {
-                for_client.push(pair);
+                for_client.push(pair.replace('@', "%40"));
             } else if OWN.contains(&name) {
                 own.insert(
                     name,
@@ -292,7 +296,12 @@ impl Session {
         action: &'static str,
         work: impl Future<Output = Fallible<T>>,
     ) -> Fallible<T> {
-        tokio::time::timeout(TIME_LIMIT, work).await.unwrap_or_else(|_| {
+        let mut work = std::pin::pin!(work);
+        if let Ok(outcome) = tokio::time::timeout(FIRST_PATIENCE, &mut work).await {
+            return outcome;
+        }
+        tracing::warn!("still waiting to {action} at {}; is the table locked?", self.server);
+        tokio::time::timeout(TIME_LIMIT - FIRST_PATIENCE, work).await.unwrap_or_else(|_| {
             let reason = "no answer has come in a minute; is the table locked?".to_owned();
             Err(PostgresError::Request { action, server: self.server.clone(), reason, may_pass: true }
                 .boxed())

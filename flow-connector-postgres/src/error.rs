@@ -36,6 +36,12 @@ pub(crate) enum PostgresError {
         "{markers} shows that another job has written to {table}{when}, so this one could repeat its rows. If checkpoints were lost, put that right. To write all the same, run once with `--fresh`, or delete that job's rows from {markers}"
     )]
     EarlierOutput { markers: String, table: String, when: &'static str },
+    #[error("{table} was altered while rows were written to it")]
+    Altered { table: String },
+    #[error(
+        "rows that wait in the checkpoint have the column `{column}`, and {table} does not. Give it that column until they are written"
+    )]
+    PendingColumn { table: String, column: String },
     #[error("another process has taken over the marker in {markers}")]
     Fenced { markers: String },
     #[error(
@@ -62,7 +68,9 @@ impl From<PostgresError> for Error {
     fn from(error: PostgresError) -> Self {
         use PostgresError::*;
         let kind = match error {
-            Connect { .. } | Request { may_pass: true, .. } | Fenced { .. } => ErrorKind::Unavailable,
+            Connect { .. } | Request { may_pass: true, .. } | Altered { .. } | Fenced { .. } => {
+                ErrorKind::Unavailable
+            }
             Refused { .. } | NullKey { .. } | Changed { .. } | TooManyPartners { .. } => ErrorKind::Input,
             Unreadable { .. } => ErrorKind::Damaged,
             _ => ErrorKind::Invalid,

@@ -33,8 +33,17 @@ const TABLE: &str = "
     SELECT pg_class.oid, quote_ident(nspname), quote_ident(relname), relkind::text, relpersistence = 'u'
     FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace WHERE pg_class.oid = to_regclass($1)";
 
+/// It changes with all that the checks of a table depend on. It starts with the table's own number.
+const SHAPE: &str = "
+    SELECT concat_ws(' ', oid, relpersistence, row_security_active(oid), array(
+        SELECT (attname, atttypid, atttypmod)::text FROM pg_attribute WHERE attrelid = oid AND attnum > 0 ORDER BY attnum)),
+        row_security_active(oid)
+    FROM pg_class WHERE oid = to_regclass($1)";
+
 #[derive(Clone)]
 pub(crate) struct Table {
+    shape: String,
+    pub(crate) has_row_security: bool,
     pub(crate) oid: u32,
     /// These two are quoted, and so are fit to stand in SQL. The name has the schema before it.
     pub(crate) schema: String,
@@ -84,11 +93,10 @@ impl TableColumn {
             "numeric" if modifier < 4 => Type::Decimal { precision: 38, scale: 10 },
             "numeric" => {
                 // The scale has eleven bits, and may be negative.
-                let scale = ((((modifier - 4) & 0x7ff) ^ 1024) - 1024).clamp(0, 38);
-                Type::Decimal {
-                    precision: ((modifier - 4) >> 16).clamp(scale.max(1), 38) as u8,
-                    scale: scale as u8,
-                }
+                let scale = (((modifier - 4) & 0x7ff) ^ 1024) - 1024;
+                let precision = ((modifier - 4) >> 16) - scale.min(0);
+                let scale = scale.clamp(0, 38);
+                Type::Decimal { precision: precision.clamp(scale.max(1), 38) as u8, scale: scale as u8 }
             }
             "bytea" => Type::Bytes,
             "date" => Type::Date,
@@ -187,7 +195,12 @@ impl Table {
             .iter()
             .map(|key| Ok((key.try_get(0)?, key.try_get(1)?)))
             .collect::<Result<Vec<(bool, Vec<String>)>, _>>()?;
+        let Some(shape) = client.query_typed(SHAPE, &[(&name, Sql::TEXT)]).await?.pop() else {
+            return Ok(None);
+        };
         Ok(Some(Self {
+            shape: shape.try_get(0)?,
+            has_row_security: shape.try_get(1)?,
             oid,
             name: format!("{schema}.{}", table.try_get::<_, &str>(2)?),
             schema,
@@ -206,6 +219,12 @@ impl Table {
                 .unwrap_or_default(),
             unique_keys: keys.into_iter().map(|(_, key)| key).collect(),
         }))
+    }
+
+    /// Whether the table of this name is still as it was read. After a write, it stays so until the transaction ends.
+    pub(crate) async fn is_unchanged(&self, session: &Session) -> Result<bool, tokio_postgres::Error> {
+        let now = session.client.query_typed(SHAPE, &[(&self.name, Sql::TEXT)]).await?;
+        Ok(now.first().is_some_and(|row| row.try_get::<_, &str>(0).is_ok_and(|shape| shape == self.shape)))
     }
 
     /// The column of this name, or else of this name in lower case, as SQL has it.
@@ -245,12 +264,15 @@ impl Table {
     }
 }
 
-/// A table's columns, and its primary key. It blocks.
+/// A table's columns, and its primary key. It blocks. A `numeric` with no fixed scale is text, since no decimal holds all its values.
 pub fn describe(database: &Database, table: &str) -> Fallible<(Schema, Vec<String>)> {
     let table =
         flow_net::wait(async { Table::require(&database.connect("flow", false).await?, table).await })?;
-    Ok((
-        Schema::new(table.columns.iter().map(|column| Column::new(&column.name, column.kind.clone())))?,
-        table.primary_key,
-    ))
+    let kind = |column: &TableColumn| match &column.kind {
+        Type::List(_) if column.has_any_scale => Type::List(Box::new(Type::String)),
+        _ if column.has_any_scale => Type::String,
+        kind => kind.clone(),
+    };
+    let columns = Schema::new(table.columns.iter().map(|column| Column::new(&column.name, kind(column))))?;
+    Ok((columns, table.primary_key))
 }

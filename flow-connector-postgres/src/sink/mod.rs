@@ -31,6 +31,7 @@ type IsDeleted<T> = Arc<dyn Fn(&T) -> bool + Send + Sync>;
 
 /// The table as it was found at the start.
 struct Checked {
+    oid: u32,
     name: String,
     /// Its column for each that is written.
     columns: Vec<TableColumn>,
@@ -184,7 +185,7 @@ impl<T: Record> PostgresSink<T> {
         } else if lacks(0) || (!key.is_empty() && lacks(1)) || (self.is_deleted.is_some() && lacks(2)) {
             "this user lacks a right. Appending needs INSERT, upserts also SELECT and UPDATE, and deletes DELETE".to_owned()
         } else {
-            return Ok(Checked { name: table.name.clone(), columns });
+            return Ok(Checked { oid: table.oid, name: table.name.clone(), columns });
         };
         Err(table.unusable(problem))
     }
@@ -196,27 +197,32 @@ pub struct Connection {
     session: Session,
     hold: Hold,
     /// As it was last read from the catalog.
-    table: Option<Table>,
+    table: Table,
 }
 
 impl Connection {
     async fn write(
         session: &Session,
         hold: &Hold,
-        table: &mut Option<Table>,
+        own: &Table,
         transaction: &mut Transaction<'_>,
     ) -> Fallible<Outcome> {
         let layout =
             Some(transaction.layout()).filter(|text| !text.is_empty()).map(Layout::parse).transpose()?;
-        if let Some(layout) =
-            layout.as_ref().filter(|layout| table.as_ref().is_none_or(|table| table.name != layout.table))
-        {
-            *table = Some(Table::require(session, &layout.table).await?);
-        }
+        // Rows from before an edit of the job may be for another table.
+        let other = match layout.as_ref().filter(|layout| layout.table != own.name) {
+            Some(layout) => Some(Table::require(session, &layout.table).await?),
+            None => None,
+        };
+        let table = other.as_ref().unwrap_or(own);
         let write = async {
             session.begin(DURABLY).await?;
-            if let Some((table, layout)) = table.as_ref().zip(layout.as_ref()) {
+            if let Some(layout) = &layout {
                 statements::write(&session.client, table, layout, transaction).await?;
+                // A narrower type would have rounded values. The next connection checks the table again.
+                if !table.is_unchanged(session).await? {
+                    return Err(PostgresError::Altered { table: table.name.clone() }.boxed());
+                }
             }
             if !hold.advance(session, transaction.marker()).await? {
                 return Err(PostgresError::Fenced { markers: hold.markers.clone() }.boxed());
@@ -232,8 +238,9 @@ impl Connection {
             return Err(session.failed("write rows")(error));
         }
         session.client.batch_execute("ROLLBACK").await.map_err(session.failed("write rows"))?;
-        // A column may have got a wider type since.
-        *table = None;
+        if !table.is_unchanged(session).await.map_err(session.failed("read the catalog"))? {
+            return Err(PostgresError::Altered { table: table.name.clone() }.boxed());
+        }
         Ok(Outcome::Refused(reason_of(&error)))
     }
 }
@@ -320,11 +327,16 @@ impl<T: Record> Destination for PostgresSink<T> {
                 let checked = self.check(&session, &table).await?;
                 let markers = Markers::find(&session, &table, self.marker_table.as_deref()).await?;
                 let taken = markers.take(&session, &table, context).await?;
-                self.shared.locked().get_or_insert_with(|| Arc::new(checked));
+                if self.shared.locked().get_or_insert_with(|| Arc::new(checked)).oid != table.oid {
+                    tracing::warn!(
+                        "{} has been made anew; rows that were written before are not written again",
+                        table.name
+                    );
+                }
                 Ok(taken)
             };
             let (hold, marker) = session.in_time("take the marker", take).await?;
-            Ok((Connection { session, hold, table: Some(table) }, marker))
+            Ok((Connection { session, hold, table }, marker))
         };
         flow_net::wait(connect).map_err(|error| if is_running { as_outage(error) } else { error })
     }

@@ -70,10 +70,15 @@ pub(super) async fn write(
     layout: &Layout,
     transaction: &mut Transaction<'_>,
 ) -> Fallible {
-    let columns = layout.columns.iter().map(|name| table.column(name)).collect::<Fallible<Vec<_>>>()?;
-    match layout.key.is_empty() {
+    let column = |name: &String| {
+        let missing = PostgresError::PendingColumn { table: table.name.clone(), column: name.clone() };
+        table.column(name).map_err(|_| missing.boxed())
+    };
+    let columns = layout.columns.iter().map(column).collect::<Fallible<Vec<_>>>()?;
+    // `COPY` does not go with row-level security.
+    match layout.key.is_empty() && !table.has_row_security {
         true => append(client, table, &columns, transaction).await,
-        false => upsert(client, table, &columns, &layout.key, transaction).await,
+        false => insert(client, table, &columns, &layout.key, transaction).await,
     }
 }
 
@@ -98,7 +103,8 @@ async fn append(
     Ok(copy.finish().await.map(drop)?)
 }
 
-async fn upsert(
+/// With a `key`, it upserts and deletes.
+async fn insert(
     client: &Client,
     table: &Table,
     columns: &[&TableColumn],
@@ -112,7 +118,7 @@ async fn upsert(
     }
     // A statement may change each row only once, and only a key's last change counts.
     let mut last: HashMap<Cow<'_, str>, &str> = HashMap::new();
-    for record in all.split_terminator('\n') {
+    for record in all.split_terminator('\n').filter(|_| !key.is_empty()) {
         let field = |place: &usize| record.get(1..)?.split('\t').nth(*place);
         let own = match key {
             [only] => field(only).map(Cow::Borrowed),
@@ -121,7 +127,8 @@ async fn upsert(
         last.insert(own.ok_or_else(unreadable)?, record);
     }
     // In the order of their coming, which is that of their places in `all`.
-    let mut records: Vec<_> = last.into_values().collect();
+    let mut records: Vec<_> =
+        if key.is_empty() { all.split_terminator('\n').collect() } else { last.into_values().collect() };
     records.sort_unstable_by_key(|record| record.as_ptr());
 
     let mut kept = vec![Vec::new(); columns.len()];
@@ -151,15 +158,18 @@ async fn upsert(
     let every: Vec<_> = (0..columns.len()).collect();
     let others = every.iter().filter(|place| !key.contains(place));
     let updates = list(others.map(|&place| format!("{0} = excluded.{0}", columns[place].quoted())));
-    let insert = format!(
-        "INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE SELECT {} FROM {} ON CONFLICT ({}) DO {}",
+    let mut insert = format!(
+        "INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE SELECT {} FROM {}",
         table.name,
         list(columns.iter().map(|column| column.quoted())),
         list(every.iter().copied().map(cast)),
         unnest(&every),
-        list(key.iter().map(|&place| columns[place].quoted())),
-        if updates.is_empty() { "NOTHING".to_owned() } else { format!("UPDATE SET {updates}") },
     );
+    if !key.is_empty() {
+        let action = if updates.is_empty() { "NOTHING".to_owned() } else { format!("UPDATE SET {updates}") };
+        insert +=
+            &format!(" ON CONFLICT ({}) DO {action}", list(key.iter().map(|&place| columns[place].quoted())));
+    }
     Ok(run(insert, &kept, &every).await?)
 }
 

@@ -33,6 +33,8 @@ fn a_wrong_address_or_login_is_named_without_the_password() -> Fallible {
     let url = database(OWN)?.0.url();
     for (wrong, mention) in [
         (url.replace('@', "-not@"), "check the user, the password"),
+        (url.replace("flow:", "flow:a@"), "%40"),
+        (url.replace("flow:", "flow:a?"), "%3F"),
         (format!("{url}-not"), "check the database's name"),
         (format!("{url}?sslmod=require"), "sslmode"),
         (url.replace("postgresql", "mysql"), "the only database"),

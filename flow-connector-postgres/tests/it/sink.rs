@@ -165,6 +165,37 @@ fn a_row_that_is_never_taken_is_named_and_can_be_skipped() -> Fallible {
 }
 
 #[test]
+fn a_column_that_is_narrowed_while_the_job_runs_rounds_nothing() -> Fallible {
+    let (own, database) = database("CREATE TABLE t (v numeric(8, 2))")?;
+    let schema = Schema::parse([("v", "decimal(8,2)")])?;
+    let row = |text: &str| Fallible::Ok(Row::of_values(schema, [text.parse::<flow_core::Decimal>()?.into()]));
+    let (flow, input) = (Pipeline::new("job"), TestSource::live(1));
+    flow.source("in", input.clone())
+        .sink("out", PostgresSink::new(&database, "t", RowMapping::rows(schema)).into_sink());
+    let job = flow.start(quick_options(Location::in_memory()))?;
+    input.push(0, row("1.5")?);
+    own.wait_for("SELECT v FROM t", &["1.50"])?;
+    own.run("ALTER TABLE t ALTER v TYPE numeric(8, 1)")?;
+    input.push(0, row("1.25")?);
+    input.end();
+    assert_mentions(job.wait().unwrap_err(), &["would be rounded"]);
+    assert_eq!(own.run("SELECT v FROM t")?, ["1.5"]);
+    Ok(())
+}
+
+#[test]
+fn a_user_who_may_only_insert_appends_under_row_level_security() -> Fallible {
+    let (own, _) = database(&format!(
+        "{ITEMS} CREATE USER appender PASSWORD 'a'; GRANT INSERT ON items TO appender; GRANT CREATE ON SCHEMA public TO appender;
+        ALTER TABLE items ENABLE ROW LEVEL SECURITY; CREATE POLICY anyone ON items WITH CHECK (true)"
+    ))?;
+    let database = Database::new(&own.url())?.user("appender").password("a");
+    write_all([item(1, "a"), item(1, "a")], items_sink(&database))?;
+    assert_eq!(own.run("SELECT * FROM items")?, ["1|a", "1|a"]);
+    Ok(())
+}
+
+#[test]
 fn a_job_that_has_lost_its_checkpoints_does_not_append_again() -> Fallible {
     let (own, database) = database(ITEMS)?;
     write_all([item(1, "a")], items_sink(&database))?;
