@@ -5,7 +5,8 @@
 use std::time::Duration;
 
 use flow_checkpoint::{Destination, Marker, Outcome, Refused, Transaction, WriteAhead};
-use flow_core::{BoxError, Fallible, Record, SinkContext, SinkStart};
+use flow_core::engine::Locking;
+use flow_core::{BoxError, Clock, Fallible, Record, SinkContext, SinkStart, Span, SystemClock};
 use flow_net::Backoff;
 use flow_net::reqwest::header::RETRY_AFTER;
 use flow_net::reqwest::{Client, StatusCode};
@@ -17,7 +18,9 @@ pub(crate) const KEY_HEADER: &str = "idempotency-key";
 
 /// After so many tries a failure is reported, and the job makes its own, longer pauses.
 const TRIES: usize = 5;
-const LONGEST_PAUSE_ASKED_FOR: Duration = Duration::from_secs(60);
+/// A longer pause is left to the job too, so that it shows in the log and a stop does not wait for it.
+const LONGEST_OWN_PAUSE: Duration = Duration::from_secs(2);
+const LONGEST_PAUSE_ASKED_FOR: u32 = 600;
 
 fn split(record: &[u8]) -> Option<(Vec<String>, &[u8])> {
     let (values, body) = record.split_at(record.iter().position(|byte| *byte == b'\n')?);
@@ -37,17 +40,31 @@ impl<T> Webhook<T> {
         let mut backoff = Backoff::default();
         let mut reason = String::new();
         for tries_left in (0..TRIES).rev() {
+            let left = *self.not_before.locked() - SystemClock.monotonic();
+            if left.to_duration() > LONGEST_OWN_PAUSE {
+                reason = format!("its `Retry-After` asks for {} s more", left.as_millis() / 1000);
+                break;
+            }
+            if left > Span::ZERO {
+                tokio::time::sleep(left.to_duration()).await;
+            }
             let request = client.post(url.clone()).headers(self.headers.clone()).header(KEY_HEADER, &key);
-            let mut pause = if tries_left > 0 { backoff.next_pause() } else { Duration::ZERO };
+            let pause = if tries_left > 0 { backoff.next_pause() } else { Duration::ZERO };
             match request.body(body.to_vec()).send().await {
+                Err(error) if error.is_timeout() => {
+                    reason = flow_net::describe(error);
+                    break;
+                }
                 Err(error) => reason = flow_net::describe(error),
                 Ok(mut response) => {
                     let asked_for = response
                         .headers()
                         .get(RETRY_AFTER)
                         .and_then(|seconds| seconds.to_str().ok()?.parse().ok());
-                    pause =
-                        pause.max(Duration::from_secs(asked_for.unwrap_or(0)).min(LONGEST_PAUSE_ASKED_FOR));
+                    if let Some(seconds) = asked_for.filter(|_| !response.status().is_success()) {
+                        let pause = Span::seconds(LONGEST_PAUSE_ASKED_FOR.min(seconds).into());
+                        *self.not_before.locked() = SystemClock.monotonic() + pause;
+                    }
                     // A connection is used again only once its answer has been read.
                     for _ in 0..16 {
                         if !matches!(response.chunk().await, Ok(Some(_))) {

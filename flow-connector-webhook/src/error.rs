@@ -17,7 +17,7 @@ pub(crate) enum WebhookError {
     #[error("cannot post to {host}: {reason}")]
     Outage { host: String, reason: String },
     #[error(
-        "{host} does not take the record {body:.200}: {reason}; mend the receiver, or lose such records with `refused: skip`, in a script `sink.refused`"
+        "{host} does not take the record {body:.200}: {reason}; mend the cause, or lose such records with `refused: skip`, in a script `sink.refused`"
     )]
     Refused { host: String, body: String, reason: String },
     #[error(

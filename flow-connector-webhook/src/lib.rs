@@ -17,13 +17,13 @@ mod delivery;
 mod error;
 mod options;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use address::Address;
 use error::WebhookError;
 pub use flow_checkpoint::Refused;
 use flow_checkpoint::{MissingMarker, WriteAheadSink};
-use flow_core::{Fallible, Record, Result, Span};
+use flow_core::{Clock, Fallible, Record, Result, Span, SystemClock, Timestamp};
 use flow_format::{Encoder, JsonEncoder};
 pub use flow_net::Tls;
 use flow_net::reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
@@ -44,6 +44,8 @@ pub struct Webhook<T> {
     body: Body<T>,
     tls: Tls,
     time_limit: Span,
+    /// When the receiver's `Retry-After` is over.
+    not_before: Arc<Mutex<Timestamp>>,
     concurrency: u16,
     refused: Refused,
 }
@@ -59,6 +61,7 @@ impl<T> Clone for Webhook<T> {
             make_body: self.make_body.clone(),
             body: (self.make_body)(),
             tls: self.tls.clone(),
+            not_before: self.not_before.clone(),
             ..*self
         }
     }
@@ -88,6 +91,7 @@ impl<T: Record> Webhook<T> {
             make_body: Arc::new(make_body),
             tls: Tls::default(),
             time_limit: Span::seconds(30),
+            not_before: Arc::new(Mutex::new(SystemClock.monotonic())),
             concurrency: 1,
             refused: Refused::Fail,
         })

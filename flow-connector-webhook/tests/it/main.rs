@@ -49,6 +49,16 @@ fn a_failure_is_tried_again_with_the_same_key_and_in_order() -> Fallible {
 }
 
 #[test]
+fn a_long_pause_that_the_receiver_asks_for_is_kept_and_holds_up_no_end() -> Fallible {
+    let (server, requests) = WebServer::recording(|_| 429)?;
+    server.add_header("Retry-After: 86400");
+    let error = post_all(&["a"], Webhook::json(&server.url())?, &Location::in_memory()).unwrap_err();
+    assert_mentions(error, &["Retry-After"]);
+    assert_eq!(requests.try_iter().count(), 1);
+    Ok(())
+}
+
+#[test]
 fn nothing_is_sent_before_its_checkpoint() -> Fallible {
     let (server, requests) = WebServer::recording(|_| 200)?;
     let flow = Pipeline::new("job");

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 
 use flow_core::Fallible;
+use flow_core::engine::Locking;
 
 /// What a [`WebServer`] was asked.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -27,12 +28,13 @@ pub struct WebServer {
     scheme: &'static str,
     port: u16,
     is_closed: Arc<AtomicBool>,
+    headers: Arc<Mutex<String>>,
 }
 
 impl WebServer {
     /// Starts it on a free port.
     pub fn start(answer: impl Fn(&WebRequest) -> (u16, String) + Send + Sync + 'static) -> Fallible<Self> {
-        Self::listen("http", move |stream| serve(stream, &answer))
+        Self::listen("http", move |stream, headers| serve(stream, headers, &answer))
     }
 
     /// Starts one that answers as `status` says, and passes each request on to the test.
@@ -60,7 +62,12 @@ impl WebServer {
         builder.set_certificate_chain_file(folder.path("certificate.pem"))?;
         builder.set_private_key_file(folder.path("key.pem"), SslFiletype::PEM)?;
         let acceptor = builder.build();
-        Self::listen("https", move |stream| serve(acceptor.accept(stream)?, &answer))
+        Self::listen("https", move |stream, headers| serve(acceptor.accept(stream)?, headers, &answer))
+    }
+
+    /// Adds a line such as `Retry-After: 1` to its answers on later connections.
+    pub fn add_header(&self, line: &str) {
+        *self.headers.locked() += &format!("\r\n{line}");
     }
 
     /// Its address, with no slash at the end.
@@ -70,16 +77,23 @@ impl WebServer {
 
     fn listen(
         scheme: &'static str,
-        serve: impl Fn(TcpStream) -> Fallible + Send + Sync + 'static,
+        serve: impl Fn(TcpStream, &str) -> Fallible + Send + Sync + 'static,
     ) -> Fallible<Self> {
         let listener = TcpListener::bind("127.0.0.1:0")?;
-        let server = Self { scheme, port: listener.local_addr()?.port(), is_closed: Arc::default() };
+        let server = Self {
+            scheme,
+            port: listener.local_addr()?.port(),
+            is_closed: Arc::default(),
+            headers: Arc::default(),
+        };
         let is_closed = server.is_closed.clone();
+        let headers = server.headers.clone();
         let serve = Arc::new(serve);
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten().take_while(|_| !is_closed.load(SeqCst)) {
                 let serve = serve.clone();
-                std::thread::spawn(move || drop(serve(stream)));
+                let headers = headers.locked().clone();
+                std::thread::spawn(move || drop(serve(stream, &headers)));
             }
         });
         Ok(server)
@@ -94,7 +108,11 @@ impl Drop for WebServer {
     }
 }
 
-fn serve(stream: impl Read + Write, answer: &impl Fn(&WebRequest) -> (u16, String)) -> Fallible {
+fn serve(
+    stream: impl Read + Write,
+    more_headers: &str,
+    answer: &impl Fn(&WebRequest) -> (u16, String),
+) -> Fallible {
     let mut stream = BufReader::new(stream);
     loop {
         let mut lines = stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
@@ -108,6 +126,6 @@ fn serve(stream: impl Read + Write, answer: &impl Fn(&WebRequest) -> (u16, Strin
         let (status, json) = answer(&WebRequest { method, path, headers, body: String::from_utf8(body)? });
         let head =
             format!("HTTP/1.1 {status} \r\nContent-Type: application/json\r\nContent-Length: {}", json.len());
-        stream.get_mut().write_all(format!("{head}\r\n\r\n{json}").as_bytes())?;
+        stream.get_mut().write_all(format!("{head}{more_headers}\r\n\r\n{json}").as_bytes())?;
     }
 }
