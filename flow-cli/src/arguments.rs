@@ -73,7 +73,7 @@ pub(crate) enum Command {
     },
     /// Print a file, a folder, a topic or a table as JSON lines, with no definition
     Cat(crate::browse::Cat),
-    /// Write a script that reads a file, a folder, a topic or a table, with all its columns
+    /// Write a script that reads a file, a folder, a topic or a table, so that no column has to be typed
     Init(crate::browse::Init),
     /// Try SQL in a shell, or run statements for a pipe
     Sql(Sql),

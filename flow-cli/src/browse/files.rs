@@ -188,14 +188,18 @@ fn in_file(name: &str) -> impl Fn(flow_core::BoxError) -> flow_core::BoxError {
 fn with_folders(item: Item, folders: &[(String, Option<String>)]) -> Fallible<Item> {
     let text = match &item {
         Item::Json(json) if !folders.is_empty() && json.get().starts_with('{') => json.get().to_owned(),
-        Item::Row(row) if !folders.is_empty() => Row::to_string(row),
+        // As in a job, a folder's value counts in place of the file's own.
+        Item::Row(row) if !folders.is_empty() => {
+            let cells = row.schema().columns().iter().zip(row.values());
+            let own = cells.filter(|(column, _)| folders.iter().all(|(name, _)| name != column.name()));
+            let (columns, values): (Vec<_>, Vec<_>) =
+                own.map(|(column, value)| (column.clone(), value.clone())).unzip();
+            Row::of_values(Schema::new(columns)?, values).to_string()
+        }
         _ => return Ok(item),
     };
     let mut text = text[..text.len() - 1].to_owned();
-    for (column, value) in folders
-        .iter()
-        .filter(|(column, _)| !matches!(&item, Item::Row(row) if row.schema().index_of(column).is_some()))
-    {
+    for (column, value) in folders {
         text += &format!(
             "{}{}:{}",
             if text.len() > 1 { "," } else { "" },
@@ -261,6 +265,10 @@ impl Browsed for Files<'_> {
             Format::Avro | Format::Parquet => {
                 let container = Self::container(format)?;
                 definition.option("format", container.extension());
+                if names.len() < self.names.len() {
+                    definition.note =
+                        Some("The columns are those of a sample of the files. Add any that it lacked.");
+                }
                 for name in names {
                     definition
                         .add_columns(container.schema_of(self.store.file(name)?).map_err(in_file(name))?);

@@ -9,6 +9,8 @@ use flow_core::{Column, Schema, Type};
 pub(super) struct Definition {
     name: String,
     pub(super) columns: Vec<Column>,
+    /// The names of those that have more than one type.
+    doubtful: std::collections::BTreeSet<&'static str>,
     pub(super) key: Vec<String>,
     pub(super) partitioned_by: Vec<String>,
     /// Their values are ready to stand between quotes.
@@ -94,17 +96,20 @@ impl Definition {
     /// Adds those of `more` that are new. The first type of a name counts.
     pub(super) fn add_columns(&mut self, more: Schema) {
         for column in more.columns() {
-            if self.columns.iter().all(|known| known.name() != column.name()) {
-                self.columns.push(column.clone());
+            match self.columns.iter().find(|known| known.name() == column.name()) {
+                None => self.columns.push(column.clone()),
+                Some(known) if known.kind() != column.kind() => _ = self.doubtful.insert(column.name()),
+                Some(_) => {}
             }
         }
     }
 
     pub(super) fn to_script(&self) -> String {
-        let columns = self
-            .columns
-            .iter()
-            .map(|column| format!("  {} {}", quoted(column.name()), sql_type(column.kind())));
+        let columns = self.columns.iter().map(|column| {
+            let doubt =
+                if self.doubtful.contains(column.name()) { " /* It has other types too. */" } else { "" };
+            format!("  {} {}{doubt}", quoted(column.name()), sql_type(column.kind()))
+        });
         let key = (!self.key.is_empty())
             .then(|| format!("  PRIMARY KEY ({}) NOT ENFORCED", quoted_list(&self.key)));
         let options: Vec<_> =

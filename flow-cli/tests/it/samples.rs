@@ -115,7 +115,8 @@ fn rows_that_wait_in_a_checkpoint_reach_their_files() -> Fallible {
     };
     let clean = rows(&["whole-files"], &[])?;
     assert_eq!(clean.len(), 120);
-    flow_testkit::TestOutput::from(rows(&["whole-files", "1-whole-files"], &["resuming"])?).assert_unordered(clean);
+    flow_testkit::TestOutput::from(rows(&["whole-files", "1-whole-files"], &["resuming"])?)
+        .assert_unordered(clean);
     Ok(())
 }
 

@@ -97,7 +97,7 @@ fn a_topic_of_json_is_printed_with_its_metadata_and_sampled() -> Fallible {
 #[test]
 fn a_table_gets_a_script_with_its_key_and_without_its_password() -> Fallible {
     let database = PostgresServer::shared()?.database(
-        "CREATE TABLE t (id uuid PRIMARY KEY, price numeric(5, 2), tags int[], more jsonb, wait interval);
+        "CREATE TABLE t (id uuid PRIMARY KEY, price numeric(5, 2), tags int[], more jsonb, wait interval, third numeric DEFAULT 1 / 3.0);
         INSERT INTO t VALUES ('00000000-0000-0000-0000-000000000001', 1.5, '{1}', '{\"a\": 1}', '1 day')",
     )?;
     let (folder, place) = (Scratch::new()?, format!("{} t", database.url()));
@@ -108,6 +108,6 @@ fn a_table_gets_a_script_with_its_key_and_without_its_password() -> Fallible {
     let script = stdout(&folder, &format!("init {place}"))?;
     assert!(script.contains("PRIMARY KEY (`id`)") && !script.contains(PostgresServer::PASSWORD), "{script}");
     let ran = Process::run(job(&folder, &script, "")?.env("PGPASSWORD", PostgresServer::PASSWORD))?;
-    assert_mentions(&ran.assert(0, &[]).stdout, &["0001, 1.50, [1]", "1 day"]);
+    assert_mentions(&ran.assert(0, &[]).stdout, &["0001, 1.50, [1]", "1 day", "0.33333333333333333333"]);
     Ok(())
 }
