@@ -72,7 +72,14 @@ impl<T: Record> Destination for Transactions<T> {
         let reader = cluster.consumer(Some(&id))?;
         let mut wanted = TopicPartitionList::new();
         wanted.add_partition(topic, 0);
-        let failed = |error| sender.failure("read the marker", &error);
+        // A request for a group that may not be read only times out. The reason comes as an event.
+        let failed = |error| {
+            let events = std::iter::from_fn(|| reader.poll(std::time::Duration::from_millis(100))?.err());
+            let is_refusal = |event: &KafkaError| {
+                event.rdkafka_error_code() == Some(RDKafkaErrorCode::GroupAuthorizationFailed)
+            };
+            sender.failure("read the marker", &events.take(10).find(is_refusal).unwrap_or(error))
+        };
         let offsets = cluster
             .until_settled(|| reader.committed_offsets(wanted.clone(), cluster.patience))
             .map_err(failed)?;
