@@ -130,7 +130,9 @@ fn weight(folders: &str) -> usize {
 
 impl<T> SinkWriter<T> for Writer<T> {
     fn write(&mut self, messages: Messages<'_, T>) -> Fallible {
-        let mut folders = String::new();
+        // `memcmp` is slow on an empty string that has no memory of its own, and with no folders each row compares two.
+        let allocated = |text: &str| String::with_capacity(text.len() + 1) + text;
+        let mut folders = allocated("");
         let mut row = Vec::new();
         for message in messages {
             folders.clear();
@@ -146,7 +148,7 @@ impl<T> SinkWriter<T> for Writer<T> {
                 }
                 None => {
                     self.buffered += weight(&folders);
-                    self.buffers.entry(folders.clone()).or_insert(Chunk { rows: 0, bytes: Vec::new() })
+                    self.buffers.entry(allocated(&folders)).or_insert(Chunk { rows: 0, bytes: Vec::new() })
                 }
             };
             chunk.rows += 1;
