@@ -15,8 +15,7 @@ use flow_testkit::{Scratch, WebServer};
 use crate::probes::{cost_of, seconds};
 
 const ROWS: i64 = 2_000_000;
-const COLUMNS: &str =
-    "id BIGINT NOT NULL, customer BIGINT NOT NULL, card STRING NOT NULL, amount DOUBLE NOT NULL";
+const COLUMNS: &str = "id BIGINT, customer BIGINT, card STRING, amount DOUBLE";
 
 #[derive(serde::Serialize, serde::Deserialize)]
 struct Payment {

@@ -48,10 +48,11 @@ fn produce_avro(bench: &Bench, topic: &Topic) -> Fallible {
     bench.for_batches(1000, |batch| {
         for Payment { id, customer, card, amount } in batch {
             message.splice(.., [0, 0, 0, 0, 1]);
-            [id, customer, card.len() as i64]
-                .into_iter()
-                .try_for_each(|number| message.write_varint(number).map(drop))?;
-            message.extend(card.bytes().chain(amount.to_le_bytes()));
+            // Each field may be null, so each starts with the branch of its union.
+            for number in [1, id, 1, customer, 1, card.len() as i64] {
+                message.write_varint(number)?;
+            }
+            message.extend(card.bytes().chain([2]).chain(amount.to_le_bytes()));
             while producer.send(BaseRecord::<(), _>::to(topic.name()).payload(&message)).is_err() {
                 producer.poll(Duration::from_millis(1));
             }
@@ -64,10 +65,10 @@ fn produce_avro(bench: &Bench, topic: &Topic) -> Fallible {
 
 fn decode_avro(message: &[u8]) -> Fallible<Payment> {
     let mut body = &message[5..];
-    let (id, customer, len): (i64, i64, i64) =
-        (body.read_varint()?, body.read_varint()?, body.read_varint()?);
+    let mut after_branch = || body.read_varint::<i64>().and_then(|_| body.read_varint::<i64>());
+    let (id, customer, len) = (after_branch()?, after_branch()?, after_branch()?);
     let card = std::io::read_to_string(body.by_ref().take(len.unsigned_abs()))?;
-    Ok(Payment { id, customer, card, amount: f64::from_le_bytes(body.try_into()?) })
+    Ok(Payment { id, customer, card, amount: f64::from_le_bytes(body[1..].try_into()?) })
 }
 
 #[derive(serde::Deserialize)]
