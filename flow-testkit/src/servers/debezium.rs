@@ -3,7 +3,7 @@
 use flow_core::Fallible;
 
 use super::{PostgresDatabase, PostgresServer, Watched, free_port, installed};
-use crate::{KafkaBroker, Scratch};
+use crate::Scratch;
 
 /// Copies the changes of a database to topics, as JSON. Its jars are in the folder that `FLOW_DEBEZIUM` names.
 #[derive(Debug)]
@@ -14,23 +14,17 @@ pub struct Debezium {
 
 impl Debezium {
     /// Starts it, to write to `PREFIX.SCHEMA.TABLE`. It returns once changes are captured. `more` are further properties.
-    pub fn start(
-        broker: &KafkaBroker,
-        database: &PostgresDatabase,
-        prefix: &str,
-        more: &str,
-    ) -> Fallible<Self> {
+    pub fn start(brokers: &str, database: &PostgresDatabase, prefix: &str, more: &str) -> Fallible<Self> {
         let folder = Scratch::new()?;
         let port = free_port()?;
         let worker = format!(
-            "bootstrap.servers={}
+            "bootstrap.servers={brokers}
             listeners=http://127.0.0.1:{port}
             key.converter=org.apache.kafka.connect.json.JsonConverter
             value.converter=org.apache.kafka.connect.json.JsonConverter
             offset.storage.file.filename=offsets
             offset.flush.interval.ms=1000
-            plugin.discovery=service_load",
-            broker.address()
+            plugin.discovery=service_load"
         );
         let PostgresDatabase { port: database_port, name } = database;
         let connector = format!(

@@ -41,7 +41,7 @@ fn snapshots_updates_deletes_and_new_keys_are_read_with_a_schema_without_one_and
     let (broker, registry, folder) = (KafkaBroker::shared()?, RegistryServer::shared()?, Scratch::new()?);
     let database = PostgresServer::shared()?.database(TABLE)?;
     let changes = broker.named_topic("cdc.public.t", 1, &[])?;
-    let debezium = Debezium::start(broker, &database, "cdc", "")?;
+    let debezium = Debezium::start(&broker.address(), &database, "cdc", "")?;
     database.run(CHANGES)?;
     // Each of the two deletes is followed by a tombstone.
     wait_until("all changes are there", || Ok(changes.read()?.len() == 10))?;

@@ -56,7 +56,12 @@ impl Shop {
         let folder = Scratch::new()?;
         folder.write("job.sql", include_str!("../../../pipelines/payments/job.sql"))?;
         Ok(Self {
-            _debezium: Debezium::start(&broker, &database, "shop", "table.include.list=public.customers")?,
+            _debezium: Debezium::start(
+                &broker.address(),
+                &database,
+                "shop",
+                "table.include.list=public.customers",
+            )?,
             topic: broker.named_topic("payments", 4, &[])?,
             writer: writer(&registry, 4)?,
             s3: S3Server::start()?,
