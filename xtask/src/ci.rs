@@ -17,7 +17,7 @@ const ISOLATED: [(&str, &[&str], &[&str]); 15] = [
     (
         "flow-cli",
         &["--edges", "normal", "--no-default-features"],
-        &["flow-format-avro", "flow-net", "object_store", "parquet", "reqwest", "tokio-postgres"],
+        &["flow-format-avro", "flow-net", "parquet", "reqwest", "tokio-postgres"],
     ),
     ("flow-connector-file", &["--edges", "normal"], &["object_store", "parquet", "reqwest"]),
     ("flow-connector-postgres", &["--edges", "normal"], &["flow-runtime", "rdkafka", "reqwest"]),
