@@ -9,6 +9,8 @@ use flow_operators::Window;
 pub enum Retiming {
     /// Takes it from a column, which is at most so much `earlier`.
     ByColumn { column: usize, earlier: Span },
+    /// Takes it from a column if that is later.
+    AtLeast { column: usize },
     /// Adds it as a column.
     Stamp,
     /// Gives a row for each window that it is in, with three more columns: the window's start and end by the clock, and its

@@ -41,6 +41,10 @@ fn apply(
                 .ok_or(NoTime { column: schema.columns()[*column].name() })?;
             emit(own.floor(), row);
         }
+        Retiming::AtLeast { column } => {
+            let own = row.values()[*column].as_instant();
+            emit(own.map_or(time, |own| own.floor().max(time)), row);
+        }
         Retiming::Stamp => emit(time, Row::of_values(schema, row.into_values().chain([time.into()]))),
         Retiming::Windows { grid, by_wall_clock } => {
             for [start, end] in grid.windows(if *by_wall_clock { now } else { time }) {

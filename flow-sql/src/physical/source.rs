@@ -155,8 +155,13 @@ impl Builder<'_> {
             return Ok(rows);
         }
         let mut rows = self.normalize(rows, key.collect(), config.ttl, at)?;
-        // A delete brings the row that it takes back, whose column has an earlier time than the delete has.
-        if !is_timed_by_changes || tombstone.is_some() {
+        // A delete brings the row that it takes back. It keeps its own time if it has one, and otherwise takes that row's.
+        if let Some(time) = time.as_ref().filter(|_| tombstone.is_none() && !is_timed_by_changes) {
+            let step = self.name("time");
+            rows = self.materialize(rows, &step, at)?;
+            let retime = Operator::Retime(Retiming::AtLeast { column: rows.position(time.column)? });
+            rows.relation = self.add(&step, at, vec![rows.relation.clone()], retime, rows.relation.schema)?;
+        } else if tombstone.is_some() {
             let times = rows.fields.iter_mut().filter(|field| field.role != Role::Plain);
             times.for_each(|field| field.role = Role::EventTime(Some(Span::ZERO)));
         }

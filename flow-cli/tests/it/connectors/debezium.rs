@@ -87,6 +87,27 @@ fn snapshots_updates_deletes_and_new_keys_are_read_with_a_schema_without_one_and
 }
 
 #[test]
+fn a_delete_that_has_only_its_key_still_ends_a_version() -> Fallible {
+    let folder = Scratch::new()?;
+    folder.write("orders", r#"{"id": 1, "t": "2026-01-31 10:00:00"}"#)?;
+    let added = r#"{"op": "c", "after": {"id": 1, "t": "2026-01-31 09:00:00"}}"#;
+    let table = |name: &str, key: &str, format: &str| {
+        format!(
+            "CREATE TABLE {name} (id INT {key}, t TIMESTAMP(3), WATERMARK FOR t AS t - INTERVAL '1' DAY)
+            WITH ('connector' = 'filesystem', 'path' = '{name}', 'format' = '{format}');"
+        )
+    };
+    let script = table("orders", "", "json")
+        + &table("rates", "PRIMARY KEY NOT ENFORCED", "debezium-json")
+        + "SELECT r.id FROM orders o LEFT JOIN rates FOR SYSTEM_TIME AS OF o.t AS r ON o.id = r.id;";
+    for (more, expected) in [("", "+I[1]"), (r#"{"op": "d", "before": {"id": 1}}"#, "+I[null]")] {
+        folder.write("rates", format!("{added}\n{more}"))?;
+        assert_eq!(printed(&folder, &script)?, [expected]);
+    }
+    Ok(())
+}
+
+#[test]
 fn changes_that_are_written_as_avro_are_read_back() -> Fallible {
     let (topic, folder) = (KafkaBroker::shared()?.topic(1, &[])?, Scratch::new()?);
     let table = format!(
