@@ -198,7 +198,7 @@ fn a_wrong_option_is_refused_with_its_place() -> Fallible {
         ("start: committed", "`group`"),
         ("metadata: { id: ofset }", "did you mean `offset`?"),
         ("metadata: { id: topic }", "needs string"),
-        ("format: avro", "avro"),
+        ("format: orc", "orc"),
         ("properties: { isolation.level: read_uncommitted }", "guarantees depend on it"),
     ] {
         folder.write("job.yaml", format!("sources:\n  in:\n    schema: {{ id: int64 }}\n    kafka: {{ brokers: '127.0.0.1:1', topic: t, {option} }}"))?;

@@ -65,7 +65,7 @@ fn a_source_that_contains_a_sinks_folder_and_a_path_with_a_scheme_are_refused() 
     for (from, to, mention) in [
         ("path: in", "path: out, follow: true", "out/ids"),
         ("path: in", "path: '**/*.jsonl', follow: true", "out/ids"),
-        ("path: in", "path: 's3://b/x'", "`s3://`"),
+        ("path: in", "path: 'gs://b/x'", "`gs://`"),
         ("path: out/ids", "path: 'hdfs://lake/x'", "`hdfs://`"),
     ] {
         job.folder.write("job.yaml", DOCUMENT.replace(from, to))?;
