@@ -42,6 +42,9 @@ pub struct Manifest {
     /// Makes it the definition of a job with slots, whose checkpoints are in a folder for each.
     #[prost(message, optional, tag = "12")]
     pub sharing: Option<Sharing>,
+    /// Where the process that has claimed a slot answers live reads, if it does.
+    #[prost(string, tag = "13")]
+    pub address: String,
 }
 
 #[derive(Clone, PartialEq, Message)]

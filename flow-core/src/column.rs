@@ -35,6 +35,16 @@ pub(crate) trait Cell: Default + Send + 'static {
 
     /// Everything in one piece, which `decode` also reads.
     fn export(&mut self, pages: &mut dyn PageReader) -> Result<Vec<u8>>;
+
+    /// The same, or as much of its start as about `max_bytes` allow. No page is cached for it.
+    fn excerpt(&self, max_bytes: usize, pages: &mut dyn PageReader) -> Result<Excerpt>;
+}
+
+/// Some or all of one key's state, in the form of an export.
+#[derive(Default)]
+pub struct Excerpt {
+    pub bytes: Vec<u8>,
+    pub is_cut_short: bool,
 }
 
 impl<T: Data> Cell for Option<T> {
@@ -77,6 +87,12 @@ impl<T: Data> Cell for Option<T> {
     fn export(&mut self, _: &mut dyn PageReader) -> Result<Vec<u8>> {
         Ok(self.as_ref().map_or(Ok(Vec::new()), codec::to_bytes)?)
     }
+
+    fn excerpt(&self, max_bytes: usize, _: &mut dyn PageReader) -> Result<Excerpt> {
+        let bytes =
+            self.as_ref().map_or(Ok(Some(Vec::new())), |value| codec::to_bytes_within(value, max_bytes))?;
+        Ok(Excerpt { is_cut_short: bytes.is_none(), bytes: bytes.unwrap_or_default() })
+    }
 }
 
 /// Cells are found by the slot that the cache gave their key.
@@ -101,6 +117,8 @@ pub trait Column: Send {
     fn check_contents(&self, slot: u32) -> Result<(), CodecError>;
     /// The whole cell in one piece, which `decode` also reads; nothing if it is empty.
     fn export(&mut self, slot: u32, pages: &mut dyn PageReader) -> Result<Vec<u8>>;
+
+    fn excerpt(&self, slot: u32, max_bytes: usize, pages: &mut dyn PageReader) -> Result<Excerpt>;
 }
 
 pub(crate) fn new_column<S: Cell>() -> Box<dyn Column> {
@@ -181,5 +199,9 @@ impl<S: Cell> Column for Cells<S> {
 
     fn export(&mut self, slot: u32, pages: &mut dyn PageReader) -> Result<Vec<u8>> {
         self.cell(slot).export(pages)
+    }
+
+    fn excerpt(&self, slot: u32, max_bytes: usize, pages: &mut dyn PageReader) -> Result<Excerpt> {
+        self.cells.get(slot).map_or(Ok(Excerpt::default()), |cell| cell.excerpt(max_bytes, pages))
     }
 }

@@ -11,6 +11,7 @@ use crate::dynamic::{Payload, RecordType};
 use crate::encoding::codec::CodecError;
 use crate::encoding::fidelity;
 use crate::encoding::shape::Shape;
+use crate::replica::{Entries, Replica};
 use crate::upgrade::KeySpelling;
 use crate::{Data, Error, KeyType, Message, Record, Span, TimeDomain, TimerStream, Timestamp, Upgrade};
 
@@ -22,6 +23,7 @@ pub struct Declarations {
     pub states: Vec<StateDeclaration>,
     pub timers: Vec<TimerDeclaration>,
     pub worker_states: Vec<WorkerStateDeclaration>,
+    pub broadcasts: Vec<BroadcastDeclaration>,
     pub outputs: Vec<SideOutput>,
     pub settings: BTreeMap<String, String>,
     /// What stands in for the settings that may hold a secret.
@@ -29,6 +31,8 @@ pub struct Declarations {
     /// By setting.
     pub upgrades: BTreeMap<String, Upgrading>,
     pub key_spelling: Option<Arc<dyn KeySpelling>>,
+    /// For live reads, where no setting has them.
+    pub key_columns: Option<crate::Schema>,
     pub needs_event_time: bool,
     pub looks_up_tables: bool,
     /// Its results are right even if the watermark moves only at the end of input.
@@ -36,6 +40,9 @@ pub struct Declarations {
     pub watermark_delay: Span,
     pub drains_completely: bool,
     pub prefers_time_order: bool,
+    pub tolerates_bad_rows: bool,
+    /// What its output waits for, where that is not the watermark.
+    pub waits_for: Option<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -54,7 +61,8 @@ impl Declarations {
         K::check_type()?;
         let keyed = self.states.iter().map(|state| (&state.name, state.check_samples));
         let of_workers = self.worker_states.iter().map(|state| (&state.name, state.check_samples));
-        keyed.chain(of_workers).try_for_each(|(name, check)| {
+        let broadcast = self.broadcasts.iter().map(|state| (&state.name, state.check_samples));
+        keyed.chain(of_workers).chain(broadcast).try_for_each(|(name, check)| {
             check().map_err(|source| Error::invalid(UnfitState { name: name.clone(), source }))
         })
     }
@@ -146,6 +154,32 @@ impl WorkerStateDeclaration {
     }
 }
 
+#[derive(Clone)]
+pub struct BroadcastDeclaration {
+    pub name: String,
+    pub shape: Shape,
+    /// That of its changes.
+    pub record: RecordType,
+    pub new_replica: fn() -> Box<dyn Replica>,
+    check_samples: fn() -> Result<(), CodecError>,
+}
+
+impl BroadcastDeclaration {
+    pub(crate) fn of<K: Data + Ord, V: Data>(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            shape: Shape::Map(Box::new([Shape::of::<K>(), Shape::of::<V>()])),
+            record: RecordType::of::<(K, Option<V>)>(),
+            new_replica: || Box::new(Entries::<K, V>::new()),
+            // A value that is stored as a null could not be told from a removal.
+            check_samples: fidelity::check_samples::<(K, Option<V>)>,
+        }
+    }
+}
+
+/// Takes a buffer and an index.
+type MessageAt = fn(&dyn Any, usize) -> Option<(Timestamp, &dyn Any)>;
+
 /// A side output. Its buffer is a `Vec<Message<T>>`, which these functions take as `Any`.
 #[derive(Clone)]
 pub struct SideOutput {
@@ -154,6 +188,7 @@ pub struct SideOutput {
     pub(crate) new_buffer: fn() -> Box<dyn Any + Send>,
     pub len: fn(&dyn Any) -> usize,
     pub earliest: fn(&dyn Any) -> Option<Timestamp>,
+    pub get: MessageAt,
     pub clear: fn(&mut dyn Any),
     pub take_boxed: fn(&mut dyn Any) -> Vec<Message<Payload>>,
 }
@@ -170,6 +205,10 @@ impl SideOutput {
             len: |buffer| buffer.downcast_ref::<Vec<Message<T>>>().map_or(0, Vec::len),
             earliest: |buffer| {
                 buffer.downcast_ref::<Vec<Message<T>>>()?.iter().map(|message| message.time).min()
+            },
+            get: |buffer, index| {
+                let message = buffer.downcast_ref::<Vec<Message<T>>>()?.get(index)?;
+                Some((message.time, &message.value))
             },
             clear: |buffer| buffer.downcast_mut::<Vec<Message<T>>>().into_iter().for_each(Vec::clear),
             take_boxed: |buffer| {

@@ -8,13 +8,16 @@ use std::task::Waker;
 use crate::backend::{Backend, StoredList, TimerEntry};
 use crate::computation::{Frame, Outbox};
 use crate::config::StepConfig;
-use crate::declarations::Declarations;
+use crate::declarations::{BroadcastDeclaration, Declarations};
 use crate::dynamic::DynamicInput;
 use crate::key::Keyed;
+use crate::printable::to_json;
+use crate::replica::{EntryChange, Overfull, Replica};
 use crate::setup::Setup;
+use crate::shared::SharedValues;
 use crate::{
-    BadRow, Batch, Computation, Context, Error, ErrorKind, Fallible, Key, KeyContext, Message, Result,
-    RuntimeContext, TimeDomain, Timer, Timestamp,
+    BadRow, Batch, BroadcastChange, Computation, Context, Error, ErrorKind, Fallible, Key, KeyContext,
+    Message, Result, RuleStatus, RuntimeContext, TimeDomain, Timer, Timestamp,
 };
 
 pub type Factory<C> = Arc<dyn Fn(&mut Setup<C>) -> Fallible<C> + Send + Sync>;
@@ -27,6 +30,9 @@ pub struct Placement {
     pub parallelism: usize,
     pub inputs: Vec<String>,
     pub errors_are_read: bool,
+    /// The side outputs that nothing reads.
+    pub unread_outputs: Vec<String>,
+    pub shared: SharedValues,
     pub waker: Waker,
 }
 
@@ -40,6 +46,8 @@ impl Placement {
             parallelism: 1,
             inputs: Vec::new(),
             errors_are_read: false,
+            unread_outputs: Vec::new(),
+            shared: SharedValues::default(),
             waker,
         }
     }
@@ -66,7 +74,8 @@ fn failed(error: crate::BoxError) -> Error {
 
 impl<C: Computation> Driver<C> {
     pub fn new(factory: &Factory<C>, config: &StepConfig, placement: Placement) -> Result<Self> {
-        let mut setup = Setup { config, declared: Declarations::default(), inputs: Vec::new() };
+        let shared = placement.shared;
+        let mut setup = Setup { config, declared: Declarations::default(), inputs: Vec::new(), shared };
         let default_timers = setup.timers(crate::declarations::DEFAULT_TIMERS, TimeDomain::EventTime)?;
         let build = || factory(&mut setup).map_err(|error| Error::from_boxed(error, ErrorKind::Invalid));
         let computation = crate::error::catch_panic(build).map_err(|error| error.in_step(&placement.name))?;
@@ -87,7 +96,13 @@ impl<C: Computation> Driver<C> {
             runtime: RuntimeContext { task_name, subtask, parallelism, iteration: 0 },
             default_timers,
             sides: declared.outputs.iter().map(|output| (output.new_buffer)()).collect(),
-            bad_rows: placement.errors_are_read.then(Vec::new),
+            bad_rows: (placement.errors_are_read || declared.tolerates_bad_rows).then(Vec::new),
+            sides_are_read: declared
+                .outputs
+                .iter()
+                .map(|output| !placement.unread_outputs.contains(&output.name))
+                .collect(),
+            broadcasts: declared.broadcasts.iter().map(|state| (state.new_replica)()).collect(),
             worker_states: declared.worker_states.iter().map(|state| (state.new_list)()).collect(),
             waker: placement.waker,
             emitted: 0,
@@ -274,6 +289,55 @@ impl<C: Computation> Driver<C> {
         self.call_keyless(backend, "`finish`", C::finish)
     }
 
+    /// Makes a change of `time` to the broadcast state at `state`, unless it is refused.
+    pub fn on_broadcast(
+        &mut self,
+        backend: &mut dyn Backend,
+        state: usize,
+        time: Timestamp,
+        change: &EntryChange,
+    ) -> Result<()> {
+        let entry = self.frame.broadcasts[state].decode(change)?;
+        let position = format!("a change to `{}`", self.declared.broadcasts[state].name);
+        let (room, mut is_admitted) = (self.frame.broadcasts[state].check_room(&*entry, change), false);
+        self.call_keyless(backend, "`on_broadcast`", |computation, ctx| {
+            let outcome = match room {
+                Ok(()) => computation.on_broadcast(BroadcastChange { state, entry: &*entry }, ctx),
+                Err(Overfull::History) => Err(Error::new(ErrorKind::Input, Overfull::History).into()),
+                Err(full) => Err(BadRow::new(position, full, to_json(&change.key)?.to_string()).into()),
+            };
+            is_admitted = outcome.is_ok();
+            match outcome {
+                Err(error) if ctx.runtime().subtask() > 0 && error.is::<BadRow>() => Ok(()),
+                outcome => outcome.or_else(|error| ctx.reject_if_bad_row(error)),
+            }
+        })?;
+        if is_admitted {
+            self.frame.broadcasts[state].apply(entry, time, change);
+        }
+        Ok(())
+    }
+
+    /// Nothing earlier than this will be asked of its broadcast states, but for late messages.
+    pub fn settled_time(&self) -> Timestamp {
+        self.frame.output_watermark
+    }
+
+    pub fn broadcasts(&mut self) -> impl Iterator<Item = (&BroadcastDeclaration, &mut Box<dyn Replica>)> {
+        self.declared.broadcasts.iter().zip(&mut self.frame.broadcasts)
+    }
+
+    /// What the computation shows of the selected key.
+    pub fn current(&mut self, backend: &mut dyn Backend) -> Result<Option<serde_json::Value>> {
+        self.frame.time = self.frame.last_watermark;
+        let mut ctx = KeyContext { backend, frame: &mut self.frame };
+        self.computation.current(crate::KeyType::from_key(ctx.raw_key())?, &mut ctx).map_err(failed)
+    }
+
+    pub fn rules(&mut self, backend: &mut dyn Backend) -> Option<Vec<RuleStatus>> {
+        self.computation.rules(&KeyContext { backend, frame: &mut self.frame })
+    }
+
     /// The buffers of what was emitted, for the caller to empty.
     pub fn outputs(&mut self) -> Outputs<'_, C::Output> {
         let any = std::mem::take(&mut self.frame.emitted) > 0;
@@ -297,7 +361,7 @@ impl<C: Computation> Driver<C> {
         &mut self,
         backend: &mut dyn Backend,
         place: &'static str,
-        call: fn(&mut C, &mut Context<C>) -> Fallible,
+        call: impl FnOnce(&mut C, &mut Context<C>) -> Fallible,
     ) -> Result<()> {
         backend.select(Key::default())?;
         self.frame.time = self.time_not_late();

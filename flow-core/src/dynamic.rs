@@ -53,11 +53,18 @@ pub struct RecordType {
     pub id: TypeId,
     pub name: String,
     untype: fn(&Payload) -> Option<Fallible<Untyped>>,
+    /// A record of this type as JSON, for people.
+    pub to_json: fn(&dyn Any) -> serde_json::Value,
 }
 
 impl RecordType {
     pub fn of<T: 'static>() -> Self {
-        Self { id: TypeId::of::<T>(), name: short_type_name::<T>(), untype: |_| None }
+        Self {
+            id: TypeId::of::<T>(),
+            name: short_type_name::<T>(),
+            untype: |_| None,
+            to_json: |_| serde_json::Value::Null,
+        }
     }
 
     pub fn serializable<T: Serialize + 'static>() -> Self {
@@ -65,7 +72,12 @@ impl RecordType {
             Some(row) => Some(Ok(Untyped::Row(row.clone()))),
             None => Some(serde_json::to_value(payload.get::<T>()?).map(Untyped::Fields).map_err(Into::into)),
         };
-        Self { untype, ..Self::of::<T>() }
+        let to_json = |record: &dyn Any| match record.downcast_ref::<Row>() {
+            Some(row) => row.to_json(),
+            None => serde_json::to_value(record.downcast_ref::<T>())
+                .unwrap_or_else(|error| format!("it has no form in JSON: {error}").into()),
+        };
+        Self { untype, to_json, ..Self::of::<T>() }
     }
 
     pub(crate) fn change<K: KeyType>() -> Self {

@@ -2,9 +2,10 @@
 //! the interface to its state. It may change in any release, as the crates are released together.
 
 pub use crate::backend::{Backend, PageReader, PageWriter, StoredList, TimerEntry};
-pub use crate::column::Column;
+pub use crate::column::{Column, Excerpt};
 pub use crate::declarations::{
-    Declarations, SideOutput, StateDeclaration, StateKind, TimerDeclaration, WorkerStateDeclaration,
+    BroadcastDeclaration, Declarations, SideOutput, StateDeclaration, StateKind, TimerDeclaration,
+    WorkerStateDeclaration,
 };
 pub use crate::driver::{Driver, Factory, Outputs, Placement};
 pub use crate::dynamic::{DynamicInput, Payload, RecordType, Untyped};
@@ -15,9 +16,11 @@ pub use crate::key::Keyed;
 pub use crate::locking::Locking;
 pub use crate::message::lossless_text;
 pub use crate::names::{name_id, short_type_name, stable_hash, state_name};
-pub use crate::partition::{Complete, Expand, FetchLimits, fetch};
+pub use crate::partition::{Complete, Expand, FetchLimits, Staged, fetch};
 pub use crate::prefetch::prefetch;
 pub use crate::printable::{to_json, to_json_as};
+pub use crate::replica::{EntryChange, Replica};
+pub use crate::shared::SharedValues;
 pub use crate::sink::{claim, sink_context, sink_start};
 pub use crate::slab::Slab;
 pub use crate::snapshot::{FileContent, Folder, PendingSnapshot, Snapshot, SnapshotFile};

@@ -42,8 +42,12 @@ mod prefetch;
 mod printable;
 mod read_from;
 mod reader;
+#[doc(hidden)]
+mod replica;
 mod row;
 mod setup;
+#[doc(hidden)]
+mod shared;
 mod sink;
 #[doc(hidden)]
 mod slab;
@@ -59,7 +63,8 @@ mod waker;
 pub use batching::BatchingSink;
 pub use clock::{Clock, SystemClock};
 pub use computation::{
-    Batch, Computation, Context, DROPPED, KeyContext, LATE, Output, RuntimeContext, Timer, TimerStream,
+    Batch, BroadcastChange, Computation, Context, DROPPED, KeyContext, LATE, Output, RuleStatus,
+    RuntimeContext, Timer, TimerStream,
 };
 pub use config::StepConfig;
 pub use decimal::{Decimal, DecimalError};
@@ -82,8 +87,8 @@ pub use sink::{
 pub use slot::Slot;
 pub use source::{Lag, Positions, Source, SourceContext};
 pub use state::{
-    Aggregate, AggregatingState, EventQueue, ExternalState, ListState, MapState, ReducingState, StateChange,
-    StateName, ValueState, WorkerState,
+    Aggregate, AggregatingState, BroadcastState, BroadcastVersion, EventQueue, ExternalState, ListState,
+    MapState, ReducingState, StateChange, StateName, ValueState, WorkerState,
 };
 pub use time::{Date, DateTime, NanoTimestamp, Span, Time, TimeDomain, TimeError, Timestamp, Zone};
 pub use upgrade::Upgrade;

@@ -1,6 +1,6 @@
 //! One partition of a source, and what a poll of it hands over.
 
-use crate::{BadRow, Fallible, Message, Timestamp};
+use crate::{BadRow, Fallible, Message, Span, Timestamp};
 
 /// Reads one partition, on a worker's thread. It must not wait for data.
 pub trait Partition<T>: Send {
@@ -82,6 +82,15 @@ pub type Expand<T> = dyn Fn(T) -> Fallible<Vec<T>> + Send + Sync;
 #[doc(hidden)]
 pub type Complete<T> = std::sync::Arc<dyn Fn(T) -> T + Send + Sync>;
 
+/// What a test case makes of its source's time, after the records that have been handed over.
+#[doc(hidden)]
+#[derive(Debug, Clone, Copy)]
+pub enum Staged {
+    Watermark(Timestamp),
+    /// It has nothing to read for so long. No time really passes.
+    Silence(Span),
+}
+
 /// Collects the records of one poll, and gives each its event time.
 pub struct Fetch<'a, T> {
     pub(crate) messages: &'a mut Vec<Message<T>>,
@@ -90,6 +99,7 @@ pub struct Fetch<'a, T> {
     pub(crate) expand: Option<&'a Expand<T>>,
     complete: Option<Complete<T>>,
     reached: Timestamp,
+    staged: Option<Staged>,
     pub(crate) latest_allowed: Timestamp,
     pub(crate) rows_left: usize,
     pub(crate) bytes_taken: usize,
@@ -128,6 +138,17 @@ impl<'a, T> Fetch<'a, T> {
     #[doc(hidden)]
     pub fn time_reached(&self) -> Timestamp {
         self.reached
+    }
+
+    /// The poll must return right after this.
+    #[doc(hidden)]
+    pub fn stage(&mut self, staged: Staged) {
+        self.staged = Some(staged);
+    }
+
+    #[doc(hidden)]
+    pub fn staged(&self) -> Option<Staged> {
+        self.staged
     }
 
     /// Whether the poll should return now.
@@ -244,6 +265,7 @@ pub fn fetch<'a, T>(
         expand: None,
         complete: None,
         reached: Timestamp::MIN,
+        staged: None,
         latest_allowed,
         rows_left,
         bytes_taken: 0,

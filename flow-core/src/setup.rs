@@ -9,18 +9,20 @@ use serde::de::DeserializeOwned;
 
 use crate::column::Cell;
 use crate::declarations::{
-    Declarations, SideOutput, StateDeclaration, StateKind, TimerDeclaration, WorkerStateDeclaration,
+    BroadcastDeclaration, Declarations, SideOutput, StateDeclaration, StateKind, TimerDeclaration,
+    WorkerStateDeclaration,
 };
 use crate::dynamic::{DynamicInput, RecordType};
 use crate::encoding::shape::Shape;
 use crate::hint::did_you_mean;
 use crate::names::{name_id, state_name};
+use crate::shared::SharedValues;
 use crate::state::{Entries, Handle};
 use crate::upgrade::{KeySpelling, Upgrade};
 use crate::{
-    Aggregate, AggregatingState, Computation, Data, Error, EventQueue, ExternalState, ListState, MapState,
-    Output, Record, ReducingState, Result, Row, Schema, Span, StateChange, StateName, StepConfig, TimeDomain,
-    TimerStream, ValueState, WorkerState,
+    Aggregate, AggregatingState, BroadcastState, Computation, Data, Error, EventQueue, ExternalState,
+    ListState, MapState, Output, Record, ReducingState, Result, Row, Schema, Span, StateChange, StateName,
+    StepConfig, TimeDomain, TimerStream, ValueState, WorkerState,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -55,6 +57,7 @@ pub struct Setup<'a, C: Computation> {
     pub(crate) config: &'a StepConfig,
     pub(crate) declared: Declarations,
     pub(crate) inputs: Vec<DynamicInput<C::Input>>,
+    pub(crate) shared: SharedValues,
 }
 
 crate::debug_by_name!(<C: Computation> for Setup<'_, C>);
@@ -123,6 +126,21 @@ impl<C: Computation> Setup<'_, C> {
             same_type("worker state", name, known.name == new.name, [&known.record, &new.record])
         })?;
         Ok(WorkerState::new(index))
+    }
+
+    /// Declares a map that all keys can read. The builder's `with_broadcast` gives it its stream of changes.
+    pub fn broadcast<K: Data + Ord, V: Data>(&mut self, name: &str) -> Result<BroadcastState<K, V>> {
+        let new = BroadcastDeclaration::of::<K, V>(name);
+        let index = declare(&mut self.declared.broadcasts, new, |known, new| {
+            same_type("broadcast state", name, known.name == new.name, [&known.record, &new.record])
+        })?;
+        Ok(BroadcastState::new(index))
+    }
+
+    /// The one `T` that the step's workers share, such as a cache. It is not stored, so each start has a new one, and so
+    /// has each slot.
+    pub fn shared<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+        self.shared.get()
     }
 
     /// Declares a stream of timers that go by `domain`.
@@ -215,6 +233,11 @@ impl<C: Computation> Setup<'_, C> {
         self.declared.key_spelling = Some(spelling);
     }
 
+    #[doc(hidden)]
+    pub fn name_key_columns(&mut self, columns: Schema) {
+        self.declared.key_columns = Some(columns);
+    }
+
     /// Refuses inputs that have no event time.
     pub fn require_event_time(&mut self) {
         self.declared.needs_event_time = true;
@@ -247,6 +270,17 @@ impl<C: Computation> Setup<'_, C> {
     /// [`is_in_time_order`](crate::KeyContext::is_in_time_order) for each, and queue the others in state.
     pub fn prefer_time_order(&mut self) {
         self.declared.prefers_time_order = true;
+    }
+
+    /// Keeps its bad rows from failing the job when nothing reads `errors`. They are then counted and logged. The same
+    /// goes for a source that feeds nothing but the broadcast states of such steps.
+    pub fn tolerate_bad_rows(&mut self) {
+        self.declared.tolerates_bad_rows = true;
+    }
+
+    /// Tells the status page what its output waits for, where that is not the watermark, as in "the end of input".
+    pub fn waits_for(&mut self, what: impl ToString) {
+        self.declared.waits_for = Some(what.to_string());
     }
 
     fn side_output<T>(&mut self, new: SideOutput) -> Result<Output<T>> {

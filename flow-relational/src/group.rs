@@ -2,21 +2,31 @@
 
 use std::marker::PhantomData;
 
-use flow_core::{Computation, Context, Fallible, KeyType, Record, Setup, Span, Timer, ValueState};
+use flow_core::{
+    Computation, Context, Fallible, KeyContext, KeyType, Record, Setup, Span, Timer, ValueState,
+};
+use serde_json::Value as Json;
 
 use crate::change::replace;
 use crate::expiry::Expiry;
-use crate::{Change, RunningAggregate, opaque};
+use crate::{Change, RunningAggregate};
 
 /// Keeps one result for each key that has records, and updates it whenever it changes.
-pub struct GroupAggregate<K, T, A> {
+pub struct GroupAggregate<K, T, A: RunningAggregate<T>> {
     aggregate: A,
     records: ValueState<u64>,
     expiry: Expiry,
+    show: Show<K, A::Output>,
     types: PhantomData<fn(K, T)>,
 }
 
-opaque!(GroupAggregate<K, T, A>);
+type Show<K, V> = Box<dyn Fn((K, V)) -> Fallible<Json> + Send>;
+
+impl<K, T, A: RunningAggregate<T>> std::fmt::Debug for GroupAggregate<K, T, A> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("GroupAggregate").finish_non_exhaustive()
+    }
+}
 
 impl<K: KeyType, T: Record, A: RunningAggregate<T>> GroupAggregate<K, T, A> {
     /// With a `ttl`, a key that has had no change for so long by the wall clock is forgotten. Its result is not taken back.
@@ -25,8 +35,15 @@ impl<K: KeyType, T: Record, A: RunningAggregate<T>> GroupAggregate<K, T, A> {
             aggregate,
             records: setup.value("records")?,
             expiry: Expiry::new(setup, ttl)?,
+            show: Box::new(|(_, result)| Ok(serde_json::to_value(result)?)),
             types: PhantomData,
         })
+    }
+
+    /// Says how a live read shows a key and its result. Unless set, it shows the result as it serializes.
+    #[must_use]
+    pub fn shown_as(self, show: impl Fn((K, A::Output)) -> Fallible<Json> + Send + 'static) -> Self {
+        Self { show: Box::new(show), ..self }
     }
 }
 
@@ -57,6 +74,13 @@ impl<K: KeyType, T: Record, A: RunningAggregate<T>> Computation for GroupAggrega
             replace(old.map(|old| (key.clone(), old)), new.map(|new| (key, new)), ctx);
         }
         Ok(())
+    }
+
+    fn current(&mut self, key: K, ctx: &mut KeyContext) -> Fallible<Option<Json>> {
+        if self.records.get(ctx).is_none() {
+            return Ok(None);
+        }
+        (self.show)((key, self.aggregate.result(ctx)?)).map(Some)
     }
 
     fn on_timer(&mut self, timer: Timer, ctx: &mut Context<Self>) -> Fallible {

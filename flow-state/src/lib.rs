@@ -28,7 +28,7 @@ pub use resources::StateBackend;
 #[doc(hidden)]
 pub mod engine {
     pub use crate::keyed::{Amendments, KeyedState, StoredPiece};
-    pub use crate::outline::{StoredState, stored_settings, upgrades_from};
+    pub use crate::outline::{StoredBroadcast, StoredState, stored_settings, upgrades_from};
     pub use crate::reader::{SnapshotReader, StoredKey};
     pub use crate::resources::Resources;
     pub use crate::store::needs_folder;

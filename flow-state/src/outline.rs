@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use flow_core::engine::codec::CodecError;
 use flow_core::engine::shape::Shape;
-use flow_core::engine::{Declarations, stable_hash};
-use flow_core::{TimeDomain, Upgrade};
+use flow_core::engine::{BroadcastDeclaration, Declarations, Driver, Replica, stable_hash};
+use flow_core::{Computation, TimeDomain, Upgrade};
 
 const WORKER_STATE: &str = "worker";
 
@@ -99,6 +100,48 @@ impl StoredState {
         };
         let kind_changed = (&self.kind, self.version) != (&new.kind, new.version);
         (kind_changed || column_changed || (any_change_counts && old_shape != new_shape)).then(String::new)
+    }
+}
+
+/// The one copy of a broadcast state that is stored.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct StoredBroadcast {
+    #[prost(message, required, tag = "1")]
+    pub state: StoredState,
+    #[prost(bytes = "vec", tag = "2")]
+    pub entries: Vec<u8>,
+}
+
+impl StoredBroadcast {
+    pub fn all_of<C: Computation>(driver: &mut Driver<C>) -> Result<Vec<Self>, CodecError> {
+        let stored = |(declared, replica): (_, &mut Box<dyn Replica>)| {
+            Ok(Self { state: Self::outline(declared), entries: replica.encode()? })
+        };
+        driver.broadcasts().map(stored).collect()
+    }
+
+    fn outline(declared: &BroadcastDeclaration) -> StoredState {
+        StoredState::new(&declared.name, 0, "broadcast", 1, &declared.shape)
+    }
+
+    /// None if the computation that has `declared` can read it. Otherwise, what that has in its place, and what a message
+    /// should add.
+    pub fn conflict_with(&self, declared: &Declarations) -> Option<(String, String)> {
+        let Some(new) = declared.broadcasts.iter().find(|new| new.name == self.state.name) else {
+            return Some(("missing".to_owned(), String::new()));
+        };
+        let unreadable =
+            || (new.new_replica)().restore(&self.entries).err().map(|error| format!(", and {error}"));
+        let outline = Self::outline(new);
+        self.state
+            .conflict_with(&outline, false)
+            .or_else(unreadable)
+            .map(|detail| (outline.describe(), detail))
+    }
+
+    pub fn restore_into<C: Computation>(&self, driver: &mut Driver<C>) -> Result<(), CodecError> {
+        let mut own = driver.broadcasts().filter(|(declared, _)| declared.name == self.state.name);
+        own.try_for_each(|(_, replica)| replica.restore(&self.entries))
     }
 }
 

@@ -6,6 +6,7 @@ use std::ops::{Deref, DerefMut};
 use std::task::Waker;
 
 use crate::backend::{Backend, StoredList};
+use crate::replica::Replica;
 use crate::{BadRow, Computation, Fallible, Key, KeyType, Message, Result, TimerStream, Timestamp};
 
 /// The current key's state and timers, the clocks, and the outputs.
@@ -109,7 +110,10 @@ pub(crate) struct Frame {
     /// A `Vec<Message<T>>` for each side output.
     pub(crate) sides: Vec<Box<dyn Any + Send>>,
     pub(crate) bad_rows: Option<Vec<Message<BadRow>>>,
+    /// For each side output, whether anything reads it.
+    pub(crate) sides_are_read: Vec<bool>,
     pub(crate) worker_states: Vec<Box<dyn StoredList>>,
+    pub(crate) broadcasts: Vec<Box<dyn Replica>>,
     pub(crate) waker: Waker,
     /// Messages emitted since the outputs were last taken.
     pub(crate) emitted: usize,

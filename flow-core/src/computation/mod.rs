@@ -1,16 +1,20 @@
 //! The one abstraction for everything stateful.
 
 mod batch;
+mod change;
 mod context;
 mod output;
+mod rule;
 mod timer;
 
 use crate::{Fallible, KeyType, Record};
 
 pub use batch::Batch;
+pub use change::BroadcastChange;
 pub use context::{Context, KeyContext, RuntimeContext};
 pub(crate) use context::{Frame, Outbox, foreign_handle};
 pub use output::{DROPPED, LATE, Output};
+pub use rule::RuleStatus;
 pub use timer::{Timer, TimerStream};
 
 /// A function over the messages and timers of one key at a time.
@@ -83,6 +87,24 @@ pub trait Computation: Sized + Send + 'static {
     /// Called between batches after [`KeyContext::waker`] was woken. There is no key.
     fn on_wake(&mut self, _ctx: &mut Context<Self>) -> Fallible {
         Ok(())
+    }
+
+    /// Called on every worker before an entry of a [`BroadcastState`](crate::BroadcastState) changes. There is no key.
+    ///
+    /// An error that is a [`BadRow`](crate::BadRow) keeps the change out, and is rejected once for the whole job. All
+    /// workers must decide alike, so go by the change alone.
+    fn on_broadcast(&mut self, _change: BroadcastChange<'_>, _ctx: &mut Context<Self>) -> Fallible {
+        Ok(())
+    }
+
+    /// What a live read shows of the current key beside its state, such as an aggregate's result. It must change nothing.
+    fn current(&mut self, _key: Self::Key, _ctx: &mut KeyContext) -> Fallible<Option<serde_json::Value>> {
+        Ok(None)
+    }
+
+    /// If it is one that runs rules, those that this instance has, for the metrics and the status page. There is no key.
+    fn rules(&mut self, _ctx: &KeyContext) -> Option<Vec<RuleStatus>> {
+        None
     }
 
     /// Whether it can take more messages. While it cannot, back pressure builds until it is woken.

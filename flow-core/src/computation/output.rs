@@ -19,6 +19,11 @@ impl<T: Record> Output<T> {
         self.emit_at(ctx, ctx.time(), value);
     }
 
+    /// Whether anything reads it. If not, records that are costly to make can be left out.
+    pub fn is_read(&self, ctx: &KeyContext) -> bool {
+        *ctx.frame.sides_are_read.get(self.index).unwrap_or_else(|| foreign_handle())
+    }
+
     /// Emits with another event time.
     pub fn emit_at(&self, ctx: &mut KeyContext, time: Timestamp, value: T) {
         let messages = ctx.frame.sides.get_mut(self.index).and_then(|side| side.downcast_mut::<Vec<_>>());

@@ -47,6 +47,19 @@ pub fn to_bytes<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, CodecError>
     encode(value, &mut bytes).map(|()| bytes)
 }
 
+/// None if it would take more than `max_bytes`. It stops as soon as that is clear.
+pub(crate) fn to_bytes_within(
+    value: &impl Serialize,
+    max_bytes: usize,
+) -> Result<Option<Vec<u8>>, CodecError> {
+    let mut room = std::io::Cursor::new(vec![0; max_bytes].into_boxed_slice());
+    match value.serialize(&mut rmp_serde::Serializer::new(&mut room).with_struct_map()) {
+        Ok(()) => Ok(Some(room.get_ref()[..room.position() as usize].to_vec())),
+        Err(rmp_serde::encode::Error::InvalidValueWrite(_)) => Ok(None),
+        Err(error) => Err(error.into()),
+    }
+}
+
 #[inline]
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, CodecError> {
     decode_with(bytes, PhantomData)

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use smallvec::SmallVec;
 
 use crate::backend::{PageReader, PageWriter};
-use crate::column::Cell;
+use crate::column::{Cell, Excerpt};
 use crate::encoding::codec::CodecError;
 use crate::encoding::{codec, fidelity};
 use crate::names::short_type_name;
@@ -168,12 +168,12 @@ impl<K: Data + Ord, V: Data> Entries<K, V> {
     /// Like `visit`, but it keeps no page that it has had to read.
     pub(super) fn scan(
         &self,
-        start: &K,
+        start: Option<&K>,
         reader: &mut dyn PageReader,
         mut visit: impl FnMut(&K, &V) -> ControlFlow<()>,
     ) -> Result<()> {
         let mut visit_all = |run: &Run<K, V>| {
-            run.iter().filter(|(key, _)| key >= start).try_for_each(|(key, value)| visit(key, value))
+            run.iter().filter(|(key, _)| Some(key) >= start).try_for_each(|(key, value)| visit(key, value))
         };
         let pages = match self {
             Self::Inline(run) => {
@@ -182,7 +182,8 @@ impl<K: Data + Ord, V: Data> Entries<K, V> {
             }
             Self::Paged(paged) => &paged.pages,
         };
-        for page in pages.range(pages.partition_point(|page| page.lower <= *start).saturating_sub(1)..) {
+        for page in pages.range(pages.partition_point(|page| Some(&page.lower) <= start).saturating_sub(1)..)
+        {
             let flow = match &page.entries {
                 Some(run) => visit_all(run),
                 None => visit_all(&codec::decode::<StoredRun<K, V>>(&reader.read(page.id)?)?.0),
@@ -413,6 +414,20 @@ impl<K: Data + Ord, V: Data> Cell for Entries<K, V> {
             all.extend_from_slice(self.page(page, false, reader)?);
         }
         Ok(if all.is_empty() { Vec::new() } else { codec::to_bytes(&AsMap(&all))? })
+    }
+
+    fn excerpt(&self, max_bytes: usize, reader: &mut dyn PageReader) -> Result<Excerpt> {
+        let (mut first, mut bytes) = (Vec::new(), 0);
+        self.scan(None, reader, |key, value| {
+            bytes += size_of::<(K, V)>() + codec::heap_size(key) + codec::heap_size(value);
+            if bytes > max_bytes {
+                return ControlFlow::Break(());
+            }
+            first.push((key.clone(), value.clone()));
+            ControlFlow::Continue(())
+        })?;
+        let bytes = if first.is_empty() { Vec::new() } else { codec::to_bytes(&AsMap(&first))? };
+        Ok(Excerpt { bytes, is_cut_short: first.len() < self.len() })
     }
 }
 

@@ -186,7 +186,7 @@ impl<K: Data + Ord, V: Data> MapState<K, V> {
         mut visit: impl FnMut(&K, &V),
     ) -> Result<()> {
         let Some((entries, pages)) = self.read(ctx) else { return Ok(()) };
-        entries.scan(range.start(), pages, |key, value| {
+        entries.scan(Some(range.start()), pages, |key, value| {
             if key > range.end() {
                 return ControlFlow::Break(());
             }

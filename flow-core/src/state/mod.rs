@@ -1,6 +1,7 @@
 //! Handles to the current key's state. A [`Setup`](crate::Setup) gives them out.
 
 mod aggregating;
+mod broadcast;
 mod entries;
 mod event_queue;
 mod external;
@@ -15,6 +16,7 @@ use crate::names::state_name;
 use crate::{KeyContext, Span, TimeDomain, Timestamp};
 
 pub use aggregating::{Aggregate, AggregatingState, ReducingState};
+pub use broadcast::{BroadcastState, BroadcastVersion};
 pub(crate) use entries::Entries;
 pub use entries::pages_of;
 pub use event_queue::EventQueue;

@@ -19,7 +19,7 @@ pub struct Windows<T> {
     pub(super) trigger: Option<Arc<dyn Trigger<T>>>,
     offset: Span,
     zone: Option<Zone>,
-    count: Option<u64>,
+    pub(super) count: Option<u64>,
 }
 
 impl<T> std::fmt::Debug for Windows<T> {

@@ -120,6 +120,11 @@ impl<K: KeyType, T: Data, A: Aggregate<T>, U: Record> WindowOperator<K, T, A, U>
         windows.validate()?;
         if matches!(windows.kind, Kind::Global) {
             setup.allow_no_event_time();
+            setup.waits_for(match (windows.count, &windows.trigger) {
+                (Some(count), _) => format!("a key to have {count} rows"),
+                (None, Some(_)) => "its trigger".to_owned(),
+                (None, None) => "the end of input, as its window is global".to_owned(),
+            });
         } else {
             setup.require_event_time();
         }

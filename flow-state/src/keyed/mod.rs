@@ -10,7 +10,7 @@ mod weighing;
 
 use std::ops::Range;
 
-use flow_core::engine::{Declarations, PageReader, TimerEntry};
+use flow_core::engine::{Declarations, Excerpt, PageReader, TimerEntry};
 use flow_core::{Key, Result, TimeDomain, Timestamp};
 
 use crate::budget::CacheShare;
@@ -212,6 +212,13 @@ impl KeyedState {
         self.cache.columns[state].export(slot, &mut self.lookup)
     }
 
+    /// Like `export`, within about `max_bytes`.
+    pub fn excerpt(&mut self, state: usize, max_bytes: usize) -> Result<Excerpt> {
+        let Some(slot) = self.slot_with(state) else { return Ok(Excerpt::default()) };
+        self.lookup.state = self.states[state].0;
+        self.cache.columns[state].excerpt(slot, max_bytes, &mut self.lookup)
+    }
+
     /// The inverse of `export`, for a key that has none of that state yet.
     pub fn import(&mut self, state: usize, bytes: &[u8]) -> Result<()> {
         let slot = self.slot_to_change();
@@ -222,14 +229,11 @@ impl KeyedState {
     }
 
     /// The timers of the selected key.
-    pub fn timers(&self) -> Vec<(TimeDomain, TimerEntry)> {
+    pub fn timers(&self) -> impl Iterator<Item = (TimeDomain, TimerEntry)> {
         let of = |domain| self.selected.and_then(|slot| self.cache.timers(slot, domain));
-        DOMAINS
-            .into_iter()
-            .flat_map(|domain| {
-                of(domain).into_iter().flat_map(move |set| set.iter().map(move |timer| (domain, timer)))
-            })
-            .collect()
+        DOMAINS.into_iter().flat_map(move |domain| {
+            of(domain).into_iter().flat_map(move |set| set.iter().map(move |timer| (domain, timer)))
+        })
     }
 
     /// Lets go of the selected key, freeing its slot if nothing is left of it.

@@ -200,6 +200,17 @@ impl<C: Computation> KeyedProcessor<C> {
                 list.append(bytes).map_err(Error::invalid)?;
             }
         }
+        for broadcast in &stored.broadcasts {
+            let state = &broadcast.state;
+            match broadcast.conflict_with(declared) {
+                None => broadcast.restore_into(&mut self.driver)?,
+                Some(_) if may_drop.contains(&state.name) => {}
+                Some((now, detail)) => {
+                    let (state, stored) = (state.name.clone(), state.describe());
+                    return Err(ProcessorError::State { state, stored, now, detail }.into());
+                }
+            }
+        }
         for input in 0..self.inputs.len() {
             let watermark = stored.input_watermarks.get(&self.inputs[input].0).unwrap_or(&stored.watermark);
             self.raise_watermarks([input], Timestamp::from_millis(*watermark));

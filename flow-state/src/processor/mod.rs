@@ -13,13 +13,14 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use flow_core::engine::{Backend, Declarations, Driver, Keyed, codec, state_name};
+use flow_core::engine::{Backend, Declarations, Driver, EntryChange, Keyed, codec, state_name};
 use flow_core::{
     Clock, Computation, Data, Error, ErrorKind, Fallible, KeyType, Message, Result, Setup, TimeDomain,
     Timestamp,
 };
 
 use crate::keyed::KeyedState;
+use crate::outline::StoredBroadcast;
 use crate::resources::Resources;
 pub use builder::KeyedProcessorBuilder;
 use emitted::Emit;
@@ -129,6 +130,28 @@ impl<C: Computation> KeyedProcessor<C> {
         self.handle(self.input(input)?, key, Message::new(time, message), &mut emit)
     }
 
+    /// Gives `key` a value in the broadcast state `state` from `time` on, or with none removes it.
+    pub fn broadcast<K: Data, V: Data>(
+        &mut self,
+        state: &str,
+        time: Timestamp,
+        (key, value): (K, Option<V>),
+        mut emit: impl FnMut(Emitted<C::Output>) -> Fallible,
+    ) -> Result<()> {
+        let names = || self.driver.declared().broadcasts.iter().map(|declared| declared.name.as_str());
+        let index = names().position(|known| known == state);
+        let index = index.ok_or_else(|| ProcessorError::unknown("broadcast state", state, names()))?;
+        let is_late = time < self.driver.watermark();
+        let change = EntryChange { is_late, ..EntryChange::new(&key, value.as_ref())? };
+        self.watch_for_failure(|this| {
+            this.settle(&mut emit)?;
+            let settled = this.driver.settled_time();
+            this.driver.broadcasts().for_each(|(_, replica)| replica.forget_before(settled));
+            this.driver.on_broadcast(&mut this.state, index, time, &change)?;
+            this.settle(&mut emit)
+        })
+    }
+
     /// Says that nothing earlier than `time` is expected on any input, and fires the timers up to it.
     pub fn advance_watermark(
         &mut self,
@@ -193,6 +216,7 @@ impl<C: Computation> KeyedProcessor<C> {
                 contents.worker_states.insert(name.to_owned(), bytes);
             }
         }
+        contents.broadcasts = StoredBroadcast::all_of(&mut self.driver)?;
         contents.position = position.into();
         contents.watermark = self.driver.watermark().as_millis();
         contents.input_watermarks =

@@ -11,7 +11,7 @@ use flow_core::{Result, Timestamp};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::error::ProcessorError;
-use crate::outline::StoredState;
+use crate::outline::{StoredBroadcast, StoredState};
 use crate::resources::Resources;
 use crate::store::needs_folder;
 
@@ -38,6 +38,8 @@ pub(super) struct Contents {
     /// By the input's name. One that is not here is at `watermark`.
     #[prost(btree_map = "string, sint64", tag = "9")]
     pub(super) input_watermarks: BTreeMap<String, i64>,
+    #[prost(message, repeated, tag = "10")]
+    pub(super) broadcasts: Vec<StoredBroadcast>,
 }
 
 /// The state, the timers and the watermark of a [`KeyedProcessor`](crate::KeyedProcessor) at one instant.
