@@ -13,6 +13,7 @@ use flow_core::engine::Locking;
 use futures::channel::mpsc;
 use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender};
 
+use crate::live::LiveJob;
 use crate::mark::Barrier;
 use crate::monitor::{Heartbeat, Monitor};
 use crate::options::RunOptions;
@@ -23,6 +24,8 @@ use crate::tripwire::Tripwire;
 struct WakeUp {
     thread: OnceLock<Thread>,
     rung: AtomicBool,
+    /// Whether a live read waits for one of its tasks.
+    is_asked: AtomicBool,
 }
 
 impl WakeUp {
@@ -34,6 +37,7 @@ impl WakeUp {
 #[doc(hidden)]
 pub struct Controls {
     pub(crate) monitor: Monitor,
+    pub(crate) live: LiveJob,
     /// Bounded by its use: a task reports once for each checkpoint, and they come one at a time.
     reports: UnboundedSender<Report>,
     inbox: Mutex<Option<UnboundedReceiver<Report>>>,
@@ -51,15 +55,17 @@ pub struct Controls {
     first_checkpoint_with_rows: AtomicU64,
     tasks: AtomicUsize,
     ended_tasks: AtomicUsize,
+    exhausted_source_tasks: AtomicUsize,
 }
 
 impl Controls {
-    /// The slots of a process share its monitor.
-    pub(crate) fn new(monitor: Monitor, options: &RunOptions) -> Arc<Self> {
+    /// The slots of a process share `monitor` and `live`.
+    pub(crate) fn new(monitor: Monitor, live: LiveJob, options: &RunOptions) -> Arc<Self> {
         let (reports, inbox) = mpsc::unbounded();
         Arc::new(Self {
             heartbeats: (0..options.workers.min(u16::MAX.into())).map(|_| monitor.add_worker()).collect(),
             monitor,
+            live,
             reports,
             inbox: Mutex::new(Some(inbox)),
             threads: (0..options.workers.min(u16::MAX.into())).map(|_| Arc::default()).collect(),
@@ -74,6 +80,7 @@ impl Controls {
             first_checkpoint_with_rows: AtomicU64::new(u64::MAX),
             tasks: AtomicUsize::new(0),
             ended_tasks: AtomicUsize::new(0),
+            exhausted_source_tasks: AtomicUsize::new(0),
         })
     }
 
@@ -122,6 +129,14 @@ impl Controls {
         if self.ended_tasks.fetch_add(1, SeqCst) + 1 == self.tasks.load(SeqCst) {
             self.tripwire.iter().for_each(|tripwire| tripwire.input_has_ended.store(true, SeqCst));
             self.report(Report::InputEnded);
+        }
+    }
+
+    /// For a run that stops at the end of its input: one of so many tasks of sources has got there.
+    pub(crate) fn source_is_exhausted(&self, tasks: usize) {
+        if self.exhausted_source_tasks.fetch_add(1, SeqCst) + 1 == tasks {
+            self.tripwire.iter().for_each(|tripwire| tripwire.input_has_ended.store(true, SeqCst));
+            self.stop();
         }
     }
 
@@ -237,6 +252,23 @@ impl Controls {
         })
     }
 
+    /// A waker for live reads, which the worker turns to before its other work.
+    pub(crate) fn asking_waker(&self, worker: usize) -> Waker {
+        let thread = self.threads[worker].clone();
+        flow_core::engine::waker(move || {
+            thread.is_asked.store(true, SeqCst);
+            thread.ring();
+        })
+    }
+
+    pub(crate) fn is_asked(&self, worker: usize) -> bool {
+        self.threads[worker].is_asked.load(SeqCst)
+    }
+
+    pub(crate) fn take_asked(&self, worker: usize) -> bool {
+        self.is_asked(worker) && self.threads[worker].is_asked.swap(false, SeqCst)
+    }
+
     pub(crate) fn wake_all(&self) {
         self.threads.iter().for_each(|thread| thread.ring());
     }
@@ -251,6 +283,7 @@ flow_core::debug_by_name!(for Stopper);
 impl Stopper {
     /// Asks the job to take a last checkpoint, commit it and end. Open windows and timers stay as they are.
     pub fn stop(&self) {
+        self.0.monitor.job_is_stopping();
         self.0.stop();
     }
 }

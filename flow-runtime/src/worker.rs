@@ -34,10 +34,14 @@ impl Worker {
     pub fn step(&mut self, now: Timestamp) -> Option<Timestamp> {
         self.controls.heartbeat(self.index).beat(now);
         let mut next = now + LONGEST_REST;
-        for task in &mut self.tasks {
+        for index in 0..self.tasks.len() {
             if self.controls.is_shut_down() {
                 return None;
             }
+            if self.controls.take_asked(self.index) {
+                self.tasks.iter_mut().for_each(|task| task.answer());
+            }
+            let task = &mut self.tasks[index];
             match catch_panic(|| task.step(now)) {
                 Ok(again) => next = next.min(again),
                 Err(error) => {
@@ -63,4 +67,7 @@ pub(crate) trait Task: Send {
     /// Does a bounded amount of work without waiting, and says when there will be more if nothing wakes the worker.
     /// Times are the monotonic clock's.
     fn step(&mut self, now: Timestamp) -> Result<Timestamp>;
+
+    /// Answers the live reads that wait for it.
+    fn answer(&mut self) {}
 }

@@ -1,4 +1,4 @@
-//! The keyed state of one computation. The fields' names are those that `flow inspect` prints, and never change.
+//! The keyed state of one computation.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -6,36 +6,16 @@ use std::sync::Arc;
 
 use flow_checkpoint::Storage;
 use flow_checkpoint::engine::{Executor, Manifest, download};
-use flow_core::engine::shape::Shape;
-use flow_core::engine::{Folder, Snapshot, pages_of, to_json, to_json_as};
-use flow_core::{ErrorKind, Key, Result, TimeDomain, Timestamp, did_you_mean};
-use flow_state::engine::{Resources, SnapshotReader, StoredKey, StoredState, needs_folder};
+use flow_core::engine::{Folder, Snapshot};
+use flow_core::{ErrorKind, Key, Result, did_you_mean};
+use flow_state::engine::{Resources, SnapshotReader, needs_folder};
 use flow_state::{MemoryBudget, StateBackend};
-use serde::Serialize;
-use serde_json::Value as Json;
 
 use super::{ATTEMPTS, InspectError, Inspector};
 use crate::launch::Threads;
-use crate::stored::{Stored, StoredStep};
+use crate::stored::{KeyState, Stored, StoredStep};
 
 const BUDGET: usize = 128 << 20;
-
-#[derive(Debug, Serialize)]
-pub struct KeyReport {
-    #[serde(skip)]
-    pub raw_key: Key,
-    pub key: Json,
-    pub state: BTreeMap<String, Json>,
-    pub timers: Vec<TimerReport>,
-}
-
-#[derive(Debug, Serialize)]
-pub struct TimerReport {
-    /// A timer stream, or the state whose expiry it is.
-    pub stream: String,
-    pub clock: &'static str,
-    pub trigger: Timestamp,
-}
 
 pub struct StateReport<'a> {
     pub name: &'a str,
@@ -158,11 +138,15 @@ impl StepReader {
     }
 
     /// Visits the wanted keys that have anything, or else all.
-    pub fn for_each(&self, mut visit: impl FnMut(KeyReport) -> Result<()>) -> Result<()> {
+    pub fn for_each(&self, mut visit: impl FnMut(KeyState) -> Result<()>) -> Result<()> {
         for Downloaded { snapshot, groups: (groups, all_groups), wanted } in &self.pieces {
             let open = || SnapshotReader::open(&self.resources, snapshot, *all_groups);
             let (mut keys, mut pages) = (open()?, open()?);
-            let mut report = |stored| visit(self.report(stored, &mut pages)?);
+            let mut report = |stored| {
+                visit(KeyState::of(&self.outline.states, stored, |key, state, page| {
+                    pages.page(key, state, page)
+                })?)
+            };
             match wanted {
                 Some(wanted) => {
                     wanted.iter().try_for_each(|key| keys.get(key)?.map_or(Ok(()), &mut report))?
@@ -172,58 +156,4 @@ impl StepReader {
         }
         Ok(())
     }
-
-    fn report(&self, stored: StoredKey, pages: &mut SnapshotReader) -> Result<KeyReport> {
-        let declared = |id: u32| self.outline.states.iter().find(|state| state.id == id);
-        let name = |id: u32| declared(id).map_or_else(|| format!("{id:08x}"), |state| state.name.clone());
-        let mut state = BTreeMap::new();
-        for (id, bytes) in &stored.states {
-            let page = |page| pages.page(&stored.key, *id, page);
-            let value =
-                declared(*id).map_or_else(|| Ok(to_json(bytes)?), |state| value_of(state, bytes, page))?;
-            state.insert(name(*id), value);
-        }
-        let timers = stored.timers.iter().map(|(domain, timer)| TimerReport {
-            stream: name(timer.stream),
-            clock: if *domain == TimeDomain::EventTime { "event_time" } else { "wall_clock" },
-            trigger: timer.trigger,
-        });
-        Ok(KeyReport {
-            key: to_json(stored.key.as_bytes())?,
-            state,
-            timers: timers.collect(),
-            raw_key: stored.key,
-        })
-    }
-}
-
-fn value_of(state: &StoredState, bytes: &[u8], page: impl FnMut(u64) -> Result<Vec<u8>>) -> Result<Json> {
-    let shape = match (state.kind.as_str(), state.shape()) {
-        ("map", shape) => shape,
-        // Its items are stored under their numbers.
-        ("list", Shape::List(item)) => Shape::Map(Box::new([Shape::Tuple(Vec::new()), *item])),
-        ("external", _) => return Ok(to_json_as(&Shape::Plain("row".to_owned()), bytes)?),
-        (_, shape) => return Ok(to_json_as(&shape, bytes)?),
-    };
-    let pages = match pages_of(bytes)? {
-        Some(numbers) => numbers.into_iter().map(page).collect::<Result<_>>()?,
-        None => vec![bytes.to_vec()],
-    };
-    let (mut entries, mut named) = (Vec::new(), serde_json::Map::new());
-    for page in pages {
-        match to_json_as(&shape, &page)? {
-            Json::Object(mut more) => named.append(&mut more),
-            Json::Array(more) if state.kind == "list" => {
-                entries.extend(more.into_iter().map(|mut entry| entry["value"].take()))
-            }
-            Json::Array(more) => entries.extend(more),
-            other => entries.push(other),
-        }
-    }
-    if named.is_empty() || !entries.is_empty() {
-        // A page that did not fit the shape has come as an object.
-        entries.extend((!named.is_empty()).then_some(Json::Object(named)));
-        return Ok(entries.into());
-    }
-    Ok(named.into())
 }

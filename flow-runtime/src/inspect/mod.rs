@@ -9,7 +9,7 @@ use flow_checkpoint::engine::{Manifest, kept_checkpoints, newest, slot_storage};
 use flow_checkpoint::{Location, Storage};
 use flow_core::{Error, ErrorKind, Result};
 
-pub use keys::{KeyReport, StateReport, StepReader, TimerReport};
+pub use keys::{StateReport, StepReader};
 pub use overview::{CheckpointOverview, Overview, PartitionOverview, PendingOverview, StepOverview};
 
 /// A running job removes the files of old checkpoints, perhaps while they are being read.
@@ -67,6 +67,14 @@ impl Inspector {
             None => vec![storage],
         };
         Ok(Self { chains, has_slots: manifest.sharing.is_some(), checkpoint, location: location.to_string() })
+    }
+
+    /// For each slot, where its owner answers live reads. That is empty if it has no owner yet, or one that answers none.
+    pub async fn addresses(&self) -> Result<Vec<String>> {
+        let address = async |chain: &Arc<dyn Storage>| {
+            Ok(newest(&**chain).await?.map(|(_, manifest)| manifest.address).unwrap_or_default())
+        };
+        futures::future::try_join_all(self.chains.iter().map(address)).await
     }
 
     /// The checkpoint to read, of those that a chain keeps.

@@ -208,7 +208,7 @@ impl Claimant<'_> {
             job_id: format!("{:016x}", writer.token),
             ..contents
         };
-        Ok(Some(match start {
+        let manifest = match start {
             Start::Finished(last) if last.is_done() => return Ok(None),
             Start::Finished(newest) | Start::Checkpoint(newest) => self.check(newest)?,
             Start::Savepoint(saved, from) => {
@@ -217,7 +217,8 @@ impl Claimant<'_> {
                 new_job(Manifest { started_from, ..imported })
             }
             Start::Nothing => self.check(new_job(self.first_manifest()))?,
-        }))
+        };
+        Ok(Some(Manifest { address: self.options.address.clone(), ..manifest }))
     }
 
     /// The checks that are quick enough to make on the very manifest that is claimed.

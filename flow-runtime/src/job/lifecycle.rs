@@ -127,6 +127,12 @@ async fn claim_and_run(
         snapshots_state: options.checkpoints.is_some(),
         fetch_rows: options.fetch_rows,
         is_impatient: options.is_impatient,
+        stops_at_end: options.stops_at_end,
+        shared_values: graph
+            .computations
+            .iter()
+            .map(|step| (step.name().to_owned(), Default::default()))
+            .collect(),
         finish_lines: graph
             .computations
             .iter()
@@ -136,7 +142,10 @@ async fn claim_and_run(
         directories,
         source_watermarks: Arc::new(SourceWatermarks::new(graph.sources.len() * options.workers)),
         tables: Arc::new(crate::run::Tables::new(
-            graph.sources.iter().filter(|source| source.is_table()).count() * options.workers,
+            (0..graph.sources.len())
+                .filter(|&source| graph.is_loaded_first(source, slot_context.is_some()))
+                .count()
+                * options.workers,
         )),
         counters: controls.monitor.counters().clone(),
         slot_context: slot_context.cloned(),

@@ -65,11 +65,13 @@ impl Participants for Observer<'_> {
         for work in pending.iter().filter(|work| !work.still_open) {
             *by_sink.entry(work.sink.clone()).or_default() += 1;
         }
+        let open = pending.iter().filter(|work| work.still_open).map(|work| work.sink.clone()).collect();
         let oldest = pending.iter().find(|work| !work.still_open).map(|work| work.checkpoint);
         self.note(|reading| {
             if std::mem::replace(&mut reading.oldest_pending, oldest) != oldest {
                 reading.waits_for_commit_since = oldest.map(|_| self.run.clock.monotonic());
             }
+            reading.sinks_with_open_work = open;
             (reading.pending_commits, reading.sources_are_paused) = (by_sink, pauses_sources)
         });
     }

@@ -14,6 +14,9 @@ const LIST_PARTITIONS_EVERY: Span = Span::seconds(1);
 /// Listing costs in proportion to what is listed, so very many partitions are listed less often.
 const LISTED_PER_SECOND: usize = 8000;
 
+/// A listing that comes later than this after its time means that the source, or this process, was away meanwhile.
+const LONGEST_DELAY: Span = Span::seconds(3);
+
 async fn list_partitions(source: &Arc<dyn SourceStep>, executor: &dyn Executor) -> Result<Vec<String>> {
     let lister = source.clone();
     let listed = blocking(executor, move || {
@@ -73,8 +76,12 @@ pub(super) async fn watch_for_partitions(
         for (source, directory) in
             graph.sources.iter().zip(&run.directories).filter(|(source, _)| !source.is_bounded())
         {
+            let began = executor.monotonic();
             match list_partitions(source, executor).await {
-                Ok(listed) => directory.update(listed, source.stirred(), &|name| source.start_position(name)),
+                Ok(listed) => {
+                    directory.update(listed, source.stirred(), &|name| source.start_position(name));
+                    directory.was_listed(began, pause + LONGEST_DELAY);
+                }
                 Err(error) if error.kind() == ErrorKind::Unavailable => {
                     tracing::warn!("cannot look for new partitions: {error}")
                 }

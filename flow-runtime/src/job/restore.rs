@@ -37,6 +37,21 @@ impl Restored {
         {
             unclaimed(review, "uncommitted output", &work.sink);
         }
+        for (step, broadcasts) in &mut restored.broadcasts {
+            let now = graph.computations.iter().find(|now| now.name() == step);
+            broadcasts.retain(|stored| {
+                let conflict =
+                    stored.conflict_with(now.map_or(&Declarations::default(), |now| now.declared()));
+                let Some((now, detail)) = conflict else { return true };
+                let (state, stored) = (stored.state.name.clone(), stored.state.describe());
+                review.drop_or_refuse(
+                    step,
+                    &format!("{step}/{state}"),
+                    Change::Type { state, stored, now, detail },
+                );
+                false
+            });
+        }
         restored.steps.retain(|name, step| match graph.computations.iter().find(|now| now.name() == name) {
             Some(now) => Arc::make_mut(step).reconcile(now.declared(), review),
             None if step.is_empty() => false,

@@ -17,6 +17,7 @@ use super::run_job;
 use crate::controls::{Controls, Stopper};
 use crate::graph::Graph;
 use crate::job::{Finding, Host, Summary};
+use crate::live::LiveJob;
 use crate::monitor::Monitor;
 use crate::options::RunOptions;
 use crate::worker::Worker;
@@ -69,6 +70,11 @@ impl RunningJob {
     /// Its metrics and health, for a server of yours. Until this is first called, the job only counts rows.
     pub fn monitor(&self) -> Monitor {
         self.stopper.0.monitor.watched()
+    }
+
+    /// Its state and its rows, which may be private. Until this is first called, the job keeps no late or bad rows.
+    pub fn live(&self) -> LiveJob {
+        self.stopper.0.live.switched_on()
     }
 
     /// Good for its health alone, and costs the workers nothing.

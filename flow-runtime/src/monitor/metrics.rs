@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use flow_core::{Lag, Span, Timestamp};
+use flow_core::{Lag, RuleStatus, Span, Timestamp};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, prometheus_text};
 use prometheus_client::metrics::MetricType;
@@ -96,6 +96,14 @@ const OF_PARTITIONS: [Metric<PartitionStatus>; 3] = [
     }),
 ];
 
+const OF_RULES: [Metric<RuleStatus>; 3] = [
+    ("flow_rule_in_force", "1 while a rule is run.", |rule, _| Some(u8::from(rule.is_in_force).into())),
+    ("flow_rule_faulty", "1 while a rule is switched off, or its last version was refused.", |rule, _| {
+        Some(u8::from(rule.fault.is_some()).into())
+    }),
+    ("flow_rule_matches_total", "A rule's matches.", |rule, _| Some(rule.matches as f64)),
+];
+
 fn unless_sink(step: &StepStatus, value: f64) -> Option<f64> {
     (step.kind != StepKind::Sink).then_some(value)
 }
@@ -141,16 +149,18 @@ impl Status {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         // Prometheus itself sets the label `job`.
         let pipeline = ("pipeline", self.pipeline.as_str());
-        let (mut steps, mut partitions) = (Vec::new(), Vec::new());
+        let (mut steps, mut partitions, mut rules) = (Vec::new(), Vec::new(), Vec::new());
         for step in &self.steps {
             let named = ("step", step.name.as_str());
             steps.push((vec![pipeline, named, ("kind", step.kind.name())], step));
+            rules.extend(step.rules.iter().map(|rule| (vec![pipeline, named, ("rule", &rule.id)], rule)));
             partitions.extend(
                 step.partitions.iter().map(|one| (vec![pipeline, named, ("partition", &one.name)], one)),
             );
         }
         encode_all(&mut encoder, &OF_JOB, &[(vec![pipeline], self)], self.at)?;
         encode_all(&mut encoder, &OF_STEPS, &steps, self.at)?;
+        encode_all(&mut encoder, &OF_RULES, &rules, self.at)?;
         encode_all(&mut encoder, &OF_PARTITIONS, &partitions, self.at)
     }
 }

@@ -24,6 +24,7 @@ use readings::Readings;
 
 pub(crate) use counters::{Counted, Counter, Counters};
 pub(crate) use health::Heartbeat;
+pub use readings::SourceTime;
 pub(crate) use readings::{
     ComputationReading, PartitionReading, Publisher, ReadingCell, RunReading, TaskReading, Work,
 };
@@ -44,9 +45,11 @@ struct MonitorState {
     budget: MemoryBudget,
     /// The longest that a healthy job goes without a durable checkpoint.
     patience: Span,
+    interval: Span,
     counters: Arc<Counters>,
     is_watched: Arc<AtomicBool>,
     has_started: AtomicBool,
+    is_stopping: AtomicBool,
     has_ended: AtomicBool,
     heartbeats: Mutex<Vec<Weak<Heartbeat>>>,
     tasks: Readings<TaskReading>,
@@ -81,9 +84,11 @@ impl Monitor {
             topology,
             budget: options.memory.clone(),
             patience: options.interval + options.time_limit,
+            interval: options.interval,
             counters: Arc::default(),
             is_watched: Arc::default(),
             has_started: AtomicBool::new(false),
+            is_stopping: AtomicBool::new(false),
             has_ended: AtomicBool::new(false),
             heartbeats: Mutex::default(),
             tasks: Readings::default(),
@@ -106,6 +111,10 @@ impl Monitor {
         all.retain(|other| other.strong_count() > 0);
         all.push(Arc::downgrade(&heartbeat));
         heartbeat
+    }
+
+    pub(crate) fn job_is_stopping(&self) {
+        self.0.is_stopping.store(true, Relaxed);
     }
 
     pub(crate) fn job_ended(&self) {

@@ -1,11 +1,11 @@
 //! What tasks and coordinators last said of themselves.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 
 use flow_core::engine::Locking;
-use flow_core::{Source, Span, Timestamp};
+use flow_core::{RuleStatus, Source, Span, Timestamp};
 
 use crate::mark::Mark;
 
@@ -44,6 +44,8 @@ pub(crate) struct RunReading {
     /// The size of each step's state in that checkpoint.
     pub(crate) stored_bytes: BTreeMap<String, u64>,
     pub(crate) pending_commits: BTreeMap<String, u64>,
+    /// Those that had output at the last checkpoint which they were not ready to commit.
+    pub(crate) sinks_with_open_work: BTreeSet<String>,
     /// By sink: how many in a row.
     pub(crate) failed_commits: BTreeMap<String, u32>,
     /// Since when the oldest output that is not committed has been the oldest, and its checkpoint.
@@ -63,18 +65,30 @@ pub(crate) struct TaskReading {
     pub(crate) work: Work,
 }
 
+/// How a source's watermark follows its event time.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct SourceTime {
+    /// How far out of order its records may be, if that is stated.
+    pub out_of_order: Option<Span>,
+    /// After how long a quiet partition is not waited for. It is zero for a source that only feeds broadcast states.
+    pub idle_after: Option<Span>,
+    /// Whether event time goes on by the clock while all its partitions are idle and caught up.
+    pub advances_when_idle: bool,
+}
+
 type LagOf = Arc<dyn Fn(&PartitionReading) -> Option<flow_core::Lag> + Send + Sync>;
 
 #[derive(Clone)]
 pub(crate) enum Work {
-    Source { has_event_time: bool, is_bounded: bool, unfinished: Arc<[PartitionReading]>, lag_of: LagOf },
+    Source { time: Option<SourceTime>, is_bounded: bool, unfinished: Arc<[PartitionReading]>, lag_of: LagOf },
     Computation(ComputationReading),
 }
 
 impl Work {
     pub(crate) fn of_source(
         source: &Arc<impl Source>,
-        has_event_time: bool,
+        time: Option<SourceTime>,
         unfinished: Vec<PartitionReading>,
     ) -> Self {
         // Weak, so that a source is not dropped on an observer's thread for having been looked at.
@@ -82,13 +96,16 @@ impl Work {
         let lag_of = move |partition: &PartitionReading| {
             source.upgrade()?.lag(&partition.name, partition.position.as_deref())
         };
-        Self::Source { has_event_time, is_bounded, unfinished: unfinished.into(), lag_of: Arc::new(lag_of) }
+        Self::Source { time, is_bounded, unfinished: unfinished.into(), lag_of: Arc::new(lag_of) }
     }
 }
 
 #[derive(Clone)]
 pub(crate) struct ComputationReading {
     pub(crate) needs_event_time: bool,
+    pub(crate) waits_for: Option<String>,
+    pub(crate) drops_late_rows: bool,
+    pub(crate) rules: Option<Arc<[RuleStatus]>>,
     pub(crate) keys: u64,
     pub(crate) cached_bytes: usize,
     pub(crate) next_timer: Option<Timestamp>,
@@ -100,6 +117,7 @@ pub(crate) struct PartitionReading {
     pub(crate) mark: Mark,
     /// Unless it has more to read: since when it has had no row.
     pub(crate) quiet_since: Option<Timestamp>,
+    pub(crate) in_doubt_since: Option<Timestamp>,
 }
 
 /// A task's end of its reading.

@@ -3,11 +3,11 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use flow_core::engine::Locking;
-use flow_core::{Clock, Lag, Span, SystemClock, Timestamp};
+use flow_core::{Clock, Lag, RuleStatus, Span, SystemClock, Timestamp};
 
 use super::MonitorState;
 use super::counters::Counted;
-use super::readings::{RunReading, TaskReading, Work};
+use super::readings::{RunReading, SourceTime, TaskReading, Work};
 use crate::mark::Mark;
 use crate::topology::{Outlet, Step, StepKind};
 
@@ -37,6 +37,8 @@ pub struct Status {
     pub monotonic_at: Timestamp,
     /// How far the run has got.
     pub phase: Phase,
+    /// Whether it has been asked to stop.
+    pub is_stopping: bool,
     /// How many workers it has. In a job with slots, those of this process.
     pub workers: usize,
     /// When the worker that has been busy for longest last finished a turn.
@@ -63,6 +65,8 @@ pub struct CheckpointStatus {
     pub uploaded_bytes: u64,
     /// The time since the last durable one, or since the start.
     pub age: Option<Span>,
+    /// How often one is due.
+    pub interval: Span,
     /// The latest hundred, oldest first.
     pub recent: Vec<CheckpointStats>,
     /// Whether sources wait until commits have caught up.
@@ -87,6 +91,8 @@ pub struct StepStatus {
     pub rows_out: u64,
     /// Its late records, since the job began.
     pub late: u64,
+    /// Whether those are lost, because nothing reads them.
+    pub drops_late_rows: bool,
     /// The rows that went to its `errors`.
     pub bad: u64,
     /// What it gave up to keep within a limit.
@@ -97,6 +103,12 @@ pub struct StepStatus {
     pub watermark: Option<Timestamp>,
     /// Whether it is a computation that waits for its watermark.
     pub goes_by_event_time: bool,
+    /// What else its output waits for, if it has [said](flow_core::Setup::waits_for).
+    pub waits_for: Option<String>,
+    /// Whether it is a step that runs rules, though it may have none.
+    pub runs_rules: bool,
+    /// Its rules, in the order of their ids.
+    pub rules: Vec<RuleStatus>,
     /// No event-time timer of its is due before this.
     pub next_timer: Option<Timestamp>,
     /// About how many keys have state or timers.
@@ -107,6 +119,10 @@ pub struct StepStatus {
     pub stored_bytes: Option<u64>,
     /// For a sink: how many pieces of work wait for their commit.
     pub pending_commits: u64,
+    /// For a sink: whether it keeps output open across checkpoints, as a file that has yet to roll.
+    pub has_open_output: bool,
+    /// For a source that has event time.
+    pub time: Option<SourceTime>,
     /// For a source: whether it will end.
     pub is_bounded: bool,
     /// For a source: what all its partitions have yet to read, if each knows.
@@ -127,6 +143,8 @@ pub struct PartitionStatus {
     pub is_idle: bool,
     /// Unless it has more to read: how long it has had no row.
     pub quiet_for: Option<Span>,
+    /// For how long it has had no row and has not been known to be caught up, as when its broker is out of reach.
+    pub in_doubt_for: Option<Span>,
     /// What it has yet to read, if it knows.
     pub lag: Option<Lag>,
 }
@@ -155,6 +173,7 @@ impl Status {
                 true => Phase::Starting,
                 false => Phase::Running,
             },
+            is_stopping: job.is_stopping.load(Relaxed),
             workers: runs.iter().map(|run| run.workers).sum(),
             slowest_turn: tasks.iter().map(|task| at - (now - task.at)).min(),
             memory_budget: job.budget.bytes(),
@@ -170,6 +189,7 @@ impl Status {
                 commit_failures: count(Counted::CommitFailures),
                 uploaded_bytes: count(Counted::UploadedBytes),
                 age: runs.iter().map(|run| now - run.checkpointed_at).max(),
+                interval: job.interval,
                 recent: job.recent.locked().iter().cloned().collect(),
                 sources_are_paused: runs.iter().any(|run| run.sources_are_paused),
                 troubles: troubles.cloned().collect(),
@@ -232,6 +252,12 @@ impl StepStatus {
             cached_bytes: None,
             stored_bytes: None,
             pending_commits: pending.sum(),
+            has_open_output: is_sink && runs.iter().any(|run| run.sinks_with_open_work.contains(name)),
+            drops_late_rows: false,
+            waits_for: None,
+            runs_rules: false,
+            rules: Vec::new(),
+            time: None,
             is_bounded: false,
             lag: None,
             partitions: Vec::new(),
@@ -241,6 +267,7 @@ impl StepStatus {
         status.watermark = status.watermark.map(|_| Mark::of_all(own.iter().map(|task| task.mark)).watermark);
         status.stored_bytes =
             status.keys.map(|_| runs.iter().filter_map(|run| run.stored_bytes.get(name)).sum());
+        status.rules = merged(std::mem::take(&mut status.rules));
         status.lag = total_lag(&status.partitions);
         status
             .partitions
@@ -252,25 +279,46 @@ impl StepStatus {
     /// Leaves the start of time in `watermark` if the step has one.
     fn add(&mut self, work: &Work, now: Timestamp) {
         match work {
-            Work::Source { has_event_time, is_bounded, unfinished, lag_of } => {
-                (self.watermark, self.is_bounded) = (has_event_time.then_some(Timestamp::MIN), *is_bounded);
+            Work::Source { time, is_bounded, unfinished, lag_of } => {
+                (self.watermark, self.time, self.is_bounded) =
+                    (time.map(|_| Timestamp::MIN), *time, *is_bounded);
                 self.partitions.extend(unfinished.iter().map(|partition| PartitionStatus {
                     name: partition.name.clone(),
                     watermark: partition.mark.watermark,
                     is_idle: partition.mark.idle,
                     quiet_for: partition.quiet_since.map(|since| now - since),
+                    in_doubt_for: partition.in_doubt_since.map(|since| now - since),
                     lag: lag_of(partition),
                 }));
             }
             Work::Computation(reading) => {
                 self.watermark = Some(Timestamp::MIN);
                 self.goes_by_event_time |= reading.needs_event_time || reading.next_timer.is_some();
+                self.waits_for.clone_from(&reading.waits_for);
+                self.drops_late_rows = reading.drops_late_rows;
+                self.runs_rules |= reading.rules.is_some();
+                self.rules.extend_from_slice(reading.rules.as_deref().unwrap_or_default());
                 self.next_timer = self.next_timer.into_iter().chain(reading.next_timer).min();
                 *self.keys.get_or_insert(0) += reading.keys;
                 *self.cached_bytes.get_or_insert(0) += reading.cached_bytes as u64;
             }
         }
     }
+}
+
+/// One for each id, of what all workers have said.
+fn merged(mut rules: Vec<RuleStatus>) -> Vec<RuleStatus> {
+    rules.sort_by(|a, b| a.id.cmp(&b.id));
+    rules.dedup_by(|other, first| {
+        let is_same = other.id == first.id;
+        if is_same {
+            first.matches += other.matches;
+            first.is_in_force &= other.is_in_force;
+            first.fault = first.fault.take().or(other.fault.take());
+        }
+        is_same
+    });
+    rules
 }
 
 fn total_lag(partitions: &[PartitionStatus]) -> Option<Lag> {

@@ -149,7 +149,9 @@ impl Definition<'_> {
 /// Refuses a pipeline that cannot read the rows which are on their way to a step of the `old` one.
 pub(crate) fn check_shuffles(old: &Sharing, graph: &Graph, options: &RunOptions) -> Result<()> {
     let is_lost = |(id, step): &(&u64, &String)| {
-        !graph.shuffles.iter().any(|shuffle| shuffle.id == **id) && !options.may_drop.contains(step)
+        // The changes of a broadcast state first go to `STEP/STATE`.
+        let names_it = |agreed: &String| agreed == *step || step.starts_with(&format!("{agreed}/"));
+        !graph.shuffles.iter().any(|shuffle| shuffle.id == **id) && !options.may_drop.iter().any(names_it)
     };
     let lost = old.shuffles.iter().find(is_lost);
     lost.map_or(Ok(()), |(_, step)| Err(SharingError::ShuffleChanged { step: step.clone() }.into()))

@@ -21,6 +21,7 @@ use crate::controls::Controls;
 use crate::error::SharingError;
 use crate::graph::Graph;
 use crate::job::{Ending, Host, Summary, run_once};
+use crate::live::LiveJob;
 use crate::monitor::{Counted, Monitor, ReadingCell, RunReading};
 use crate::options::RunOptions;
 use crate::run::SlotContext;
@@ -69,6 +70,7 @@ pub(crate) async fn run_slots(
         job,
         resources,
         monitor: controls.monitor.clone(),
+        live: controls.live.clone(),
         any_has_run,
         slots,
         assigned,
@@ -102,6 +104,7 @@ struct Process<'a> {
     job: SharedJob,
     resources: Resources,
     monitor: Monitor,
+    live: LiveJob,
     any_has_run: Arc<AtomicBool>,
     /// All that this process has ever had.
     slots: BTreeMap<u16, Holding>,
@@ -222,8 +225,10 @@ impl<'a> Process<'a> {
         );
         let options =
             RunOptions { checkpoints: Some(Location::from_storage(storage)), workers: 1, ..options.clone() };
-        let (controls, definition) =
-            (holding.controls.insert(Controls::new(self.monitor.clone(), &options)).clone(), self.definition);
+        let (controls, definition) = (
+            holding.controls.insert(Controls::new(self.monitor.clone(), self.live.clone(), &options)).clone(),
+            self.definition,
+        );
         self.monitor.counters().get(Counted::SlotStarts, "").add(1);
         let run = async move {
             definition.check_is_current().await?;

@@ -3,6 +3,7 @@
 //! Each piece names its kind and version. Every version that was ever released is read here, and any other is an error.
 
 mod inbound;
+mod key_state;
 mod pipeline;
 mod restored;
 mod source;
@@ -10,6 +11,7 @@ mod step;
 
 use flow_checkpoint::engine::Piece;
 use flow_core::{Error, ErrorKind, Result};
+pub use key_state::{KeyState, KeyTimer};
 use prost::Message;
 pub use source::SourceMemory;
 
@@ -18,7 +20,7 @@ pub(crate) use pipeline::StoredPipeline;
 pub use pipeline::{Aspect, Description};
 pub(crate) use restored::{Restored, RestoredStep};
 pub(crate) use source::{StoredMemory, StoredPartition, StoredSource};
-pub(crate) use step::{StoredStep, UNION};
+pub(crate) use step::{FEEDS, StoredStep, UNION};
 
 const PIPELINE: &str = "pipeline/1";
 const SOURCE: &str = "source/2";

@@ -9,7 +9,7 @@ use flow_checkpoint::engine::{Manifest, Piece};
 use flow_core::engine::StateDeclaration;
 use flow_core::engine::codec::CodecError;
 use flow_core::{Error, Key, Result, Timestamp};
-use flow_state::engine::{Amendments, StoredPiece, StoredState};
+use flow_state::engine::{Amendments, StoredBroadcast, StoredPiece, StoredState};
 
 use super::Stored;
 use super::inbound::StoredInbound;
@@ -27,6 +27,8 @@ pub(crate) struct Restored {
     /// By source. One of the first release has none.
     pub(crate) memories: BTreeMap<String, BTreeMap<String, bool>>,
     pub(crate) steps: BTreeMap<String, Arc<RestoredStep>>,
+    /// By step. They are apart from its keyed state, since their sources would not fill them again if both were dropped.
+    pub(crate) broadcasts: BTreeMap<String, Vec<StoredBroadcast>>,
     pub(crate) inbound: StoredInbound,
 }
 
@@ -53,7 +55,8 @@ impl Restored {
                     }
                 }
                 Stored::Inbound(inbound) => restored.inbound = inbound,
-                Stored::Step(stored) => {
+                Stored::Step(mut stored) => {
+                    restored.broadcasts.entry(piece.step.clone()).or_default().append(&mut stored.broadcasts);
                     let step = Arc::make_mut(restored.steps.entry(piece.step.clone()).or_default());
                     step.name.clone_from(&piece.step);
                     step.stored.push((stored, piece.clone()));

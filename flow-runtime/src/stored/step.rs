@@ -5,13 +5,15 @@ use std::ops::Range;
 
 use flow_checkpoint::engine::Piece;
 use flow_core::engine::Declarations;
-use flow_state::engine::{StoredState, stored_settings};
+use flow_state::engine::{StoredBroadcast, StoredState, stored_settings};
 use prost::Message;
 
 use super::{COMPUTATION, piece};
 
-/// The setting that marks a union.
+/// The setting that marks a step which only merges streams: a union, or the one that orders a broadcast's changes.
 pub(crate) const UNION: &str = "(union)";
+/// In the latter, the name of the step that gets the changes.
+pub(crate) const FEEDS: &str = "(feeds)";
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct StoredStep {
@@ -38,6 +40,9 @@ pub(crate) struct StoredStep {
     /// Whether each key with JSON in it is known to have the one spelling of its value.
     #[prost(bool, tag = "10")]
     pub(crate) has_uniform_keys: bool,
+    /// Only the first worker stores them.
+    #[prost(message, repeated, tag = "11")]
+    pub(crate) broadcasts: Vec<StoredBroadcast>,
 }
 
 impl StoredStep {
