@@ -30,6 +30,14 @@ pub(crate) enum GraphError {
         folder.display()
     )]
     ReadsOwnOutput { name: String, folder: PathBuf },
+    #[error("it declares no broadcast state `{name}`; {hint}")]
+    UnknownBroadcast { name: String, hint: String },
+    #[error("its broadcast state `{name}` takes changes of {declared}, not of {given}")]
+    BroadcastType { name: String, declared: String, given: String },
+    #[error(
+        "its broadcast state `{name}` needs one stream of changes, and has {streams}; give it one with `with_broadcast`"
+    )]
+    BroadcastStreams { name: String, streams: usize },
     #[error("streams of two pipelines cannot be combined")]
     TwoPipelines,
     #[error("`{option}` must be {wanted}")]

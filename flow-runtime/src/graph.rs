@@ -11,11 +11,12 @@ use flow_core::{Error, Fallible, Positions, ReadFrom, Result, Sink, Slot, Span};
 use crate::controls::Controls;
 use crate::error::{GraphError, SharingError};
 use crate::link::{Shuffle, SinkNode, SinkStep};
+use crate::live::{LiveJob, TapPoint};
 use crate::monitor::Monitor;
 use crate::options::RunOptions;
 use crate::run::Wiring;
-use crate::stored::{Description, SHUFFLE};
-use crate::topology::Topology;
+use crate::stored::{Description, SHUFFLE, UNION};
+use crate::topology::{StepKind, Topology};
 use crate::worker::Task;
 
 /// What a pipeline's builder has made. It can be run any number of times.
@@ -31,6 +32,8 @@ pub struct Graph {
     /// The keyed ones, in order.
     pub(crate) shuffles: Vec<Shuffle>,
     pub(crate) descriptions: Vec<Description>,
+    /// By the name of their stream.
+    pub(crate) tap_points: BTreeMap<String, Arc<TapPoint>>,
 }
 
 pub(crate) trait SourceStep: Send + Sync {
@@ -68,6 +71,9 @@ pub(crate) trait ComputationStep: Send + Sync {
     fn sources(&self) -> &BTreeSet<usize>;
     /// Those of the sources that it only looks things up in.
     fn tables(&self) -> &BTreeSet<usize>;
+    /// Those of the sources of its broadcast states.
+    fn broadcast_sources(&self) -> &BTreeSet<usize>;
+    fn is_keyed(&self) -> bool;
     /// Whether it has a `late` output that nothing reads.
     fn drops_late_rows(&self) -> bool;
     fn task(&self, graph: &Graph, wiring: &mut Wiring<'_>) -> Result<Box<dyn Task>>;
@@ -103,16 +109,23 @@ impl Graph {
     }
 
     fn check_event_time(&self, step: &dyn ComputationStep) -> Result<(), GraphError> {
-        let Some(name) = self.source_without_time(step.sources()) else { return Ok(()) };
-        if step.declared().needs_event_time {
+        if let Some(name) = self.source_without_time(&(step.sources() | step.broadcast_sources()))
+            && step.declared().needs_event_time
+        {
             return Err(GraphError::NoEventTime { name });
         }
+        let Some(name) = self.source_without_time(step.sources()) else { return Ok(()) };
         step.declared().waits_for_watermark().map_or(Ok(()), |what| Err(GraphError::NeverDue { what, name }))
     }
 
     /// The controls for one run of it, with a new monitor.
     pub fn controls(&self, options: &RunOptions) -> Arc<Controls> {
-        Controls::new(Monitor::new(&self.name, self.topology.clone(), options), options)
+        let names =
+            self.topology.steps.iter().filter(|step| step.kind != StepKind::Sink).map(|step| &*step.name);
+        let computations =
+            self.computations.iter().map(|step| (step.name(), step.declared(), step.is_keyed()));
+        let live = LiveJob::new(names, computations, self.tap_points.clone());
+        Controls::new(Monitor::new(&self.name, self.topology.clone(), options), live, options)
     }
 
     /// The name of one of `sources` that has no event time.
@@ -165,10 +178,30 @@ impl Graph {
         self
     }
 
-    /// Whether `source` is a stream that feeds a step which a table feeds too.
-    pub(crate) fn waits_for_tables(&self, source: usize) -> bool {
-        let mut peers = self.steps_after(source).flat_map(|step| step.sources().iter().chain(step.tables()));
-        !self.sources[source].is_table() && peers.any(|&peer| self.sources[peer].is_table())
+    /// The steps that have `source` behind a broadcast state, if no step goes by its time in any other way.
+    pub(crate) fn only_broadcast_to(&self, source: usize) -> Vec<&dyn ComputationStep> {
+        let is_only_merged =
+            self.steps_after(source).all(|step| step.declared().settings.contains_key(UNION));
+        let fed = self
+            .computations
+            .iter()
+            .filter(|step| is_only_merged && step.broadcast_sources().contains(&source));
+        fed.map(|step| &**step).collect()
+    }
+
+    /// Whether all that `source` has is read before the other sources of the steps that it feeds. Slots start by
+    /// themselves, so there nothing is.
+    pub(crate) fn is_loaded_first(&self, source: usize, is_slot: bool) -> bool {
+        !is_slot && (self.sources[source].is_table() || !self.only_broadcast_to(source).is_empty())
+    }
+
+    /// Whether `source` is a stream that feeds a step which such a source feeds too.
+    pub(crate) fn waits_for_tables(&self, source: usize, is_slot: bool) -> bool {
+        let sources_of =
+            |step: &dyn ComputationStep| &(step.sources() | step.tables()) | step.broadcast_sources();
+        let peers: BTreeSet<usize> = self.steps_after(source).flat_map(sources_of).collect();
+        !self.is_loaded_first(source, is_slot)
+            && peers.into_iter().any(|peer| self.is_loaded_first(peer, is_slot))
     }
 
     /// The sources that `source` should keep pace with: those that feed a step which it feeds too, itself included.

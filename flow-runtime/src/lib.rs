@@ -12,6 +12,7 @@ mod inspect;
 mod job;
 mod launch;
 mod link;
+mod live;
 mod mark;
 mod monitor;
 mod options;
@@ -31,8 +32,12 @@ pub use flow_checkpoint::{Location, Savepoint, Spill, savepoint};
 pub use flow_state::{MemoryBudget, StateBackend};
 pub use job::{Ending, Finding, Summary, Verdict};
 pub use launch::RunningJob;
-pub use monitor::{CheckpointStats, CheckpointStatus, Monitor, PartitionStatus, Phase, Status, StepStatus};
+pub use live::{LiveJob, Sample, SetAside, Tap};
+pub use monitor::{
+    CheckpointStats, CheckpointStatus, Monitor, PartitionStatus, Phase, SourceTime, Status, StepStatus,
+};
 pub use options::RunOptions;
+pub use stored::{KeyState, KeyTimer};
 pub use topology::StepKind;
 
 /// What the harnesses and the command need. It may change in any release.
@@ -41,12 +46,13 @@ pub mod engine {
     pub use crate::controls::Controls;
     pub use crate::graph::Graph;
     pub use crate::inspect::{
-        CheckpointOverview, Inspector, KeyReport, Overview, PartitionOverview, PendingOverview, StateReport,
-        StepOverview, StepReader, TimerReport,
+        CheckpointOverview, Inspector, Overview, PartitionOverview, PendingOverview, StateReport,
+        StepOverview, StepReader,
     };
     pub use crate::job::Host;
     pub use crate::launch::run_job;
 
+    pub use crate::live::LiveStep;
     pub use crate::stored::SourceMemory;
     pub use crate::stored::{Aspect, Description};
     pub use crate::topology::Outlet;

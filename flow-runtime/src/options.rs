@@ -33,12 +33,14 @@ pub struct RunOptions {
     pub(crate) slots: Option<u16>,
     pub(crate) fleet: Option<Arc<dyn Fleet>>,
     pub(crate) revision: u32,
+    pub(crate) address: String,
     pub(crate) fingerprint: String,
     pub(crate) fetch_rows: usize,
     pub(crate) is_impatient: bool,
     pub(crate) checks_every_value: bool,
     pub(crate) always_evict: bool,
     pub(crate) stop_after_rows: Option<usize>,
+    pub(crate) stops_at_end: bool,
     pub(crate) tripwire: Option<Arc<Tripwire>>,
 }
 
@@ -68,12 +70,14 @@ impl RunOptions {
             slots: None,
             fleet: None,
             revision: 1,
+            address: String::new(),
             fingerprint: String::new(),
             fetch_rows: 1024,
             is_impatient: false,
             checks_every_value: false,
             always_evict: false,
             stop_after_rows: None,
+            stops_at_end: false,
             tripwire: None,
         }
     }
@@ -174,6 +178,18 @@ impl RunOptions {
     #[doc(hidden)]
     pub fn fingerprint(self, fingerprint: String) -> Self {
         Self { fingerprint, ..self }
+    }
+
+    /// Where other processes of a job with slots can ask this one for live reads.
+    #[doc(hidden)]
+    pub fn address(self, address: String) -> Self {
+        Self { address, ..self }
+    }
+
+    /// For tests: once sources have been read to their ends, it stops with event time where it stands.
+    #[doc(hidden)]
+    pub fn stopping_at_end(self, stops_at_end: bool) -> Self {
+        Self { stops_at_end, ..self }
     }
 
     /// For tests of batch boundaries and eviction.

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use flow_core::engine::Factory;
 use flow_core::{BadRow, Computation, Data, Fallible, Key, KeyType, Record, Result, Setup, StepConfig};
 
+use super::broadcast::{Feed, Ordered, Ordering};
 use super::{StepStream, Stream};
 use crate::link::{Edge, Exchange, Routing, Wire};
 use crate::shuffle::Outbound;
@@ -16,6 +17,7 @@ use crate::shuffle::Outbound;
 #[must_use = "a keyed stream does nothing until a step such as `process` or `window` reads it"]
 pub struct KeyedStream<K, T> {
     inputs: Vec<Input<T>>,
+    feeds: Vec<Feed>,
     key: PhantomData<fn(K)>,
 }
 
@@ -23,7 +25,7 @@ flow_core::debug_by_name!(<K, T> for KeyedStream<K, T>);
 
 impl<K, T: Record> Clone for KeyedStream<K, T> {
     fn clone(&self) -> Self {
-        Self { inputs: self.inputs.clone(), key: PhantomData }
+        Self { inputs: self.inputs.clone(), feeds: self.feeds.clone(), key: PhantomData }
     }
 }
 
@@ -139,7 +141,7 @@ impl<T: Record> Input<T> {
 
 impl<K: KeyType, T: Data> KeyedStream<K, T> {
     fn new(input: Input<T>) -> Self {
-        Self { inputs: vec![input], key: PhantomData }
+        Self { inputs: vec![input], feeds: Vec::new(), key: PhantomData }
     }
 
     /// Keys a stream by keys that are encoded already, and that the caller knows to be of type `K`. `layout` names
@@ -164,7 +166,11 @@ impl<K: KeyType, T: Data> KeyedStream<K, T> {
                 move |(key, value)| Ok((key, change(value))),
             )
         };
-        KeyedStream { inputs: self.inputs.iter().map(mapped).collect(), key: PhantomData }
+        KeyedStream {
+            inputs: self.inputs.iter().map(mapped).collect(),
+            feeds: self.feeds.clone(),
+            key: PhantomData,
+        }
     }
 
     /// Both streams as inputs of one step, which can tell them and their watermarks apart by name.
@@ -174,8 +180,26 @@ impl<K: KeyType, T: Data> KeyedStream<K, T> {
 
     /// The same for any number of streams.
     pub fn union_all<'a>(&'a self, others: impl IntoIterator<Item = &'a Self>) -> Self {
-        let all = std::iter::once(self).chain(others);
-        Self { inputs: all.flat_map(|stream| stream.inputs.clone()).collect(), key: PhantomData }
+        let mut all = self.clone();
+        for other in others {
+            all.inputs.extend_from_slice(&other.inputs);
+            all.feeds.extend_from_slice(&other.feeds);
+        }
+        all
+    }
+
+    /// Sends `changes` to every worker of the next step, for the [`BroadcastState`](flow_core::BroadcastState) that it
+    /// declares as `name`. Each gives a key its value from its event time on, or with none removes it.
+    ///
+    /// A source that feeds nothing else is read first at each start, and is not waited for once it has caught up.
+    pub fn with_broadcast<B: Data + Ord, V: Data>(
+        &self,
+        name: &str,
+        changes: &Stream<(B, Option<V>)>,
+    ) -> Self {
+        let mut fed = self.clone();
+        fed.feeds.push(Feed::new(name, changes));
+        fed
     }
 
     /// Runs a computation. `create` makes each worker's instance and declares what it uses.
@@ -195,6 +219,18 @@ impl<K: KeyType, T: Data> KeyedStream<K, T> {
         create: impl Fn(&mut Setup<C>) -> Fallible<C> + Send + Sync + 'static,
     ) -> StepStream<C::Output> {
         let factory: Factory<C> = Arc::new(create);
-        StepStream::computation(name, config, factory, self.inputs.clone(), Routing::ByKey)
+        let broadcasts = self.feeds.iter().map(|feed| self.put_in_order(name, feed)).collect();
+        StepStream::computation(name, config, factory, self.inputs.clone(), broadcasts, Routing::ByKey)
+    }
+
+    fn put_in_order(&self, step: &str, feed: &Feed) -> Ordered {
+        let is_timed =
+            feed.changes.has_event_time() && self.inputs.iter().all(|input| input.origin.has_event_time());
+        let (name, step) = (format!("{step}/{}", feed.name), step.to_owned());
+        let changes = feed
+            .changes
+            .key_by(|_| ())
+            .process(&name, move |setup| Ok(Ordering::new(setup, &step, is_timed)));
+        Ordered::of(feed, changes.into(), is_timed)
     }
 }

@@ -1,5 +1,6 @@
 //! The typed builder.
 
+mod broadcast;
 mod keyed;
 mod replace;
 mod source;

@@ -115,10 +115,20 @@ impl<T: Record> SourceStream<T> {
     }
 
     /// Stops waiting for a partition that has had nothing to read for `quiet`, until it has again.
+    ///
+    /// Once that goes for all of them, and an `out_of_order` is stated, event time goes on from where it stood at the pace
+    /// of the clock. It does so only while the source is known to be caught up.
     pub fn idle_after(self, quiet: Span) -> Self {
         self.set("idle_after", "more than zero", quiet > Span::ZERO, |settings| {
             settings.idle_after = Some(quiet)
         })
+    }
+
+    /// With `false`, event time stands still while all partitions are [idle](Self::idle_after). That is for records which
+    /// come long after they happened, as in a nightly file, and would otherwise be late.
+    pub fn advance_when_idle(self, advances: bool) -> Self {
+        self.settings.locked().advances_when_idle = advances;
+        self
     }
 
     /// Makes a bad row of a record more than `ahead` past the wall clock, which would make all others late:

@@ -11,10 +11,12 @@ use flow_core::engine::{
 use flow_core::{BadRow, Computation, KeyType, Record, StepConfig, did_you_mean};
 
 use super::Stream;
+use super::broadcast::Ordered;
 use super::keyed::Input;
 use crate::error::GraphError;
-use crate::link::{Edge, Port, Routing, Shuffle};
-use crate::stored::UNION;
+use crate::link::{Edge, Exchange, Port, Routing, Shuffle};
+use crate::run::Wiring;
+use crate::stored::{SHUFFLE, UNION};
 use crate::task::{ComputationNode, SidePort, SidePorts};
 use crate::topology::StepKind;
 
@@ -93,10 +95,13 @@ impl<T: Record> StepStream<T> {
         config: StepConfig,
         factory: Factory<C>,
         inputs: Vec<Input<C::Input>>,
+        mut broadcasts: Vec<Ordered>,
         routing: Routing,
     ) -> Self {
         let builder = inputs[0].origin.builder.clone();
-        if inputs.iter().any(|input| !Arc::ptr_eq(&input.origin.builder.0, &builder.0)) {
+        let others = inputs.iter().map(|input| &input.origin.builder);
+        let mut others = others.chain(broadcasts.iter().map(|broadcast| &broadcast.changes.builder));
+        if others.any(|other| !Arc::ptr_eq(&other.0, &builder.0)) {
             builder.refuse(name, GraphError::TwoPipelines);
         }
         let mut declared = match Driver::new(&factory, &config, Placement::alone(name)) {
@@ -112,6 +117,9 @@ impl<T: Record> StepStream<T> {
         if let Err(error) = declared.check_types::<C::Key>() {
             builder.refuse(name, error);
         }
+        if let Err(error) = Ordered::fit(&mut broadcasts, &declared) {
+            builder.refuse(name, error);
+        }
         if let Some(shape) = C::Key::shape() {
             declared.settings.entry("key".to_owned()).or_insert_with(|| shape.to_string());
         }
@@ -120,7 +128,9 @@ impl<T: Record> StepStream<T> {
             let chosen = inputs.iter().zip(&are_tables).filter(|(_, is_table)| **is_table == wanted);
             chosen.flat_map(|(input, _)| &input.origin.sources).copied().collect::<BTreeSet<usize>>()
         });
-        let origins: Vec<_> = inputs.iter().map(|input| &input.origin.origins[..]).collect();
+        let origins = inputs.iter().map(|input| &input.origin.origins[..]);
+        let origins: Vec<_> =
+            origins.chain(broadcasts.iter().map(|broadcast| &broadcast.changes.origins[..])).collect();
         let stage = match declared.settings.contains_key(UNION) {
             true => builder.lock().graph.topology.add_unnamed(&origins),
             false => builder.lock().graph.topology.add(name, StepKind::Computation, &origins),
@@ -156,19 +166,18 @@ impl<T: Record> StepStream<T> {
                 let meaning = format!("{index} {}", settings.collect::<Vec<_>>().join(" "));
                 let sources =
                     input.origin.sources.iter().filter_map(|&source| Some(graph.sources.get(source)?.name()));
-                graph.shuffles.push(Shuffle::new(
-                    name,
-                    &meaning,
-                    edge,
-                    wire,
-                    input.origin.follows_keyed_step,
-                    sources.collect(),
-                ));
+                let weigh = wire.weigh;
+                let onward = move |wiring: &mut Wiring<'_>| {
+                    Box::new(Exchange::new(SHUFFLE.into(), Arc::new(Ok), weigh, edge, wiring)) as _
+                };
+                graph.shuffles.push(Shuffle::new(name, &meaning, edge, wire, sources.collect(), onward));
             }
             (input.origin.name.to_string(), edge)
         };
         let input_sources = inputs.iter().map(|input| input.origin.sources.clone()).collect();
         let inputs = inputs.iter().enumerate().map(connect).collect();
+        let broadcast_sources = broadcasts.iter().flat_map(|one| &one.changes.sources).copied().collect();
+        let broadcasts = broadcasts.iter().map(|one| one.connect::<C::Input>(name, graph)).collect();
         let (main, errors, sides) = (step.main.port.clone(), step.errors.clone(), step.sides.clone());
         let name = name.to_owned();
         let node = ComputationNode {
@@ -179,6 +188,8 @@ impl<T: Record> StepStream<T> {
             declared,
             inputs,
             input_sources,
+            broadcasts,
+            broadcast_sources,
             routing,
             sources,
             tables,

@@ -1,9 +1,11 @@
 //! A stream, and the steps that need no key.
 
 use std::collections::BTreeSet;
+use std::collections::btree_map::Entry;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use flow_core::engine::RecordType;
 use flow_core::{
     BadRow, Computation, Context, Fallible, Key, Message, Record, Setup, Sink, StepConfig, Timestamp,
 };
@@ -12,6 +14,7 @@ use super::keyed::Input;
 use super::{Builder, StepStream};
 use crate::error::GraphError;
 use crate::link::{Emitter, Port, Routing, SinkLink, SinkNode, Transform};
+use crate::live::{Recorder, TapPoint};
 use crate::monitor::Counted;
 use crate::stored::UNION;
 use crate::topology::{Origin, Stage, StepKind};
@@ -41,6 +44,10 @@ impl<T> Stream<T> {
             origins: self.origins.clone(),
             follows_keyed_step: self.follows_keyed_step,
         }
+    }
+
+    pub(super) fn has_event_time(&self) -> bool {
+        self.builder.lock().graph.source_without_time(&self.sources).is_none()
     }
 
     /// Another output of the step whose main output this is.
@@ -192,7 +199,8 @@ impl<T: Record> Stream<T> {
             Ok(Union(PhantomData))
         });
         let inputs = all.into_iter().map(Self::unkeyed_input).collect();
-        let union = StepStream::computation(&name, StepConfig::new(), factory, inputs, Routing::Forward);
+        let union =
+            StepStream::computation(&name, StepConfig::new(), factory, inputs, Vec::new(), Routing::Forward);
         union.named(&self.name)
     }
 
@@ -207,6 +215,7 @@ impl<T: Record> Stream<T> {
             StepConfig::new(),
             Arc::new(create),
             vec![self.unkeyed_input()],
+            Vec::new(),
             Routing::Forward,
         )
     }
@@ -227,6 +236,27 @@ impl<T: Record> Stream<T> {
                 wiring.run,
             )?))
         }));
+    }
+
+    /// Lets `flow tap` and [`LiveJob::tap`](crate::LiveJob::tap) sample this stream by `name`. It costs nothing until they do.
+    pub fn tappable(&self, name: &str) -> &Self
+    where
+        T: serde::Serialize,
+    {
+        self.tappable_as(name, None)
+    }
+
+    /// The same for rows of `schema`. The first stream of a name keeps it.
+    #[doc(hidden)]
+    pub fn tappable_as(&self, name: &str, schema: Option<flow_core::Schema>) -> &Self
+    where
+        T: serde::Serialize,
+    {
+        if let Entry::Vacant(free) = self.builder.lock().graph.tap_points.entry(name.to_owned()) {
+            self.port
+                .add_tap_point(free.insert(TapPoint::new(RecordType::serializable::<T>(), schema)).clone());
+        }
+        self
     }
 
     /// Fails the building of the pipeline, for an operator that was given what it cannot work with.
@@ -261,7 +291,15 @@ impl<T: Record> Stream<T> {
             let out = Emitter::new(port.link(wiring)?, emitted);
             let errors =
                 errors.link_if_read(wiring)?.map(|link| (link, wiring.run.counters.get(Counted::Bad, &name)));
-            Ok(Box::new(Transform { name: name.clone(), apply: apply.clone(), entered, out, errors }))
+            let recorder = Recorder::new(&wiring.run.controls.live, &name);
+            Ok(Box::new(Transform {
+                name: name.clone(),
+                apply: apply.clone(),
+                entered,
+                out,
+                errors,
+                recorder,
+            }))
         }));
         stream
     }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::Waker;
 
-use flow_core::engine::{Keyed, catch_panic};
+use flow_core::engine::{EntryChange, Keyed, catch_panic};
 use flow_core::{Key, Message, Record, Result};
 
 use super::queue::{Packet, Queue};
@@ -23,6 +23,8 @@ pub(crate) enum Routing {
     ByKey,
     /// To the same worker.
     Forward,
+    /// The changes of a broadcast state.
+    ToAll,
 }
 
 /// One input of a computation.
@@ -32,7 +34,7 @@ pub(crate) struct Edge {
     pub(crate) routing: Routing,
     /// Whether its senders come after a keyed step, and so all hear the same watermarks in the end.
     pub(crate) senders_agree: bool,
-    /// Whether it brings the rows of a table that its step only looks things up in.
+    /// Whether its step goes by no time of it, as with a table that it only looks things up in.
     pub(crate) is_table: bool,
 }
 
@@ -40,7 +42,7 @@ impl Edge {
     /// The other ends, as seen from this worker.
     pub(crate) fn peers(self, wiring: &Wiring<'_>) -> std::ops::Range<usize> {
         match self.routing {
-            Routing::ByKey => 0..wiring.run.workers,
+            Routing::ByKey | Routing::ToAll => 0..wiring.run.workers,
             Routing::Forward => wiring.worker..wiring.worker + 1,
         }
     }
@@ -114,7 +116,7 @@ impl<F, T: Record> Exchange<F, T> {
             Routing::ByKey => (0..run.workers)
                 .flat_map(|worker| run.groups_of(worker).map(move |_| worker as u16))
                 .collect(),
-            Routing::Forward => vec![0],
+            Routing::Forward | Routing::ToAll => vec![0],
         };
         Self {
             name,
@@ -125,6 +127,16 @@ impl<F, T: Record> Exchange<F, T> {
             until_weighing: 0,
             weighed: 0,
             hinted: 0,
+        }
+    }
+
+    pub(super) fn send_to_all(&mut self, change: &Arc<Message<EntryChange>>) {
+        for lane in &mut self.lanes {
+            lane.filling.changes.push_back(change.clone());
+            lane.filling.bytes += change.value.size();
+            if lane.filling.len() >= lane.packet_rows || lane.filling.bytes >= lane.packet_bytes {
+                lane.seal();
+            }
         }
     }
 }
@@ -157,7 +169,7 @@ impl<F: Send + Sync, T: Record> Link for Exchange<F, T> {
             return Ok(());
         }
         for lane in &mut self.lanes {
-            let Packet { rows, marks, barrier, .. } = &mut lane.filling;
+            let Packet { rows, changes, marks, barrier, .. } = &mut lane.filling;
             match signal {
                 Signal::Weight(_) => {}
                 Signal::Mark(mark) => {
@@ -165,7 +177,7 @@ impl<F: Send + Sync, T: Record> Link for Exchange<F, T> {
                     marks.pop_back_if(|(before, _)| *before == rows.len() && *mark != Mark::END);
                     marks.push_back((rows.len(), *mark));
                 }
-                Signal::Flush(_) if rows.is_empty() && marks.is_empty() => {}
+                Signal::Flush(_) if rows.is_empty() && changes.is_empty() && marks.is_empty() => {}
                 Signal::Flush(_) => lane.seal(),
                 Signal::Barrier(passing, _) => {
                     *barrier = Some(*passing);

@@ -3,6 +3,7 @@
 //! Rows and signals leave a link in the order in which they came. No link waits for another worker: what a full queue
 //! turns away is kept, and the task does no more until that has been delivered.
 
+mod broadcast;
 mod exchange;
 mod port;
 mod queue;
@@ -16,6 +17,7 @@ use flow_core::{Message, Result, Timestamp};
 
 use crate::mark::{Barrier, Mark};
 
+pub(crate) use broadcast::{Broadcasting, KeyedChange};
 pub(crate) use exchange::{Edge, Exchange, Routing};
 pub(crate) use port::Port;
 pub(crate) use queue::{LEAST_CREDIT, Packet, Queue};

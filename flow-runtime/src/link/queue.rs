@@ -1,11 +1,13 @@
 //! The queue between one sender and one receiver, bounded in bytes and in the time that its rows will take.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use crossbeam_queue::ArrayQueue;
-use flow_core::engine::Keyed;
+use flow_core::Message;
+use flow_core::engine::{EntryChange, Keyed};
 
 use crate::mark::{Barrier, Mark};
 
@@ -16,6 +18,8 @@ pub(crate) const LEAST_CREDIT: usize = 32;
 /// Messages, the marks between them, and perhaps a barrier after them.
 pub(crate) struct Packet<T> {
     pub(crate) rows: VecDeque<Keyed<T>>,
+    /// In place of rows, on the edge of a broadcast state. They are all taken before the packet's marks.
+    pub(crate) changes: VecDeque<Arc<Message<EntryChange>>>,
     /// An estimate of the memory that the rows took when it was sealed.
     pub(crate) bytes: usize,
     /// Each with the number of rows before it. Inside the packet, frequent marks do not make packets small.
@@ -25,7 +29,19 @@ pub(crate) struct Packet<T> {
 
 impl<T> Default for Packet<T> {
     fn default() -> Self {
-        Self { rows: VecDeque::new(), bytes: 0, marks: VecDeque::new(), barrier: None }
+        Self {
+            rows: VecDeque::new(),
+            changes: VecDeque::new(),
+            bytes: 0,
+            marks: VecDeque::new(),
+            barrier: None,
+        }
+    }
+}
+
+impl<T> Packet<T> {
+    pub(super) fn len(&self) -> usize {
+        self.rows.len() + self.changes.len()
     }
 }
 
@@ -48,11 +64,11 @@ impl<T> Queue<T> {
     /// Gives the packet back if there is no room. An empty queue takes any.
     pub(super) fn push(&self, packet: Packet<T>) -> Option<Packet<T>> {
         let (rows, bytes) = (self.rows.load(SeqCst), self.bytes.load(SeqCst));
-        let is_over = rows + packet.rows.len() > self.credit() || bytes + packet.bytes > self.max_bytes;
-        if self.packets.is_full() || (is_over && rows > 0 && !packet.rows.is_empty()) {
+        let is_over = rows + packet.len() > self.credit() || bytes + packet.bytes > self.max_bytes;
+        if self.packets.is_full() || (is_over && rows > 0 && packet.len() > 0) {
             return Some(packet);
         }
-        self.rows.fetch_add(packet.rows.len(), SeqCst);
+        self.rows.fetch_add(packet.len(), SeqCst);
         self.bytes.fetch_add(packet.bytes, SeqCst);
         // There is one sender, so the place that was free still is.
         self.packets.push(packet).err()
@@ -60,7 +76,7 @@ impl<T> Queue<T> {
 
     pub(crate) fn pop(&self) -> Option<Packet<T>> {
         let packet = self.packets.pop()?;
-        self.rows.fetch_sub(packet.rows.len(), SeqCst);
+        self.rows.fetch_sub(packet.len(), SeqCst);
         self.bytes.fetch_sub(packet.bytes, SeqCst);
         Some(packet)
     }

@@ -6,6 +6,7 @@ use flow_core::engine::catch_panic;
 use flow_core::{BadRow, BoxError, Error, ErrorKind, Fallible, Message, Record, Result, Timestamp};
 
 use super::{Downstream, Link, Next, Signal};
+use crate::live::Recorder;
 use crate::monitor::Counter;
 
 const PASS_ON_AT: usize = 4096;
@@ -17,6 +18,7 @@ pub(crate) struct Transform<F, U> {
     pub(crate) entered: Counter,
     pub(crate) out: Emitter<U>,
     pub(crate) errors: Option<(Next<BadRow>, Counter)>,
+    pub(crate) recorder: Recorder,
 }
 
 /// Collects what a stateless step makes of a batch.
@@ -83,7 +85,7 @@ where
             for message in messages.drain(..) {
                 let time = message.time;
                 if let Err(error) = (self.apply)(message, &mut self.out) {
-                    set_aside(error, time, &mut self.errors)?;
+                    set_aside(error, time, &mut self.errors, &self.recorder)?;
                 }
             }
             Ok(())
@@ -94,11 +96,18 @@ where
 }
 
 #[cold]
-fn set_aside(error: BoxError, time: Timestamp, errors: &mut Option<(Next<BadRow>, Counter)>) -> Result<()> {
+fn set_aside(
+    error: BoxError,
+    time: Timestamp,
+    errors: &mut Option<(Next<BadRow>, Counter)>,
+    recorder: &Recorder,
+) -> Result<()> {
     match (error.downcast::<BadRow>(), errors) {
         (Ok(row), Some((errors, counter))) => {
             counter.add(1);
-            errors.push(&mut vec![Message::new(time, *row)])
+            let mut rows = vec![Message::new(time, *row)];
+            recorder.bad(&rows);
+            errors.push(&mut rows)
         }
         (Ok(row), None) => Err((*row).into()),
         (Err(error), _) => Err(Error::from_boxed(error, ErrorKind::Failed)),

@@ -6,7 +6,7 @@ use flow_core::engine::codec;
 use flow_core::engine::codec::CodecError;
 use flow_core::{Data, Key, Message, Record, Result, Timestamp};
 
-use super::exchange::{Edge, Exchange};
+use super::exchange::Edge;
 use super::{Link, Next};
 use crate::run::Wiring;
 
@@ -42,19 +42,19 @@ pub(crate) struct Shuffle {
 }
 
 impl Shuffle {
-    /// `meaning` tells it from the step's other inputs, and changes with the step's key.
+    /// `meaning` tells it from the step's other inputs, and changes with the step's key. `onward` makes the link that takes
+    /// its rows in the receiving slot.
     pub(crate) fn new<T: Record>(
         step: &str,
         meaning: &str,
         edge: Edge,
         wire: &Wire<T>,
-        senders_agree: bool,
         mut sources: Vec<&str>,
+        onward: impl Fn(&mut Wiring<'_>) -> Next<(Key, T)> + Send + Sync + 'static,
     ) -> Self {
-        let (decode, weigh) = (wire.decode, wire.weigh);
+        let (decode, senders_agree) = (wire.decode, edge.senders_agree);
         let delivery = move |wiring: &mut Wiring<'_>| -> Box<dyn Delivery> {
-            let next = Exchange::new(crate::stored::SHUFFLE.into(), Arc::new(Ok), weigh, edge, wiring);
-            Box::new(Typed { decode, rows: Vec::new(), next: Box::new(next) })
+            Box::new(Typed { decode, rows: Vec::new(), next: onward(wiring) })
         };
         let id = xxhash_rust::xxh3::xxh3_64(format!("{step}\n{meaning}\n{}", wire.layout).as_bytes());
         sources.sort_unstable();

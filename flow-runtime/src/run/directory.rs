@@ -1,10 +1,12 @@
 //! Deals a source's partitions to workers, at the start and as new ones appear.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard};
 
 use flow_core::engine::Locking;
+use flow_core::{Span, Timestamp};
 
 use crate::stored::StoredPartition;
 
@@ -15,7 +17,11 @@ pub(crate) struct Directory {
     entries: Mutex<Entries>,
     /// Rises with each listing that differs from the last, so that tasks need not lock to find out.
     version: AtomicU64,
+    in_reach: Mutex<InReach>,
 }
+
+/// A stretch of the monotonic clock in which every listing of a source has come in time.
+pub(crate) type InReach = Option<RangeInclusive<Timestamp>>;
 
 #[derive(Default)]
 struct Entries {
@@ -48,7 +54,7 @@ impl Directory {
         let (finished, unfinished): (Vec<_>, Vec<_>) =
             all.into_values().partition(|partition| partition.finished);
         unfinished.into_iter().chain(finished).for_each(|partition| entries.deal(partition));
-        Self { entries: Mutex::new(entries), version: AtomicU64::new(1) }
+        Self { entries: Mutex::new(entries), version: AtomicU64::new(1), in_reach: Mutex::default() }
     }
 
     /// Takes a new listing, and the names of the partitions that it has found changed.
@@ -69,6 +75,17 @@ impl Directory {
             entries.listed = listed;
             self.version.fetch_add(1, Ordering::Release);
         }
+    }
+
+    /// Call it after the update from a listing that `began` then. A longer gap than `usual` starts a new stretch.
+    pub(crate) fn was_listed(&self, began: Timestamp, usual: Span) {
+        let mut in_reach = self.in_reach.locked();
+        let unbroken = in_reach.take().filter(|before| began <= *before.end() + usual);
+        *in_reach = Some(unbroken.map_or(began, |before| *before.start())..=began);
+    }
+
+    pub(crate) fn in_reach(&self) -> InReach {
+        self.in_reach.locked().clone()
     }
 
     pub(crate) fn version(&self) -> u64 {

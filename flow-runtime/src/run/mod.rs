@@ -21,7 +21,7 @@ use flow_core::{SinkContext, Slot};
 use crate::controls::Controls;
 use crate::monitor::{Counters, ReadingCell, RunReading};
 use crate::stored::Restored;
-pub(crate) use directory::Directory;
+pub(crate) use directory::{Directory, InReach};
 pub(crate) use finish_line::FinishLine;
 pub(crate) use source_watermarks::SourceWatermarks;
 pub(crate) use tables::Tables;
@@ -46,7 +46,10 @@ pub(crate) struct RunContext {
     pub(crate) fetch_rows: usize,
     /// For simulations: barriers overtake any timers.
     pub(crate) is_impatient: bool,
+    /// For tests: event time stands still at the end of input, and the job stops.
+    pub(crate) stops_at_end: bool,
     /// By computation.
+    pub(crate) shared_values: BTreeMap<String, flow_core::engine::SharedValues>,
     pub(crate) finish_lines: BTreeMap<String, Arc<FinishLine>>,
     pub(crate) resources: flow_state::engine::Resources,
     pub(crate) directories: Vec<Arc<Directory>>,

@@ -1,15 +1,17 @@
 //! The bytes that cross a shuffle. `docs/formats.md` describes them.
 
-use flow_core::{Error, ErrorKind, Key, Timestamp};
+use flow_core::{Error, ErrorKind, Key, Span, Timestamp};
 use prost::Message;
 use prost::encoding::{decode_varint, encode_varint};
 
 use crate::mark::Mark;
 
-const VERSION: u8 = 1;
+/// Version 2 only added the entry `SILENT`.
+const VERSION: u8 = 2;
 const ROW: u8 = b'R';
 const WATERMARK: u8 = b'W';
 const IDLE: u8 = b'I';
+const SILENT: u8 = b'S';
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -57,12 +59,22 @@ pub(super) fn put_row(entries: &mut Vec<u8>, time: Timestamp, key: &Key, value: 
 }
 
 pub(super) fn put_mark(entries: &mut Vec<u8>, mark: Mark) {
-    entries.push(if mark.idle { IDLE } else { WATERMARK });
+    let is_silent = mark.silence > Span::ZERO;
+    entries.push(if is_silent {
+        SILENT
+    } else if mark.idle {
+        IDLE
+    } else {
+        WATERMARK
+    });
     entries.extend_from_slice(&mark.watermark.as_millis().to_le_bytes());
+    if is_silent {
+        encode_varint(mark.silence.as_millis() as u64, entries);
+    }
 }
 
 pub(super) fn take_header(frame: &mut &[u8]) -> Result<Header, Malformed> {
-    *frame = frame.strip_prefix(&[VERSION]).ok_or(Malformed)?;
+    frame.split_off_first().filter(|version| (1..=VERSION).contains(version)).ok_or(Malformed)?;
     Header::decode_length_delimited(frame).or(Err(Malformed))
 }
 
@@ -75,7 +87,11 @@ pub(super) fn take_entry<'a>(entries: &mut &'a [u8]) -> Result<Entry<'a>, Malfor
     };
     match tag {
         ROW => Ok(Entry::Row { time, key: bytes()?, value: bytes()? }),
-        WATERMARK | IDLE => Ok(Entry::Mark(Mark { watermark: time, idle: tag == IDLE })),
+        WATERMARK | IDLE => Ok(Entry::Mark(Mark::new(time, tag == IDLE))),
+        SILENT => {
+            let silence = Span::millis(decode_varint(entries).or(Err(Malformed))? as i64);
+            Ok(Entry::Mark(Mark { watermark: time, idle: true, silence }))
+        }
         _ => Err(Malformed),
     }
 }
@@ -96,8 +112,18 @@ mod tests {
             matches!(take_entry(&mut sample)?, Entry::Row { time, key: b"\x2a", value: b"\xa1v" } if time.as_millis() == 5)
         );
         assert!(
-            matches!(take_entry(&mut sample)?, Entry::Mark(Mark { watermark, idle: true }) if watermark.as_millis() == 6)
+            matches!(take_entry(&mut sample)?, Entry::Mark(Mark { watermark, idle: true, .. }) if watermark.as_millis() == 6)
         );
+        assert_eq!(sample, b"");
+        Ok(())
+    }
+
+    #[test]
+    fn the_sample_of_version_2_opens() -> flow_core::Fallible {
+        let mut sample = &b"\x02\x09\x09\x07\0\0\0\0\0\0\0S\x06\0\0\0\0\0\0\0\xe8\x07"[..];
+        assert_eq!(take_header(&mut sample)?.shuffle, 7);
+        let silent = Mark { watermark: Timestamp::from_millis(6), idle: true, silence: Span::seconds(1) };
+        assert!(matches!(take_entry(&mut sample)?, Entry::Mark(mark) if mark == silent));
         assert_eq!(sample, b"");
         Ok(())
     }

@@ -150,8 +150,7 @@ impl Inlet {
             (stored.id, stored.sources, stored.sources_since) =
                 (shuffle.id, shuffle.sources, slot_context.revision);
         }
-        let mark =
-            |sender: &Sender| Mark { watermark: Timestamp::from_millis(sender.watermark), idle: sender.idle };
+        let mark = |sender: &Sender| Mark::new(Timestamp::from_millis(sender.watermark), sender.idle);
         let senders = Senders::new(stored.senders.iter().map(mark), shuffle.senders_agree);
         Self { shuffle: shuffle.clone(), stored, senders, sent: None, delivery: (shuffle.delivery)(wiring) }
     }

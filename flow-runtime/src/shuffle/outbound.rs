@@ -9,7 +9,7 @@ use flow_core::{Key, Message, Record, Result, Timestamp};
 use super::frame;
 use super::frame::Header;
 use crate::controls::Controls;
-use crate::link::{Downstream, Edge, Link, Signal, SinkLink, Wire};
+use crate::link::{Downstream, Edge, Link, Routing, Signal, SinkLink, Wire};
 use crate::mark::Mark;
 use crate::monitor::Counter;
 use crate::run::{SlotContext, Wiring};
@@ -23,6 +23,7 @@ pub(crate) struct Outbound<F, T> {
     name: Arc<str>,
     split: Arc<F>,
     wire: Arc<Wire<T>>,
+    routing: Routing,
     frames: Frames,
     value: Vec<u8>,
     controls: Arc<Controls>,
@@ -72,7 +73,15 @@ impl<F, T> Outbound<F, T> {
             idle: None,
             sink,
         };
-        Ok(Self { name, split, wire, frames, value: Vec::new(), controls: run.controls.clone() })
+        Ok(Self {
+            name,
+            split,
+            wire,
+            routing: edge.routing,
+            frames,
+            value: Vec::new(),
+            controls: run.controls.clone(),
+        })
     }
 }
 
@@ -136,11 +145,13 @@ impl<S, T: Record, F: Fn(S) -> Result<(Key, T)> + Send + Sync> Downstream<S> for
         let route_all = || {
             for message in messages.drain(..) {
                 let (key, value) = (self.split)(message.value)?;
-                let slot = usize::from(key.group(slots as u16));
+                let owner = usize::from(key.group(slots as u16));
                 self.value.clear();
                 (self.wire.encode)(&value, &mut self.value)?;
-                frame::put_row(self.frames.lanes[slot].entries(), message.time, &key, &self.value);
-                self.frames.seal_if_above(full, slot)?;
+                for slot in if self.routing == Routing::ToAll { 0..slots } else { owner..owner + 1 } {
+                    frame::put_row(self.frames.lanes[slot].entries(), message.time, &key, &self.value);
+                    self.frames.seal_if_above(full, slot)?;
+                }
             }
             Ok(())
         };

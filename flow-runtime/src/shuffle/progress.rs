@@ -49,20 +49,24 @@ impl Senders {
             self.highest = self.highest.max(watermark);
         }
         *heard = if mark.idle && watermark != Timestamp::MAX {
-            Heard { mark: Mark { watermark, idle: true }, offered: self.highest, confirmed: heard.offered }
+            Heard { mark: Mark { watermark, ..mark }, offered: self.highest, confirmed: heard.offered }
         } else {
             Heard::new(Mark::active(watermark))
         };
     }
 
     pub(super) fn mark(&self) -> Mark {
-        let all_are_idle = Mark::of_all(self.all.iter().map(|heard| heard.mark)).idle;
+        let together = Mark::of_all(self.all.iter().map(|heard| heard.mark));
         // Of senders that agree, one that is idle and behind has only not caught up, and may yet get earlier rows.
         let reached = |heard: &Heard| {
             heard.mark.watermark.max(if self.agree { Timestamp::MIN } else { heard.confirmed })
         };
         let watermark = self.all.iter().map(reached).fold(Timestamp::MAX, Timestamp::min);
-        Mark { watermark, idle: all_are_idle && watermark >= self.highest }
+        if together.idle && watermark >= self.highest {
+            Mark { watermark, ..together }
+        } else {
+            Mark::active(watermark)
+        }
     }
 }
 

@@ -15,15 +15,22 @@ pub(super) struct Burst {
     /// How many timers to fire at once.
     pub(super) slice: usize,
     is_impatient: bool,
+    /// Off where a test stops the job, and expects all that was due.
+    may_be_overtaken: bool,
 }
 
 impl Burst {
-    pub(super) fn new(is_impatient: bool) -> Self {
-        Self { times: None, slice: if is_impatient { 1 } else { FIRST_SLICE }, is_impatient }
+    pub(super) fn new(is_impatient: bool, may_be_overtaken: bool) -> Self {
+        Self {
+            times: None,
+            slice: if is_impatient { 1 } else { FIRST_SLICE },
+            is_impatient,
+            may_be_overtaken,
+        }
     }
 
     pub(super) fn end(&mut self) {
-        *self = Self::new(self.is_impatient);
+        *self = Self::new(self.is_impatient, self.may_be_overtaken);
     }
 
     /// A slice has been fired, and more are due.
@@ -37,6 +44,7 @@ impl Burst {
     }
 
     pub(super) fn may_be_overtaken(&self) -> bool {
-        self.times.is_some_and(|(began, last)| self.is_impatient || began + PATIENCE <= last)
+        self.may_be_overtaken
+            && self.times.is_some_and(|(began, last)| self.is_impatient || began + PATIENCE <= last)
     }
 }

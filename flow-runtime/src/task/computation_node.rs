@@ -22,6 +22,9 @@ pub(crate) struct ComputationNode<C: Computation> {
     pub(crate) inputs: Vec<(String, Edge)>,
     /// The indexes of the sources behind each input.
     pub(crate) input_sources: Vec<BTreeSet<usize>>,
+    /// One for each broadcast state, in their order.
+    pub(crate) broadcasts: Vec<Edge>,
+    pub(crate) broadcast_sources: BTreeSet<usize>,
     pub(crate) routing: Routing,
     pub(crate) sources: BTreeSet<usize>,
     pub(crate) tables: BTreeSet<usize>,
@@ -45,6 +48,14 @@ impl<C: Computation> ComputationStep for ComputationNode<C> {
 
     fn tables(&self) -> &BTreeSet<usize> {
         &self.tables
+    }
+
+    fn broadcast_sources(&self) -> &BTreeSet<usize> {
+        &self.broadcast_sources
+    }
+
+    fn is_keyed(&self) -> bool {
+        self.routing == Routing::ByKey
     }
 
     fn drops_late_rows(&self) -> bool {

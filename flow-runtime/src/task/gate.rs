@@ -4,10 +4,11 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::Waker;
 
-use flow_core::Record;
-use flow_core::engine::Keyed;
+use flow_core::engine::{EntryChange, Keyed};
+use flow_core::{Message, Record, Timestamp};
 
-use crate::link::{Edge, Packet, Queue};
+use super::event_time::EventTime;
+use crate::link::{Edge, Packet, Queue, Routing};
 use crate::mark::{Barrier, Mark};
 use crate::run::Wiring;
 
@@ -18,6 +19,9 @@ pub(super) struct Gate<T> {
     /// The channel whose packet is being read.
     turn: usize,
     greeted: bool,
+    /// Without a key, a task only passes marks on.
+    event_time: Option<EventTime>,
+    mark: Mark,
 }
 
 struct Channel<T> {
@@ -43,6 +47,8 @@ pub(super) enum Arrival<'a, T> {
         /// About how many bytes each has.
         weight: usize,
     },
+    /// For the broadcast state of this input.
+    Change(usize, Arc<Message<EntryChange>>),
     Mark,
     Barrier(Barrier),
 }
@@ -62,14 +68,20 @@ impl<T> Channel<T> {
 
     /// Takes the next mark if no row comes before it.
     fn take_mark(&mut self) -> bool {
-        let Some(packet) = &mut self.packet else { return false };
+        let Some(packet) = self.packet.as_mut().filter(|packet| packet.changes.is_empty()) else {
+            return false;
+        };
         let taken = self.packet_len - packet.rows.len();
         packet.marks.pop_front_if(|(before, _)| *before == taken).map(|(_, mark)| self.mark = mark).is_some()
     }
 }
 
 impl<T: Record> Gate<T> {
-    pub(super) fn new(edges: impl Iterator<Item = Edge>, wiring: &mut Wiring<'_>) -> Self {
+    pub(super) fn new(
+        edges: impl Iterator<Item = Edge>,
+        event_time: Option<EventTime>,
+        wiring: &mut Wiring<'_>,
+    ) -> Self {
         let inputs: Vec<Edge> = edges.collect();
         let mut channels = Vec::new();
         for (input, edge) in inputs.iter().enumerate() {
@@ -87,7 +99,7 @@ impl<T: Record> Gate<T> {
                 });
             }
         }
-        Self { channels, inputs, turn: 0, greeted: false }
+        Self { channels, inputs, turn: 0, greeted: false, event_time, mark: Mark::START }
     }
 
     /// Whether every sender has said where it stands. Until then nothing is read, or whether a row is late would
@@ -96,6 +108,7 @@ impl<T: Record> Gate<T> {
         if !self.greeted && self.channels.iter_mut().all(Channel::fill) {
             self.greeted = true;
             self.channels.iter_mut().for_each(|channel| _ = channel.take_mark());
+            self.follow_marks();
         }
         self.greeted
     }
@@ -106,8 +119,23 @@ impl<T: Record> Gate<T> {
     }
 
     pub(super) fn mark(&self) -> Mark {
-        let streams = (0..self.inputs.len()).filter(|&input| !self.inputs[input].is_table);
-        Mark::of_all(streams.map(|input| self.mark_of(input)))
+        self.mark
+    }
+
+    pub(super) fn event_time(&self) -> Option<&EventTime> {
+        self.event_time.as_ref()
+    }
+
+    fn follow_marks(&mut self) {
+        let (mut streams, mut broadcasts) = (Mark::END, Timestamp::MAX);
+        for (input, edge) in self.inputs.iter().enumerate().filter(|(_, edge)| !edge.is_table) {
+            match self.mark_of(input) {
+                mark if edge.routing != Routing::ToAll => streams = streams.meet(mark),
+                mark if !mark.idle => broadcasts = broadcasts.min(mark.watermark),
+                _ => {}
+            }
+        }
+        self.mark = self.event_time.as_mut().map_or(streams, |time| time.follow(streams, broadcasts));
     }
 
     pub(super) fn mark_of(&self, input: usize) -> Mark {
@@ -122,7 +150,11 @@ impl<T: Record> Gate<T> {
         while passed_over < self.channels.len() {
             let channel = &mut self.channels[self.turn];
             if channel.fill() && channel.take_mark() {
+                self.follow_marks();
                 return Some(Arrival::Mark);
+            }
+            if let Some(change) = channel.packet.as_mut().and_then(|packet| packet.changes.pop_front()) {
+                return Some(Arrival::Change(channel.input, change));
             }
             match channel.packet.take_if(|packet| packet.rows.is_empty()) {
                 None if channel.packet.is_some() && wants_rows => return self.rows(),

@@ -6,6 +6,7 @@
 mod burst;
 mod computation;
 mod computation_node;
+mod event_time;
 mod gate;
 mod handling;
 mod late;
@@ -14,10 +15,13 @@ mod outputs;
 mod pace;
 mod partitions;
 mod reorder;
+mod replication;
 mod resting;
+mod silence;
 mod source;
 mod source_node;
 
 pub(crate) use computation_node::ComputationNode;
 pub(crate) use outputs::{SidePort, SidePorts};
+pub(crate) use replication::Replication;
 pub(crate) use source_node::{SourceSettings, SourceSocket};

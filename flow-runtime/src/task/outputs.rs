@@ -11,9 +11,13 @@ use flow_core::{BadRow, DROPPED, Message, Record, Result, Timestamp};
 use super::late::LateBatch;
 use crate::controls::Controls;
 use crate::link::{Link, Next, Port, Signal};
+use crate::live::Recorder;
 use crate::mark::{Barrier, Mark};
 use crate::monitor::{Counted, Counter};
 use crate::run::Wiring;
+
+/// Of the bad rows that nothing reads, so many are logged between two checkpoints.
+const LOGGED_BAD_ROWS: usize = 10;
 
 /// The side outputs of one step that something reads.
 #[derive(Clone, Default)]
@@ -89,7 +93,11 @@ pub(super) struct Outputs<T> {
     blocked_since: Option<Timestamp>,
     had_room: bool,
     blocked_millis: Counter,
-    errors: Option<(Next<BadRow>, Counter)>,
+    errors: Option<Next<BadRow>>,
+    bad: Counter,
+    /// For bad rows that nothing reads: the step's name, and how many more are logged before the next checkpoint.
+    log: (String, usize),
+    recorder: Recorder,
     sides: Vec<Side>,
     sent: Option<Mark>,
     task: usize,
@@ -104,11 +112,15 @@ impl<T: Record> Outputs<T> {
         stage: usize,
         main: &Port<T>,
         errors: &Port<BadRow>,
+        tolerates_bad_rows: bool,
         wiring: &mut Wiring<'_>,
     ) -> Result<Self> {
         let (controls, counters) = (wiring.run.controls.clone(), &wiring.run.counters);
-        let errors = errors.link_if_read(wiring)?.map(|link| (link, counters.get(Counted::Bad, step)));
+        let errors = errors.link_if_read(wiring)?;
         Ok(Self {
+            bad: counters.get_if(errors.is_some() || tolerates_bad_rows, Counted::Bad, step),
+            log: (step.to_owned(), LOGGED_BAD_ROWS),
+            recorder: Recorder::new(&controls.live, step),
             emitted: counters.get(Counted::Emitted(stage), step),
             blocked_since: None,
             had_room: true,
@@ -149,13 +161,20 @@ impl<T: Record> Outputs<T> {
     }
 
     pub(super) fn push_errors(&mut self, rows: &mut Vec<Message<BadRow>>) -> Result<()> {
-        match &mut self.errors {
-            Some((link, counter)) if !rows.is_empty() => {
-                counter.add(rows.len());
-                link.push(rows)
-            }
-            _ => Ok(()),
+        if rows.is_empty() {
+            return Ok(());
         }
+        self.bad.add(rows.len());
+        self.recorder.bad(rows);
+        if let Some(link) = &mut self.errors {
+            return link.push(rows);
+        }
+        let (step, left) = &mut self.log;
+        for row in rows.drain(..).take(*left) {
+            *left -= 1;
+            tracing::warn!(step, "passed over a bad row: {}", row.value);
+        }
+        Ok(())
     }
 
     pub(super) fn push_sides(&mut self, buffers: &mut [Box<dyn Any + Send>]) -> Result<LateBatch> {
@@ -168,6 +187,7 @@ impl<T: Record> Outputs<T> {
             side.dropped.add(count);
             if side.is_late {
                 late.count += count;
+                self.recorder.late(&side.declared, &**buffer);
             }
             match &mut side.link {
                 Some(link) => link.push(&mut **buffer)?,
@@ -230,6 +250,7 @@ impl<T: Record> Outputs<T> {
         let mut work = Vec::new();
         self.signal(Signal::Barrier(barrier, &mut work))?;
         self.frozen |= barrier.last;
+        self.log.1 = LOGGED_BAD_ROWS;
         let piece = snapshot()?;
         self.controls.report(Report::Acknowledged {
             checkpoint: barrier.checkpoint,
@@ -245,7 +266,7 @@ impl<T: Record> Outputs<T> {
     }
 
     fn links(&mut self) -> impl Iterator<Item = &mut dyn Link> {
-        let errors = self.errors.iter_mut().map(|(link, _)| &mut **link as &mut dyn Link);
+        let errors = self.errors.iter_mut().map(|link| &mut **link as &mut dyn Link);
         let sides = self.sides.iter_mut().filter_map(|side| side.link.as_mut()).map(|side| side.link());
         std::iter::once(&mut *self.main as &mut dyn Link).chain(errors).chain(sides)
     }

@@ -3,9 +3,11 @@
 use std::collections::VecDeque;
 use std::task::Waker;
 
+use flow_core::engine::Staged;
 use flow_core::{Fallible, Message, Partition, Progress, Source, SourceContext, Span, Timestamp};
 
 use super::resting::Resting;
+use super::source_node::SourceSettings;
 use crate::mark::Mark;
 use crate::monitor::PartitionReading;
 use crate::stored::StoredPartition;
@@ -25,6 +27,8 @@ pub(super) struct Partitions<T> {
     max_open: usize,
     /// More may come, so having none does not end the source.
     unbounded: bool,
+    /// For a test that stops where its input ends: a finished partition goes on holding the watermark.
+    pub(super) waits_for_finished: bool,
 }
 
 pub(super) struct Reading<T> {
@@ -37,11 +41,19 @@ pub(super) struct Reading<T> {
     caught_up_since: Option<Timestamp>,
     /// Whether it has been read to its end once in this run.
     has_caught_up: bool,
+    /// Whether its last poll found that it has no more.
+    is_caught_up: bool,
+    /// Since when its polls have been unable to tell whether it has more.
+    in_doubt_since: Option<Timestamp>,
     /// Whether its records are on their way, and too few have come yet to make up for opening it.
     is_loading: bool,
     rows: u64,
     rows_when_opened: u64,
     rows_at_barrier: u64,
+}
+
+pub(super) fn is_caught_up(progress: Progress) -> bool {
+    matches!(progress, Progress::CaughtUp | Progress::Idle | Progress::Vanishing)
 }
 
 impl<T> Reading<T> {
@@ -83,6 +95,7 @@ impl<T> Partitions<T> {
             out_of_order,
             max_open,
             unbounded,
+            waits_for_finished: false,
         }
     }
 
@@ -101,6 +114,8 @@ impl<T> Partitions<T> {
             last_row_at: now,
             caught_up_since: was_idle.then_some(Timestamp::MIN),
             has_caught_up: false,
+            is_caught_up: false,
+            in_doubt_since: None,
             is_loading: false,
             rows: 0,
             rows_when_opened: 0,
@@ -151,15 +166,17 @@ impl<T> Partitions<T> {
             return Mark::START;
         }
         let others = self.reading.iter().enumerate().filter(|(index, _)| Some(*index) != except);
-        let marks = others
-            .map(|(index, reading)| Mark { watermark: self.watermark(index), idle: reading.stored.idle });
+        let marks = others.map(|(index, reading)| Mark::new(self.watermark(index), reading.stored.idle));
         // What a finished partition reached still counts if all that are left go idle.
         let resting = self.resting.furthest_behind().map(|latest| Mark::active(latest - self.out_of_order));
-        match Mark::of_all(marks.chain(resting)) {
-            mark if self.unbounded && (mark == Mark::END || mark.idle) => mark.meet(Mark {
-                watermark: Timestamp::from_millis(self.reached) - self.out_of_order,
-                idle: true,
-            }),
+        let finished = if self.waits_for_finished { &self.finished[..] } else { &[] };
+        let finished = finished
+            .iter()
+            .map(|done| Mark::new(Timestamp::from_millis(done.latest) - self.out_of_order, done.idle));
+        match Mark::of_all(marks.chain(resting).chain(finished)) {
+            mark if self.unbounded && (mark == Mark::END || mark.idle) => {
+                mark.meet(Mark::new(Timestamp::from_millis(self.reached) - self.out_of_order, true))
+            }
             mark => mark,
         }
     }
@@ -167,6 +184,15 @@ impl<T> Partitions<T> {
     pub(super) fn have_all_caught_up(&self) -> bool {
         self.untouched.is_empty()
             && self.reading.iter().chain(self.resting.iter()).all(|reading| reading.has_caught_up)
+    }
+
+    /// Whether each had no more at its last poll, and none is due for another.
+    pub(super) fn are_caught_up(&self, now: Timestamp) -> bool {
+        self.first_due() > now && self.reading.iter().all(|reading| reading.is_caught_up)
+    }
+
+    pub(super) fn have_all_finished(&self) -> bool {
+        !self.unbounded && self.untouched.is_empty() && self.reading.is_empty()
     }
 
     pub(super) fn least_unread(&self) -> Timestamp {
@@ -272,6 +298,21 @@ impl<T> Partitions<T> {
         *latest = time.as_millis().max(*latest);
     }
 
+    /// Does at once what a test case's watermark or silence would do.
+    pub(super) fn act_out(&mut self, index: usize, staged: Staged, settings: &SourceSettings<T>) {
+        let latest = self.reading[index].latest();
+        match staged {
+            Staged::Watermark(watermark) => {
+                self.reach(index, watermark + self.out_of_order);
+                self.reading[index].stored.idle = false;
+            }
+            Staged::Silence(span) => {
+                self.reach(index, settings.advances_after().map_or(latest, |after| latest + span - after));
+                self.reading[index].stored.idle = settings.idle_after.is_some_and(|after| after <= span);
+            }
+        }
+    }
+
     /// Only time spent caught up counts towards idleness, and only a poll can find that, so back pressure cannot.
     /// Returns the name of a partition that has been removed.
     pub(super) fn polled(
@@ -287,8 +328,10 @@ impl<T> Partitions<T> {
         reading.poll_at =
             now + Span::millis(((now - reading.last_row_at).as_millis() / 16).clamp(1, longest));
         reading.is_loading = progress == Progress::Waiting && reading.rows <= 2 * reading.rows_when_opened;
-        reading.has_caught_up |=
-            matches!(progress, Progress::CaughtUp | Progress::Idle | Progress::Vanishing);
+        reading.is_caught_up = is_caught_up(progress);
+        reading.has_caught_up |= reading.is_caught_up;
+        let is_in_doubt = matches!(progress, Progress::Waiting | Progress::HeldBack);
+        reading.in_doubt_since = reading.in_doubt_since.or(Some(now)).filter(|_| is_in_doubt);
         match progress {
             Progress::More => reading.poll_at = Timestamp::MIN,
             Progress::HeldBack => (reading.stored.idle, reading.caught_up_since) = (false, None),
@@ -327,12 +370,13 @@ impl<T> Partitions<T> {
     pub(super) fn to_readings(&self) -> Vec<PartitionReading> {
         let read = |reading: &Reading<T>| {
             let StoredPartition { name, position, idle, .. } = reading.current();
-            let mark = Mark { watermark: reading.latest() - self.out_of_order, idle };
+            let mark = Mark::new(reading.latest() - self.out_of_order, idle);
             PartitionReading {
                 name,
                 position,
                 mark,
                 quiet_since: (!reading.has_unread_data()).then_some(reading.last_row_at),
+                in_doubt_since: reading.in_doubt_since.map(|since| since.max(reading.last_row_at)),
             }
         };
         self.reading.iter().chain(&self.untouched).chain(self.resting.iter()).map(read).collect()

@@ -11,13 +11,14 @@ use flow_core::{Error, ErrorKind, Message, Progress, Result, Source, Span, Times
 use super::meter::{LONGEST_TURN, Meter};
 use super::outputs::Outputs;
 use super::pace::{Alignment, Pace};
-use super::partitions::Partitions;
+use super::partitions::{Partitions, is_caught_up};
+use super::silence::Silence;
 use super::source_node::{SourceNode, SourceSettings};
 use crate::controls::Controls;
 use crate::graph::Graph;
 use crate::link::LEAST_CREDIT;
 use crate::mark::Mark;
-use crate::monitor::{Counted, Counter, Publisher, Work};
+use crate::monitor::{Counted, Counter, Publisher, SourceTime, Work};
 use crate::run::{Directory, Tables, Wiring};
 use crate::stored::{StoredMemory, StoredSource};
 use crate::worker::Task;
@@ -40,6 +41,11 @@ pub(super) struct SourceTask<S: Source> {
     tables: Arc<Tables>,
     is_loading: bool,
     waits_for_tables: bool,
+    /// If event time goes on by the clock while it has nothing to read.
+    silence: Option<Silence>,
+    takes_bad_rows: bool,
+    /// For a run that stops at the end of its input, until this task is there: how many tasks of sources the run has.
+    stops_with: Option<usize>,
     last_barrier: u64,
     has_read_rows: bool,
     clock: Arc<dyn flow_core::Clock>,
@@ -69,15 +75,19 @@ impl<S: Source> Task for SourceTask<S> {
 
     fn step(&mut self, now: Timestamp) -> Result<Timestamp> {
         if self.outputs.sent().is_none() {
-            self.outputs.mark(self.partitions.mark(None))?;
+            self.send_mark()?;
+        }
+        if self.silence.as_mut().is_some_and(|silence| silence.look(&self.directory.0, now)) {
+            self.partitions.poll_all_by(now);
         }
         self.take_new_partitions(now);
         self.publisher.publish(&self.name, now, || {
-            let has_event_time = self.settings.time_of.is_some();
-            (
-                self.partitions.mark(None),
-                Work::of_source(&self.source, has_event_time, self.partitions.to_readings()),
-            )
+            let time = self.settings.time_of.as_ref().map(|_| SourceTime {
+                out_of_order: self.settings.out_of_order,
+                idle_after: self.settings.idle_after,
+                advances_when_idle: self.silence.is_some(),
+            });
+            (self.partitions.mark(None), Work::of_source(&self.source, time, self.partitions.to_readings()))
         });
         if self.woken.swap(false, Ordering::AcqRel) {
             self.partitions.poll_all_by(now);
@@ -86,7 +96,7 @@ impl<S: Source> Task for SourceTask<S> {
         let (mut again, turn_ends) = (now, self.clock.monotonic() + LONGEST_TURN);
         for _ in 0..self.fetches_per_step {
             again = if self.outputs.has_room() { self.work(now)? } else { Timestamp::MAX };
-            if again > now || self.clock.monotonic() >= turn_ends {
+            if again > now || self.controls.is_asked(self.worker) || self.clock.monotonic() >= turn_ends {
                 break;
             }
         }
@@ -104,7 +114,13 @@ impl<S: Source> SourceTask<S> {
         wiring: &mut Wiring<'_>,
     ) -> Result<Self> {
         let &mut Wiring { run, worker, .. } = wiring;
-        let settings = node.settings();
+        let (mut settings, is_slot) = (node.settings(), run.slot_context.is_some());
+        let fed = graph.only_broadcast_to(index);
+        if !fed.is_empty() {
+            // Changes are rare, so waiting for the next would hold the steps that they feed back for ever.
+            (settings.idle_after, settings.advances_when_idle) = (Some(Span::ZERO), false);
+        }
+        let tolerates_bad_rows = !fed.is_empty() && fed.iter().all(|step| step.declared().tolerates_bad_rows);
         let peers =
             graph.peers_of(index).into_iter().flat_map(|peer| peer * run.workers..(peer + 1) * run.workers);
         let max_open = match node.source.max_open() {
@@ -112,17 +128,20 @@ impl<S: Source> SourceTask<S> {
             in_all => (in_all / run.workers).clamp(1, MAX_OPEN_PER_WORKER),
         };
         let woken = Arc::new(AtomicBool::new(false));
+        let (is_loading, is_bounded) = (graph.is_loaded_first(index, is_slot), node.source.is_bounded());
+        let mut partitions =
+            Partitions::new(settings.out_of_order.unwrap_or_default(), max_open, !is_bounded);
+        partitions.waits_for_finished = run.stops_at_end && !is_loading;
         Ok(Self {
             tables: run.tables.clone(),
-            is_loading: settings.is_table,
-            waits_for_tables: graph.waits_for_tables(index),
+            is_loading,
+            waits_for_tables: graph.waits_for_tables(index, is_slot),
+            silence: settings.advances_after().map(|idle_after| Silence::new(idle_after, !is_bounded)),
+            takes_bad_rows: tolerates_bad_rows || node.socket.errors.is_read(),
+            stops_with: run.stops_at_end.then_some(graph.sources.len() * run.workers),
             name: node.socket.name.clone(),
             source: node.source.clone(),
-            partitions: Partitions::new(
-                settings.out_of_order.unwrap_or_default(),
-                max_open,
-                !node.source.is_bounded(),
-            ),
+            partitions,
             settings,
             directory: (run.directories[index].clone(), 0),
             pace: node.socket.pace.clone(),
@@ -132,6 +151,7 @@ impl<S: Source> SourceTask<S> {
                 node.socket.stage,
                 &node.socket.main,
                 &node.socket.errors,
+                tolerates_bad_rows,
                 wiring,
             )?,
             controls: run.controls.clone(),
@@ -176,10 +196,19 @@ impl<S: Source> SourceTask<S> {
             }
         }
         self.waits_for_tables = self.waits_for_tables && !self.tables.are_loaded_by(self.last_barrier);
+        if let Some(tasks) =
+            self.stops_with.take_if(|_| !self.outputs.frozen && self.partitions.have_all_finished())
+        {
+            self.controls.source_is_exhausted(tasks);
+        }
         if self.outputs.frozen || self.waits_for_tables || self.controls.sources_are_paused() {
             return Ok(Timestamp::MAX);
         }
         let Some(index) = self.partitions.choose(now) else {
+            if let Some(silence) = self.silence.as_mut().filter(|_| self.partitions.are_caught_up(now)) {
+                silence.confirm(now);
+                self.send_mark()?;
+            }
             return Ok(self.partitions.next_poll(now));
         };
         // A table that is loading must not wait for the streams that wait for it.
@@ -202,8 +231,13 @@ impl<S: Source> SourceTask<S> {
             self.pace.give_back(allowed.saturating_sub(rows));
         }
         self.alignment.post(self.partitions.least_unread());
-        self.outputs.mark(self.partitions.mark(None))?;
-        Ok(now)
+        self.send_mark().map(|()| now)
+    }
+
+    fn send_mark(&mut self) -> Result<()> {
+        let mark = self.partitions.mark(None);
+        let silence = self.silence.as_ref().filter(|_| mark.idle).map_or(Span::ZERO, Silence::span);
+        self.outputs.mark(Mark { silence, ..mark })
     }
 
     fn take_new_partitions(&mut self, now: Timestamp) {
@@ -226,19 +260,18 @@ impl<S: Source> SourceTask<S> {
         let time_of =
             self.settings.time_of.as_deref().map_or(&time_of_reading as &dyn Fn(&_) -> _, |time_of| time_of);
         let mut bad_rows = Vec::new();
-        let mut fetch = fetch(
-            &mut self.fetched,
-            self.outputs.errors_are_read().then_some(&mut bad_rows),
-            time_of,
-            limits,
-        )
-        .expanding(self.settings.expand.as_deref());
+        let mut fetch =
+            fetch(&mut self.fetched, self.takes_bad_rows.then_some(&mut bad_rows), time_of, limits)
+                .expanding(self.settings.expand.as_deref());
         let partition = self.partitions.open(index, &*self.source, &self.waker).map_err(input)?;
         let progress = partition.poll(&mut fetch).map_err(input)?;
 
         let bytes = fetch.bytes_taken();
-        let reached = fetch.time_reached();
+        let (reached, staged) = (fetch.time_reached(), fetch.staged());
         let rows = self.fetched.len() + bad_rows.len();
+        if let Some(silence) = self.silence.as_mut().filter(|_| rows > 0 || !is_caught_up(progress)) {
+            silence.end();
+        }
         if let Some(weight) = bytes.checked_div(rows) {
             self.outputs.weight(weight)?;
             self.has_read_rows = true;
@@ -253,10 +286,14 @@ impl<S: Source> SourceTask<S> {
             self.partitions.skip_early_rows(index, &mut self.fetched);
             let latest = self.send_fetched(index)?;
             self.partitions.saw_rows(index, rows, latest, now);
-            self.outputs.mark(self.partitions.mark(None))?;
+            self.send_mark()?;
         }
         if self.settings.time_of.is_some() {
             self.partitions.reach(index, reached);
+            if let Some(staged) = staged {
+                self.partitions.act_out(index, staged, &self.settings);
+                self.send_mark()?;
+            }
         }
         if matches!(progress, Progress::Vanishing | Progress::Removed)
             && self.partitions.has_rows_since_barrier(index)

@@ -23,6 +23,7 @@ pub(crate) struct SourceSettings<T> {
     /// None if the job states no bound.
     pub(crate) out_of_order: Option<Span>,
     pub(crate) idle_after: Option<Span>,
+    pub(crate) advances_when_idle: bool,
     pub(crate) max_ahead: Span,
     pub(crate) max_rate: Option<f64>,
     pub(crate) is_table: bool,
@@ -37,10 +38,18 @@ impl<T> Default for SourceSettings<T> {
             time_of: None,
             out_of_order: None,
             idle_after: None,
+            advances_when_idle: true,
             max_ahead: Span::days(1),
             max_rate: None,
             is_table: false,
         }
+    }
+}
+
+impl<T> SourceSettings<T> {
+    /// After how long a silence event time goes on by the clock, if it does.
+    pub(super) fn advances_after(&self) -> Option<Span> {
+        self.idle_after.filter(|_| self.advances_when_idle && self.out_of_order.is_some())
     }
 }
 

@@ -1,28 +1,30 @@
 //! Runs a computation on one worker.
 
+mod marks;
+mod wiring;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use flow_checkpoint::engine::PendingPiece;
-use flow_core::engine::{Backend, Driver, Placement};
+use flow_core::engine::Driver;
 use flow_core::{Computation, Error, ErrorKind, Result, TimeDomain, Timestamp};
 use flow_state::engine::KeyedState;
 
 use super::burst::Burst;
-use super::computation_node::ComputationNode;
 use super::gate::{Arrival, Gate};
 use super::handling::{HEAVY_ROW, Handling};
 use super::late::LateRows;
 use super::meter::{LONGEST_TURN, Meter};
 use super::outputs::Outputs;
 use super::reorder::Reorder;
+use super::replication::Replication;
 use crate::controls::Controls;
 use crate::error::GraphError;
-use crate::graph::Graph;
-use crate::link::{BATCH_BYTES, Routing};
+use crate::link::BATCH_BYTES;
+use crate::live::{Answer, Mailbox};
 use crate::mark::{Barrier, Mark};
-use crate::monitor::{ComputationReading, Counted, Counter, Publisher, Work};
-use crate::run::{FinishLine, Wiring};
+use crate::monitor::{ComputationReading, Counter, Publisher, Work};
+use crate::run::FinishLine;
 use crate::stored::{RestoredStep, StoredStep};
 use crate::worker::Task;
 
@@ -30,68 +32,6 @@ use crate::worker::Task;
 const ROWS_PER_STEP: usize = 8192;
 /// A computation that looks at whole batches may pay much for each, so its senders are not told to make them small.
 const WHOLE_BATCH: usize = 256;
-
-impl<C: Computation> ComputationTask<C> {
-    pub(super) fn new(node: &ComputationNode<C>, graph: &Graph, wiring: &mut Wiring<'_>) -> Result<Self> {
-        let (run, worker) = (wiring.run, wiring.worker);
-        let mut outputs = Outputs::new(&node.name, node.stage.number, &node.main, &node.errors, wiring)?;
-        outputs.add_sides(&node.name, &node.declared.outputs, &node.sides, wiring)?;
-        let woken = Arc::new(AtomicBool::new(false));
-        let (subtask, parallelism) = run.subtask(worker);
-        let placement = Placement {
-            name: node.name.clone(),
-            subtask,
-            parallelism,
-            inputs: node.inputs.iter().map(|(name, _)| name.clone()).collect(),
-            errors_are_read: outputs.errors_are_read(),
-            waker: run.controls.flagging_waker(worker, woken.clone()),
-        };
-        let (groups, lineage) = (run.groups_of(worker), format!("{}-{worker}-{}", run.claim, run.job_id));
-        let room = run.resources.budget().queue_bytes() / 2 / (run.edges * parallelism);
-        let entered = |&is_entry: &bool| run.counters.get_if(is_entry, Counted::Entered, &node.name);
-        let has_late = node.declared.outputs.iter().any(|output| output.is_late());
-        let late = if has_late {
-            run.counters.share(Counted::Late, &node.name, subtask)
-        } else {
-            Counter::default()
-        };
-        Ok(Self {
-            burst: Burst::new(run.is_impatient),
-
-            meter: Meter::new(),
-            rows_taken: 0,
-            backlogged_since: None,
-            weight: 0,
-            has_begun: false,
-            last_barrier: run.resumed_from,
-            finish_line: run.finish_lines[&node.name].clone(),
-
-            controls: run.controls.clone(),
-            late: LateRows::new(&node.name, late, &node.input_sources, graph),
-            last_input: None,
-            source_without_time: graph.source_without_time(&node.sources),
-            reorder: node.declared.prefers_time_order.then(|| Reorder::new(room)),
-            after_release: None,
-            name: node.name.clone(),
-            driver: Driver::new(&node.factory, &node.config, placement)?,
-            state: KeyedState::new(&run.resources, &node.declared, run.key_groups, groups.clone(), &lineage),
-            gate: Gate::new(node.inputs.iter().map(|(_, edge)| *edge), wiring),
-            entered: node.stage.is_entry.iter().map(entered).collect(),
-            publisher: run.controls.monitor.add_task(),
-            keyed: node.routing == Routing::ByKey,
-            outputs,
-            woken,
-            timers: Timers::MayBeDue,
-            phase: Phase::Running,
-            restored: wiring.restored.step(&node.name),
-            outline: StoredStep::outline(&node.declared, groups),
-            worker: (worker, run.workers),
-            snapshots_state: run.snapshots_state,
-            held_millis: run.counters.get(Counted::HeldMillis, &node.name),
-            clock: run.clock.clone(),
-        })
-    }
-}
 
 pub(super) struct ComputationTask<C: Computation> {
     name: String,
@@ -102,6 +42,10 @@ pub(super) struct ComputationTask<C: Computation> {
     /// What waits until `reorder` has released what must come before it.
     after_release: Option<Deferred>,
     late: LateRows,
+    drops_late_rows: bool,
+    mailbox: Arc<Mailbox>,
+    /// If it has broadcast states.
+    replication: Option<Arc<Replication>>,
     /// The input that the last rows came through, unless they were reordered.
     last_input: Option<usize>,
     source_without_time: Option<String>,
@@ -177,8 +121,16 @@ impl<C: Computation> Task for ComputationTask<C> {
             self.driver.raise_watermark(if self.keyed { restored.watermark() } else { Timestamp::MIN });
             self.phase = if restored.has_finished() { Phase::Finished } else { Phase::Running };
         }
+        self.replication
+            .iter()
+            .for_each(|replication| replication.raise_watermark(self.driver.last_watermark()));
         self.driver.set_clock(self.clock.now());
         self.driver.open(&mut self.state)
+    }
+
+    fn answer(&mut self) {
+        // A key that is read comes into the cache, which the task's next turn tidies.
+        self.mailbox.answer_all(|key| Answer::of(key, &mut self.driver, &mut self.state));
     }
 
     fn step(&mut self, now: Timestamp) -> Result<Timestamp> {
@@ -187,6 +139,9 @@ impl<C: Computation> Task for ComputationTask<C> {
         self.publisher.publish(&self.name, now, || {
             let reading = ComputationReading {
                 needs_event_time: self.driver.declared().needs_event_time,
+                waits_for: self.driver.declared().waits_for.clone(),
+                drops_late_rows: self.drops_late_rows,
+                rules: self.driver.rules(&mut self.state).map(Arc::from),
                 keys: self.state.key_count(),
                 cached_bytes: self.state.cached_bytes(),
                 next_timer: self
@@ -247,7 +202,7 @@ impl<C: Computation> ComputationTask<C> {
             self.state.tidy()?;
             if unclocked >= 32
                 && std::mem::take(&mut unclocked) > 0
-                && self.clock.monotonic() >= began + LONGEST_TURN
+                && (self.controls.is_asked(self.worker.0) || self.clock.monotonic() >= began + LONGEST_TURN)
             {
                 break;
             }
@@ -336,6 +291,13 @@ impl<C: Computation> ComputationTask<C> {
                 self.timers = Timers::MayBeDue;
                 return self.took(handled, weight).map(|()| Some(handled));
             }
+            Some(Arrival::Change(input, change)) => {
+                let state = input - self.entered.len();
+                return self
+                    .driver
+                    .on_broadcast(&mut self.state, state, change.time, &change.value)
+                    .map(|()| Some(32));
+            }
             Some(Arrival::Mark) => {
                 let watermark = self.gate.mark().watermark;
                 self.driver.set_in_order_before(watermark);
@@ -364,14 +326,6 @@ impl<C: Computation> ComputationTask<C> {
             .unwrap_or(Timestamp::MAX)
     }
 
-    fn take_marks(&mut self) {
-        for input in 0..self.entered.len() {
-            self.driver.raise_input_watermark(input, self.gate.mark_of(input).watermark);
-        }
-        self.driver.raise_watermark(self.gate.mark().watermark);
-        self.timers = Timers::MayBeDue;
-    }
-
     fn send_output(&mut self) -> Result<()> {
         let emitted = self.driver.outputs();
         if emitted.any {
@@ -385,72 +339,5 @@ impl<C: Computation> ComputationTask<C> {
             }
         }
         Ok(())
-    }
-
-    /// Call this only when no timer is due.
-    fn send_mark(&mut self) -> Result<()> {
-        if self.outputs.frozen {
-            return Ok(());
-        }
-        let mut watermark = self.driver.output_watermark(&self.state);
-        if watermark == Timestamp::MAX && self.phase != Phase::Finished {
-            if self.keyed
-                && std::mem::replace(&mut self.phase, Phase::AtFinishLine) == Phase::Running
-                && self.finish_line.arrive(self.worker.1)
-            {
-                self.controls.wake_all();
-            }
-            if self.keyed && !self.finish_line.may_finish(self.last_barrier) {
-                return Ok(());
-            }
-            self.phase = Phase::Finished;
-            self.driver.finish(&mut self.state)?;
-            watermark = self.driver.output_watermark(&self.state);
-        }
-        self.send_output()?;
-        // What a timer emits has the timer's time, so later steps must not move on without this worker.
-        let has_timers =
-            self.state.next_wake_up(TimeDomain::EventTime).is_some_and(|time| time != Timestamp::MAX);
-        let is_holding = has_timers
-            || self.after_release.is_some()
-            || self.driver.is_holding()
-            || self.state.earliest_hold() != Timestamp::MAX;
-        self.outputs.mark(Mark {
-            watermark,
-            idle: self.gate.mark().idle && !is_holding && watermark != Timestamp::MAX,
-        })
-    }
-
-    fn pass_barrier(&mut self, barrier: Barrier) -> Result<()> {
-        if self.finish_line.comes_before(barrier.checkpoint) && self.phase != Phase::Finished {
-            self.send_mark()?;
-        }
-        debug_assert_eq!(barrier.checkpoint, self.last_barrier + 1, "every barrier passes, in order");
-        self.last_barrier = barrier.checkpoint;
-        // A step that has yet to finish hears of the end again after a restore, and needs the last real watermark then.
-        let is_ending =
-            self.keyed && self.phase != Phase::Finished && self.driver.watermark() == Timestamp::MAX;
-        let watermark = if is_ending { self.driver.last_watermark() } else { self.driver.watermark() };
-        self.outputs.barrier(barrier, || {
-            if !self.snapshots_state {
-                return Ok(None);
-            }
-            let started = self.clock.monotonic();
-            let files = Some(self.state.snapshot()?);
-            let mut stored = self.outline.clone();
-            stored.watermark = watermark.as_millis();
-            stored.finished = self.phase == Phase::Finished;
-            stored.keys = self.state.key_count();
-            stored.late_rows = self.late.count.value();
-            for (name, list) in self.driver.worker_states() {
-                stored.worker_states.extend(
-                    Some(list.encode()?)
-                        .filter(|bytes| !bytes.is_empty())
-                        .map(|bytes| (name.to_owned(), bytes)),
-                );
-            }
-            self.held_millis.raise_to((self.clock.monotonic() - started).as_millis().max(0) as u64);
-            Ok(Some(PendingPiece { piece: stored.into_piece(&self.name, self.worker.0), files }))
-        })
     }
 }
