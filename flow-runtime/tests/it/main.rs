@@ -1,9 +1,12 @@
 //! Whole jobs: on real threads, and in the harness.
 
+mod broadcast;
 mod building;
 mod lateness;
+mod live;
 mod liveness;
 mod monitor;
+mod silence;
 mod streams;
 mod threads;
 mod types;
