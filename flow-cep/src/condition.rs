@@ -12,7 +12,10 @@ type OnEvent<T> = Arc<dyn Fn(&T) -> Fallible<bool> + Send + Sync>;
 type OnMatch<T, S> = Arc<dyn Fn(&T, &SoFar<'_, T, S>) -> Fallible<bool> + Send + Sync>;
 
 /// A test of an event. One that fails with an error keeps the event out of all matching.
-pub struct Condition<T, S = ()>(Test<T, S>);
+pub struct Condition<T, S = ()> {
+    test: Test<T, S>,
+    pub(crate) label: Option<Arc<str>>,
+}
 
 impl<T, S> std::fmt::Debug for Condition<T, S> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -28,16 +31,27 @@ enum Test<T, S> {
 impl<T, S> Condition<T, S> {
     /// Looks at the event alone. That lets a job discard events which fit no step as soon as they arrive.
     pub fn on_event(test: impl Fn(&T) -> Fallible<bool> + Send + Sync + 'static) -> Self {
-        Self(Test::Event(Arc::new(test)))
+        Self { test: Test::Event(Arc::new(test)), label: None }
     }
 
     /// Also looks at what the partial match has taken.
     pub fn on_match(test: impl Fn(&T, &SoFar<'_, T, S>) -> Fallible<bool> + Send + Sync + 'static) -> Self {
-        Self(Test::Match(Arc::new(test)))
+        Self { test: Test::Match(Arc::new(test)), label: None }
+    }
+
+    /// Promises that all conditions of this `label`, such as their text, are the same test. [Rules](crate::Rule) then make
+    /// it once for all of them.
+    #[must_use]
+    pub fn labelled(self, label: &str) -> Self {
+        Self { label: Some(label.into()), ..self }
+    }
+
+    pub(crate) fn looks_back(&self) -> bool {
+        matches!(self.test, Test::Match(_))
     }
 
     pub(crate) fn holds(&self, event: &T, so_far: &SoFar<'_, T, S>) -> Fallible<bool> {
-        match &self.0 {
+        match &self.test {
             Test::Event(test) => test(event),
             Test::Match(test) => {
                 let holds = test(event, so_far)?;
@@ -48,16 +62,17 @@ impl<T, S> Condition<T, S> {
 
     /// Whether it is false of `event` whatever has been taken.
     pub(crate) fn rules_out(&self, event: &T) -> bool {
-        matches!(&self.0, Test::Event(test) if matches!(test(event), Ok(false)))
+        matches!(&self.test, Test::Event(test) if matches!(test(event), Ok(false)))
     }
 }
 
 impl<T, S> Clone for Condition<T, S> {
     fn clone(&self) -> Self {
-        Self(match &self.0 {
+        let test = match &self.test {
             Test::Event(test) => Test::Event(test.clone()),
             Test::Match(test) => Test::Match(test.clone()),
-        })
+        };
+        Self { test, label: self.label.clone() }
     }
 }
 

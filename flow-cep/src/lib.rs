@@ -1,7 +1,7 @@
 //! Finds sequences of events. `docs/patterns.md` gives the exact rules.
 //!
 //! Build a [`Pattern`] from [`Step`]s, or read one as a [`PatternModel`]. Then feed a [`Matcher`] yourself,
-//! or run it for each key of a stream with `KeyedPatterns`.
+//! or run it for each key of a stream with `KeyedPatterns`. That also runs [`Rule`]s, which change while the job runs.
 //!
 //! ```
 //! use flow_cep::{Matcher, Outcome, Pattern, Step};
@@ -31,6 +31,7 @@ mod operator;
 mod outcome;
 mod partial;
 mod pattern;
+mod policy;
 mod rules;
 mod run;
 mod step;
@@ -38,6 +39,7 @@ mod stored;
 #[cfg(feature = "runtime")]
 mod streams;
 mod validate;
+mod waiting;
 
 pub use condition::{Condition, SoFar};
 pub use error::PatternError;
@@ -46,7 +48,8 @@ pub use model::PatternModel;
 pub use operator::PatternOperator;
 pub use outcome::{Match, Outcome};
 pub use pattern::{Pattern, PatternBuilder};
-pub use rules::{AfterMatch, WhenFull};
+pub use policy::{AfterMatch, WhenFull};
+pub use rules::{Rule, RuleMatch, RulesOperator, check_rule_id};
 pub use step::{Follow, Repeat, Step};
 #[cfg(feature = "runtime")]
 pub use streams::KeyedPatterns;

@@ -54,6 +54,12 @@ impl<T, S: Clone + Default> Matcher<T, S> {
         self.outcomes
     }
 
+    /// Gives up its partial matches. The complete ones that have waited behind those come out.
+    pub fn abandon(mut self) -> Vec<Outcome<T>> {
+        self.run.abandon(&mut Matching { nfa: &self.pattern.0, outcomes: &mut self.outcomes });
+        self.outcomes
+    }
+
     /// When [`Matcher::advance`] will next have something to do.
     pub fn next_deadline(&self) -> Option<Timestamp> {
         Some(self.run.next_deadline(&self.pattern.0)).filter(|&deadline| deadline < Timestamp::MAX)

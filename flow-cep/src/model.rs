@@ -5,7 +5,7 @@ use std::fmt;
 use flow_core::Span;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{AfterMatch, Condition, Follow, PatternBuilder, PatternError, Repeat, Step, WhenFull};
 
@@ -25,7 +25,7 @@ use crate::{AfterMatch, Condition, Follow, PatternBuilder, PatternError, Repeat,
 /// assert_eq!(pattern.to_string(), "tries{3,}, all within 1m");
 /// # Ok::<(), flow_core::BoxError>(())
 /// ```
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a pattern with `steps`")]
 pub struct PatternModel<C = String> {
     steps: Vec<StepModel<C>>,
@@ -36,7 +36,7 @@ pub struct PatternModel<C = String> {
     when_full: WhenFull,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a step with a `name` or a `group`")]
 struct StepModel<C> {
     name: Option<String>,
@@ -113,7 +113,7 @@ impl<C> StepModel<C> {
             conditions: self.condition.iter().map(&mut *compile).collect::<Result<_, E>>()?,
             until: self.until.iter().map(compile).collect::<Result<_, E>>()?,
             follow: self.follow,
-            times: self.times.map(|Times(min, max)| (min, max)),
+            times: self.times.map(|Times { min, max }| (min, max)),
             repeat: self.repeat,
             optional: self.optional,
             greedy: self.greedy,
@@ -123,8 +123,11 @@ impl<C> StepModel<C> {
     }
 }
 
-#[derive(Debug, Clone, Copy)]
-struct Times(u32, Option<u32>);
+#[derive(Debug, Clone, Copy, Serialize)]
+struct Times {
+    min: u32,
+    max: Option<u32>,
+}
 
 impl<'de> Deserialize<'de> for Times {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -147,7 +150,7 @@ impl<'de> Visitor<'de> for CountOrRange {
     }
 
     fn visit_i64<E: de::Error>(self, number: i64) -> Result<Times, E> {
-        count(number).map(|count| Times(count, Some(count)))
+        count(number).map(|count| Times { min: count, max: Some(count) })
     }
 
     fn visit_u64<E: de::Error>(self, number: u64) -> Result<Times, E> {
@@ -168,6 +171,6 @@ impl<'de> Visitor<'de> for CountOrRange {
             max: Option<i64>,
         }
         let Range { min, max } = Range::deserialize(MapAccessDeserializer::new(map))?;
-        Ok(Times(count(min.unwrap_or(1))?, max.map(count).transpose()?))
+        Ok(Times { min: count(min.unwrap_or(1))?, max: max.map(count).transpose()? })
     }
 }

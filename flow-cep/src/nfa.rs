@@ -9,7 +9,7 @@ use flow_core::Span;
 use smallvec::SmallVec;
 
 use crate::outcome::Names;
-use crate::rules::Rules;
+use crate::policy::Policy;
 use crate::{AfterMatch, Condition, Follow, PatternError, Repeat, Step};
 
 /// The whole pattern is a group too.
@@ -24,7 +24,7 @@ pub(crate) type Rounds = SmallVec<[u32; 4]>;
 pub(crate) struct Nfa<T, S> {
     pub(crate) elements: Vec<Element<T, S>>,
     pub(crate) names: Arc<Names>,
-    pub(crate) rules: Rules<T, S>,
+    pub(crate) policy: Policy<T, S>,
     pub(crate) outline: String,
     /// Whether an event that fits no step can still close a way.
     pub(crate) minds_neighbours: bool,
@@ -74,6 +74,14 @@ pub(crate) enum Goal {
     CompleteWhenSated(usize),
 }
 
+impl Way {
+    /// The step that it leads to, and the negations before that.
+    pub(crate) fn steps(&self) -> impl Iterator<Item = usize> {
+        let target = if let Goal::Take(step, _) = self.goal { Some(step) } else { None };
+        target.into_iter().chain(self.negations.iter().copied())
+    }
+}
+
 impl<T, S> Element<T, S> {
     pub(crate) fn is_group(&self) -> bool {
         !self.children.is_empty()
@@ -85,9 +93,9 @@ impl<T, S> Element<T, S> {
 }
 
 impl<T, S> Nfa<T, S> {
-    pub(crate) fn compile(steps: Vec<Step<T, S>>, rules: Rules<T, S>) -> Result<Self, PatternError> {
+    pub(crate) fn compile(steps: Vec<Step<T, S>>, policy: Policy<T, S>) -> Result<Self, PatternError> {
         let mut outline = outline(&steps);
-        outline.extend(rules.within.map(|within| format!(", all within {within}")));
+        outline.extend(policy.within.map(|within| format!(", all within {within}")));
         let (mut elements, mut names) = (Vec::new(), Vec::new());
         flatten(Step::group(steps), Vec::new(), &mut elements, &mut names);
         let takers = names
@@ -97,11 +105,11 @@ impl<T, S> Nfa<T, S> {
         let mut nfa = Self {
             names: Arc::new(Names(takers.collect())),
             elements,
-            rules,
+            policy,
             outline,
             minds_neighbours: false,
         };
-        if let AfterMatch::SkipToFirst(step) | AfterMatch::SkipToLast(step) = &nfa.rules.after_match {
+        if let AfterMatch::SkipToFirst(step) | AfterMatch::SkipToLast(step) = &nfa.policy.after_match {
             nfa.names.find(step).ok_or_else(|| nfa.names.unknown_step(step))?;
         }
         let mut bytes_of_ways = 0;
@@ -122,7 +130,7 @@ impl<T, S> Nfa<T, S> {
                 nfa.minds_neighbours |= index != ROOT
                     && (matches!(way.goal, Goal::Take(_, Follow::Next))
                         || way.negations.iter().any(is_adjacent));
-                if way.goal == Goal::CompleteAtDeadline && way.within.or(nfa.rules.within).is_none() {
+                if way.goal == Goal::CompleteAtDeadline && way.within.or(nfa.policy.within).is_none() {
                     let unbounded = way
                         .negations
                         .iter()

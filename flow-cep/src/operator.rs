@@ -3,18 +3,14 @@
 use std::marker::PhantomData;
 
 use flow_core::{
-    BoxError, Computation, Context, DROPPED, Data, Fallible, Key, KeyType, LATE, MapState, Output, Setup,
-    Span, TimeDomain, Timer, TimerStream, Timestamp, Upgrade, ValueState,
+    BoxError, Computation, Context, DROPPED, Data, Fallible, Key, KeyType, LATE, Output, Setup, TimeDomain,
+    Timer, Timestamp, Upgrade, ValueState,
 };
 
 use crate::run::{Matching, PartialMatches};
 use crate::stored::Stored;
+use crate::waiting::{Turn, Waiting};
 use crate::{Match, Outcome, Pattern, PatternError};
-
-type NanosOf<T> = Box<dyn Fn(&T) -> u32 + Send>;
-
-/// Events of one key matched for one timer, before the worker may send on what came of them.
-const EVENTS_PER_TIMER: usize = 1024;
 
 #[derive(Debug, thiserror::Error)]
 #[error("key {key}: {fault}")]
@@ -29,14 +25,8 @@ struct InKey {
 /// An event for which a condition fails with a [`BadRow`](flow_core::BadRow) goes to the step's errors.
 pub struct PatternOperator<K, T, S = ()> {
     pattern: Pattern<T, S>,
-    /// Events that the watermark has not passed, by time and arrival. One that fits nothing only keeps its place.
-    waiting: MapState<(Timestamp, u32), Option<Box<T>>>,
-    nanos_of: Option<NanosOf<T>>,
+    waiting: Waiting<T>,
     run: ValueState<PartialMatches<T, S>>,
-    /// One for the key, at its next event or deadline.
-    wake_ups: TimerStream,
-    /// One that fires only at the end, and until then holds the watermark for queued matches.
-    hold: TimerStream,
     timeouts: Output<Match<T>>,
     dropped: Output<Match<T>>,
     late: Output<T>,
@@ -67,10 +57,9 @@ impl<K: KeyType, T: Data + Sync, S: Data + Default> PatternOperator<K, T, S> {
         pattern: Pattern<T, S>,
         nanos_of: impl Fn(&T) -> u32 + Send + 'static,
     ) -> Fallible<Self> {
-        Ok(Self {
-            nanos_of: Some(Box::new(nanos_of)),
-            ..Self::declare(setup, pattern, TimeDomain::EventTime)?
-        })
+        let mut operator = Self::declare(setup, pattern, TimeDomain::EventTime)?;
+        operator.waiting.nanos_of = Some(Box::new(nanos_of));
+        Ok(operator)
     }
 
     /// Adds to `upgrade` that the stored events are converted.
@@ -78,9 +67,7 @@ impl<K: KeyType, T: Data + Sync, S: Data + Default> PatternOperator<K, T, S> {
         upgrade: Upgrade,
         convert: impl Fn(T) -> T + Clone + Send + Sync + 'static,
     ) -> Upgrade {
-        let of_waiting = convert.clone();
-        upgrade
-            .map::<(Timestamp, u32), Option<T>, _>("waiting", move |event| event.map(&of_waiting))
+        Waiting::upgrade(upgrade, convert.clone())
             .value("matches", move |stored: Stored<T, S>| stored.map_events(&convert))
     }
 
@@ -96,11 +83,8 @@ impl<K: KeyType, T: Data + Sync, S: Data + Default> PatternOperator<K, T, S> {
         setup.upgrade("pattern", move |stored| Upgrade::if_longer(stored, &outline, "within"));
         Ok(Self {
             pattern,
-            nanos_of: None,
-            waiting: setup.map("waiting")?,
+            waiting: Waiting::declare(setup, domain)?,
             run: setup.value("matches")?,
-            wake_ups: setup.timers("wake-up", domain)?,
-            hold: setup.timers("hold", TimeDomain::EventTime)?,
             timeouts: setup.output("timeouts")?,
             dropped: setup.output(DROPPED)?,
             late: setup.output(LATE)?,
@@ -110,7 +94,7 @@ impl<K: KeyType, T: Data + Sync, S: Data + Default> PatternOperator<K, T, S> {
     }
 
     fn by_event_time(&self) -> bool {
-        self.wake_ups.domain() == TimeDomain::EventTime
+        self.waiting.wake_ups.domain() == TimeDomain::EventTime
     }
 
     fn push(
@@ -154,17 +138,12 @@ impl<K: KeyType, T: Data + Sync, S: Data + Default> PatternOperator<K, T, S> {
                 Outcome::Dropped(partial) => self.dropped.emit_at(ctx, time_of(&partial), partial),
             }
         }
-        if by_event_time && held != run.earliest_queued() {
-            self.hold.cancel(ctx, Timestamp::MAX);
-            run.earliest_queued()
-                .into_iter()
-                .for_each(|time| self.hold.set_with_event_time(ctx, Timestamp::MAX, time));
+        if by_event_time {
+            self.waiting.move_hold(ctx, held, run.earliest_queued());
         }
+        self.waiting.wake_by(ctx, (run.len() > 0).then(|| run.next_deadline(&self.pattern.0)));
         if run.len() > 0 {
-            self.wake_ups.set_if_earlier(ctx, run.next_deadline(&self.pattern.0));
             self.run.set(ctx, run);
-        } else if self.waiting.is_empty(ctx) {
-            self.wake_ups.cancel_first(ctx);
         }
     }
 }
@@ -180,57 +159,34 @@ impl<K: KeyType, T: Data + Sync, S: Data + Default> Computation for PatternOpera
             self.late.emit(ctx, event);
             return Ok(());
         }
-        let nanos = self.nanos_of.as_ref().map(|nanos_of| nanos_of(&event));
-        let event = Some(event).filter(|event| !self.pattern.0.is_inert(event));
-        if event.is_none() && !self.pattern.0.minds_neighbours {
+        let may_fit = !self.pattern.0.is_inert(&event);
+        if !may_fit && !self.pattern.0.minds_neighbours {
             return Ok(());
         }
-        if self.by_event_time() {
-            let time = ctx.time();
-            if nanos.is_none() && ctx.is_in_time_order() && self.waiting.is_empty(ctx) {
-                if event.is_some() || self.run.get(ctx).is_some_and(PartialMatches::minds_any_event) {
-                    let mut run = self.run.take(ctx).unwrap_or_default();
-                    let held = run.earliest_queued();
-                    self.push(&mut run, time, event, ctx)?;
-                    self.settle(run, time, held, ctx);
-                }
-                return Ok(());
-            }
-            let is_first = match nanos {
-                Some(nanos) => self.waiting.push_at_nanos(ctx, time, nanos, event.map(Box::new))?,
-                None => self.waiting.push_at(ctx, time, event.map(Box::new))?,
-            };
-            if is_first {
-                // An event at the watermark is not late, so those of one time are complete a tick after it.
-                self.wake_ups.set_if_earlier(ctx, time + Span::TICK);
-            }
-            return Ok(());
+        if self.by_event_time() && !self.waiting.is_in_turn(ctx) {
+            return Ok(self.waiting.push(ctx, event, may_fit)?);
         }
-        let mut run = self.run.take(ctx).unwrap_or_default();
-        self.push(&mut run, ctx.now(), event, ctx)?;
-        self.settle(run, ctx.now(), None, ctx);
+        if may_fit || self.run.get(ctx).is_some_and(PartialMatches::minds_any_event) {
+            let time = if self.by_event_time() { ctx.time() } else { ctx.now() };
+            let mut run = self.run.take(ctx).unwrap_or_default();
+            let held = run.earliest_queued();
+            self.push(&mut run, time, may_fit.then_some(event), ctx)?;
+            self.settle(run, time, held, ctx);
+        }
         Ok(())
     }
 
     fn on_timer(&mut self, timer: Timer, ctx: &mut Context<Self>) -> Fallible {
-        if timer.stream() != self.wake_ups {
+        if timer.stream() != self.waiting.wake_ups {
             return Ok(());
         }
         let mut run = self.run.take(ctx).unwrap_or_default();
-        let (held, mut next) = (run.earliest_queued(), None);
-        let mut now = if self.by_event_time() { ctx.watermark() } else { timer.trigger() };
-        for matched in 0.. {
-            let is_due =
-                |&(time, _): &(Timestamp, u32)| *next.insert(time) < now && matched < EVENTS_PER_TIMER;
-            let Some(((time, _), event)) = self.waiting.pop_first_if(ctx, is_due)? else { break };
-            next = None;
-            self.push(&mut run, time, event.map(|boxed| *boxed), ctx)?;
+        let held = run.earliest_queued();
+        let mut turn = Turn::until(if self.by_event_time() { ctx.watermark() } else { timer.trigger() });
+        while let Some((time, event)) = self.waiting.pop(ctx, &mut turn)? {
+            self.push(&mut run, time, event, ctx)?;
         }
-        if let Some(next) = next {
-            now = now.min(next);
-            self.wake_ups.set_if_earlier(ctx, next + Span::TICK);
-        }
-        self.settle(run, now, held, ctx);
+        self.settle(run, turn.now, held, ctx);
         Ok(())
     }
 }

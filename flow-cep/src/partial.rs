@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use crate::buffer::{Event, Latest, Trail};
 use crate::nfa::{Goal, Nfa, ROOT, Rounds, Way};
-use crate::{Follow, SoFar};
+use crate::{Condition, Follow, SoFar};
 
 /// Groups may allow one assignment of events to steps in several counts of rounds. All of them are ways of one
 /// partial match, so that it is found once.
@@ -60,7 +60,7 @@ impl<T, S> Partial<T, S> {
         if matches!(way.goal, Goal::CompleteWhenSated(_)) {
             return Timestamp::MAX;
         }
-        let of_pattern = nfa.rules.within.map_or(Timestamp::MAX, |within| self.trail.first.time + within);
+        let of_pattern = nfa.policy.within.map_or(Timestamp::MAX, |within| self.trail.first.time + within);
         way.within.map_or(of_pattern, |within| of_pattern.min(self.trail.last.event.time + within))
     }
 
@@ -70,6 +70,12 @@ impl<T, S> Partial<T, S> {
             .map(|(way, _)| self.deadline_of(self.way(*way, nfa), nfa))
             .min()
             .unwrap_or(Timestamp::MAX)
+    }
+
+    /// The steps and groups whose conditions may be asked about the next event. Some come more than once.
+    pub(crate) fn watched<'a>(&'a self, nfa: &'a Nfa<T, S>) -> impl Iterator<Item = usize> {
+        let ahead = self.ways.iter().map(|(way, _)| self.way(*way, nfa)).flat_map(Way::steps);
+        ahead.chain(self.vetoes.iter().copied()).flat_map(|step| &nfa.elements[step].path).copied()
     }
 
     /// Takes the way to completion if nothing is left to wait for. It is always the last.
@@ -100,7 +106,7 @@ impl<T, S: Clone + Default> Partial<T, S> {
         nfa: &Nfa<T, S>,
     ) -> Fallible<Self> {
         let mut summary = before.map(|partial| partial.summary.clone()).unwrap_or_default();
-        if let Some((fold, name)) = nfa.rules.fold.as_ref().zip(nfa.names.0[step].as_ref()) {
+        if let Some((fold, name)) = nfa.policy.fold.as_ref().zip(nfa.names.0[step].as_ref()) {
             fold(&mut summary, name, &event.value, event.time)?;
         }
         let mut latest = before.map(|partial| partial.latest.clone()).unwrap_or_default();
@@ -163,6 +169,11 @@ impl<'a, T, S> Offer<'a, T, S> {
         let (trail, latest) = partial.map(|partial| (&partial.trail, &partial.latest[..])).unzip();
         let so_far = SoFar::new(&nfa.names, trail, latest.unwrap_or_default(), summary, time);
         Self { nfa, partial, event, so_far }
+    }
+
+    /// What a condition says of the event; none if it fails.
+    pub(crate) fn verdict(&self, condition: &Condition<T, S>) -> Option<bool> {
+        self.event.map_or(Some(false), |event| condition.holds(event, &self.so_far).ok())
     }
 
     pub(crate) fn effect(&self) -> Fallible<Effect> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use flow_core::{Fallible, Span, Timestamp};
 
 use crate::nfa::Nfa;
-use crate::rules::{AfterMatch, Fold, Rules, WhenFull};
+use crate::policy::{AfterMatch, Fold, Policy, WhenFull};
 use crate::{Follow, PatternError, Step};
 
 /// A checked pattern over events of type `T`, cheap to clone. Each partial match carries a summary `S`.
@@ -52,7 +52,7 @@ impl<T, S> fmt::Debug for Pattern<T, S> {
 #[must_use]
 pub struct PatternBuilder<T, S = ()> {
     steps: Vec<Step<T, S>>,
-    rules: Rules<T, S>,
+    policy: Policy<T, S>,
 }
 
 impl<T, S> std::fmt::Debug for PatternBuilder<T, S> {
@@ -66,7 +66,7 @@ impl<T, S> PatternBuilder<T, S> {
         let (after_match, when_full) = Default::default();
         Self {
             steps: Vec::new(),
-            rules: Rules { within: None, after_match, limit: 100_000, when_full, fold },
+            policy: Policy { within: None, after_match, limit: 100_000, when_full, fold },
         }
     }
 
@@ -103,39 +103,39 @@ impl<T, S> PatternBuilder<T, S> {
 
     /// A match's last event comes less than `span` after its first.
     pub fn within(mut self, span: Span) -> Self {
-        self.rules.within = Some(span);
+        self.policy.within = Some(span);
         self
     }
 
     /// What a match does to others that overlap it.
     pub fn after_match(mut self, after_match: AfterMatch) -> Self {
-        self.rules.after_match = after_match;
+        self.policy.after_match = after_match;
         self
     }
 
     /// How many partial and waiting matches one key may have: 100,000 unless set.
     pub fn max_partial_matches(mut self, limit: usize) -> Self {
-        self.rules.limit = limit;
+        self.policy.limit = limit;
         self
     }
 
     /// What happens past that limit.
     pub fn when_full(mut self, when_full: WhenFull) -> Self {
-        self.rules.when_full = when_full;
+        self.policy.when_full = when_full;
         self
     }
 
     /// Checks the pattern.
     pub fn build(self) -> Result<Pattern<T, S>, PatternError> {
         crate::validate::validate(&self.steps)?;
-        if self.rules.within.is_some_and(crate::validate::is_out_of_range) {
+        if self.policy.within.is_some_and(crate::validate::is_out_of_range) {
             return Err(PatternError::Whole {
                 fault: "must have a `within` of more than zero, and at most 10,000 years",
             });
         }
-        if self.rules.limit == 0 {
+        if self.policy.limit == 0 {
             return Err(PatternError::Whole { fault: "must be allowed at least one partial match" });
         }
-        Nfa::compile(self.steps, self.rules).map(|nfa| Pattern(Arc::new(nfa)))
+        Nfa::compile(self.steps, self.policy).map(|nfa| Pattern(Arc::new(nfa)))
     }
 }

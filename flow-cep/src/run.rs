@@ -65,7 +65,7 @@ impl<T, S> Matching<'_, T, S> {
     }
 
     fn complete(&mut self, complete: Queued<T>, queue: &mut VecDeque<Queued<T>>) {
-        if self.nfa.rules.after_match == AfterMatch::NoSkip {
+        if self.nfa.policy.after_match == AfterMatch::NoSkip {
             self.report(Outcome::Matched, complete.trail, complete.time);
         } else {
             queue.insert(queue.partition_point(|earlier| earlier.order(&complete).is_le()), complete);
@@ -99,17 +99,28 @@ impl<T, S: Clone + Default> PartialMatches<T, S> {
         value: Option<T>,
         matching: &mut Matching<'_, T, S>,
     ) -> Fallible {
-        let (nfa, moment, nothing) = (matching.nfa, self.moment + 1, S::default());
+        let moment = self.moment + 1;
         let event = value.map(|value| Arc::new(Event { value, time, number: moment }));
+        self.push_shared(time, moment, event.as_ref(), matching)
+    }
+
+    /// The same for an event that others may hold too. `moment` is its number, and later than any of this run.
+    pub(crate) fn push_shared(
+        &mut self,
+        time: Timestamp,
+        moment: u64,
+        event: Option<&Arc<Event<T>>>,
+        matching: &mut Matching<'_, T, S>,
+    ) -> Fallible {
+        let (nfa, nothing) = (matching.nfa, S::default());
         let (mut effects, mut grown) = (SmallVec::<[(usize, Effect); 2]>::new(), Vec::new());
-        let (mut new_ways, max_ways) = (0, nfa.rules.limit.max(100_000).saturating_mul(WAYS_PER_PARTIAL));
+        let (mut new_ways, max_ways) = (0, nfa.policy.limit.max(100_000).saturating_mul(WAYS_PER_PARTIAL));
         for (place, before) in self.partials.iter().map(Some).chain([None]).enumerate() {
             let summary = before.map_or(&nothing, |partial| &partial.summary);
-            let effect =
-                Offer::new(nfa, before, summary, time, event.as_ref().map(|event| &event.value)).effect()?;
+            let effect = Offer::new(nfa, before, summary, time, event.map(|event| &event.value)).effect()?;
             for (index, (step, _)) in effect.taken.iter().enumerate() {
                 if let Some(event) =
-                    event.as_ref().filter(|_| effect.taken[..index].iter().all(|(other, _)| other != step))
+                    event.filter(|_| effect.taken[..index].iter().all(|(other, _)| other != step))
                 {
                     let partial = Partial::grown(before, *step, &effect.taken, event, nfa)?;
                     // This is checked as they grow, since one event can multiply them.
@@ -193,6 +204,12 @@ impl<T, S: Clone + Default> PartialMatches<T, S> {
         self.release(matching);
     }
 
+    /// Gives up all partial matches. The complete ones that waited behind them come out.
+    pub(crate) fn abandon(mut self, matching: &mut Matching<'_, T, S>) {
+        self.partials.clear();
+        self.release(matching);
+    }
+
     /// Forgets partial matches with no way left, and emits the queued matches that nothing can overtake.
     fn release(&mut self, matching: &mut Matching<'_, T, S>) {
         self.partials.retain(|partial| !partial.ways.is_empty());
@@ -206,7 +223,7 @@ impl<T, S: Clone + Default> PartialMatches<T, S> {
                     .filter(move |link| Some(link.step) == step)
                     .map(|link| link.event.number)
             };
-            let first_kept = match &matching.nfa.rules.after_match {
+            let first_kept = match &matching.nfa.policy.after_match {
                 AfterMatch::NoSkip => 0,
                 AfterMatch::SkipToNext => head.trail.first.number + 1,
                 AfterMatch::SkipPastLastEvent => head.trail.last.event.number + 1,
@@ -224,16 +241,16 @@ impl<T, S: Clone + Default> PartialMatches<T, S> {
         time: Timestamp,
         matching: &mut Matching<'_, T, S>,
     ) -> Result<(), PatternError> {
-        let rules = &matching.nfa.rules;
+        let policy = &matching.nfa.policy;
         // Matches queue only behind a partial one, so dropping those empties the queue too.
-        while self.len() > rules.limit {
-            if rules.when_full == WhenFull::Fail {
+        while self.len() > policy.limit {
+            if policy.when_full == WhenFull::Fail {
                 return Err(PatternError::TooManyPartialMatches {
                     pattern: matching.nfa.outline.clone(),
-                    limit: rules.limit,
+                    limit: policy.limit,
                 });
             }
-            let excess = self.partials.len().saturating_sub(rules.limit).max(1);
+            let excess = self.partials.len().saturating_sub(policy.limit).max(1);
             self.partials.sort_by_key(|partial| partial.trail.first.number);
             self.partials
                 .drain(..excess)

@@ -11,20 +11,26 @@ use crate::buffer::{Event, Latest, Link, Trail};
 use crate::partial::{OpenWays, Partial};
 use crate::run::{PartialMatches, Queued};
 
+/// Number, time and value.
+pub(crate) type StoredEvent<T> = (u64, Timestamp, T);
+/// Event, step and the link before, which always comes earlier.
+pub(crate) type StoredLink = (usize, usize, Option<usize>);
+/// Last link, time and moment of completion.
+pub(crate) type StoredQueued = (usize, Timestamp, u64);
+
+pub(crate) const DANGLING: &str = "a partial match refers to an event that is not stored";
+
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Stored<T, S> {
-    /// Number, time and value.
-    events: Vec<(u64, Timestamp, T)>,
-    /// Event, step and the link before, which always comes earlier.
-    links: Vec<(usize, usize, Option<usize>)>,
+    events: Vec<StoredEvent<T>>,
+    links: Vec<StoredLink>,
     partials: Vec<StoredPartial<S>>,
-    /// Last link, time and moment of completion.
-    queue: Vec<(usize, Timestamp, u64)>,
+    queue: Vec<StoredQueued>,
     moment: u64,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-struct StoredPartial<S> {
+pub(crate) struct StoredPartial<S> {
     link: usize,
     /// Step, count and last event.
     latest: Vec<(usize, u64, usize)>,
@@ -34,90 +40,96 @@ struct StoredPartial<S> {
     fresh: bool,
 }
 
-struct Writer<'a, T, S> {
-    stored: Stored<&'a T, &'a S>,
-    events: HashMap<u64, usize>,
-    links: HashMap<*const Link<T>, usize>,
+/// Collects the events and links of any number of runs.
+pub(crate) struct Writer<'a, T> {
+    pub(crate) events: Vec<StoredEvent<&'a T>>,
+    pub(crate) links: Vec<StoredLink>,
+    event_indexes: HashMap<u64, usize>,
+    link_indexes: HashMap<*const Link<T>, usize>,
 }
 
-impl<'a, T, S> Writer<'a, T, S> {
+impl<'a, T> Writer<'a, T> {
+    pub(crate) fn new() -> Self {
+        Self {
+            events: Vec::new(),
+            links: Vec::new(),
+            event_indexes: HashMap::new(),
+            link_indexes: HashMap::new(),
+        }
+    }
+
+    pub(crate) fn run<S>(
+        &mut self,
+        run: &'a PartialMatches<T, S>,
+    ) -> (Vec<StoredPartial<&'a S>>, Vec<StoredQueued>) {
+        let partial =
+            |Partial { trail, latest, summary, ways, vetoes, fresh }: &'a Partial<T, S>| StoredPartial {
+                link: self.trail(trail),
+                latest: latest.iter().map(|one| (one.step, one.count, self.event(&one.event))).collect(),
+                summary,
+                ways: ways.clone(),
+                vetoes: vetoes.to_vec(),
+                fresh: *fresh,
+            };
+        let partials = run.partials.iter().map(partial).collect();
+        (
+            partials,
+            run.queue.iter().map(|queued| (self.trail(&queued.trail), queued.time, queued.moment)).collect(),
+        )
+    }
+
     fn event(&mut self, event: &'a Event<T>) -> usize {
-        *self.events.entry(event.number).or_insert_with(|| {
-            self.stored.events.push((event.number, event.time, &event.value));
-            self.stored.events.len() - 1
+        *self.event_indexes.entry(event.number).or_insert_with(|| {
+            self.events.push((event.number, event.time, &event.value));
+            self.events.len() - 1
         })
     }
 
     fn trail(&mut self, trail: &'a Trail<T>) -> usize {
         let unwritten: Vec<_> = trail
             .backwards()
-            .take_while(|&link| !self.links.contains_key(&std::ptr::from_ref(link)))
+            .take_while(|&link| !self.link_indexes.contains_key(&std::ptr::from_ref(link)))
             .collect();
         for link in unwritten.into_iter().rev() {
-            let previous = link.previous.as_ref().map(|previous| self.links[&Arc::as_ptr(previous)]);
+            let previous = link.previous.as_ref().map(|previous| self.link_indexes[&Arc::as_ptr(previous)]);
             let event = self.event(&link.event);
-            self.links.insert(link, self.stored.links.len());
-            self.stored.links.push((event, link.step, previous));
+            self.link_indexes.insert(link, self.links.len());
+            self.links.push((event, link.step, previous));
         }
-        self.links[&Arc::as_ptr(&trail.last)]
+        self.link_indexes[&Arc::as_ptr(&trail.last)]
     }
 }
 
-impl<T: Serialize, S: Serialize> Serialize for PartialMatches<T, S> {
-    fn serialize<Z: Serializer>(&self, serializer: Z) -> Result<Z::Ok, Z::Error> {
-        let (events, links, partials, queue) = Default::default();
-        let stored = Stored { events, links, partials, queue, moment: self.moment };
-        let mut writer = Writer { stored, events: HashMap::new(), links: HashMap::new() };
-        for Partial { trail, latest, summary, ways, vetoes, fresh } in &self.partials {
-            let link = writer.trail(trail);
-            let latest = latest.iter().map(|one| (one.step, one.count, writer.event(&one.event))).collect();
-            writer.stored.partials.push(StoredPartial {
-                link,
-                latest,
-                summary,
-                ways: ways.clone(),
-                vetoes: vetoes.to_vec(),
-                fresh: *fresh,
-            });
-        }
-        for queued in &self.queue {
-            let link = writer.trail(&queued.trail);
-            writer.stored.queue.push((link, queued.time, queued.moment));
-        }
-        writer.stored.serialize(serializer)
-    }
+/// The events and links that a [`Writer`] has collected, linked up again.
+pub(crate) struct Reader<T> {
+    events: Vec<Arc<Event<T>>>,
+    trails: Vec<Trail<T>>,
 }
 
-impl<'de, T: Deserialize<'de>, S: Deserialize<'de>> Deserialize<'de> for PartialMatches<T, S> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Stored::deserialize(deserializer)?
-            .link_up()
-            .ok_or_else(|| de::Error::custom("a partial match refers to an event that is not stored"))
-    }
-}
-
-impl<T, S> Stored<T, S> {
-    pub(crate) fn map_events(self, convert: impl Fn(T) -> T) -> Self {
-        let events = self.events.into_iter().map(|(number, time, value)| (number, time, convert(value)));
-        Self { events: events.collect(), ..self }
-    }
-    fn link_up(self) -> Option<PartialMatches<T, S>> {
-        let events: Vec<_> = self
-            .events
-            .into_iter()
-            .map(|(number, time, value)| Arc::new(Event { value, time, number }))
-            .collect();
+impl<T> Reader<T> {
+    pub(crate) fn new(events: Vec<StoredEvent<T>>, links: Vec<StoredLink>) -> Option<Self> {
+        let events: Vec<_> =
+            events.into_iter().map(|(number, time, value)| Arc::new(Event { value, time, number })).collect();
         let mut trails: Vec<Trail<T>> = Vec::new();
-        for (event, step, previous) in self.links {
+        for (event, step, previous) in links {
             let before = previous.map_or(Some(None), |previous| trails.get(previous).map(Some))?;
             trails.push(Trail::extend(before, step, events.get(event)?));
         }
+        Some(Self { events, trails })
+    }
+
+    pub(crate) fn run<S>(
+        &self,
+        partials: Vec<StoredPartial<S>>,
+        queue: Vec<StoredQueued>,
+        moment: u64,
+    ) -> Option<PartialMatches<T, S>> {
         let partial = |StoredPartial { link, latest, summary, ways, vetoes, fresh }| {
-            let latest = latest
-                .into_iter()
-                .map(|(step, count, event)| Some(Latest { step, count, event: events.get(event)?.clone() }));
+            let latest = latest.into_iter().map(|(step, count, event)| {
+                Some(Latest { step, count, event: self.events.get(event)?.clone() })
+            });
             Some(Partial {
-                trail: trails.get(link)?.clone(),
+                trail: self.trails.get(link)?.clone(),
                 latest: latest.collect::<Option<_>>()?,
                 summary,
                 ways,
@@ -125,13 +137,40 @@ impl<T, S> Stored<T, S> {
                 fresh,
             })
         };
-        let queued = |(link, time, moment): (usize, _, _)| {
-            Some(Queued { trail: trails.get(link)?.clone(), time, moment })
+        let queued = |(link, time, moment): StoredQueued| {
+            Some(Queued { trail: self.trails.get(link)?.clone(), time, moment })
         };
         Some(PartialMatches {
-            partials: self.partials.into_iter().map(partial).collect::<Option<_>>()?,
-            queue: self.queue.into_iter().map(queued).collect::<Option<_>>()?,
-            moment: self.moment,
+            partials: partials.into_iter().map(partial).collect::<Option<_>>()?,
+            queue: queue.into_iter().map(queued).collect::<Option<_>>()?,
+            moment,
         })
+    }
+}
+
+pub(crate) fn map_events<T>(events: Vec<StoredEvent<T>>, convert: impl Fn(T) -> T) -> Vec<StoredEvent<T>> {
+    events.into_iter().map(|(number, time, value)| (number, time, convert(value))).collect()
+}
+
+impl<T: Serialize, S: Serialize> Serialize for PartialMatches<T, S> {
+    fn serialize<Z: Serializer>(&self, serializer: Z) -> Result<Z::Ok, Z::Error> {
+        let mut writer = Writer::new();
+        let (partials, queue) = writer.run(self);
+        Stored { events: writer.events, links: writer.links, partials, queue, moment: self.moment }
+            .serialize(serializer)
+    }
+}
+
+impl<'de, T: Deserialize<'de>, S: Deserialize<'de>> Deserialize<'de> for PartialMatches<T, S> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Stored { events, links, partials, queue, moment } = Stored::deserialize(deserializer)?;
+        let run = Reader::new(events, links).and_then(|reader| reader.run(partials, queue, moment));
+        run.ok_or_else(|| de::Error::custom(DANGLING))
+    }
+}
+
+impl<T, S> Stored<T, S> {
+    pub(crate) fn map_events(self, convert: impl Fn(T) -> T) -> Self {
+        Self { events: map_events(self.events, convert), ..self }
     }
 }

@@ -5,6 +5,7 @@ mod enumerator;
 mod example;
 mod operator;
 mod rules;
+mod semantics;
 
 use flow_cep::{Match, Matcher, Outcome, PatternBuilder, Step};
 use flow_core::{Fallible, Timestamp};

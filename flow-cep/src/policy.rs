@@ -37,10 +37,24 @@ pub enum WhenFull {
 pub(crate) type Fold<T, S> = Box<dyn Fn(&mut S, &str, &T, Timestamp) -> Fallible + Send + Sync>;
 
 /// What holds for the pattern as a whole.
-pub(crate) struct Rules<T, S> {
+pub(crate) struct Policy<T, S> {
     pub(crate) within: Option<Span>,
     pub(crate) after_match: AfterMatch,
     pub(crate) limit: usize,
     pub(crate) when_full: WhenFull,
     pub(crate) fold: Option<Fold<T, S>>,
+}
+
+/// All but its fold, its limit and its `within`. A hash of this text is stored.
+impl<T, S> std::fmt::Display for Policy<T, S> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.after_match {
+            AfterMatch::NoSkip => f.write_str("no_skip"),
+            AfterMatch::SkipToNext => f.write_str("skip_to_next"),
+            AfterMatch::SkipPastLastEvent => f.write_str("skip_past_last_event"),
+            AfterMatch::SkipToFirst(step) => write!(f, "skip_to_first {step}"),
+            AfterMatch::SkipToLast(step) => write!(f, "skip_to_last {step}"),
+        }?;
+        f.write_str(if self.when_full == WhenFull::Fail { "" } else { ", drop_oldest" })
+    }
 }
