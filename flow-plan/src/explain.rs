@@ -47,6 +47,7 @@ impl Plan {
             Operator::Window(_) => "window",
             Operator::Join(_) | Operator::Lookup(_) => "join",
             Operator::Pattern(_) => "pattern",
+            Operator::Rules(_) => "rules",
             Operator::Function(_) => "function",
             Operator::Side(_) | Operator::Errors => "another output of",
             Operator::Sink(_) => "sink",

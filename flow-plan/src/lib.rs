@@ -38,7 +38,8 @@ pub mod engine {
     pub use crate::lower::{EmptyStandIns, StandIns};
     pub use crate::matching::{Fold, Folds, Lookback, MatchSelect, Summary};
     pub use crate::operator::{
-        Calc, FunctionCall, Join, Lookup, Matching, Operator, Partners, Source, Window, WindowKind,
+        Calc, FunctionCall, Join, Lookup, Matching, Operator, Partners, RuleCompiler, Rules, Source, Window,
+        WindowKind,
     };
     pub use crate::plan::Note;
     pub use crate::plan::{Node, Plan, Relation, Site};

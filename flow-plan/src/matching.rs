@@ -114,7 +114,7 @@ pub struct MatchSelect {
 }
 
 impl MatchSelect {
-    pub(crate) fn row(&self, found: &Match<Row>) -> Fallible<Row> {
+    pub fn row(&self, found: &Match<Row>) -> Fallible<Row> {
         let raw = || serde_json::to_string(found).unwrap_or_default();
         let mut summary = Summary::new();
         if !self.folds.is_empty() {

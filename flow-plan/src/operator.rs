@@ -1,5 +1,7 @@
 //! What a node of the plan can do.
 
+use std::sync::Arc;
+
 use flow_cep::Pattern;
 use flow_connector::engine::Endpoint;
 use flow_core::{Fallible, Row, Span, StepConfig};
@@ -28,6 +30,8 @@ pub enum Operator {
     Join(Box<Join>),
     Lookup(Box<Lookup>),
     Pattern(Box<Matching>),
+    /// Its last input has the changes of its rules.
+    Rules(Box<Rules>),
     Function(FunctionCall),
     Relational(Box<crate::relational::Relational>),
     Retime(crate::retiming::Retiming),
@@ -142,6 +146,22 @@ pub struct Matching {
     pub folds: Setting,
     pub select: MatchSelect,
     pub domain: flow_core::TimeDomain,
+}
+
+/// Patterns that arrive as rows. The node's columns are a rule's id and, as JSON, what it selects.
+pub struct Rules {
+    pub key: Keying,
+    /// Where a change has the rule's id, and the rule.
+    pub columns: [usize; 2],
+    pub compiler: Arc<dyn RuleCompiler>,
+}
+
+/// The front end's reading of a rule's JSON.
+pub trait RuleCompiler: Send + Sync {
+    /// The one text that all spellings of a rule have.
+    fn respell(&self, json: &str) -> String;
+
+    fn compile(&self, json: &str) -> Fallible<flow_cep::Rule<Row, Row, Summary>>;
 }
 
 /// A registered Rust computation.

@@ -173,6 +173,20 @@ impl Plan {
         self.add(Node { site: site.clone(), schema: inputs[0].schema, inputs, operator: Operator::Union })
     }
 
+    /// The calculations that the rows of the node at `index` go through, as long as they have one reader.
+    pub(crate) fn calcs_after(&self, mut index: usize) -> Vec<Calc> {
+        let mut calcs = Vec::new();
+        loop {
+            let reads = |(_, node): &(usize, &Node)| node.inputs.iter().any(|input| input.node == index);
+            match self.nodes.iter().enumerate().filter(reads).collect::<Vec<_>>()[..] {
+                [(next, Node { operator: Operator::Calc(calc), .. })] => {
+                    (index, _) = (next, calcs.push(calc.clone()))
+                }
+                _ => return calcs,
+            }
+        }
+    }
+
     /// Whether anything reads the side output `output` of the node at `index`.
     pub(crate) fn is_read(&self, index: usize, output: &str) -> bool {
         let reads = |node: &Node| {
@@ -185,8 +199,10 @@ impl Plan {
 impl Node {
     /// The one that all its inputs have.
     pub(crate) fn fine_time_of_inputs(&self) -> Option<RowTime> {
-        let first = self.inputs.first()?.fine_time.clone();
-        first.filter(|first| self.inputs.iter().all(|input| input.fine_time.as_ref() == Some(first)))
+        let inputs =
+            &self.inputs[..self.inputs.len() - usize::from(matches!(self.operator, Operator::Rules(_)))];
+        let first = inputs.first()?.fine_time.clone();
+        first.filter(|first| inputs.iter().all(|input| input.fine_time.as_ref() == Some(first)))
     }
 
     fn fine_time(&self) -> Option<RowTime> {

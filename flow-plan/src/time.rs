@@ -13,6 +13,7 @@ pub struct EventTime {
     pub shown: String,
     pub out_of_order: Option<Span>,
     pub idle_after: Option<Span>,
+    pub advance_when_idle: bool,
     pub max_ahead: Option<Span>,
     pub place: Place,
 }

@@ -1,9 +1,10 @@
 //! A document: read, within its limits, and not yet checked.
 
+use std::ffi::OsStr;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use flow_core::{Decimal, Error, Result};
+use flow_core::{Decimal, Result};
 use flow_options::Size;
 use flow_plan::engine::{EmptyStandIns, Plan, StandIns};
 use flow_runtime::Pipeline;
@@ -136,26 +137,40 @@ impl Document {
         self.build(registry, Some(stand_ins)).map(|(pipeline, _)| pipeline)
     }
 
-    /// Reads one line of a file of JSON lines.
+    /// The documents of a file that has one, or a list of them. A `.jsonl` or `.ndjson` file has one a line.
     #[doc(hidden)]
-    pub fn parse_line(text: &str, file: &str, line: usize) -> Result<Self> {
-        Self::new(parse(&format!("{}{text}", "\n".repeat(line - 1)), Syntax::Json), Some(file.to_owned()))
+    pub fn load_list(path: &Path) -> Result<Vec<Self>> {
+        let has_lines =
+            |extension: &OsStr| ["jsonl", "ndjson"].iter().any(|known| extension.eq_ignore_ascii_case(known));
+        if !path.extension().is_some_and(has_lines) {
+            let Self { root, file, variables, base } = Self::load(path)?;
+            let items =
+                Cursor { node: &root, variables: None }.items().into_iter().map(|item| item.node.clone());
+            return Ok(items
+                .map(|root| Self {
+                    root,
+                    file: file.clone(),
+                    variables: variables.clone(),
+                    base: base.clone(),
+                })
+                .collect());
+        }
+        let file = path.display().to_string();
+        let text = std::fs::File::open(path).map_err(unreadable).and_then(read_text);
+        let text = text.map_err(|error| error.in_file(Some(&file)))?;
+        let lines = text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty());
+        // The empty lines before it give each the number that it has in the file.
+        lines
+            .map(|(index, line)| {
+                Self::new(parse(&("\n".repeat(index) + line), Syntax::Json), Some(file.clone()))
+            })
+            .collect()
     }
 
     /// The document that is under `key`.
     #[doc(hidden)]
     pub fn part(&self, key: &str) -> Option<Self> {
         self.cursor().get(key).map(|part| Self { root: part.node.clone(), ..self.clone() })
-    }
-
-    /// The documents of a list, or else this one.
-    #[doc(hidden)]
-    pub fn items(&self) -> Vec<Self> {
-        self.cursor()
-            .items()
-            .into_iter()
-            .map(|item| Self { root: item.node.clone(), ..self.clone() })
-            .collect()
     }
 
     /// Reads the tree with serde.
@@ -177,27 +192,24 @@ impl Document {
         self.checked(Cursor { node: &self.root, variables: None }.read())
     }
 
-    fn build(&self, registry: &Registry, stand_ins: Option<&mut dyn StandIns>) -> Result<(Pipeline, Plan)> {
+    pub(crate) fn build(
+        &self,
+        registry: &Registry,
+        stand_ins: Option<&mut dyn StandIns>,
+    ) -> Result<(Pipeline, Plan)> {
         let (name, limits) = (self.name()?, self.checked(self.limits())?);
-        // Compiling recurses for each level of SQL and each computation in a chain, more than a caller's thread may have room for.
-        let thread = std::thread::Builder::new().stack_size(256 << 20);
-        std::thread::scope(|scope| {
-            let compiling = thread.spawn_scoped(scope, || {
-                let watched = stand_ins.as_ref().map(|stand_ins| stand_ins.watched_streams());
-                let plan = compile::compile(self.cursor(), &self.base, &name, limits, registry, watched)?;
-                Ok((plan.lower(registry, stand_ins)?, plan))
-            });
-            let compiling =
-                compiling.map_err(|error| Error::new(flow_core::ErrorKind::Unavailable, error))?;
-            self.checked(compiling.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-        })
+        self.checked(compile::on_deep_stack(|| {
+            let watched = stand_ins.as_ref().map(|stand_ins| stand_ins.watched_streams());
+            let plan = compile::compile(self.cursor(), &self.base, &name, limits, registry, watched)?;
+            Ok((plan.lower(registry, stand_ins)?, plan))
+        })?)
     }
 
     pub(crate) fn cursor(&self) -> Cursor<'_> {
         Cursor { node: &self.root, variables: Some(&self.variables) }
     }
 
-    fn checked<T>(&self, outcome: Checked<T>) -> Result<T> {
+    pub(crate) fn checked<T>(&self, outcome: Checked<T>) -> Result<T> {
         outcome.map_err(|error| error.in_file(self.file.as_deref()))
     }
 

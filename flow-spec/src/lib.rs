@@ -21,6 +21,7 @@ mod compile;
 mod document;
 mod error;
 mod limits;
+mod rule_check;
 mod tree;
 mod ytsaurus;
 
@@ -35,5 +36,7 @@ pub use tree::Syntax;
 #[doc(hidden)]
 pub mod engine {
     pub use flow_options::{Size, SizeError};
+
+    pub use crate::rule_check::RuleVerdict;
     pub use flow_plan::engine::{AnyComputation, Emitted, Instance, KEY_COLUMNS, RowMaker, StandIns};
 }

@@ -15,6 +15,7 @@ pub(crate) struct Config {
     pub(crate) partial_matches: usize,
     pub(crate) ttl: Option<Span>,
     pub(crate) idle_after: Option<Span>,
+    pub(crate) advance_when_idle: bool,
 
     /// Whether a row with a null for a sink's `NOT NULL` is dropped, and does not fail the job.
     pub(crate) drops_nulls: bool,
@@ -31,6 +32,7 @@ impl Default for Config {
             partial_matches: 100_000,
             ttl: None,
             idle_after: None,
+            advance_when_idle: true,
 
             drops_nulls: false,
             settles: None,
@@ -38,7 +40,8 @@ impl Default for Config {
     }
 }
 
-const OWN_KEYS: [&str; 3] = ["flow.overflow", "flow.limits.row_size", "flow.limits.partial_matches"];
+const OWN_KEYS: [&str; 4] =
+    ["flow.advance_when_idle", "flow.overflow", "flow.limits.row_size", "flow.limits.partial_matches"];
 
 const FOLLOWED: [&str; 6] = [
     "table.local-time-zone",
@@ -89,6 +92,7 @@ impl Config {
             "table.exec.sink.upsert-materialize" => {
                 self.settles = [None, Some(false), Some(true)][choice(&["AUTO", "NONE", "FORCE"])?]
             }
+            "flow.advance_when_idle" => self.advance_when_idle = choice(&["false", "true"])? == 1,
             "flow.overflow" => self.ignores_overflow = choice(&["fail", "ignore"])? == 1,
             "flow.limits.row_size" => {
                 self.row_size = value.parse::<Size>().map_err(|fault| at.fault(fault))?.bytes()

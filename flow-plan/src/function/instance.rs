@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use flow_core::engine::{
-    Backend, Declarations, Driver, DynamicInput, Keyed, Payload, RecordType, TimerEntry,
+    Backend, Declarations, Driver, DynamicInput, EntryChange, Keyed, Payload, RecordType, TimerEntry,
 };
 use flow_core::{BadRow, Computation, Error, Key, Message, Result, TimeDomain, Timestamp};
 use serde::Serialize;
@@ -43,6 +43,9 @@ pub trait Instance {
     ) -> Result<()>;
 
     fn on_timer(&mut self, backend: &mut dyn Backend, domain: TimeDomain, timer: TimerEntry) -> Result<()>;
+
+    /// A change to the broadcast state at `state`, which holds for all times.
+    fn on_broadcast(&mut self, backend: &mut dyn Backend, state: usize, change: &EntryChange) -> Result<()>;
 
     fn take_emitted(&mut self) -> Emitted;
 }
@@ -102,6 +105,10 @@ impl<C: Computation<Output: Serialize>> Instance for Typed<C> {
 
     fn on_timer(&mut self, backend: &mut dyn Backend, domain: TimeDomain, timer: TimerEntry) -> Result<()> {
         self.driver.on_timer(backend, domain, timer)
+    }
+
+    fn on_broadcast(&mut self, backend: &mut dyn Backend, state: usize, change: &EntryChange) -> Result<()> {
+        self.driver.on_broadcast(backend, state, Timestamp::MIN, change)
     }
 
     fn take_emitted(&mut self) -> Emitted {

@@ -89,6 +89,7 @@ impl Plan {
             lowering.check(&node.site)?;
             lowering.done.push(lowered);
         }
+        lowering.open_to_taps();
         self.descriptions.iter().for_each(|description| lowering.pipeline.describe(description.clone()));
         Ok(lowering.done.into_iter().map(|lowered| lowered.rows).collect())
     }
@@ -116,9 +117,11 @@ impl Lowering<'_, '_> {
             Operator::Pattern(matching) => {
                 ordered::pattern(node, &inputs, matching, |output| self.plan.is_read(self.done.len(), output))
             }
+            Operator::Rules(rules) => ordered::rules(node, &inputs, rules),
             Operator::Function(call) => function::function(node, inputs, call, self.registry)?,
             Operator::Relational(relational) => {
-                Lowered::plain(relational::relational(node, &inputs, relational))
+                let onward = || self.plan.calcs_after(self.done.len());
+                Lowered::plain(relational::relational(node, &inputs, relational, onward))
             }
             Operator::Retime(retiming) => Lowered::plain(retime::retime(node, &inputs[0], retiming.clone())),
             Operator::Values(rows) => {
@@ -135,6 +138,20 @@ impl Lowering<'_, '_> {
                 Lowered::plain(inputs[0].clone())
             }
         })
+    }
+
+    /// A step's name stands for the rows of its last node. A sink has its name only if no other step does.
+    fn open_to_taps(&self) {
+        let mut nodes: Vec<_> = self.plan.nodes.iter().zip(&self.done).rev().collect();
+        nodes.sort_by_key(|(node, _)| node.site.kind == "sink");
+        for (node, lowered) in nodes {
+            let name = match &node.operator {
+                Operator::Side(output) => format!("{}.{output}", node.site.step),
+                Operator::Errors => format!("{}.errors", node.site.step),
+                _ => node.site.step.clone(),
+            };
+            lowered.rows.tappable_as(&name, Some(node.schema));
+        }
     }
 
     fn rows(&self, relation: &Relation) -> Stream<Row> {

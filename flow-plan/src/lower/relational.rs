@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use flow_core::{Computation, Data, Fallible, Key, Row, Schema, Setup, Value};
+use flow_core::{Column, Computation, Data, Fallible, Key, Row, Schema, Setup, Value};
 use flow_expr::engine::{canonical, has_json};
 use flow_relational::{
     Change, ChangeKind, GroupAggregate, KeepFirst, Normalize, Over, Settle, Top, TopN, WindowTopN,
@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::running::Running;
+use crate::operator::Calc;
 use crate::plan::Node;
 use crate::relational::{
     Relational, RelationalKind, SortColumn, TopPlan, Tuple, is_changelog, split_change, with_change,
@@ -53,8 +54,13 @@ pub(super) fn process<C: Computation<Key = Key, Input: Data>>(
     create: impl Fn(&mut Setup<C>) -> Fallible<C> + Send + Sync + 'static,
 ) -> Stream<C::Output> {
     let settings = plan.settings.clone();
+    let column = |(place, &column): (usize, &usize)| {
+        Column::new(place.to_string(), node.inputs[0].schema.columns()[column].kind().clone())
+    };
+    let key_columns = Schema::new(plan.keys[0].iter().enumerate().map(column)).ok();
     let step = rows.process(&node.site.step, move |setup| {
         settings.iter().for_each(|(name, value)| setup.setting(name, value));
+        key_columns.into_iter().for_each(|columns| setup.name_key_columns(columns));
         create(setup)
     });
     step.into()
@@ -64,7 +70,29 @@ fn row(schema: Schema, kind: ChangeKind, values: impl IntoIterator<Item = Value>
     with_change(Row::of_values(schema, values), kind)
 }
 
-pub(super) fn relational(node: &Node, inputs: &[Stream<Row>], plan: &Relational) -> Stream<Row> {
+/// `row` as the script names its columns, which is after `calcs`. One that a `HAVING` keeps back is shown as it is there.
+fn as_selected(mut row: Row, calcs: &[Calc]) -> Fallible<serde_json::Value> {
+    for calc in calcs {
+        let (rows, raw) = ([row.values(); 2], || row.to_string());
+        if !calc.admits(&rows, raw)? {
+            break;
+        }
+        if let Some(projection) = &calc.projection {
+            row = projection.row(&rows, raw)?;
+        }
+    }
+    let mut json = row.to_json();
+    json.as_object_mut().map(|columns| columns.remove(flow_format::engine::CHANGE_COLUMN));
+    Ok(json)
+}
+
+/// `onward` gives the calculations that follow the node.
+pub(super) fn relational(
+    node: &Node,
+    inputs: &[Stream<Row>],
+    plan: &Relational,
+    onward: impl FnOnce() -> Vec<Calc>,
+) -> Stream<Row> {
     let (schema, ttl, takes_back) = (node.schema, plan.ttl, is_changelog(node.inputs[0].schema));
     let changes = || keyed(node, inputs, plan, 0, |change| change);
     let inserts = || keyed(node, inputs, plan, 0, |change| change.record);
@@ -74,13 +102,15 @@ pub(super) fn relational(node: &Node, inputs: &[Stream<Row>], plan: &Relational)
         RelationalKind::Aggregate(aggregators) => {
             let types: Vec<_> =
                 schema.columns()[..plan.keys[0].len()].iter().map(|column| column.kind().clone()).collect();
-            let results = process(node, plan, &changes(), move |setup| {
-                let running = Running::new(setup, &aggregators, takes_back)?;
-                GroupAggregate::new(setup, running, ttl)
-            });
             let as_row = move |Change { kind, record: (key, values) }: Change<(Key, Tuple)>| {
                 Ok(row(schema, kind, key.to_values(&types)?.into_iter().chain(values)))
             };
+            let (whole, calcs) = (as_row.clone(), onward());
+            let show = move |record| as_selected(whole(Change { kind: ChangeKind::Insert, record })?, &calcs);
+            let results = process(node, plan, &changes(), move |setup| {
+                let running = Running::new(setup, &aggregators, takes_back)?;
+                Ok(GroupAggregate::new(setup, running, ttl)?.shown_as(show.clone()))
+            });
             results.try_map(&node.site.step, as_row).into()
         }
         RelationalKind::Top(plan_of_top) => {

@@ -87,6 +87,7 @@ fn with_time(stream: SourceStream<Row>, time: &EventTime, counts: Counts) -> Sou
     let out_of_order = time.out_of_order.map(OutOfOrder::by).unwrap_or_default();
     let stream = stream.try_event_time(move |row| of_row.of(row, &counts, &shown), out_of_order);
     let stream = time.idle_after.into_iter().fold(stream, SourceStream::idle_after);
+    let stream = stream.advance_when_idle(time.advance_when_idle);
     time.max_ahead.into_iter().fold(stream, SourceStream::max_ahead)
 }
 

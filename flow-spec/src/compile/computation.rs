@@ -14,7 +14,7 @@ use crate::ComputationOutline;
 use crate::error::Checked;
 use crate::tree::Cursor;
 
-const OPERATORS: [&str; 7] = ["window", "join", "pattern", "dedupe", "function", "unnest", "sql"];
+const OPERATORS: [&str; 8] = ["window", "join", "pattern", "rules", "dedupe", "function", "unnest", "sql"];
 const COMMON: [&str; 4] = ["from", "where", "key", "select"];
 const OF_WINDOWS: [&str; 2] = ["having", "allowed_lateness"];
 const OF_FUNCTIONS: [&str; 4] = ["parameters", "outputs", "external", "max_iterations"];
@@ -74,7 +74,8 @@ impl<'a> Compiler<'a> {
         let main = match operator {
             Some(("window", window)) => self.window(&mut step, window)?,
             Some(("join", join)) => self.join(&mut step, join)?,
-            Some(("pattern", pattern)) => self.pattern(&mut step, pattern)?,
+            Some(("pattern", _)) => self.pattern(&mut step)?,
+            Some(("rules", rules)) => self.rules(&mut step, rules)?,
             Some(("dedupe", dedupe)) => self.dedupe(&mut step, dedupe)?,
             Some(("unnest", list)) => self.unnest(&mut step, list)?,
             Some(("sql", sql)) => self.query(&mut step, sql)?,

@@ -16,13 +16,14 @@ use super::sql::Sql;
 use crate::tree::Cursor;
 
 /// The keys whose change needs nothing dropped, unless a setting or a meaning changes with it.
-const RULES: [&str; 11] = [
+const RULES: [&str; 12] = [
     "from",
     "where",
     "select",
     "having",
     "join",
     "pattern",
+    "rules",
     "parameters",
     "time",
     "unnest",

@@ -8,10 +8,12 @@ mod lookup;
 mod pattern;
 mod pattern_scope;
 mod query;
+mod rules;
 mod schema;
 mod shapes;
 mod source;
 mod sql;
+mod stack;
 mod streams;
 mod window;
 mod written;
@@ -29,6 +31,8 @@ use crate::error::{Checked, Fault};
 use crate::limits::Limits;
 use crate::tree::Cursor;
 use streams::Streams;
+
+pub(crate) use stack::on_deep_stack;
 
 /// Each step of a chain calls the next, so a worker's stack bounds their number.
 const LONGEST_CHAIN: usize = 1000;

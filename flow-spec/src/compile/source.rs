@@ -119,8 +119,9 @@ fn event_time(
     schema: Schema,
     read: &flow_format::SourceSchema,
 ) -> Checked<EventTime> {
-    let named =
-        time.allow(&["column", "unit", "out_of_order", "idle_after", "max_ahead"])?.require("column")?;
+    let named = time
+        .allow(&["column", "unit", "out_of_order", "idle_after", "advance_when_idle", "max_ahead"])?
+        .require("column")?;
     let text: Located = named.read()?;
     let typed = sql.named(&text, sql.step, schema)?.typed;
     let kind = typed.column_type();
@@ -153,7 +154,14 @@ fn event_time(
             )));
         }
     }
+    let advance_when_idle = time.optional("advance_when_idle")?;
+    if advance_when_idle == Some(true)
+        && ["idle_after", "out_of_order"].iter().any(|key| time.get(key).is_none())
+    {
+        time.forbid(&["advance_when_idle"], "needs both `idle_after` and `out_of_order`")?;
+    }
     Ok(EventTime {
+        advance_when_idle: advance_when_idle.unwrap_or(true),
         of_row: RowTime { expr: typed.expr, kind, unit },
         shown: text.written,
         out_of_order: time.optional("out_of_order")?,

@@ -100,6 +100,7 @@ impl Builder<'_> {
                     shown: self.columns.name(time.column).to_owned(),
                     out_of_order: Some(time.delay),
                     idle_after,
+                    advance_when_idle: config.advance_when_idle,
                     max_ahead: Some(ANY_TIME),
                     place: at,
                 });
