@@ -12,6 +12,7 @@
 //!
 //! All of them collect into a [`TestOutput`].
 
+mod browser;
 mod case;
 mod clock;
 mod computation;
@@ -36,6 +37,8 @@ mod source;
 mod usage;
 mod web;
 
+#[doc(hidden)]
+pub use browser::Browser;
 pub use case::Case;
 pub use clock::TestClock;
 pub use computation::{
@@ -72,4 +75,4 @@ pub use source::TestSource;
 #[doc(hidden)]
 pub use usage::Usage;
 #[doc(hidden)]
-pub use web::{browse, http, metric};
+pub use web::{http, metric};

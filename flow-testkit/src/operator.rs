@@ -125,6 +125,22 @@ impl<C: Computation> OperatorHarness<C> {
         )
     }
 
+    /// Gives `key` a value in the broadcast state `state` from `time` on, or with none removes it.
+    pub fn broadcast<K: Data, V: Data>(
+        &mut self,
+        state: &str,
+        time: i64,
+        key: K,
+        value: Option<V>,
+    ) -> Result<()> {
+        self.processor.broadcast(
+            state,
+            Timestamp::from_millis(time),
+            (key, value),
+            collect_into(&mut self.output),
+        )
+    }
+
     /// Moves the watermark of every input on, and fires timers.
     pub fn advance_watermark(&mut self, time: i64) -> Result<()> {
         self.processor.advance_watermark(Timestamp::from_millis(time), collect_into(&mut self.output))

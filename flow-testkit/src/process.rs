@@ -116,6 +116,11 @@ impl Process {
         self.wait()
     }
 
+    /// Sends SIGTERM, and does not wait.
+    pub fn ask_to_stop(&mut self) -> io::Result<()> {
+        self.signal(Signal::TERM)
+    }
+
     /// Freezes it with SIGSTOP.
     pub fn pause(&mut self) -> io::Result<()> {
         self.signal(Signal::STOP)

@@ -3,11 +3,15 @@
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
-use flow_core::engine::Locking;
+use flow_core::engine::{Locking, Staged};
 use flow_core::{Fallible, Fetch, Origin, Partition, Progress, Record, Source, SourceContext};
 
-/// A record, or why it could not be read; and its text.
-pub(crate) type Given<T> = (Result<T, String>, String);
+#[derive(Clone)]
+pub(crate) enum Given<T> {
+    /// A record, or why it could not be read; and its text.
+    Record(Result<T, String>, String),
+    Time(Staged),
+}
 
 type Log<T> = Arc<Mutex<Vec<Given<T>>>>;
 
@@ -39,7 +43,7 @@ impl<T: Record + Sync> TestSource<T> {
 
     /// Several partitions.
     pub fn partitioned(partitions: impl IntoIterator<Item = impl IntoIterator<Item = T>>) -> Self {
-        let given = |record| (Ok(record), String::new());
+        let given = |record| Given::Record(Ok(record), String::new());
         Self::of_logs(partitions.into_iter().map(|records| records.into_iter().map(given).collect()))
     }
 
@@ -65,13 +69,13 @@ impl<T: Record + Sync> TestSource<T> {
     /// If there is no such partition.
     #[track_caller]
     pub fn push(&self, partition: usize, record: T) {
-        self.partitions[partition].locked().push((Ok(record), String::new()));
+        self.partitions[partition].locked().push(Given::Record(Ok(record), String::new()));
     }
 
     /// The same for the text `raw`, which cannot be read because of `error`.
     #[track_caller]
     pub fn push_bad_row(&self, partition: usize, error: &str, raw: &str) {
-        self.partitions[partition].locked().push((Err(error.to_owned()), raw.to_owned()));
+        self.partitions[partition].locked().push(Given::Record(Err(error.to_owned()), raw.to_owned()));
     }
 
     /// Lets a live source end after what it has been given.
@@ -154,8 +158,19 @@ impl<T: Record + Sync> Partition<T> for Reading<T> {
                 return Ok(Progress::CaughtUp);
             }
             match log.get(self.next) {
-                Some((Ok(record), raw)) => fetch.push(record.clone(), 1, &Line { index: self.next, raw })?,
-                Some((Err(error), raw)) => fetch.reject(error, &Line { index: self.next, raw })?,
+                Some(Given::Time(staged)) => {
+                    fetch.stage(*staged);
+                    self.next += 1;
+                    // A restart would wake a source that the last of these has left idle, unless it has ended.
+                    let has_ended = self.next == log.len() && self.is_complete.load(SeqCst);
+                    return Ok(if has_ended { Progress::Finished } else { Progress::More });
+                }
+                Some(Given::Record(Ok(record), raw)) => {
+                    fetch.push(record.clone(), 1, &Line { index: self.next, raw })?
+                }
+                Some(Given::Record(Err(error), raw)) => {
+                    fetch.reject(error, &Line { index: self.next, raw })?
+                }
                 None if self.is_complete.load(SeqCst) => return Ok(Progress::Finished),
                 None => return Ok(Progress::CaughtUp),
             }

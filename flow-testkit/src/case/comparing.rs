@@ -77,3 +77,15 @@ fn rounded(number: f64) -> Json {
     let rounded: f64 = format!("{number:.8e}").parse().unwrap_or_default();
     if rounded.fract() == 0.0 && rounded.abs() < 9e18 { (rounded as i64).into() } else { rounded.into() }
 }
+
+/// Takes out of `found` the fields that none of `expected` names, at any depth.
+pub(super) fn keep_named(found: &mut Json, expected: &[&Json]) {
+    let expected: Vec<_> = expected.iter().filter_map(|one| one.as_object()).collect();
+    if let Some(fields) = found.as_object_mut().filter(|_| !expected.is_empty()) {
+        fields.retain(|name, value| {
+            let inner: Vec<_> = expected.iter().filter_map(|one| one.get(name)).collect();
+            keep_named(value, &inner);
+            !inner.is_empty()
+        });
+    }
+}

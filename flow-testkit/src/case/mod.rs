@@ -1,6 +1,7 @@
 //! Test cases as data: a document or a script, given rows, and expected rows.
 
 mod comparing;
+mod given;
 mod stand_ins;
 
 use std::collections::BTreeMap;
@@ -51,7 +52,13 @@ struct Parts {
     #[serde(default)]
     variables: BTreeMap<String, String>,
     #[serde(default)]
-    given: BTreeMap<String, Vec<Json>>,
+    given: BTreeMap<String, Json>,
+    /// Whether the job is stopped after its input, so that time does not end with it.
+    #[serde(default)]
+    stop: bool,
+    /// Whether only the columns that the expected rows name are compared.
+    #[serde(default)]
+    partial: bool,
     /// The content of files, for the real file connector.
     inputs: Option<BTreeMap<String, Json>>,
     #[serde(default)]
@@ -83,14 +90,7 @@ impl Case {
     pub fn load(path: impl AsRef<Path>) -> Result<Vec<Self>> {
         let path = path.as_ref();
         let (folder, file) = (path.parent().unwrap_or(Path::new("")), path.display().to_string());
-        let trees = if path.extension().is_some_and(|extension| extension == "jsonl") {
-            let text = std::fs::read_to_string(path)
-                .map_err(|source| Error::invalid(CaseError::Read { path: path.to_owned(), source }))?;
-            let lines = text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty());
-            lines.map(|(index, line)| Document::parse_line(line, &file, index + 1)).collect::<Result<_>>()?
-        } else {
-            Document::load(path)?.items()
-        };
+        let trees = Document::load_list(path)?;
         let case = |(index, tree): (usize, Document)| {
             let parts: Parts = tree.with_exact_numbers().read_verbatim()?;
             let name = parts.name.clone().unwrap_or_else(|| format!("case {}", index + 1));
@@ -120,7 +120,7 @@ impl Case {
     pub fn run_counting(&self, registry: &Registry, harness: &PipelineHarness) -> Fallible<Option<Runs>> {
         let files = self.parts.inputs.as_ref().map(|inputs| self.lay_out(inputs)).transpose()?;
         let (folder, mut stand_ins) =
-            (files.as_ref().map(|files| files.path("")), stand_ins::ForCase::new(&self.parts));
+            (files.as_ref().map(|files| files.path("")), stand_ins::ForCase::new(&self.parts, &self.folder));
         let pipeline = match &self.parts.script {
             Some(script) => {
                 let script = folder.into_iter().fold(self.script(script)?, Script::relative_to);
@@ -139,7 +139,9 @@ impl Case {
         if pipeline.is_ok() {
             stand_ins.check_all_given_are_read()?;
         }
-        let outcome = pipeline.and_then(|pipeline| harness.run_even_if_empty(pipeline));
+        let outcome = pipeline.and_then(|pipeline| {
+            harness.clone().stopping_at_end(self.parts.stop).run_even_if_empty(pipeline)
+        });
         match (outcome, &self.parts.fails) {
             (Ok(runs), None) => self.compare(&stand_ins).map(|()| Some(runs)),
             (Ok(_), Some(_)) => Err(CaseError::DidNotFail.into()),
@@ -210,7 +212,10 @@ impl Case {
 
     fn compare(&self, stand_ins: &stand_ins::ForCase<'_>) -> Fallible {
         for (stream, expected) in &self.parts.expect {
-            let (schema, found) = stand_ins.rows_of(stream)?;
+            let (schema, mut found) = stand_ins.rows_of(stream)?;
+            if self.parts.partial && !expected.is_empty() {
+                found.iter_mut().for_each(|row| comparing::keep_named(row, &Vec::from_iter(expected)));
+            }
             let lines = |rows: &[Json]| {
                 let text = |row| {
                     if self.parts.script.is_some() {

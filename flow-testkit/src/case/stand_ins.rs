@@ -1,6 +1,7 @@
 //! A case's rows in place of a document's sources, and collectors in place of its sinks.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use flow_core::{Fallible, Result, Row, Schema};
 use flow_format::Decoder;
@@ -10,7 +11,9 @@ use flow_spec::{Connection, Document};
 use serde_json::Value as Json;
 
 use super::Parts;
+use super::given::{self, Item};
 use crate::error::HarnessError;
+use crate::source::Given;
 use crate::{TestSink, TestSource};
 
 #[derive(Debug, thiserror::Error)]
@@ -28,6 +31,8 @@ struct NeverAdded {
 
 pub(super) struct ForCase<'a> {
     parts: &'a Parts,
+    /// That of the case's file.
+    folder: &'a Path,
     /// What is expected of and is no sink.
     streams: Vec<String>,
     sources: Vec<String>,
@@ -37,9 +42,10 @@ pub(super) struct ForCase<'a> {
 }
 
 impl<'a> ForCase<'a> {
-    pub(super) fn new(parts: &'a Parts) -> Self {
+    pub(super) fn new(parts: &'a Parts, folder: &'a Path) -> Self {
         Self {
             parts,
+            folder,
             streams: Vec::new(),
             sources: Vec::new(),
             sinks: BTreeMap::new(),
@@ -101,20 +107,23 @@ impl StandIns for ForCase<'_> {
                 Err(NotGiven { name: connection.name().to_owned() }.into())
             };
         };
+        let items = given::items(rows, self.folder)?;
         // A table has no other fields than its columns, so one that a row has is misspelt.
-        let fields = rows
-            .iter()
-            .filter_map(Json::as_object)
-            .flat_map(|row| row.keys())
-            .filter(|_| self.parts.script.is_some());
+        let objects =
+            items.iter().filter_map(|item| if let Item::Row(row) = item { row.as_object() } else { None });
+        let fields = objects.flat_map(|row| row.keys()).filter(|_| self.parts.script.is_some());
         if let Some(stray) = fields.into_iter().find(|name| connection.schema().index_of(name).is_none()) {
             let columns = connection.schema().columns().iter().map(|column| column.name());
             return Err(HarnessError::unknown("column", stray, columns).into());
         }
         let mut json = connection.json()?;
-        let texts = rows.iter().map(|row| row.as_str().map_or_else(|| row.to_string(), str::to_owned));
-        let decoded =
-            texts.map(|text| (json.decode(text.as_bytes()).map_err(|error| error.to_string()), text));
+        let decoded = items.into_iter().map(|item| match item {
+            Item::Time(staged) => Given::Time(staged),
+            Item::Row(row) => {
+                let text = row.as_str().map_or_else(|| row.to_string(), str::to_owned);
+                Given::Record(json.decode(text.as_bytes()).map_err(|error| error.to_string()), text)
+            }
+        });
         Ok(Some(pipeline.source(connection.name(), TestSource::decoded(decoded.collect()))))
     }
 

@@ -36,6 +36,12 @@ pub(super) fn run(
         watermarks[call.input(&stream)?] = time;
     }
     call.instance.open(&mut call.backend, started, &watermarks)?;
+    for (name, change) in &request.broadcasts {
+        let names = || call.instance.declared().broadcasts.iter().map(|state| &state.name);
+        let state = names().position(|known| known == name);
+        let state = state.ok_or_else(|| HarnessError::unknown("broadcast state", name, names()))?;
+        call.instance.on_broadcast(&mut call.backend, state, change)?;
+    }
     call.collect()?;
     for batch in request.messages.chunk_by(|a, b| a.stream == b.stream) {
         let input = call.input(&batch[0].stream)?;

@@ -1,6 +1,6 @@
 //! What a computation is called with.
 
-use flow_core::engine::{Payload, RecordType, codec, state_name};
+use flow_core::engine::{EntryChange, Payload, RecordType, codec, state_name};
 use flow_core::{Data, Error, Key, Message, Result, Row, Timestamp};
 use serde::Serialize;
 
@@ -24,6 +24,7 @@ pub struct Request {
     pub(super) watermarks: Vec<(String, Timestamp)>,
     /// A key that has been reset has no bytes.
     pub(super) states: Vec<(String, Key, Vec<u8>)>,
+    pub(super) broadcasts: Vec<(String, EntryChange)>,
     pub(super) first_error: Option<Error>,
 }
 
@@ -32,8 +33,16 @@ flow_core::debug_by_name!(for Request);
 impl Request {
     /// An empty request for one computation.
     pub fn new(computation: &str) -> Self {
-        let (messages, timers, watermarks, states) = Default::default();
-        Self { computation: computation.to_owned(), messages, timers, watermarks, states, first_error: None }
+        let (messages, timers, watermarks, states, broadcasts) = Default::default();
+        Self {
+            computation: computation.to_owned(),
+            messages,
+            timers,
+            watermarks,
+            states,
+            broadcasts,
+            first_error: None,
+        }
     }
 
     /// Adds a message, typed or a [`Row`], whose key is computed from it.
@@ -88,6 +97,13 @@ impl Request {
     /// Gives a key's value in an internal state of a protobuf message, as its bytes.
     pub fn protobuf_state(self, name: &str, key: impl Serialize, bytes: &[u8]) -> Self {
         self.internal_state(name, key, flow_core::Value::from(bytes))
+    }
+
+    /// Gives an entry of a broadcast state. A response's state has no such entries, so give them to each request.
+    pub fn broadcast(mut self, name: &str, key: impl Serialize, value: impl Serialize) -> Self {
+        let change = self.checked(EntryChange::new(&key, Some(&value)).map_err(Error::from));
+        self.broadcasts.push((name.to_owned(), change));
+        self
     }
 
     /// Starts from an earlier response's state.

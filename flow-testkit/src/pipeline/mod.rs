@@ -48,6 +48,7 @@ pub struct PipelineHarness {
     checkpoints: Option<Location>,
     stop_after_rows: Option<usize>,
     restarts_after_stop: bool,
+    stops_at_end: bool,
     /// A planted bug: this step loses its state at each start.
     forgetful_step: Option<&'static str>,
     options: Arc<dyn Fn(RunOptions) -> RunOptions + Send + Sync>,
@@ -91,6 +92,7 @@ impl PipelineHarness {
             checkpoints: None,
             stop_after_rows: None,
             restarts_after_stop: false,
+            stops_at_end: false,
             forgetful_step: None,
             options: Arc::new(|options| options),
         }
@@ -147,6 +149,12 @@ impl PipelineHarness {
     /// Takes a checkpoint and restores from it between every two rows.
     pub fn restore_after_every_row(self) -> Self {
         Self { restarts_after_stop: true, ..self.stop_after_rows(1) }
+    }
+
+    /// With `true`, the job is stopped once its sources have been read. Event time stays where their records have brought
+    /// it, so only the timers fire that are due by then. It does not go with slots.
+    pub fn stopping_at_end(self, stops_at_end: bool) -> Self {
+        Self { stops_at_end, ..self }
     }
 
     /// Changes the options of each start.
@@ -282,8 +290,10 @@ impl PipelineHarness {
                 .step(&mut processes, step)
                 .map(|(index, outcome)| (processes.remove(index).has_rival, outcome))
             {
-                Some((_, Ok(summary))) if summary.ending() == Ending::Stopped && self.restarts_after_stop => {
-                }
+                Some((_, Ok(summary)))
+                    if summary.ending() == Ending::Stopped
+                        && self.restarts_after_stop
+                        && !(self.stops_at_end && tripwire.input_has_ended()) => {}
                 Some((_, Ok(summary))) => ended = ended.or(Some(summary)),
                 // A process with slots has to get over its rivals by itself.
                 Some((has_rival, Err(error)))
@@ -312,6 +322,7 @@ impl PipelineHarness {
                 .state(self.state)
                 .key_groups(32)
                 .checking_every_value(true)
+                .stopping_at_end(self.stops_at_end)
                 .workers(random.size(self.workers.clone()));
             let (evicts, rows) =
                 (random.chance(0.3), self.stop_after_rows.map_or_else(|| random.pick(&[1, 2, 5, 20]), |_| 1));

@@ -1,11 +1,12 @@
 //! The simulated jobs that are documents. Each has a step `main`.
 
-use flow_core::{Fallible, Row};
+use flow_core::{Fallible, Row, Schema, Timestamp, Value};
 use flow_runtime::Pipeline;
 use flow_spec::{Document, Registry, Syntax};
+use serde_json::json;
 
 use super::Event;
-use crate::{TestSink, TestSource};
+use crate::{Random, TestSink, TestSource};
 
 const SOURCE: &str = "
 name: simulation
@@ -67,6 +68,17 @@ sinks:
   b: { from: main.timeouts, taken: {} }
 ";
 
+/// It begins with one more source.
+pub(super) const RULES: &str = "
+  changes: { changing: {}, schema: { id: string, rule: json, at: timestamp }, time: { column: at, out_of_order: 200s } }
+computations:
+  main: { from: events, key: [key], rules: { from: changes } }
+sinks:
+  a: { from: main, taken: {} }
+  b: { from: main.timeouts, taken: {} }
+  c: { from: main.errors, taken: {} }
+";
+
 pub(super) const DOCUMENT: &str = "
 computations:
   checked: { from: events, select: [key, n, 1000 / (n % 17) AS share] }
@@ -89,6 +101,7 @@ pub(super) fn build(
     steps: &str,
     partitions: &[Vec<Event>],
     sinks: &[TestSink<Row>; 3],
+    seed: u64,
 ) -> Fallible<Pipeline> {
     let (partitions, sinks) = (partitions.to_vec(), sinks.clone());
     let registry = Registry::new()
@@ -102,9 +115,34 @@ pub(super) fn build(
             let rows = partitions.iter().map(|events| events.iter().map(row).collect::<Result<Vec<_>, _>>());
             Ok(TestSource::partitioned(rows.collect::<Result<Vec<_>, _>>()?))
         })
+        .source("changing", move |connection| changes(connection.schema(), &mut Random::new(seed)))
         .sink("taken", move |connection| {
             let place = ["a", "b", "c"].iter().position(|name| *name == connection.name());
             Ok(sinks[place.ok_or("the sinks are a, b and c")?].clone())
         });
     Ok(Document::parse(&format!("{SOURCE}{steps}"), Syntax::Yaml)?.compile(&registry)?)
+}
+
+/// Two partitions of changes to four rules, spread over the time of the events and a little out of order.
+fn changes(schema: Schema, random: &mut Random) -> Fallible<TestSource<Row>> {
+    let mut partitions = [Vec::new(), Vec::new()];
+    for index in 0..24 {
+        let (within, after_match) = random.pick(&[("300s", "no_skip"), ("400s", "skip_past_last_event")]);
+        let last =
+            random.pick(&["n % 3 = 0", "n % 3 = 0", "n % 2 = 0", "n > small.n + 20", "no_such_column"]);
+        let steps = json!([{ "name": "small", "where": "n % 3 > 0", "times": 2 }, { "name": "large", "where": last }]);
+        let rule = json!({
+            "pattern": { "within": within, "after_match": after_match, "steps": steps },
+            "select": ["key", "list(small.n) AS smalls", "large.n"],
+        });
+        let rule = if random.chance(0.15) { Value::Null } else { Value::Json(rule.to_string().into()) };
+        // No two have one time, since the order of a tie depends on how reading interleaves.
+        let at = Timestamp::from_millis((index * 80 - random.number(0..=190)) * 1000 + index);
+        let change = Row::builder(schema)
+            .set("id", random.pick(&["a", "b", "c", "d"]))
+            .set("rule", rule)
+            .set("at", at);
+        partitions[random.size(0..=1)].push(change.build()?);
+    }
+    Ok(TestSource::partitioned(partitions))
 }

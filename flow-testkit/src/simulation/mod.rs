@@ -31,6 +31,8 @@ pub enum Job {
     Dedupe,
     /// A pattern with a loop, and its timeouts.
     Patterns,
+    /// Rules that are added, replaced, refused and removed, with their timeouts.
+    Rules,
     /// A document of several steps, with many aggregates and bad rows.
     Document,
     /// A script whose results update: aggregates, outer and anti joins, Top-N, and a sink with a key of its own.
@@ -41,13 +43,14 @@ pub enum Job {
 
 impl Job {
     /// Each of them.
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Windows,
         Self::Idling,
         Self::Sessions,
         Self::Joins,
         Self::Dedupe,
         Self::Patterns,
+        Self::Rules,
         Self::Document,
         Self::Changelogs,
         Self::TimedQueries,
@@ -74,6 +77,7 @@ impl Job {
             Self::Joins => documents::JOINS,
             Self::Dedupe => documents::DEDUPE,
             Self::Patterns => documents::PATTERNS,
+            Self::Rules => documents::RULES,
             Self::Document => documents::DOCUMENT,
             Self::Changelogs | Self::TimedQueries => {
                 let queries = if self == Self::Changelogs { scripts::CHANGELOGS } else { scripts::TIMED };
@@ -93,7 +97,7 @@ impl Job {
             }
         };
         let (sinks, output) = sinks(failures, seed);
-        Ok((documents::build(steps, partitions, &sinks)?, output))
+        Ok((documents::build(steps, partitions, &sinks, seed)?, output))
     }
 }
 
@@ -139,7 +143,7 @@ fn check(job: Job, seed: u64, forgetful_step: Option<&'static str>) -> Fallible<
         .crashes(random.size(1..=8))
         .old_owners(random.size(0..=3))
         .forgetting(forgetful_step);
-    let has_slots = seed % 4 == 3 && forgetful_step.is_none();
+    let has_slots = seed / Job::ALL.len() as u64 % 4 == 3 && forgetful_step.is_none();
     let faulty = if has_slots { faulty.slots(random.size(1..=4) as u16) } else { faulty };
     let faulty = faulty.storage_failures(random.pick(&[0.0, 0.02, 0.1]));
     let faulty = faulty.wall_clock_step(flow_core::Span::hours(random.pick(&[0, 0, -1, 1])));

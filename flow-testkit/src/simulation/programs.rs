@@ -14,6 +14,8 @@ pub(super) fn idling(events: &[Event], sink: &TestSink<String>, pause: usize) ->
     flow.source("events", TestSource::new(events.to_vec()).pausing(pause, 12))
         .event_time(|event| Timestamp::from_millis(event.1), OutOfOrder::by(Span::millis(40)))
         .idle_after(Span::millis(5))
+        // Its pauses are no silence: the rows after one are as old as those before it.
+        .advance_when_idle(false)
         .key_by(|event| event.0)
         .window("main", Windows::tumbling(Span::millis(100)), Count)
         .key_by(|_| ())
