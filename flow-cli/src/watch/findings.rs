@@ -1,146 +1,158 @@
-//! Answers to "why is nothing coming out?", the most pressing first.
+//! Answers to "why is nothing coming out?", the most pressing first. Each cause is given once, where it arises.
 
-use flow_core::{Span, Timestamp};
-use flow_runtime::{PartitionStatus, Phase, Status, StepKind, StepStatus};
-use maud::{Markup, html};
+use flow_core::Span;
+use flow_runtime::{Phase, Status, StepKind, StepStatus};
+use maud::html;
 
+use super::event_time::{is_waiting, waits};
+use super::rates::Rate;
+use super::view::{Finding, Level, SUSPICIOUS_SILENCE, View};
 use crate::units;
 
-/// A worker or a partition that is silent for so long is worth a warning.
-const SUSPICIOUS_SILENCE: Span = Span::seconds(10);
+/// A change of leader, or a transaction, leaves a partition in doubt for a moment.
+const SUSPICIOUS_DOUBT: Span = Span::seconds(5);
+const FAULTY_RULES_SHOWN: usize = 5;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Level {
-    Trouble,
-    Warning,
-    Note,
-}
-
-pub(super) struct Finding {
-    pub(super) level: Level,
-    pub(super) text: Markup,
-}
-
-pub(super) fn findings(status: &Status) -> Vec<Finding> {
-    let mut all = of_job(status);
-    for (index, step) in status.steps.iter().enumerate().filter(|_| status.phase == Phase::Running) {
-        all.extend(waiting(status, index).into_iter().chain(of_step(step)));
+pub(super) fn findings(view: &View<'_>) -> Vec<Finding> {
+    let status = view.status;
+    let mut all = of_job(view);
+    if status.phase == Phase::Running {
+        for (step, rate) in status.steps.iter().zip(view.rates) {
+            all.extend(bad_rows(step, rate).or_else(|| held_back(step, view.has_slots)));
+            all.extend(late_rows(step, rate).into_iter().chain(in_doubt(step)).chain(faulty_rules(step)));
+        }
+        all.extend(waits(status));
+    }
+    if all.is_empty() {
+        all.push(nothing_amiss(status));
     }
     all.sort_by_key(|finding| finding.level);
     all
 }
 
-/// Of the partitions that feed a step and are not idle, the one that is furthest behind, with its source.
-pub(super) fn holder_of(status: &Status, step: usize) -> Option<(&StepStatus, &PartitionStatus)> {
-    let first_of_each =
-        status.sources_of(step).into_iter().filter_map(|source| Some((source, source.partitions.first()?)));
-    first_of_each.filter(|(_, partition)| !partition.is_idle).min_by_key(|(_, partition)| partition.watermark)
-}
-
-pub(super) fn is_waiting(step: &StepStatus) -> bool {
-    let has_let_nothing_in = step.rows_in > 0
-        && step.rows_out == 0
-        && step.keys == Some(0)
-        && step.watermark > Some(Timestamp::MIN);
-    step.goes_by_event_time && step.watermark != Some(Timestamp::MAX) && !has_let_nothing_in
-}
-
-fn of_job(status: &Status) -> Vec<Finding> {
-    let trouble = |text| Finding { level: Level::Trouble, text };
-    let outage = |reason| {
-        trouble(
+fn of_job(View { status, illness, .. }: &View<'_>) -> Vec<Finding> {
+    let checkpoints = &status.checkpoints;
+    let mut all = Vec::from_iter(
+        illness.iter().map(|why| Level::Illness.says(html! { "The job is not healthy: " (why) "." })),
+    );
+    all.extend(checkpoints.troubles.iter().map(|reason| {
+        Level::Outage.says(
             html! { "Exactly-once output waits, and nothing is lost, while the job tries again: " (reason) },
         )
-    };
-    let mut all: Vec<_> = status.checkpoints.troubles.iter().map(outage).collect();
-    if status.checkpoints.sources_are_paused {
-        all.push(trouble(html! { "Sources are paused until checkpoints and commits have caught up." }));
-    }
-    if let Some(busy) =
-        status.slowest_turn.map(|turn| status.at - turn).filter(|&busy| busy > SUSPICIOUS_SILENCE)
-    {
-        all.push(trouble(html! {
+    }));
+    let busy = status.slowest_turn.map(|turn| status.at - turn).filter(|&busy| busy > SUSPICIOUS_SILENCE);
+    let overdue =
+        checkpoints.age.filter(|&age| age > checkpoints.interval + checkpoints.interval + SUSPICIOUS_DOUBT);
+    // Each of these brings about those after it, so only the first is a cause.
+    let cause = match (busy, overdue) {
+        (Some(busy), _) => Some(html! {
             "A worker has been held up for " (units::roughly(busy)) ", by a step's own code, a sink or the state's disk."
-        }));
-    }
-    if status.phase == Phase::Starting {
-        let text = html! { "The job is starting: it reaches its sources and sinks, and restores its state." };
-        all.push(Finding { level: Level::Note, text });
+        }),
+        _ if !checkpoints.troubles.is_empty() => None,
+        _ if checkpoints.sources_are_paused => {
+            Some(html! { "Sources are paused until checkpoints and commits have caught up." })
+        }
+        (_, Some(age)) => Some(html! {
+            "A checkpoint is overdue: the last was " (units::roughly(age)) " ago, and one is due every " (checkpoints.interval)
+            ". Exactly-once output waits for it. Look at the checkpoints' storage, and at back pressure."
+        }),
+        _ => None,
+    };
+    all.extend(cause.map(|text| Level::Outage.says(text)));
+    if status.is_stopping {
+        all.push(
+            Level::Note
+                .says(html! { "The job is stopping: it takes a last checkpoint, and commits its output." }),
+        );
+    } else if status.phase == Phase::Starting {
+        all.push(Level::Note.says(
+            html! { "The job is starting: it reaches its sources and sinks, and restores its state." },
+        ));
     }
     all
 }
 
-fn of_step(step: &StepStatus) -> Option<Finding> {
-    let (name, seen) = (&step.name, units::number(step.rows_in));
-    let (level, text) = match step.kind {
-        StepKind::Source if step.partitions.is_empty() && !step.is_bounded => {
-            (Level::Warning, html! { "Source " code { (name) } " has no partition to read here." })
+fn bad_rows(step: &StepStatus, rate: &Rate) -> Option<Finding> {
+    let how_many = match step.bad {
+        // The bad rows of rules are the rules' own faults, which have findings of their own.
+        bad if bad == 0 || step.runs_rules => return None,
+        bad if bad >= step.rows_in && step.rows_out == 0 => {
+            html! { "Every row of " code { (step.name) } " so far has been bad" }
         }
-        StepKind::Computation if step.late > 0 => (
-            Level::Warning,
-            html! {
-                (units::number(step.late)) " of " (seen) " rows came too late for " code { (name) }
-                ", and are lost unless something reads its late output. A larger " code { "out_of_order" } " would wait for them."
-            },
-        ),
-        StepKind::Computation
-            if step.rows_in > 0 && step.rows_out == 0 && step.keys.unwrap_or(0) == 0 && !is_waiting(step) =>
-        {
-            (Level::Note, html! { code { (name) } " has let none of its " (seen) " rows through." })
+        _ if rate.rows_in > 0.0 && rate.bad >= rate.rows_in && rate.rows_out == 0.0 => {
+            html! { "Every row of " code { (step.name) } " in the last seconds has been bad" }
         }
         _ => return None,
     };
-    Some(Finding { level, text })
+
+    Some(Level::Warning.says(html! { (how_many) ". Its " code { "errors" } " say why." }))
 }
 
-fn waiting(status: &Status, index: usize) -> Option<Finding> {
-    let step = Some(&status.steps[index]).filter(|step| is_waiting(step))?;
-    let (level, reason) = match holder_of(status, index) {
-        Some((source, _)) if source.watermark.is_none() => (
-            Level::Warning,
-            html! { "Source " code { (source.name) } " has no event time, so it does not move until that source ends." },
-        ),
-        Some((source, partition)) => held_by(source, partition, &status.sources_of(index)),
-        None => (
-            Level::Note,
-            html! { "All partitions are idle or have ended, so event time stands still until a row comes." },
-        ),
-    };
-    let watermark = step.watermark?;
-    let text = html! {
-        code { (step.name) }
-        @if watermark == Timestamp::MIN { " has no watermark yet. " } @else {
-            " has its watermark at " (watermark)
-            @if let Some(timer) = step.next_timer.filter(|&timer| timer > watermark) {
-                ", at least " (units::roughly(timer - watermark)) " short of its next timer"
-            }
-            ". "
+/// What keeps rows in a step, or from it, apart from event time.
+fn held_back(step: &StepStatus, has_slots: bool) -> Option<Finding> {
+    let (name, keys) = (html! { code { (step.name) } }, step.keys.unwrap_or(0));
+
+    Some(match step.kind {
+        StepKind::Source if step.partitions.is_empty() && !step.is_bounded && !has_slots => {
+            Level::Warning.says(html! { "Source " (name) " has no partition to read." })
         }
-        (reason)
-    };
-    Some(Finding { level, text })
+
+        StepKind::Computation if let Some(what) = step.waits_for.as_ref().filter(|_| keys > 0 || step.rows_in > step.rows_out) => {
+            Level::Note.says(html! { (name) " waits for " (what) "." })
+        }
+        StepKind::Computation if step.rows_in > 0 && step.rows_out == 0 && keys == 0 && !is_waiting(step) && !step.runs_rules => {
+            Level::Note.says(html! { (name) " has let none of its " (units::counted(step.rows_in, "row")) " through." })
+        }
+        StepKind::Sink if step.has_open_output => Level::Note.says(html! {
+            "Sink " (name) " has rows in a file that is still open. They show when it rolls, by its size or its age."
+        }),
+        _ => return None,
+    })
 }
 
-fn held_by(source: &StepStatus, holder: &PartitionStatus, sources: &[&StepStatus]) -> (Level, Markup) {
-    let mut all = sources.iter().flat_map(|source| &source.partitions);
-    let others_are_ahead = all.any(|other| other.watermark > holder.watermark);
-    let silence =
-        holder.quiet_for.filter(|&quiet| quiet > SUSPICIOUS_SILENCE || holder.watermark == Timestamp::MIN);
-    let text = html! {
-        "Partition " code { (holder.name) } " of " code { (source.name) } " holds it back"
-        @match (silence, holder.lag) {
-            (Some(_), _) if holder.watermark == Timestamp::MIN => ": it has never had a row.",
-            (Some(quiet), _) => { ": it has had no row for " (units::roughly(quiet)) "." },
-            (None, _) if holder.quiet_for.is_some() => ": all that it has is read.",
-            (None, Some(lag)) => { ", with " (units::lag(lag)) " left to read." },
-            (None, None) => ".",
-        }
-        @if silence.is_some() && others_are_ahead {
-            " If it may be quiet, set " code { "idle_after" } " in the source's " code { "time" }
-            ", or in a script " code { "table.exec.source.idle-timeout" } "."
-        } @else if holder.quiet_for.is_some() {
-            " Event time moves only when rows come."
-        }
+fn late_rows(step: &StepStatus, rate: &Rate) -> Option<Finding> {
+    let level = if rate.late > 0.0 { Level::Warning } else { Level::Note };
+    (step.late > 0 && step.drops_late_rows).then(|| {
+        level.says(html! {
+            code { (step.name) } " has dropped " (units::counted(step.late, "late row")) " since the job began. "
+            "To keep such rows, read its " code { "late" } " output, or let its source be further out of order."
+        })
+    })
+}
+
+fn in_doubt(source: &StepStatus) -> Option<Finding> {
+    let doubts = source.partitions.iter().filter_map(|partition| Some((partition.in_doubt_for?, partition)));
+    let doubts: Vec<_> = doubts.filter(|(span, _)| *span > SUSPICIOUS_DOUBT).collect();
+    let (longest, partition) = doubts.iter().max_by_key(|(span, _)| *span)?;
+    // In a backlog, partitions wait their turn while others are read.
+    let is_reading = source.partitions.iter().any(|other| other.quiet_for.is_none());
+    (!is_reading).then(|| {
+        Level::Outage.says(html! {
+            "Source " code { (source.name) } " has had nothing from " code { (partition.name) }
+            @if doubts.len() > 1 { " and " (doubts.len() - 1) " more" }
+            " for " (units::roughly(*longest)) ", and is not known to be caught up: it is out of reach, or waits behind an "
+            "open transaction. Event time does not take that for silence."
+        })
+    })
+}
+
+fn faulty_rules(step: &StepStatus) -> Vec<Finding> {
+    let faulty = step.rules.iter().filter_map(|rule| Some((&rule.id, rule.fault.as_ref()?)));
+    let finding = |(id, fault)| {
+        Level::Warning.says(html! { "Rule " code { (id) } " of " code { (step.name) } ": " (fault) })
     };
-    (if silence.is_some() { Level::Warning } else { Level::Note }, text)
+    let none = step.runs_rules && !step.rules.iter().any(|rule| rule.is_in_force);
+    let none = none.then(|| Level::Warning.says(html! { code { (step.name) } " has no rule in force." }));
+    faulty.take(FAULTY_RULES_SHOWN).map(finding).chain(none).collect()
+}
+
+fn nothing_amiss(status: &Status) -> Finding {
+    let has_read = status.steps.iter().any(|step| step.kind == StepKind::Source && step.rows_in > 0);
+    Level::Note.says(html! {
+        @if has_read {
+            "Nothing holds output up. Exactly-once sinks commit at each checkpoint, every " (status.checkpoints.interval) "."
+        } @else {
+            "Input: no source has had a row since the job started."
+        }
+    })
 }

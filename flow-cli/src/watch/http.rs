@@ -1,15 +1,16 @@
-//! `--http`: the metrics, the health and the status page. It only reads, and asks for no login.
+//! `--http`: the metrics, the health and the status page, which ask for no login, and the way to live reads.
 
 use std::collections::VecDeque;
+use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use flow_core::engine::Locking;
 use flow_core::{Error, ErrorKind, Result};
 use flow_runtime::Monitor;
 use http_body_util::Full;
-use hyper::body::Bytes;
+use hyper::body::{Bytes, Incoming};
 use hyper::header::{self, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::{Method, Request, Response, StatusCode};
@@ -17,8 +18,11 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::runtime::Runtime;
 use tokio::task::JoinHandle;
 
+use super::layout::Layout;
 use super::page::page;
 use super::rates::Rates;
+use super::view::View;
+use crate::live::{self, Door};
 
 const MAX_CONNECTIONS: usize = 32;
 /// A connection serves one request, and a client that dawdles over it loses it.
@@ -27,6 +31,10 @@ const PATIENCE: Duration = Duration::from_secs(10);
 const PATIENCE_FOR_REQUEST: Duration = Duration::from_secs(1);
 const MAX_REQUEST: usize = 16 << 10;
 const SAMPLE_EVERY: Duration = Duration::from_secs(1);
+/// Laying steps out and compiling a tap's condition both recurse.
+const STACK: usize = 64 << 20;
+const POLICY: &str =
+    "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'unsafe-inline'; img-src data:";
 const TEXT: &str = "text/plain; charset=utf-8";
 
 #[derive(Debug, thiserror::Error)]
@@ -42,11 +50,15 @@ struct CannotListen {
 pub(crate) struct Listener {
     runtime: Option<Runtime>,
     socket: Option<tokio::net::TcpListener>,
+    address: SocketAddr,
 }
 
 struct Site {
     monitor: Monitor,
     rates: Mutex<Rates>,
+    /// The steps never change, so they are laid out once. A job with very many has no drawing.
+    layout: OnceLock<Option<Layout>>,
+    door: Option<Arc<Door>>,
     has_slots: bool,
 }
 
@@ -57,13 +69,15 @@ impl Listener {
             let mut runtime = tokio::runtime::Builder::new_multi_thread();
             let runtime = runtime
                 .worker_threads(1)
-                .max_blocking_threads(2)
+                .max_blocking_threads(8)
+                .thread_stack_size(STACK)
                 .thread_name("flow-http")
                 .enable_all()
                 .build()?;
             let socket = runtime.block_on(tokio::net::TcpListener::bind(address))?;
-            tracing::info!("the status page is at http://{}/", socket.local_addr()?);
-            Ok(Self { runtime: Some(runtime), socket: Some(socket) })
+            let address = socket.local_addr()?;
+            tracing::info!("the status page is at http://{address}/");
+            Ok(Self { runtime: Some(runtime), socket: Some(socket), address })
         };
         bind().map_err(|source: std::io::Error| {
             let is_taken = source.kind() == std::io::ErrorKind::AddrInUse;
@@ -72,13 +86,25 @@ impl Listener {
         })
     }
 
-    pub(crate) fn serve(&mut self, monitor: Monitor, has_slots: bool) {
-        let site = Arc::new(Site { monitor, rates: Mutex::default(), has_slots });
+    /// Where others can reach it, as `HOST:PORT`.
+    pub(crate) fn address(&self) -> String {
+        match self.address.ip().is_unspecified() {
+            true => {
+                format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), self.address.port())
+            }
+            false => self.address.to_string(),
+        }
+    }
+
+    pub(crate) fn serve(&mut self, monitor: Monitor, door: Option<Arc<Door>>, has_slots: bool) {
+        let site =
+            Arc::new(Site { monitor, rates: Mutex::default(), layout: OnceLock::new(), door, has_slots });
         let Some((runtime, socket)) = self.runtime.as_ref().zip(self.socket.take()) else { return };
         runtime.spawn(accept(socket, site.clone()));
         runtime.spawn(async move {
             loop {
                 site.rates.locked().sample(&site.monitor.quick_status());
+                site.door.iter().for_each(|door| door.tidy());
                 tokio::time::sleep(SAMPLE_EVERY).await;
             }
         });
@@ -117,6 +143,7 @@ async fn accept(socket: tokio::net::TcpListener, site: Arc<Site>) {
                     // All else may wait for the sizes of a source's files.
                     match request.uri().path() {
                         "/healthz" | "/readyz" | "/livez" => Ok(site.answer(&request)),
+                        live::PATH if request.method() == Method::POST => Ok(site.read_live(request).await),
                         _ => tokio::task::spawn_blocking(move || site.answer(&request)).await,
                     }
                 }
@@ -143,6 +170,25 @@ fn verdict(outcome: Result<()>) -> (StatusCode, &'static str, String) {
 }
 
 impl Site {
+    async fn read_live(&self, request: Request<Incoming>) -> Response<Full<Bytes>> {
+        let (status, body) = match &self.door {
+            Some(door) => door.answer(request).await,
+            None => (
+                StatusCode::FORBIDDEN,
+                "the job answers no live reads; start it with `--live` and a token".to_owned(),
+            ),
+        };
+        response(status, if status.is_success() { "application/json" } else { TEXT }, body)
+    }
+
+    fn page(&self) -> String {
+        let status = self.monitor.status();
+        let rates = self.rates.locked().until(&status);
+        let layout = self.layout.get_or_init(|| Layout::of(&status.steps)).as_ref();
+        let illness = self.monitor.health().err().map(|error| error.to_string());
+        page(&View { status: &status, rates: &rates, illness, has_slots: self.has_slots }, layout)
+            .into_string()
+    }
     fn answer<B>(&self, request: &Request<B>) -> Response<Full<Bytes>> {
         let (status, content_type, body) = match request.uri().path() {
             _ if ![Method::GET, Method::HEAD].contains(request.method()) => {
@@ -152,14 +198,9 @@ impl Site {
             "/healthz" => verdict(self.monitor.health()),
             "/readyz" => verdict(self.monitor.readiness()),
             "/livez" => verdict(self.monitor.liveness()),
-            "/" => {
-                let status = self.monitor.status();
-                let rates = self.rates.locked().until(&status);
-                (
-                    StatusCode::OK,
-                    "text/html; charset=utf-8",
-                    page(&status, &rates, self.has_slots).into_string(),
-                )
+            "/" => (StatusCode::OK, "text/html; charset=utf-8", self.page()),
+            "/page.js" => {
+                (StatusCode::OK, "text/javascript; charset=utf-8", include_str!("page.js").to_owned())
             }
             _ => (
                 StatusCode::NOT_FOUND,
@@ -167,16 +208,20 @@ impl Site {
                 "there are only /, /metrics, /healthz, /readyz and /livez\n".to_owned(),
             ),
         };
-        let mut response = Response::new(Full::from(body));
-        *response.status_mut() = status;
-        let headers = [
-            (header::CONTENT_TYPE, content_type),
-            (header::ALLOW, "GET, HEAD"),
-            (header::CACHE_CONTROL, "no-store"),
-            (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-            (header::CONTENT_SECURITY_POLICY, "default-src 'none'; style-src 'unsafe-inline'; img-src data:"),
-        ];
-        response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
-        response
+        response(status, content_type, body)
     }
+}
+
+fn response(status: StatusCode, content_type: &'static str, body: String) -> Response<Full<Bytes>> {
+    let mut response = Response::new(Full::from(body));
+    *response.status_mut() = status;
+    let headers = [
+        (header::CONTENT_TYPE, content_type),
+        (header::ALLOW, "GET, HEAD"),
+        (header::CACHE_CONTROL, "no-store"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+    ];
+    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
 }

@@ -1,23 +1,18 @@
-//! The status page. It is drawn here and reloads itself, so it needs no script and nothing from elsewhere.
+//! The status page. It is drawn here, and `page.js` keeps it up to date. It needs nothing from elsewhere.
 
-use flow_core::Timestamp;
-use flow_runtime::{Phase, Status, StepKind, StepStatus};
+use flow_runtime::{Phase, StepKind};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::drawing::graph;
-use super::findings::{Level, findings, holder_of, is_waiting};
-use super::rates::Rate;
+use super::findings::findings;
+use super::layout::Layout;
+use super::tables::{behind, checkpoints, partitions, rules, steps};
+use super::view::{Finding, Level, View};
 use crate::units;
 
-const PARTITIONS_SHOWN: usize = 16;
-const CHECKPOINTS_SHOWN: usize = 5;
-
-pub(super) fn page(status: &Status, rates: &[Rate], has_slots: bool) -> Markup {
-    let phase = match status.phase {
-        Phase::Starting => "starting",
-        Phase::Running => "running",
-        Phase::Ended => "ended",
-    };
+pub(super) fn page(view: &View<'_>, layout: Option<&Layout>) -> Markup {
+    let (status, findings) = (view.status, findings(view));
+    let (word, colour) = badge(view, &findings);
     let cached: u64 = status.steps.iter().filter_map(|step| step.cached_bytes).sum();
     html! {
         (DOCTYPE)
@@ -25,136 +20,81 @@ pub(super) fn page(status: &Status, rates: &[Rate], has_slots: bool) -> Markup {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                meta http-equiv="refresh" content="2";
                 link rel="icon" href="data:,";
-                title { (status.pipeline) " · Flow" }
+                title { (word) " · " (status.pipeline) }
                 style { (PreEscaped(include_str!("page.css"))) }
+                script type="module" src="page.js" {}
             }
             body {
-                header {
-                    h1 { (status.pipeline) } span.phase.(phase) { (phase) }
+                main #flow {
+                    header {
+                        h1 { (status.pipeline) }
+                        span #badge .badge.(colour) role="status" { (word) }
+                    }
                     p.quiet {
-                        (units::counted(status.workers as u64, if has_slots { "slot" } else { "worker" }))
-                        " · " (units::bytes(cached)) " cached, of a budget of " (units::bytes(status.memory_budget as u64))
+                        (units::counted(status.workers as u64, if view.has_slots { "slot" } else { "worker" }))
+                        " · " (units::bytes(cached)) " cached, of " (units::bytes(status.memory_budget as u64))
                         " · " (status.at) " · " a href="metrics" { "metrics" }
                     }
+                    (figures(view))
+                    (reasons(view, &findings))
+                    // Each section is always there, so that the others keep their places when the page is updated.
+                    section #graph .wide { @if let Some(layout) = layout { (graph(view, layout)) } }
+                    section #rules .wide { (rules(status)) }
+                    section #steps .wide { h2 { "Steps" } (steps(view)) }
+                    section #partitions .wide { h2 { "Partitions" } (partitions(status)) }
+                    section #checkpoints .wide { h2 { "Checkpoints" } (checkpoints(status)) }
                 }
-                (reasons(status, has_slots))
-                section.wide { (graph(status, rates)) }
-                section.wide { h2 { "Steps" } (steps(status, rates)) }
-                section.wide { h2 { "Partitions" } (partitions(status)) }
-                section.wide { h2 { "Checkpoints" } (checkpoints(status)) }
             }
         }
     }
 }
 
-fn reasons(status: &Status, has_slots: bool) -> Markup {
-    let findings = findings(status);
+/// A word and a colour. It is green only while `/healthz` is.
+fn badge(view: &View<'_>, findings: &[Finding]) -> (&'static str, &'static str) {
+    match view.status.phase {
+        Phase::Ended => ("ended", "bad"),
+        _ if view.status.is_stopping => ("stopping", if view.illness.is_some() { "bad" } else { "doubtful" }),
+        _ if view.illness.is_some() => ("unhealthy", "bad"),
+        Phase::Starting => ("starting", "doubtful"),
+        Phase::Running if findings.iter().any(|finding| finding.level == Level::Outage) => {
+            ("held up", "doubtful")
+        }
+        Phase::Running => ("running", "good"),
+    }
+}
+
+/// The whole job in four figures, which fit on a phone.
+fn figures(View { status, rates, .. }: &View<'_>) -> Markup {
+    let rate = |kind| {
+        let own = status.steps.iter().zip(*rates).filter(|(step, _)| step.kind == kind);
+        units::rate(own.map(|(_, rate)| rate.rows_in).sum())
+    };
+    let watermark =
+        status.steps.iter().filter(|step| step.goes_by_event_time).filter_map(|step| step.watermark).min();
+    let all = [
+        ("Read", Some(rate(StepKind::Source))),
+        ("Written", Some(rate(StepKind::Sink))),
+        ("Watermark lag", watermark.map(|time| behind(time, status.at))),
+        ("Last checkpoint", status.checkpoints.age.map(|age| format!("{} ago", units::roughly(age)))),
+    ];
+    html! {
+        dl #figures { @for (name, value) in all { div { dt.quiet { (name) } dd { (value.as_deref().unwrap_or("none")) } } } }
+    }
+}
+
+fn reasons(view: &View<'_>, findings: &[Finding]) -> Markup {
     html! {
         section #findings {
             h2 { "What output waits for" }
             ul {
-                @for finding in &findings {
-                    li.trouble[finding.level == Level::Trouble].warning[finding.level == Level::Warning] { (finding.text) }
+                @for Finding { level, text } in findings {
+                    li.bad[*level == Level::Illness].doubtful[matches!(level, Level::Outage | Level::Warning)] { (text) }
                 }
-                @if findings.is_empty() { li { "Only input, and the next checkpoint, at which exactly-once sinks commit." } }
-                @if has_slots { li { "This page knows only this process's slots. One elsewhere can hold watermarks back too." } }
-            }
-        }
-    }
-}
-
-fn table(names: &[&str], text_columns: usize, rows: Markup) -> Markup {
-    html! {
-        table {
-            thead { tr { @for (index, name) in names.iter().enumerate() { th.text[index < text_columns] { (name) } } } }
-            tbody { (rows) }
-        }
-    }
-}
-
-fn steps(status: &Status, rates: &[Rate]) -> Markup {
-    let if_any = |count: u64| if count > 0 { units::number(count) } else { String::new() };
-    let row = |step: &StepStatus, rate: &Rate| {
-        html! {
-            tr {
-                td.text { (step.name) } td.text.quiet { (step.kind.name()) }
-                td { (units::number(step.rows_in)) }
-                td { @if step.kind != StepKind::Sink { (units::number(step.rows_out)) } }
-                td { (if_any(step.late)) } td { (if_any(step.bad)) }
-                td { @if let Some(time) = step.watermark { (behind(time, status.at)) } }
-                td { @if step.kind == StepKind::Source || step.keys.is_some() { (format!("{:.0}%", rate.back_pressure * 100.0)) } }
-                td { (step.keys.map(units::number).unwrap_or_default()) }
-                td { (step.stored_bytes.map(units::bytes).unwrap_or_default()) }
-                td { (if_any(step.pending_commits)) }
-            }
-        }
-    };
-    let names = [
-        "Step",
-        "Kind",
-        "In",
-        "Out",
-        "Late",
-        "Bad",
-        "Watermark lag",
-        "Back pressure",
-        "Keys",
-        "Stored",
-        "Pending commits",
-    ];
-    table(&names, 2, html! { @for (step, rate) in status.steps.iter().zip(rates) { (row(step, rate)) } })
-}
-
-fn behind(watermark: Timestamp, now: Timestamp) -> String {
-    match watermark {
-        Timestamp::MIN | Timestamp::MAX => units::watermark(watermark),
-        _ if watermark > now => format!("{} ahead", units::roughly(watermark - now)),
-        _ => units::roughly(now - watermark),
-    }
-}
-
-fn partitions(status: &Status) -> Markup {
-    let waiting = (0..status.steps.len()).filter(|&step| is_waiting(&status.steps[step]));
-    let holders: Vec<_> =
-        waiting.filter_map(|step| holder_of(status, step)).map(|(_, partition)| partition).collect();
-    let rows = html! {
-        @for source in &status.steps {
-            @for partition in source.partitions.iter().take(PARTITIONS_SHOWN) {
-                @let holds = holders.iter().any(|&holder| std::ptr::eq(holder, partition));
-                tr.holder[holds] {
-                    td.text { (source.name) } td.text { (partition.name) }
-                    td.text { @if holds { "holds the watermark back" } @else if partition.is_idle { "idle" } }
-                    td { @if source.watermark.is_some() { (units::watermark(partition.watermark)) } }
-                    td { (partition.quiet_for.map(units::roughly).unwrap_or_default()) }
-                    td { (partition.lag.map(units::lag).unwrap_or_default()) }
+                @if view.has_slots {
+                    li { "This page knows only this process's slots. One elsewhere can hold watermarks back too." }
                 }
             }
-            @if source.partitions.len() > PARTITIONS_SHOWN {
-                tr { td.text { (source.name) } td.text.quiet colspan="5" { "and more, which are further ahead or idle" } }
-            }
-        }
-    };
-    table(&["Source", "Partition", "", "Watermark", "No row for", "Left to read"], 3, rows)
-}
-
-fn checkpoints(status: &Status) -> Markup {
-    let all = &status.checkpoints;
-    let rows = html! {
-        @for one in all.recent.iter().rev().take(CHECKPOINTS_SHOWN) {
-            tr {
-                td.text { (one.checkpoint) } td { (units::roughly(status.at - one.durable_at)) }
-                td { (units::roughly(one.took)) } td { (units::roughly(one.held_workers)) }
-                td { (units::bytes(one.bytes)) } td { (units::bytes(one.uploaded_bytes)) }
-            }
-        }
-    };
-    html! {
-        (table(&["Number", "Age", "Took", "Held workers", "Size", "Uploaded"], 1, rows))
-        p.quiet {
-            "Since the start: " (units::number(all.durable)) " durable, " (units::number(all.failures)) " failed; "
-            (units::counted(all.commit_failures, "failed commit")) "."
         }
     }
 }

@@ -13,6 +13,8 @@ const SAMPLES: usize = 5;
 pub(super) struct Rate {
     pub(super) rows_in: f64,
     pub(super) rows_out: f64,
+    pub(super) late: f64,
+    pub(super) bad: f64,
     /// The share of its workers' time for which it had no room for output.
     pub(super) back_pressure: f64,
 }
@@ -24,6 +26,8 @@ fn counts(status: &Status) -> impl Iterator<Item = Rate> {
     status.steps.iter().map(|step| Rate {
         rows_in: step.rows_in as f64,
         rows_out: step.rows_out as f64,
+        late: step.late as f64,
+        bad: step.bad as f64,
         back_pressure: step.back_pressure.as_millis() as f64 / 1000.0,
     })
 }
@@ -45,6 +49,9 @@ impl Rates {
         let growth = |(now, before): (Rate, &Rate)| Rate {
             rows_in: (now.rows_in - before.rows_in) / seconds,
             rows_out: (now.rows_out - before.rows_out) / seconds,
+            // The count of late rows is restored when the job starts, which is no growth.
+            late: if now.rows_in > before.rows_in { (now.late - before.late) / seconds } else { 0.0 },
+            bad: (now.bad - before.bad) / seconds,
             back_pressure: ((now.back_pressure - before.back_pressure)
                 / seconds
                 / status.workers.max(1) as f64)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::process::Command;
 
 use flow_core::Fallible;
-use flow_testkit::{Process, Scratch, wait_until};
+use flow_testkit::{Process, Scratch, http, metric, wait_until};
 
 pub(crate) const DOCUMENT: &str = "
 name: job
@@ -77,4 +77,36 @@ impl Job {
         );
         Ok(())
     }
+}
+
+pub(crate) const TOKEN: &str = "a-token-for-the-tests";
+
+/// Starts a command that has `--http`, and returns where it listens.
+pub(crate) fn listening(command: &mut Command) -> Fallible<(Process, String)> {
+    let mut process = Process::start(command.env("FLOW_TOKEN", TOKEN))?;
+    wait_until("it listens", || Ok(!process.is_running()? || process.stderr()?.contains("/\n")))?;
+    let log = process.stderr()?;
+    let address =
+        log.split_once("is at http://").and_then(|(_, rest)| rest.split_once('/')).ok_or(log.clone())?.0;
+    Ok((process, address.to_owned()))
+}
+
+/// Starts `job.yaml` on a free port.
+pub(crate) fn serve(folder: &Scratch, options: &str) -> Fallible<(Process, String)> {
+    listening(&mut flow(
+        folder,
+        &format!("run job.yaml --checkpoint-every 200ms --http 127.0.0.1:0 {options}"),
+    ))
+}
+
+/// Waits until a metric with these labels has `value`.
+pub(crate) fn wait_for_metric(address: &str, name: &str, labels: &[&str], value: f64) -> Fallible {
+    let metrics = || Fallible::Ok(http(address, "GET /metrics")?.1);
+    let waited = wait_until(name, || {
+        std::thread::sleep(std::time::Duration::from_millis(50));
+        Ok(metric(&metrics()?, name, labels) == Some(value))
+    });
+    waited.map_err(|error| {
+        format!("{error} of {labels:?} is {value} in {}", metrics().unwrap_or_default()).into()
+    })
 }

@@ -4,68 +4,28 @@ use std::net::TcpStream;
 use std::process::{Command, Stdio};
 
 use flow_core::Fallible;
-use flow_testkit::{
-    KafkaBroker, Process, Scratch, TopicRecord, assert_mentions, browse, http, metric, wait_until,
-};
+use flow_testkit::{KafkaBroker, Process, Scratch, TopicRecord, http, metric, wait_until};
 use serde_json::Value as Json;
 
-use crate::job::{Job, flow};
-
-/// Starts `job.yaml`, and returns where it listens.
-fn serve(folder: &Scratch, options: &str) -> Fallible<(Process, String)> {
-    let arguments = format!("run job.yaml --checkpoint-every 50ms --http 127.0.0.1:0 {options}");
-    let mut process = Process::start(&mut flow(folder, &arguments))?;
-    wait_until("it listens", || Ok(!process.is_running()? || process.stderr()?.contains("/\n")))?;
-    let log = process.stderr()?;
-    let address = log.split_once("http://").and_then(|(_, rest)| rest.split_once('/')).ok_or(log.clone())?.0;
-    Ok((process, address.to_owned()))
-}
-
-fn wait_for_text(address: &str, request: &str, text: &str) -> Fallible {
-    let waited = wait_until(text, || Ok(http(address, request)?.1.contains(text)));
-    waited.map_err(|error| format!("{error} is in {:?}", http(address, request)).into())
-}
+use crate::job::{Job, flow, serve, wait_for_metric};
 
 #[test]
-fn the_page_names_the_partition_that_holds_the_watermark_back_and_names_stay_text() -> Fallible {
+fn the_server_has_its_routes_and_no_others() -> Fallible {
     let folder = Scratch::new()?;
-    let document = "
-sources:
-  events: { file: { path: in, follow: true }, schema: { at: timestamp }, time: { column: at } }
-computations:
-  <b>counts: { from: events, window: { tumbling: 1s }, select: [count(*) AS n] }
-sinks:
-  out: { from: <b>counts, file: { path: out } }";
-    folder.write("job.yaml", document)?;
-    folder.write("in/busy.jsonl", "{\"at\": 1000}\n{\"at\": 9000}\n")?;
-    folder.write("in/<img src=x>.jsonl", "")?;
-    let (process, address) = serve(&folder, "--workers 2")?;
-    wait_for_text(&address, "GET /", "it has never had a row")?;
-    wait_for_text(&address, "GET /", "idle_after")?;
-    let page = browse(&format!("http://{address}/"))?;
-    assert_mentions(
-        &page,
-        &[
-            "<code>&lt;b&gt;counts</code> has no watermark yet",
-            "Partition <code>in/&lt;img src=x&gt;.jsonl</code> of <code>events</code> holds it back",
-        ],
-    );
-    assert_eq!(
-        ["<g class=\"step", "class=\"edge", "<img", "<b>", "<script"].map(|part| page.matches(part).count()),
-        [3, 2, 0, 0, 0]
-    );
-
-    folder.append("in/<img src=x>.jsonl", "{\"at\": 20000}\n")?;
-    wait_for_text(&address, "GET /", "Partition <code>in/busy.jsonl</code>")?;
-    wait_for_text(&address, "GET /", "has its watermark at 1970-01-01T00:00:09.000Z")?;
-    let (status, metrics) = http(&address, "GET /metrics")?;
-    assert_eq!((status, metric(&metrics, "flow_source_lag_bytes", &[])), (200, Some(0.0)));
+    folder.write(
+        "job.yaml",
+        "sources: { in: { file: { path: in.jsonl, follow: true }, schema: { n: int64 } } }",
+    )?;
+    folder.write("in.jsonl", "{}\n")?;
+    let (process, address) = serve(&folder, "")?;
+    wait_for_metric(&address, "flow_source_lag_bytes", &[], 0.0)?;
     for (request, status) in [
         ("GET /healthz", 200),
         ("GET /readyz", 200),
         ("GET /livez", 200),
         ("GET /../job.yaml", 404),
         ("POST /", 405),
+        ("POST /live", 403),
         ("NON SENSE /", 400),
     ] {
         assert_eq!(http(&address, request)?.0, status, "{request}");
@@ -164,18 +124,4 @@ fn json_logs_are_all_that_goes_to_standard_error() -> Fallible {
     let failure = lines("--fresh --log-format json")?.pop().unwrap_or_default();
     assert_eq!((&failure["level"], &failure["kind"]), (&"ERROR".into(), &"Invalid".into()));
     Ok(())
-}
-
-#[test]
-fn the_page_tells_a_filter_that_passes_nothing_from_a_window_that_waits() -> Fallible {
-    let folder = Scratch::new()?;
-    let window = "window: { tumbling: 1h }, select: [count(*) AS n]";
-    let source = "{ file: { path: in.jsonl, follow: true }, schema: { n: int64, at: timestamp }, time: { column: at } }";
-    let steps = format!("{{ all: {{ from: in, {window} }}, none: {{ from: in, where: n > 5, {window} }} }}");
-    folder.write("job.yaml", format!("sources: {{ in: {source} }}\ncomputations: {steps}"))?;
-    folder.write("in.jsonl", "{\"n\": 1, \"at\": 1000}\n")?;
-    let (_process, address) = serve(&folder, "")?;
-    wait_for_text(&address, "GET /", "<code>none</code> has let none of its 1 rows through")?;
-    wait_for_text(&address, "GET /", "<code>all</code> has its watermark")?;
-    wait_for_text(&address, "GET /", "Event time moves only when rows come")
 }
