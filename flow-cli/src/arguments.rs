@@ -79,8 +79,10 @@ pub(crate) enum Command {
     Sql(Sql),
     /// Run test cases: a script or a document, given rows, expected rows
     Test(Test),
-    /// Show a job's checkpoints, source positions and state. It is safe beside the running job
+    /// Show a job's checkpoints and state, or ask the running job for a key and for its late and bad rows
     Inspect(crate::inspect::Inspect),
+    /// Print a sample of the rows that pass any stream of a running job
+    Tap(crate::tap::Tap),
     /// Serve an identity manager from Kafka: the Meta connector
     #[cfg(feature = "kafka")]
     #[command(subcommand)]
@@ -145,6 +147,15 @@ pub(crate) struct RunFlags {
     /// Serve /metrics, /healthz and a status page there, with no login
     #[arg(long, value_name = "HOST:PORT")]
     pub(crate) http: Option<String>,
+    /// With --http: let `flow inspect` and `flow tap` read state and rows, if they have the token
+    #[arg(long, requires = "http")]
+    pub(crate) live: bool,
+    /// With --live: the file that has the token; it may be replaced while the job runs [default: the variable FLOW_TOKEN]
+    #[arg(long, value_name = "FILE", requires = "live")]
+    pub(crate) token_file: Option<PathBuf>,
+    /// With --live and --slots: where the other processes reach this one [default: that of --http, or the host's name]
+    #[arg(long, value_name = "HOST:PORT", requires = "live", requires = "slots")]
+    pub(crate) advertise: Option<String>,
     #[command(flatten)]
     pub(crate) start: Start,
     /// Share the job, in so many parts of one thread each, with every process that runs this command; needs Kafka
@@ -180,6 +191,12 @@ pub(crate) struct Start {
 pub(crate) struct Check {
     /// A SQL script (.sql), a pipeline document (.yaml, .json or .yson), or a YTsaurus Flow spec
     pub(crate) job: PathBuf,
+    /// Try the rules in this file against the document: JSON lines, or a list in YAML or JSON, each with `id` and `rule`
+    #[arg(long, value_name = "FILE", conflicts_with = "checkpoints")]
+    pub(crate) rules: Option<PathBuf>,
+    /// With --rules: the computation that they are for [default: each that has `rules`]
+    #[arg(long, value_name = "NAME", requires = "rules")]
+    pub(crate) computation: Option<String>,
     /// Try it against a job's checkpoints, its sources and its sinks. It is safe beside the running job
     #[arg(long, value_name = "URL")]
     pub(crate) checkpoints: Option<String>,

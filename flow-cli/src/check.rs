@@ -1,7 +1,10 @@
 //! `flow check`.
 
+use std::path::{Path, PathBuf};
+
 use flow_core::{Error, Result};
 use flow_runtime::{Finding, Location, RunOptions, Verdict};
+use flow_spec::engine::RuleVerdict;
 use flow_spec::{Document, Registry};
 
 use crate::arguments::Check;
@@ -13,8 +16,22 @@ use crate::run::starting;
 #[error("a run on these checkpoints would be refused; the lines that start with `refused` say why")]
 struct WouldBeRefused;
 
+#[derive(Debug, thiserror::Error)]
+enum RulesError {
+    #[error("only a document can have `rules`, and this is a script")]
+    Script,
+    #[error("{} has no rule", file.display())]
+    Empty { file: PathBuf },
+    #[error("{refused} of {all} rules would be refused")]
+    Refused { refused: usize, all: usize },
+}
+
 pub(crate) fn check(arguments: &Check, registry: &Registry) -> Result<()> {
     let program = Program::load(&arguments.job)?;
+    if let Some(file) = &arguments.rules {
+        let Program::Document(document) = &program else { return Err(Error::invalid(RulesError::Script)) };
+        return report_rules(file, &document.check_rules(registry, file, arguments.computation.as_deref())?);
+    }
     if let Some(url) = &arguments.checkpoints {
         let options =
             starting(RunOptions::new(Location::parse(url)?), &arguments.start, program.fingerprint()?)?;
@@ -29,6 +46,24 @@ pub(crate) fn check(arguments: &Check, registry: &Registry) -> Result<()> {
     }
     tell(format_args!("{} is valid", arguments.job.display()));
     Ok(())
+}
+
+fn report_rules(file: &Path, verdicts: &[RuleVerdict]) -> Result<()> {
+    let printed =
+        verdicts.iter().try_for_each(
+            |RuleVerdict { computation, place, id, removes, refusal }| match refusal {
+                Some(cause) => print(format_args!("refused  {place}: `{id}` in `{computation}`: {cause}")),
+                None => print(format_args!(
+                    "{:8} {place}: `{id}` in `{computation}`",
+                    if *removes { "removes" } else { "ok" }
+                )),
+            },
+        );
+    match (verdicts.iter().filter(|verdict| verdict.refusal.is_some()).count(), verdicts.len()) {
+        (_, 0) => Err(Error::invalid(RulesError::Empty { file: file.to_owned() })),
+        (0, _) => printed,
+        (refused, all) => Err(Error::invalid(RulesError::Refused { refused, all })),
+    }
 }
 
 fn outline(document: &Document, registry: &Registry) -> Result<()> {

@@ -23,6 +23,8 @@ mod console;
 mod fingerprint;
 mod inspect;
 mod job;
+mod key_words;
+mod live;
 mod memory;
 #[cfg(feature = "kafka")]
 mod meta;
@@ -31,6 +33,7 @@ mod run;
 mod savepoint;
 mod shell;
 mod signals;
+mod tap;
 mod test;
 mod units;
 mod watch;
@@ -73,6 +76,7 @@ pub fn main(registry: Registry) -> ExitCode {
         Command::Init(arguments) => browse::init(&arguments),
         Command::Sql(arguments) => shell::shell(&arguments, &registry),
         Command::Inspect(arguments) => with_tokio(inspect::inspect(&arguments)),
+        Command::Tap(arguments) => with_tokio(tap::tap(&arguments)),
         Command::Test(test) => test::test(&test, &registry),
         #[cfg(feature = "kafka")]
         Command::Meta(command) => meta::meta(&command),

@@ -9,6 +9,7 @@ use flow_spec::Registry;
 
 use crate::arguments::{RunArguments, RunFlags, Start, State};
 use crate::console::{is_closed_pipe, logs_json, tell};
+use crate::live::{Door, Owners, Token};
 use crate::program::Program;
 use crate::units::{self, counted};
 use crate::watch::{Listener, Progress};
@@ -58,13 +59,23 @@ pub(crate) fn run(flags: &RunFlags, build: impl FnOnce() -> Result<Job>) -> Resu
     let checkpoints = job.checkpoints(flags)?;
     let options = job.options(flags)?;
     let sinks_print = job.pipeline.sinks_print();
+    let token = flags.live.then(|| Token::new(flags.token_file.as_deref())).transpose()?;
     let mut listener = flags.http.as_deref().map(Listener::bind).transpose()?;
+    let address = listener.as_ref().filter(|_| flags.live).map(Listener::address);
+    let address = flags.advertise.clone().or(address).unwrap_or_default();
     let started = SystemClock.monotonic();
     let job = job.pipeline.start(match flags.slots {
-        Some(slots) => options.slots(slots).revision(flags.revision),
+        Some(slots) => options.slots(slots).revision(flags.revision).address(address.clone()),
         None => options,
     })?;
-    listener.iter_mut().for_each(|listener| listener.serve(job.monitor(), flags.slots.is_some()));
+    if let Some(listener) = &mut listener {
+        let owners = flags.slots.map(|slots| Owners::new(checkpoints.clone(), slots, address));
+        listener.serve(
+            job.monitor(),
+            token.map(|token| Door::new(job.live(), token, owners)),
+            flags.slots.is_some(),
+        );
+    }
     let progress = has_line_for_progress(sinks_print.contains(&true)).then(|| Progress::show(job.monitor()));
     drop(signals.send((job.stopper(), job.unwatched_monitor())));
     let summary = match job.wait() {

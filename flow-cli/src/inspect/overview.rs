@@ -64,7 +64,10 @@ fn partition(source: &str, one: &PartitionOverview) -> [String; 5] {
 }
 
 /// Nothing, if there are no rows.
-fn print_table<const N: usize>(names: [&str; N], rows: impl Iterator<Item = [String; N]>) -> Result<()> {
+pub(super) fn print_table<const N: usize>(
+    names: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> Result<()> {
     let on_one_line = |row: [String; N]| row.map(|cell| harmless(cell).replace('\n', "\\n"));
     let all: Vec<_> = std::iter::once(names.map(str::to_owned)).chain(rows.map(on_one_line)).collect();
     if all.len() == 1 {
