@@ -9,6 +9,8 @@ mod live;
 mod memory;
 mod meta;
 mod probes;
+mod reads;
+mod rules;
 mod slots;
 mod strain;
 
@@ -29,6 +31,8 @@ fn main() -> Fallible {
         ("strain", strain::measure),
         ("checkpoints", checkpoints::measure),
         ("live", live::measure),
+        ("rules", rules::measure),
+        ("reads", reads::measure),
         ("kafka", kafka::measure),
         ("connectors", connectors::measure),
         ("meta", meta::measure),
