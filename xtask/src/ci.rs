@@ -1,7 +1,7 @@
 //! All the checks that a change must pass.
 
 use crate::command::{Failure, cargo, cargo_command, command, output, run};
-use crate::{api, connid, modules, packaging, privileges, python, setup};
+use crate::{api, connid, javascript, modules, packaging, privileges, python, setup};
 
 /// What users of one crate must not have to build: the crate, its options, and the dependencies.
 const ISOLATED: [(&str, &[&str], &[&str]); 15] = [
@@ -32,6 +32,7 @@ pub(crate) fn ci() -> Result<(), Failure> {
     privileges::check()?;
     connid::connid()?;
     python::lint()?;
+    javascript::lint()?;
     cargo(&[
         "clippy",
         "--locked",
@@ -50,7 +51,9 @@ pub(crate) fn ci() -> Result<(), Failure> {
     ))?;
     cargo(&["package", "--locked", "--workspace", "--allow-dirty", "--no-verify", "--quiet"])?;
     api::api(false)?;
-    cargo(&["test", "--locked", "--workspace", "--no-fail-fast"])
+    // Many tests mostly wait for a server, so there is a thread more than there are cores.
+    let threads = std::thread::available_parallelism().map_or(1, usize::from) + 1;
+    run(cargo_command(&["test", "--locked", "--workspace", "--no-fail-fast"]).env("RUST_TEST_THREADS", threads.to_string()))
 }
 
 fn check_isolation() -> Result<(), Failure> {
