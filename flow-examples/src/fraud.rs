@@ -1,6 +1,8 @@
 //! Three fraud rules over the events of payment cards. `pipelines/fraud.yaml` has the same as a document.
 
-use flow_cep::{AfterMatch, KeyedPatterns, Match, Pattern, PatternError, Step};
+use flow_cep::{
+    AfterMatch, Condition, KeyedPatterns, Match, Pattern, PatternError, PatternModel, Rule, Step,
+};
 use flow_core::{Span, Timestamp};
 use flow_runtime::Stream;
 use serde::{Deserialize, Serialize};
@@ -86,14 +88,50 @@ pub fn never_paid() -> Result<Pattern<CardEvent>, PatternError> {
 /// The alerts of all three rules. `events` must have event time.
 pub fn alerts(events: &Stream<CardEvent>) -> Result<Stream<Alert>, PatternError> {
     let by_card = events.key_by(|event| event.card.clone());
-    let rule = |name: &'static str, pattern| {
-        by_card.pattern(name, pattern).map(move |found: Match<CardEvent>| Alert {
-            rule: name.to_owned(),
-            card: found.first_event().card.clone(),
-            events: found.iter().map(|(_, _, event)| event.id).collect(),
-        })
-    };
+    let rule =
+        |name: &'static str, pattern| by_card.pattern(name, pattern).map(move |found| alert(name, &found));
     Ok(rule("card_testing", card_testing()?)
         .union(&rule("impossible_travel", impossible_travel()?))
         .union(&rule("never_paid", never_paid()?)))
+}
+
+fn alert(rule: &str, found: &Match<CardEvent>) -> Alert {
+    let events = found.iter().map(|(_, _, event)| event.id).collect();
+    Alert { rule: rule.to_owned(), card: found.first_event().card.clone(), events }
+}
+
+/// The conditions that a rule may have when it is sent as data.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Test {
+    /// A payment of more than this.
+    CentsAbove(u64),
+    /// A payment of less than this.
+    CentsBelow(u64),
+}
+
+/// Adds, replaces or removes a rule.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct RuleChange {
+    /// Which.
+    pub id: String,
+    /// None removes it.
+    pub rule: Option<PatternModel<Test>>,
+    /// From when.
+    pub at: Timestamp,
+}
+
+/// The alerts of the rules that `changes` bring while the job runs. Both streams must have event time.
+pub fn alerts_by_rules(events: &Stream<CardEvent>, changes: &Stream<RuleChange>) -> Stream<Alert> {
+    let condition = |&test: &Test| {
+        let holds = move |event: &CardEvent| match test {
+            Test::CentsAbove(cents) => Ok(event.is_payment() && event.cents > cents),
+            Test::CentsBelow(cents) => Ok(event.is_payment() && event.cents < cents),
+        };
+        Ok::<_, PatternError>(Condition::on_event(holds).labelled(&format!("{test:?}")))
+    };
+    let compile = move |model: &PatternModel<Test>| Ok(Rule::from(model.builder(condition)?.build()?));
+    let changes = changes.map(|change| (change.id, change.rule));
+    let by_card = events.key_by(|event| event.card.clone());
+    by_card.rules("added", &changes, compile).map(|found| alert(&found.rule, &found.value))
 }

@@ -25,3 +25,7 @@ struct Testing;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/rust.md")]
 struct Rust;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/rules.md")]
+struct Rules;

@@ -6,6 +6,8 @@ use flow_examples::fraud::{Alert, CardEvent};
 use flow_testkit::Random;
 
 const START: Timestamp = Timestamp::from_seconds(1_769_817_600);
+/// From when the rule applies that is added while the job runs.
+pub(crate) const RULE_BEGINS: Timestamp = Timestamp::from_millis(START.as_millis() + 20_000_000);
 const COUNTRIES: [&str; 4] = ["DE", "FR", "PL", "PT"];
 
 /// The events, up to five seconds out of order, and the alerts that they should raise.
@@ -22,6 +24,10 @@ pub(crate) fn generate() -> (Vec<CardEvent>, Vec<Alert>) {
             1 => (Some("impossible_travel"), vec![(Payment, cents, home), (Payment, cents, "NZ")]),
             2 => (Some("never_paid"), vec![(Order, cents, home)]),
             3..100 => (None, vec![(Order, cents, home), (Payment, cents, home)]),
+            100..103 => {
+                let has_begun = START + Span::seconds(second) >= RULE_BEGINS;
+                (has_begun.then_some("big_ticket"), vec![(Payment, 200_000 + cents, home)])
+            }
             _ => (None, vec![(Payment, cents, home)]),
         };
         let card = format!("4000-{:05}", if rule.is_some() { 2000 + second } else { customer as i64 });

@@ -42,7 +42,7 @@ fn whole_document(snippet: Json) -> Json {
 
 fn run_cases(cases: &Json) -> Fallible {
     let folder = Scratch::new()?;
-    for example in ["card-totals.yaml", "fraud.yaml"] {
+    for example in ["card-totals.yaml", "devices.yaml", "fraud.yaml"] {
         folder.write(example, std::fs::read(crate::pipeline(example))?)?;
     }
     folder.write("cases.json", cases.to_string())?;
