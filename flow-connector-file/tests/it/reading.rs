@@ -95,6 +95,20 @@ fn an_ambiguous_or_damaged_file_is_refused_with_its_place_and_the_way_out() -> F
 }
 
 #[test]
+fn an_object_over_several_lines_that_is_never_closed_is_one_bad_row() -> Fallible {
+    for torn in ["{\n\"id\": 2", "{\"id\": 2, \"city\": \"Os", "{\"id\": 2, \"more\": {\"a\": [\n{}]}"] {
+        let (folder, flow, out) = (Scratch::new()?, Pipeline::new("job"), TestSink::new());
+        folder.write("a.json", format!("{{\n\"id\": 1\n}}\n{torn}\n{{\"id\": 3}}\n"))?;
+        let rows = flow.source("in", source(&folder, "a.json")?);
+        let bad = rows.errors().map(|bad| bad.raw);
+        rows.map(|row| row.to_json()["id"].to_string()).union(&bad).sink("out", out.clone());
+        PipelineHarness::new(0).run(flow)?;
+        out.output().assert_unordered(["1", torn, "3"].map(str::to_owned));
+    }
+    Ok(())
+}
+
+#[test]
 fn a_folder_or_a_glob_reads_each_file_that_is_not_hidden() -> Fallible {
     let folder = Scratch::new()?;
     [

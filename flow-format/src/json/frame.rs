@@ -148,7 +148,10 @@ impl<D: LineDecoder> Reader<D> {
     }
 
     fn item(&mut self, text: &mut Text<'_>, fetch: &mut Fetch<'_, D::Record>) -> Fallible<bool> {
-        let Some(len) = item_len(text.rest) else {
+        let len = item_len(text.rest);
+        let cut_at = (self.layout == Layout::Spread)
+            .then(|| cut_short_at(&text.rest[..len.unwrap_or(text.rest.len())]));
+        let Some(len) = cut_at.flatten().or(len) else {
             return match text.rest.len() > self.limits.row_size {
                 true => Err(text.broken(FormatError::TooLarge { limit: self.limits.row_size })),
                 false if text.ended => {
@@ -194,6 +197,13 @@ pub(super) fn objects_in(message: &[u8]) -> Option<Vec<&[u8]>> {
         }
     }
     (rest.is_empty() && (inside.is_some() || objects.len() > 1)).then_some(objects)
+}
+
+/// Where an object that was never closed is followed by the next: at a line that starts with `{` where no value may stand.
+/// Without this, it would take in all that a followed file gets from then on.
+fn cut_short_at(text: &[u8]) -> Option<usize> {
+    memchr::memmem::find_iter(text, b"\n{")
+        .find(|&at| text[..at].trim_ascii_end().last().is_some_and(|last| !b":,[".contains(last)))
 }
 
 /// Goes by brackets alone, so that a row with a fault inside is still one bad row.
