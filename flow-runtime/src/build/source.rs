@@ -134,7 +134,9 @@ impl<T: Record> SourceStream<T> {
     /// Makes a bad row of a record more than `ahead` past the wall clock, which would make all others late:
     /// one day unless set.
     pub fn max_ahead(self, ahead: Span) -> Self {
-        self.set("max_ahead", "zero or more", ahead >= Span::ZERO, |settings| settings.max_ahead = ahead)
+        self.set("max_ahead", "zero or more", ahead >= Span::ZERO, |settings| {
+            settings.max_ahead = Some(ahead)
+        })
     }
 
     /// Reads at most so many records a second in this process, evenly paced.

@@ -52,8 +52,10 @@ impl Restored {
             // Another slot's wrong watermark may still be on its way here.
             self.inbound.reset_watermarks(options.revision);
         }
-        for (index, source) in graph.sources.iter().enumerate().filter(|(_, source)| source.has_event_time())
-        {
+        for (index, source) in graph.sources.iter().enumerate() {
+            if !source.has_event_time() || !graph.only_broadcast_to(index).is_empty() {
+                continue;
+            }
             let partitions = self.sources.get(source.name()).into_iter().flatten();
             let latest = partitions.map(|partition| Timestamp::from_millis(partition.latest));
             let steps =

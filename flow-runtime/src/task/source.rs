@@ -13,7 +13,7 @@ use super::outputs::Outputs;
 use super::pace::{Alignment, Pace};
 use super::partitions::{Partitions, is_caught_up};
 use super::silence::Silence;
-use super::source_node::{SourceNode, SourceSettings};
+use super::source_node::{SourceNode, SourceSettings, USUAL_MAX_AHEAD};
 use crate::controls::Controls;
 use crate::graph::Graph;
 use crate::link::LEAST_CREDIT;
@@ -87,7 +87,14 @@ impl<S: Source> Task for SourceTask<S> {
                 idle_after: self.settings.idle_after,
                 advances_when_idle: self.silence.is_some(),
             });
-            (self.partitions.mark(None), Work::of_source(&self.source, time, self.partitions.to_readings()))
+            let mut mark = self.partitions.mark(None);
+            if let Some(silence) =
+                self.silence.as_ref().filter(|_| mark.idle && mark.watermark != Timestamp::MIN)
+            {
+                // That is about where the steps after it stand, which add up the silence themselves.
+                mark.watermark = mark.watermark + silence.span();
+            }
+            (mark, Work::of_source(&self.source, time, self.partitions.to_readings()))
         });
         if self.woken.swap(false, Ordering::AcqRel) {
             self.partitions.poll_all_by(now);
@@ -116,6 +123,8 @@ impl<S: Source> SourceTask<S> {
         let &mut Wiring { run, worker, .. } = wiring;
         let (mut settings, is_slot) = (node.settings(), run.slot_context.is_some());
         let fed = graph.only_broadcast_to(index);
+        // A change may be planned far ahead, since it cannot make any row late.
+        settings.max_ahead = settings.max_ahead.or(fed.is_empty().then_some(USUAL_MAX_AHEAD));
         if !fed.is_empty() {
             // Changes are rare, so waiting for the next would hold the steps that they feed back for ever.
             (settings.idle_after, settings.advances_when_idle) = (Some(Span::ZERO), false);
@@ -254,7 +263,7 @@ impl<S: Source> SourceTask<S> {
     fn read(&mut self, index: usize, at_most: usize, now: Timestamp) -> Result<usize> {
         let input = |error| Error::from_boxed(error, ErrorKind::Input);
         let wall_clock = self.clock.now();
-        let latest_time = wall_clock + self.settings.max_ahead;
+        let latest_time = self.settings.max_ahead.map_or(Timestamp::MAX, |ahead| wall_clock + ahead);
         let limits = FetchLimits { rows: at_most, bytes: FETCH_BYTES, latest_time };
         let time_of_reading = |_: &S::Record| Ok(wall_clock);
         let time_of =

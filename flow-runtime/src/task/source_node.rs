@@ -24,7 +24,8 @@ pub(crate) struct SourceSettings<T> {
     pub(crate) out_of_order: Option<Span>,
     pub(crate) idle_after: Option<Span>,
     pub(crate) advances_when_idle: bool,
-    pub(crate) max_ahead: Span,
+    /// If the job has set it.
+    pub(crate) max_ahead: Option<Span>,
     pub(crate) max_rate: Option<f64>,
     pub(crate) is_table: bool,
 }
@@ -39,7 +40,7 @@ impl<T> Default for SourceSettings<T> {
             out_of_order: None,
             idle_after: None,
             advances_when_idle: true,
-            max_ahead: Span::days(1),
+            max_ahead: None,
             max_rate: None,
             is_table: false,
         }
@@ -52,6 +53,8 @@ impl<T> SourceSettings<T> {
         self.idle_after.filter(|_| self.advances_when_idle && self.out_of_order.is_some())
     }
 }
+
+pub(super) const USUAL_MAX_AHEAD: Span = Span::days(1);
 
 pub(crate) struct SourceNode<S: Source> {
     pub(crate) socket: SourceSocket<S::Record>,
@@ -124,7 +127,7 @@ impl<S: Source> SourceStep for SourceNode<S> {
     }
 
     fn max_ahead(&self) -> Span {
-        self.settings().max_ahead
+        self.settings().max_ahead.unwrap_or(USUAL_MAX_AHEAD)
     }
 
     fn memory(&self) -> Option<Arc<dyn SourceMemory>> {

@@ -129,6 +129,16 @@ fn a_quiet_stream_of_changes_holds_nothing_back_moves_nothing_on_and_loses_no_la
 }
 
 #[test]
+fn a_change_may_be_planned_for_centuries_ahead_and_the_job_still_resumes() -> Fallible {
+    let planned = TestSource::new([(0, 0, name("a")), (20_000_000_000_000, 0, None), (5, 1, name("b"))]);
+    let (flow, out, errors) = job(TestSource::new([10, 11]), planned);
+    PipelineHarness::new(0).restore_after_every_row().run(flow)?;
+    out.output().assert_unordered([(10, name("a")), (11, name("b"))]);
+    assert_eq!(errors.output().messages().len(), 0);
+    Ok(())
+}
+
+#[test]
 fn a_checkpoint_has_one_copy_and_no_value_that_the_watermark_has_left_behind() -> Fallible {
     let (location, large) = (Location::in_memory(), |letter: &str| name(&letter.repeat(10_000)));
     let (flow, ..) = job(
