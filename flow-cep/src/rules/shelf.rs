@@ -1,6 +1,6 @@
 //! Keeps a worker's [`Book`] in step with the rules that have been sent, and says how each is doing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use flow_core::{
@@ -40,6 +40,10 @@ pub(super) struct Shelf<R, T, O, S> {
     own_overruns: WorkerState<Overrun>,
     /// By id.
     refusals: BTreeMap<String, String>,
+    /// The first worker stores them, so that they still show after a restart.
+    stored_refusals: WorkerState<(String, String)>,
+    /// The numbers of the versions whose conditions or `select` have failed on some event.
+    failing: BTreeSet<u64>,
     matches: BTreeMap<String, u64>,
 }
 
@@ -72,6 +76,8 @@ impl<R: Data, T, O, S: Clone + Default> Shelf<R, T, O, S> {
             switched_off: setup.shared(),
             own_overruns: setup.worker_state("switched off")?,
             refusals: BTreeMap::new(),
+            stored_refusals: setup.worker_state("refused")?,
+            failing: BTreeSet::new(),
             matches: BTreeMap::new(),
         })
     }
@@ -79,6 +85,7 @@ impl<R: Data, T, O, S: Clone + Default> Shelf<R, T, O, S> {
     /// Takes up what was stored, and reports the rules that this version of the job cannot run.
     pub(super) fn open(&mut self, ctx: &mut KeyContext) -> Fallible {
         self.refresh(ctx);
+        self.refusals.extend(self.stored_refusals.items(ctx).iter().cloned());
         let overruns = self.own_overruns.items(ctx);
         overruns.retain(|overrun| self.compiled.contains_key(&overrun.number));
         overruns.iter().for_each(|overrun| self.switched_off.add(overrun.clone()));
@@ -93,18 +100,33 @@ impl<R: Data, T, O, S: Clone + Default> Shelf<R, T, O, S> {
     }
 
     /// Refuses a rule that cannot be run, so that the version before it stays.
-    pub(super) fn admit(&mut self, change: BroadcastChange<'_>) -> Fallible {
+    pub(super) fn admit(&mut self, change: BroadcastChange<'_>, ctx: &mut KeyContext) -> Fallible {
         let Some((id, sent)) = self.sent.entry_in(change) else { return Ok(()) };
-        check_rule_id(id).map_err(|error| blame(id, &error, sent))?;
+        let is_first = ctx.runtime().subtask() == 0;
         self.refusals.remove(id);
+        self.stored_refusals.items(ctx).retain(|(refused, _)| refused != id);
+        check_rule_id(id).map_err(|error| blame(id, &error, sent))?;
         if let Some(Err(error)) = sent.as_ref().map(&self.compile) {
             let row = blame(id, &*error, sent);
-            if self.refusals.len() == KEPT_REFUSALS {
-                self.refusals.pop_first();
+            if self.refusals.len() >= KEPT_REFUSALS
+                && let Some((forgotten, _)) = self.refusals.pop_first()
+            {
+                self.stored_refusals.items(ctx).retain(|(refused, _)| *refused != forgotten);
             }
-            self.refusals
-                .insert(id.clone(), format!("its last version was refused: {:.LONGEST_CAUSE$}", row.error));
+            let cause = format!("its last version was refused: {:.LONGEST_CAUSE$}", row.error);
+            if is_first {
+                tracing::error!(step = ctx.runtime().task_name(), "rule `{id}`: {cause}");
+                self.stored_refusals.items(ctx).push_back((id.clone(), cause.clone()));
+            }
+            self.refusals.insert(id.clone(), cause);
             return Err(row.into());
+        }
+        if is_first && sent.is_none() {
+            // A misspelt `rule` reads as null too, so a removal must not pass unseen.
+            tracing::info!(
+                step = ctx.runtime().task_name(),
+                "rule `{id}` is removed, since it was sent as null"
+            );
         }
         self.book_is_of = None;
         Ok(())
@@ -140,6 +162,7 @@ impl<R: Data, T, O, S: Clone + Default> Shelf<R, T, O, S> {
         self.book = Book::new(versions);
         let counts = self.book.versions.values().filter_map(|version| self.matches.remove_entry(&version.id));
         self.matches = counts.collect();
+        self.failing.retain(|number| self.compiled.contains_key(number));
     }
 
     /// The book goes on as it is until the next refresh.
@@ -147,6 +170,10 @@ impl<R: Data, T, O, S: Clone + Default> Shelf<R, T, O, S> {
         tracing::error!(step = ctx.runtime().task_name(), "rule `{}`: {}", overrun.id, overrun.cause);
         self.switched_off.add(overrun.clone());
         self.own_overruns.items(ctx).push_back(overrun);
+    }
+
+    pub(super) fn count_failure(&mut self, number: u64) {
+        self.failing.insert(number);
     }
 
     pub(super) fn count_match(&mut self, id: &str) {
@@ -166,7 +193,15 @@ impl<R: Data, T, O, S: Clone + Default> Shelf<R, T, O, S> {
             let overrun = self.switched_off.of(sent.key, sent.number).map(|overrun| overrun.cause);
             status.fault = overrun.or_else(|| self.compiled.get(&sent.number)?.as_ref().err().cloned());
             status.is_in_force = status.fault.is_none();
-            status.applies_from = Some(sent.from).filter(|&from| from > ctx.last_watermark());
+            // The error may quote the row, which is private.
+            let failure = self
+                .failing
+                .contains(&sent.number)
+                .then(|| "it has failed on some rows; `errors` has them".to_owned());
+            status.fault = status.fault.or(failure);
+            let begins = Some(sent.from).filter(|&from| from > ctx.last_watermark());
+            status.applies_from =
+                all.get(sent.key).map_or(begins, |earlier: &RuleStatus| earlier.applies_from);
             status.applies_until = Some(sent.until).filter(|&until| until != Timestamp::MAX);
             status.matches = self.matches.get(sent.key).copied().unwrap_or(0);
             all.insert(sent.key, status);

@@ -84,7 +84,7 @@ fn holds_others(holder: &PartitionStatus, sources: &[Timed<'_>]) -> bool {
         .any(has_gone_on)
 }
 
-fn is_for_broadcast(time: &SourceTime) -> bool {
+pub(super) fn is_for_broadcast(time: &SourceTime) -> bool {
     time.idle_after == Some(Span::ZERO)
 }
 

@@ -4,7 +4,7 @@ use flow_core::Span;
 use flow_runtime::{Phase, Status, StepKind, StepStatus};
 use maud::html;
 
-use super::event_time::{is_waiting, waits};
+use super::event_time::{is_for_broadcast, is_waiting, waits};
 use super::rates::Rate;
 use super::view::{Finding, Level, SUSPICIOUS_SILENCE, View};
 use crate::units;
@@ -76,6 +76,9 @@ fn bad_rows(step: &StepStatus, rate: &Rate) -> Option<Finding> {
     let how_many = match step.bad {
         // The bad rows of rules are the rules' own faults, which have findings of their own.
         bad if bad == 0 || step.runs_rules => return None,
+        bad if step.time.as_ref().is_some_and(is_for_broadcast) => {
+            html! { "Source " code { (step.name) } " has passed over " (units::counted(bad, "change")) " that it could not read" }
+        }
         bad if bad >= step.rows_in && step.rows_out == 0 => {
             html! { "Every row of " code { (step.name) } " so far has been bad" }
         }

@@ -159,6 +159,8 @@ fn each_cause_is_given_once_with_advice_that_is_not_followed_already() -> Fallib
         r#"{"id": "<i>typo", "at": 0, "rule": {"pattern": {"steps": [{"name": "a"}]}}}"#.to_owned() + "\n",
     )?;
     browser.wait_for("#rules", &["<i>typo found\tin force\t0"])?;
+    folder.append("rules.jsonl", "{\"id\": \"torn\", \n")?;
+    browser.wait_for("#findings", &["Source changes has passed over 1 change that it could not read"])?;
     folder.append("disordered.jsonl", "{\"at\": 19000000}\n")?;
     browser.wait_for("#rules", &["<i>typo found\tin force\t1"]).map(drop)
 }

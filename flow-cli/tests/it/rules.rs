@@ -109,6 +109,8 @@ fn a_running_job_takes_good_rules_outlives_bad_ones_and_keeps_them_through_a_kil
     pay(20, 5000)?;
     let (job, address) = serve(&folder, "--workers 3")?;
     wait_for_metric(&address, "flow_rule_matches_total", &[r#"rule="small""#], 1.0)?;
+    wait_for_metric(&address, "flow_rule_faulty", &[r#"rule="small""#], 1.0)?;
+    wait_for_metric(&address, "flow_rule_faulty", &[r#"rule="secret""#], 1.0)?;
     // The late rule may or may not have seen the payment at the watermark.
     wait_until("both have matched", || Ok(folder.committed("out")?.messages().len() >= 2))?;
     let log = job.terminate()?.assert(0, &["rule `secret`", "${FLOW_TOKEN}", "zero"]).stderr.clone();

@@ -10,13 +10,13 @@ pub struct RuleStatus {
     pub id: String,
     /// Whether some version of it is run, or will be once event time gets there.
     pub is_in_force: bool,
-    /// The event time from which its newest version applies, unless that has passed.
+    /// The event time from which it applies, if no version of it has begun.
     pub applies_from: Option<Timestamp>,
     /// The event time at which it is removed, if that has yet to come.
     pub applies_until: Option<Timestamp>,
     /// Its matches in this run.
     pub matches: u64,
-    /// Why it was switched off, or why the last version that was sent was refused.
+    /// Why it was switched off, why the last version that was sent was refused, or that it fails on some events.
     pub fault: Option<String>,
 }
 

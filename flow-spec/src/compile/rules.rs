@@ -66,7 +66,9 @@ impl Surroundings {
     fn compile_here(&self, json: &str) -> Checked<Compiled> {
         // Whoever sends rules must not get at the job's environment, so `${NAME}` is plain text here.
         let rule = Cursor { node: &tree::parse(json, Syntax::Json)?, variables: None };
-        if !rule.is_map() {
+        if json.starts_with("\"{") {
+            return Err(rule.expected("an object, and not a string that holds one"));
+        } else if !rule.is_map() {
             return Err(rule.expected("an object with a `pattern` and a `select`"));
         }
         let sql = Sql { step: &self.step, binder: &self.binder, written: &Written::default() };
