@@ -26,6 +26,8 @@ pub(crate) struct Nfa<T, S> {
     pub(crate) names: Arc<Names>,
     pub(crate) policy: Policy<T, S>,
     pub(crate) outline: String,
+    /// Where in `outline` the steps end, and the pattern's `within` begins.
+    pub(crate) steps_end: usize,
     /// Whether an event that fits no step can still close a way.
     pub(crate) minds_neighbours: bool,
 }
@@ -95,6 +97,7 @@ impl<T, S> Element<T, S> {
 impl<T, S> Nfa<T, S> {
     pub(crate) fn compile(steps: Vec<Step<T, S>>, policy: Policy<T, S>) -> Result<Self, PatternError> {
         let mut outline = outline(&steps);
+        let steps_end = outline.len();
         outline.extend(policy.within.map(|within| format!(", all within {within}")));
         let (mut elements, mut names) = (Vec::new(), Vec::new());
         flatten(Step::group(steps), Vec::new(), &mut elements, &mut names);
@@ -107,6 +110,7 @@ impl<T, S> Nfa<T, S> {
             elements,
             policy,
             outline,
+            steps_end,
             minds_neighbours: false,
         };
         if let AfterMatch::SkipToFirst(step) | AfterMatch::SkipToLast(step) = &nfa.policy.after_match {

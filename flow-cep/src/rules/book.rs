@@ -58,7 +58,7 @@ impl<T, O, S: Clone + Default> Book<T, O, S> {
         let mut tests = Tests::new();
         let family = |(&shape, numbers): (&u64, &Vec<u64>)| {
             let patterns: Vec<_> = numbers.iter().map(|number| &versions[number].rule.pattern).collect();
-            Family::new(shape, &patterns, &mut tests)
+            Family::new(shape, numbers, &patterns, &mut tests)
         };
         let families = by_shape.iter().map(family).collect();
         let mut changes: Vec<_> =
@@ -150,15 +150,19 @@ impl<T, O, S: Clone + Default> Book<T, O, S> {
         let mut parts = BTreeMap::<_, Numbers>::new();
         for number in rules.iter() {
             let own = &*self.versions[&number].rule.pattern.0;
-            let mut verdicts = Vec::new();
+            let (mut verdicts, mut has_failed) = (Vec::new(), false);
             for (element, offer) in &questions {
                 for conditions in [&own.elements[*element].conditions, &own.elements[*element].until] {
-                    verdicts.extend(conditions.iter().map(|condition| Some(offer.verdict(condition))));
+                    for verdict in conditions.iter().map(|condition| offer.verdict(condition)) {
+                        has_failed |= verdict.is_none();
+                        verdicts.push(verdict);
+                    }
                     // Rules may have different numbers of conditions, so each list has an end.
                     verdicts.push(None);
                 }
             }
-            parts.entry((own.policy.limit, verdicts)).or_default().push(number);
+            // A rule whose condition fails goes on alone, so that it gets its own error.
+            parts.entry((own.policy.limit, verdicts, has_failed.then_some(number))).or_default().push(number);
         }
         (parts.len() > 1).then(|| parts.into_values().collect())
     }

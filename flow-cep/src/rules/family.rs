@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Rule;
+use super::time_limits::TimeLimits;
 use crate::nfa::{Element, Nfa, ROOT, Way};
 use crate::run::PartialMatches;
 use crate::{Condition, Pattern};
 
 /// What all rules of a family have, as a hash. It is stored with their partial matches, which are no use to another.
 pub(super) fn shape_of<T, O, S>(rule: &Rule<T, O, S>, number: u64) -> u64 {
-    let Nfa { outline, policy, names, .. } = &*rule.pattern.0;
+    let Nfa { outline, steps_end, policy, names, .. } = &*rule.pattern.0;
     let summary = match (&policy.fold, &rule.summary_label) {
         (None, _) => String::new(),
         (Some(_), Some(label)) => format!("as {label}"),
@@ -19,8 +20,8 @@ pub(super) fn shape_of<T, O, S>(rule: &Rule<T, O, S>, number: u64) -> u64 {
     };
     // A step's name may look like a part of the outline.
     let names: Vec<_> = names.0.iter().map(|name| name.as_deref().unwrap_or_default()).collect();
-    let parts = [outline, &names.join("\0"), &policy.to_string(), &summary];
-    xxhash_rust::xxh3::xxh3_64(parts.map(String::as_str).join("\0").as_bytes())
+    let parts = [&outline[..*steps_end], &names.join("\0"), &policy.to_string(), &summary];
+    xxhash_rust::xxh3::xxh3_64(parts.join("\0").as_bytes())
 }
 
 /// The number of the last event that a condition was asked about, and whether it was false of that.
@@ -74,8 +75,9 @@ impl<T, S> Tests<T, S> {
 
 pub(super) struct Family<T, S> {
     pub(super) shape: u64,
-    /// That of any of its rules, for its steps and deadlines.
+    /// That of any of its rules, for its steps.
     pub(super) pattern: Pattern<T, S>,
+    pub(super) time_limits: TimeLimits<T, S>,
     /// For each element: the tests that decide, for any of its rules, whether an event matters to it.
     deciding: Vec<Option<Vec<usize>>>,
     /// For each element: whether its rules may say different things of an event.
@@ -91,8 +93,13 @@ fn is_same<T, S>(a: &[Condition<T, S>], b: &[Condition<T, S>]) -> bool {
 }
 
 impl<T, S: Clone + Default> Family<T, S> {
-    /// There is at least one of `patterns`.
-    pub(super) fn new(shape: u64, patterns: &[&Pattern<T, S>], tests: &mut Tests<T, S>) -> Self {
+    /// There is at least one of `patterns`, and each has its number.
+    pub(super) fn new(
+        shape: u64,
+        numbers: &[u64],
+        patterns: &[&Pattern<T, S>],
+        tests: &mut Tests<T, S>,
+    ) -> Self {
         let first = &*patterns[0].0;
         let of_all = |index: usize| patterns.iter().map(move |pattern| &pattern.0.elements[index]);
         let deciding = |index| {
@@ -113,6 +120,7 @@ impl<T, S: Clone + Default> Family<T, S> {
         Self {
             shape,
             pattern: patterns[0].clone(),
+            time_limits: TimeLimits::new(numbers, patterns),
             deciding: (0..first.elements.len()).map(deciding).collect(),
             differs: first.elements.iter().enumerate().map(differs).collect(),
             starts,

@@ -1,8 +1,8 @@
 //! Patterns that come and go while a job runs. `docs/rules.md` says what they promise.
 //!
-//! Rules of one *family* have the same steps, and differ only in their conditions and in what they select. For each key,
+//! Rules of one *family* have the same steps, and differ only in their conditions, their `within` and what they select. For each key,
 //! those of a family that have said the same of every event so far are one *group*, with one set of partial matches. A
-//! group splits at the first event on which its rules disagree. So rules that begin alike cost as much as one, until a
+//! group splits at the first event or deadline on which its rules disagree. So rules that begin alike cost as much as one, until a
 //! partial match gets to where they differ.
 
 mod book;
@@ -12,6 +12,7 @@ mod numbers;
 mod operator;
 mod shelf;
 mod switched_off;
+mod time_limits;
 
 use flow_core::Fallible;
 use serde::{Deserialize, Serialize};

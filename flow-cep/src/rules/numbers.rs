@@ -45,6 +45,12 @@ impl Numbers {
         left
     }
 
+    /// Those that `other` has too.
+    #[inline]
+    pub(super) fn and(&self, other: &Self) -> Self {
+        self.without(&self.without(other))
+    }
+
     fn push_range(&mut self, first: u64, end: u64) {
         match self.0.last_mut() {
             _ if first >= end => {}

@@ -17,7 +17,7 @@ use super::{Rule, RuleMatch};
 use crate::buffer::Event;
 use crate::run::{Matching, PartialMatches};
 use crate::waiting::{Turn, Waiting};
-use crate::{Outcome, PatternError};
+use crate::{Outcome, Pattern, PatternError};
 
 /// A complete match that waits behind a partial one holds the watermark back. Nothing wakes its key when its rule is
 /// removed, so the key looks this often, in event time.
@@ -179,6 +179,7 @@ impl<K: KeyType, T: Data + Sync, R: Data, O: Record + Serialize, S: Data + Defau
         for number in rules.iter() {
             let id = self.shelf.book.versions[&number].id.clone();
             if !is_overrun(error) {
+                self.shelf.count_failure(number);
                 ctx.reject(blame(&id, &**error, &event.value))?;
                 continue;
             }
@@ -192,9 +193,21 @@ impl<K: KeyType, T: Data + Sync, R: Data, O: Record + Serialize, S: Data + Defau
 
     /// Lets the deadlines up to `time` pass, each for the rules that last until then, and takes out those that have ended.
     fn advance(&mut self, groups: &mut Groups<T, S>, time: Timestamp, ctx: &mut Context<Self>) -> Fallible {
+        let timeouts_are_read = self.timeouts.is_read(ctx);
+        for place in 0..groups.all.len() {
+            let Group { shape, rules, run } = &groups.all[place];
+            let family = self.shelf.book.family(*shape);
+            let parts =
+                family.and_then(|family| family.time_limits.divide(rules, run, time, timeouts_are_read));
+            if let Some((first, others)) = parts.as_deref().and_then(<[_]>::split_first) {
+                groups.all[place].rules = first.clone();
+                for rules in others.iter().cloned() {
+                    groups.all.push(Group { rules, run: groups.all[place].run.clone(), ..groups.all[place] });
+                }
+            }
+        }
         for group in &mut groups.all {
-            let Some(pattern) = self.shelf.book.family(group.shape).map(|family| family.pattern.clone())
-            else {
+            let Some(pattern) = self.deciding_pattern(group, ctx).cloned() else {
                 group.rules = Numbers::default();
                 continue;
             };
@@ -228,6 +241,12 @@ impl<K: KeyType, T: Data + Sync, R: Data, O: Record + Serialize, S: Data + Defau
         Ok(())
     }
 
+    #[inline]
+    fn deciding_pattern(&self, group: &Group<T, S>, ctx: &KeyContext) -> Option<&Pattern<T, S>> {
+        let family = self.shelf.book.family(group.shape)?;
+        Some(family.time_limits.deciding(&group.rules, &group.run, self.timeouts.is_read(ctx)))
+    }
+
     /// Emits the outcomes that have collected, for each of `rules`.
     fn emit(&mut self, rules: &Numbers, ctx: &mut Context<Self>) -> Fallible {
         for outcome in self.outcomes.drain(..) {
@@ -242,7 +261,10 @@ impl<K: KeyType, T: Data + Sync, R: Data, O: Record + Serialize, S: Data + Defau
                 let selected =
                     (version.rule.select)(found).map(|value| RuleMatch { rule: version.id.clone(), value });
                 match (selected, side) {
-                    (Err(error), _) => ctx.reject(blame(&version.id, &*error, found))?,
+                    (Err(error), _) => {
+                        ctx.reject(blame(&version.id, &*error, found))?;
+                        self.shelf.count_failure(number);
+                    }
                     (Ok(selected), Some(side)) => side.emit_at(ctx, found.time(), selected),
                     (Ok(selected), None) => {
                         self.shelf.count_match(&selected.rule);
@@ -264,11 +286,11 @@ impl<K: KeyType, T: Data + Sync, R: Data, O: Record + Serialize, S: Data + Defau
     ) {
         let queued = groups.earliest_queued();
         self.waiting.move_hold(ctx, held, queued);
-        let deadline = |group: &Group<T, S>| {
-            Some(group.run.next_deadline(&self.shelf.book.family(group.shape)?.pattern.0))
-        };
+        let deadline =
+            |group: &Group<T, S>| Some(group.run.next_deadline(&self.deciding_pattern(group, ctx)?.0));
         let deadlines = groups.all.iter().filter_map(deadline).chain(queued.map(|_| now + LOOK_EVERY));
-        self.waiting.wake_by(ctx, deadlines.min());
+        let earliest = deadlines.min();
+        self.waiting.wake_by(ctx, earliest);
         if !groups.all.is_empty() {
             self.groups.set(ctx, groups);
         }
@@ -332,8 +354,8 @@ impl<K: KeyType, T: Data + Sync, R: Data, O: Record + Serialize, S: Data + Defau
         self.shelf.open(ctx)
     }
 
-    fn on_broadcast(&mut self, change: BroadcastChange<'_>, _: &mut Context<Self>) -> Fallible {
-        self.shelf.admit(change)
+    fn on_broadcast(&mut self, change: BroadcastChange<'_>, ctx: &mut Context<Self>) -> Fallible {
+        self.shelf.admit(change, ctx)
     }
 
     fn rules(&mut self, ctx: &KeyContext) -> Option<Vec<RuleStatus>> {

@@ -28,6 +28,9 @@ fn pattern(model: &PatternModel) -> Fallible<flow_cep::Pattern<Event>> {
             "!" => {
                 Condition::on_event(|event: &Event| if event.0 == 'z' { Err("a z".into()) } else { Ok(true) })
             }
+            "?" => Condition::on_event(
+                |event: &Event| if event.0 == 'z' { Err("no z".into()) } else { Ok(true) },
+            ),
             _ => Condition::on_event(move |event: &Event| Ok(own.contains(event.0))),
         };
         Ok::<_, PatternError>(if letters.len() == 2 { condition } else { condition.labelled(letters) })
@@ -88,7 +91,7 @@ fn random_rule(random: &mut Random, family: u64) -> Json {
     });
     steps.extend(shape.chance(0.5).then(|| json!({ "name": "c", "where": letters() })));
     let after_match = shape.pick(&["no_skip", "skip_to_next", "skip_past_last_event"]);
-    json!({ "steps": steps, "within": format!("{}ms", shape.number(4..=9)), "after_match": after_match })
+    json!({ "steps": steps, "within": format!("{}ms", random.number(4..=9)), "after_match": after_match })
 }
 
 /// What one version gives for one key's events, which are those of its time.
@@ -161,8 +164,15 @@ fn each_version_of_each_rule_gives_what_it_would_alone_on_the_events_of_its_time
             &changes.map(|change| change.1),
             compile,
         );
-        let timeouts = found.side_output("timeouts").map(|partial| format!("timeout {}", named(&partial)));
-        found.map(|found| named(&found)).union(&timeouts).sink("out", out.clone());
+        let mut results = found.map(|found| named(&found));
+        // Deadlines that nobody sees pass later, and for many rules at once.
+        if random.chance(0.5) {
+            results = results
+                .union(&found.side_output("timeouts").map(|partial| format!("timeout {}", named(&partial))));
+        } else {
+            expected.retain(|outcome| !outcome.starts_with("timeout"));
+        }
+        results.sink("out", out.clone());
         let harness = PipelineHarness::new(random.seed()).workers(1..=3).crashes(random.size(0..=2));
         harness.options(|options| options.checking_every_value(false)).run(flow)?;
         out.output().assert_unordered(expected);
@@ -213,6 +223,19 @@ fn a_bad_rule_is_reported_and_the_one_before_it_stays() -> Fallible {
 }
 
 #[test]
+fn rules_that_fail_on_the_same_event_each_get_their_own_error() -> Fallible {
+    let mut harness = harness()?;
+    send(&mut harness, 0, "first", pair("x", "!"))?;
+    send(&mut harness, 0, "second", pair("x", "?"))?;
+    push(&mut harness, 0, 0, "xz")?;
+    let errors = harness.output().side_output::<BadRow>("errors");
+    errors
+        .map(|row| format!("{}: {}", row.position, row.error))
+        .assert_unordered(["rule `first`: a z", "rule `second`: no z"].map(str::to_owned));
+    Ok(())
+}
+
+#[test]
 fn a_rule_past_its_limit_is_switched_off_alone_for_all_keys_until_it_is_replaced() -> Fallible {
     let mut harness = harness()?;
     send(&mut harness, 0, "greedy", pair("x", "y"))?;
@@ -237,7 +260,8 @@ fn an_event_is_stored_once_however_many_rules_hold_it() -> Fallible {
         let mut harness = harness()?;
         for index in 0..rules {
             let mut rule = pair("x", &"y".repeat(3 + index));
-            rule["within"] = format!("{}s", if is_one_family { 1 } else { 1 + index }).into();
+            rule["within"] = format!("{}s", 1 + index).into();
+            rule["steps"][1]["times"] = if is_one_family { 1 } else { 1 + index }.into();
             send(&mut harness, 0, &index.to_string(), rule)?;
         }
         push(&mut harness, 0, 0, "xxx")?;

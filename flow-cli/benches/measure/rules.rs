@@ -35,6 +35,13 @@ fn rule(cents: i64, seconds: i64) -> Json {
     })
 }
 
+/// From two to six small payments, so only a fifth of them can share their partial matches.
+fn of_five_shapes(index: i64) -> Json {
+    let mut rule = rule(50_000 + 2000 * index, 600);
+    rule["pattern"]["steps"][0]["times"] = (2 + index % 5).into();
+    rule
+}
+
 fn write_job(folder: &Scratch, name: &str, rules: Option<Vec<Json>>) -> Fallible {
     let schema = json!({ "id": "int64", "card": "string", "cents": "int64", "at": "timestamp" });
     let time = json!({ "column": "at", "out_of_order": "5s" });
@@ -68,10 +75,10 @@ pub(crate) fn measure() -> Fallible {
         ("the same as one rule", Some(vec![rule(50_000, 600)])),
         ("100 rules that differ in their last condition", hundred(&|index| rule(50_000 + 2000 * index, 600))),
         (
-            "100 rules that also have 10 time limits",
-            hundred(&|index| rule(50_000 + 2000 * index, 600 - index % 10)),
+            "100 rules that also differ in `within`",
+            hundred(&|index| rule(50_000 + 2000 * index, 600 - index)),
         ),
-        ("100 rules that each have their own", hundred(&|index| rule(50_000 + 2000 * index, 600 - index))),
+        ("100 rules of 5 shapes", hundred(&of_five_shapes)),
     ];
     let mut best = [(f64::MAX, 0.0, 0, 0); 5];
     for round in 0..3 {
