@@ -106,6 +106,23 @@ fn a_script_resumes_from_the_first_version_of_its_plan() -> Fallible {
 }
 
 #[test]
+fn rules_resume_with_their_partial_matches_and_their_changes_to_come() -> Fallible {
+    let line = |n: i64| format!("{{\"k\":{},\"v\":{},\"at\":{n}}}\n", n % 20, n * 7 % 17);
+    let run = |samples: &[&str], options: &str| {
+        let folder = copy_of(samples)?;
+        folder.write("in.jsonl", (0..3000).map(line).collect::<String>())?;
+        let run = Process::run(&mut flow(&folder, &format!("run job.yaml {options}")))?;
+        Fallible::Ok((run.assert(0, &[]).stderr.contains("switched off"), folder.committed("out")?))
+    };
+    let (has_overrun, clean) = run(&["rules"], "")?;
+    assert_eq!((has_overrun, clean.messages().len()), (true, 1101));
+    let (overruns_again, resumed) = run(&["rules", "1-rules"], "--from-savepoint savepoint --workers 3")?;
+    resumed.assert_unordered(clean.values());
+    assert!(!overruns_again);
+    Ok(())
+}
+
+#[test]
 fn rows_that_wait_in_a_checkpoint_reach_their_files() -> Fallible {
     let rows = |samples: &[&str], mentions: &[&str]| {
         let folder = copy_of(samples)?;
