@@ -32,6 +32,50 @@ fn a_read_finds_each_key_on_its_worker_whether_or_not_it_is_cached() -> Fallible
     Ok(())
 }
 
+/// Emits every second number of a key with the one before, and then forgets the key.
+struct Pairs(flow_core::ValueState<i64>);
+
+impl Computation for Pairs {
+    type Key = i64;
+    type Input = i64;
+    type Output = (i64, i64);
+
+    fn on_message(&mut self, number: i64, ctx: &mut Context<Self>) -> Fallible {
+        match self.0.take(ctx) {
+            Some(before) => ctx.emit((before, number)),
+            None => self.0.set(ctx, number),
+        }
+        Ok(())
+    }
+}
+
+#[test]
+fn reads_in_the_middle_of_checkpoints_change_nothing() -> Fallible {
+    const KEYS: i64 = 3000;
+    for memory in [256 << 10, 64 << 20] {
+        let (flow, out) = (Pipeline::new("job"), TestSink::new());
+        let numbers = flow.source("in", TestSource::new(0..10 * KEYS));
+        let pairs =
+            numbers.key_by(|number| number % KEYS).process("pairs", |setup| Ok(Pairs(setup.value("first")?)));
+        pairs.sink("out", out.clone());
+        let options = quick_options(Location::in_memory()).workers(1).memory(MemoryBudget::new(memory));
+        let job = flow.start(options.stressed(1000, true))?;
+        let (live, monitor, mut keys) = (job.live(), job.monitor(), (0..).map(|n| n * 7 % KEYS));
+        while monitor.status().phase != flow_runtime::Phase::Ended {
+            for key in keys.by_ref().take(100) {
+                // A read fails before the worker has started, and after it has ended.
+                let first =
+                    live.read("pairs", &key).ok().flatten().and_then(|found| found.state["first"].as_i64());
+                assert!(first.is_none_or(|first| first % (2 * KEYS) == key), "{key} has {first:?}");
+            }
+        }
+        job.wait()?;
+        out.output()
+            .assert_unordered((0..10 * KEYS).filter(|n| n % (2 * KEYS) < KEYS).map(|n| (n, n + KEYS)));
+    }
+    Ok(())
+}
+
 /// Keeps all numbers under one key, each with a timer.
 struct Hoard(MapState<i64, String>, flow_core::ValueState<Vec<i64>>);
 

@@ -55,6 +55,8 @@ pub struct KeyedState {
     /// Once the keys weigh this much, it is time for the next `tidy`.
     crowded_at: usize,
     row_bytes: usize,
+    /// While it is set, no slot may be freed but by the flush.
+    is_flushing: bool,
     resources: Resources,
 }
 
@@ -121,6 +123,7 @@ impl KeyedState {
             share: resources.budget.join(),
             crowded_at: usize::MAX,
             row_bytes: 0,
+            is_flushing: false,
             resources: resources.clone(),
         }
     }
@@ -244,7 +247,7 @@ impl KeyedState {
             self.check_contents(slot);
         }
         // The slot of a stored key stays until a flush has deleted its record.
-        if !self.cache.slots[slot].stored && self.cache.is_blank(slot) {
+        if !self.cache.slots[slot].stored && !self.is_flushing && self.cache.is_blank(slot) {
             self.cache.remove(slot);
         } else if self.lookup.bytes_read + self.row_bytes > HEAVY {
             // A few such keys can fill the cache before a sample would find one.

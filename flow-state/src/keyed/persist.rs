@@ -9,10 +9,18 @@ use crate::store::{self, Churn, RunBuilder};
 use crate::timers::{Armed, DOMAINS, WakeUpBatch};
 use flow_core::engine::{PendingSnapshot, Snapshot};
 
+/// About half a millisecond of encoding.
+const KEYS_BETWEEN_PAUSES: usize = 512;
+
 impl KeyedState {
     /// Encodes what has changed. The rest of the work happens off this thread, while the state goes on changing.
     pub fn snapshot(&mut self) -> Result<PendingSnapshot> {
-        self.flush()?;
+        self.snapshot_pausing(&mut |_| {})
+    }
+
+    /// The same, and calls `pause` now and then. That may select and read keys, but must change nothing.
+    pub fn snapshot_pausing(&mut self, pause: &mut dyn FnMut(&mut Self)) -> Result<PendingSnapshot> {
+        self.flush_pausing(pause)?;
         match &mut self.lookup.store {
             Some(store) => store.snapshot(),
             None => Ok(Box::new(|| Ok(Snapshot::default()))),
@@ -49,6 +57,10 @@ impl KeyedState {
 
     /// Writes the changed keys to the store.
     pub(super) fn flush(&mut self) -> Result<()> {
+        self.flush_pausing(&mut |_| {})
+    }
+
+    fn flush_pausing(&mut self, pause: &mut dyn FnMut(&mut Self)) -> Result<()> {
         self.deselect();
         if self.evicted.count() == 0 && self.cache.is_all_blank() {
             self.cache.clear();
@@ -65,7 +77,13 @@ impl KeyedState {
         changes.reserve(dirty.iter().map(|&slot| self.cache.slots[slot].weight as usize).sum());
         let (mut stored_key, mut record, mut blank) = (Vec::new(), Vec::new(), Vec::new());
         let (mut records, mut overwritten, mut deleted) = (0, 0, 0);
-        for slot in dirty {
+        for (done, slot) in dirty.into_iter().enumerate() {
+            if done.is_multiple_of(KEYS_BETWEEN_PAUSES) {
+                self.is_flushing = true;
+                pause(self);
+                self.deselect();
+                self.is_flushing = false;
+            }
             self.cache.slots[slot].dirty = false;
             if !self.cache.slots[slot].in_use {
                 continue;

@@ -6,6 +6,7 @@ use flow_core::{Computation, Result, TimeDomain, Timestamp};
 use flow_state::engine::StoredBroadcast;
 
 use super::{ComputationTask, Phase, Timers};
+use crate::live::Answer;
 use crate::mark::{Barrier, Mark};
 use crate::task::event_time::EventTime;
 
@@ -80,7 +81,10 @@ impl<C: Computation> ComputationTask<C> {
                 return Ok(None);
             }
             let started = self.clock.monotonic();
-            let files = Some(self.state.snapshot()?);
+            // Encoding many keys takes far longer than a live read should.
+            let files = Some(self.state.snapshot_pausing(&mut |state| {
+                self.mailbox.answer_all(|key| Answer::of(key, &mut self.driver, state));
+            })?);
             let mut stored = self.outline.clone();
             stored.watermark = watermark.as_millis();
             stored.finished = self.phase == Phase::Finished;
