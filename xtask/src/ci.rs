@@ -53,7 +53,8 @@ pub(crate) fn ci() -> Result<(), Failure> {
     api::api(false)?;
     // Many tests mostly wait for a server, so there is a thread more than there are cores.
     let threads = std::thread::available_parallelism().map_or(1, usize::from) + 1;
-    run(cargo_command(&["test", "--locked", "--workspace", "--no-fail-fast"]).env("RUST_TEST_THREADS", threads.to_string()))
+    run(cargo_command(&["test", "--locked", "--workspace", "--no-fail-fast"])
+        .env("RUST_TEST_THREADS", threads.to_string()))
 }
 
 fn check_isolation() -> Result<(), Failure> {

@@ -156,7 +156,7 @@ fn each_cause_is_given_once_with_advice_that_is_not_followed_already() -> Fallib
 
     folder.append(
         "rules.jsonl",
-        r#"{"id": "<i>typo", "at": 0, "rule": {"pattern": {"steps": [{"name": "a"}]}}}"#.to_owned() + "\n",
+        r#"{"id": "<i>typo", "at": 0, "rule": {"pattern": {"steps": [{"name": "a", "where": "unix_millis(at) = 19000000"}]}}}"#.to_owned() + "\n",
     )?;
     browser.wait_for("#rules", &["<i>typo found\tin force\t0"])?;
     folder.append("rules.jsonl", "{\"id\": \"torn\", \n")?;
