@@ -65,6 +65,9 @@ pub struct Projection {
     /// The columns of any size that it computes. A chain of steps could double one again and again.
     growing: Vec<usize>,
     row_size: usize,
+    /// For each column: the input's column that it may take and need not copy, since no later one is the same.
+    taken: Vec<Option<usize>>,
+    is_in_place: bool,
 }
 
 impl Projection {
@@ -80,7 +83,16 @@ impl Projection {
             |expr: &Expr| matches!(expr, Expr::Apply(op, _) if !matches!(op, Op::Field(_) | Op::Item));
         let growing = (0..columns.len())
             .filter(|&index| columns[index].kind().has(&has_any_size) && is_computed(&formulas[index].expr));
-        Ok(Self { growing: growing.collect(), schema: Schema::new(columns)?, formulas, row_size })
+        let growing = growing.collect();
+        let mut seen = BTreeSet::new();
+        let last_use = |formula: &Formula| match formula.expr {
+            Expr::Slot { index, .. } => seen.insert(index).then_some(index),
+            _ => None,
+        };
+        let mut taken: Vec<_> = formulas.iter().rev().map(last_use).collect();
+        taken.reverse();
+        let is_in_place = taken.iter().enumerate().all(|(place, taken)| *taken == Some(place));
+        Ok(Self { growing, schema: Schema::new(columns)?, formulas, row_size, taken, is_in_place })
     }
 
     #[inline]
@@ -89,6 +101,33 @@ impl Projection {
         for (value, formula) in row.values_mut().iter_mut().zip(&self.formulas) {
             *value = formula.value(rows, &raw)?;
         }
+        self.check_sizes(&row, raw).map(|()| row)
+    }
+
+    /// The same for one row, whose values are moved and not copied.
+    #[inline]
+    pub fn of_owned(&self, mut input: Row) -> Fallible<Row> {
+        if self.is_in_place {
+            return Ok(Row::of_tuple(self.schema, input.into_tuple()));
+        }
+        // What may fail comes first, while the input is still whole for the message.
+        let (mut row, rows, raw) = (Row::nulls(self.schema), [input.values(); 2], || input.to_string());
+        for ((value, formula), taken) in row.values_mut().iter_mut().zip(&self.formulas).zip(&self.taken) {
+            if taken.is_none() {
+                *value = formula.value(&rows, raw)?;
+            }
+        }
+        self.check_sizes(&row, raw)?;
+        for (value, taken) in row.values_mut().iter_mut().zip(&self.taken) {
+            if let Some(own) = taken.and_then(|index| input.values_mut().get_mut(index)) {
+                std::mem::swap(value, own);
+            }
+        }
+        Ok(row)
+    }
+
+    #[inline]
+    fn check_sizes(&self, row: &Row, raw: impl Fn() -> String) -> Fallible {
         for &index in &self.growing {
             let size = row.values()[index].heap_size();
             if size > self.row_size {
@@ -96,7 +135,7 @@ impl Projection {
                     .failure(&Failure::TooLarge { size, limit: self.row_size }.into(), raw()));
             }
         }
-        Ok(row)
+        Ok(())
     }
 
     pub fn may_grow(&self) -> bool {

@@ -32,7 +32,9 @@ pub fn split_change(row: Row) -> Change<SmallVec<[Value; 4]>> {
         ),
         all => (None, all.len()),
     };
-    Change { kind: kind.unwrap_or(ChangeKind::Insert), record: row.into_values().take(len).collect() }
+    let mut record = row.into_tuple();
+    record.truncate(len);
+    Change { kind: kind.unwrap_or(ChangeKind::Insert), record }
 }
 
 #[inline]

@@ -85,7 +85,7 @@ impl Row {
     pub fn nulls(schema: Schema) -> Self {
         let values = match schema.len() {
             len @ ..=4 => SmallVec::from_buf_and_len([const { Value::Null }; 4], len),
-            len => SmallVec::from_vec(vec![Value::Null; len]),
+            len => SmallVec::from_vec(std::iter::repeat_with(|| Value::Null).take(len).collect()),
         };
         Self { schema, values }
     }
@@ -96,6 +96,25 @@ impl Row {
         let mut row = Self::nulls(schema);
         row.values.iter_mut().zip(values).for_each(|(slot, value)| *slot = value);
         row
+    }
+
+    /// The same, in the memory that `values` already has.
+    #[doc(hidden)]
+    #[inline]
+    pub fn of_tuple(schema: Schema, mut values: SmallVec<[Value; 4]>) -> Self {
+        values.truncate(schema.len());
+        values.reserve_exact(schema.len() - values.len());
+        while values.len() < schema.len() {
+            values.push(Value::Null);
+        }
+        Self { schema, values }
+    }
+
+    /// Its values, in the memory that they have.
+    #[doc(hidden)]
+    #[inline]
+    pub fn into_tuple(self) -> SmallVec<[Value; 4]> {
+        self.values
     }
 
     /// Its columns.

@@ -26,7 +26,7 @@ pub(super) fn calc(step: &str, input: &Stream<Row>, calc: Calc) -> Lowered {
         let (rows, raw) = ([row.values(); 2], || row.to_string());
         match &calc.projection {
             _ if !calc.admits(&rows, raw)? => Ok(None),
-            Some(projection) => projection.row(&rows, raw).map(Some),
+            Some(projection) => projection.of_owned(row).map(Some),
             None => Ok(Some(row)),
         }
     });

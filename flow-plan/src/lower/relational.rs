@@ -66,8 +66,9 @@ pub(super) fn process<C: Computation<Key = Key, Input: Data>>(
     step.into()
 }
 
-fn row(schema: Schema, kind: ChangeKind, values: impl IntoIterator<Item = Value>) -> Row {
-    with_change(Row::of_values(schema, values), kind)
+#[inline]
+fn row(schema: Schema, kind: ChangeKind, values: Tuple) -> Row {
+    with_change(Row::of_tuple(schema, values), kind)
 }
 
 /// `row` as the script names its columns, which is after `calcs`. One that a `HAVING` keeps back is shown as it is there.
@@ -103,7 +104,10 @@ pub(super) fn relational(
             let types: Vec<_> =
                 schema.columns()[..plan.keys[0].len()].iter().map(|column| column.kind().clone()).collect();
             let as_row = move |Change { kind, record: (key, values) }: Change<(Key, Tuple)>| {
-                Ok(row(schema, kind, key.to_values(&types)?.into_iter().chain(values)))
+                Ok(with_change(
+                    Row::of_values(schema, key.to_values(&types)?.into_iter().chain(values)),
+                    kind,
+                ))
             };
             let (whole, calcs) = (as_row.clone(), onward());
             let show = move |record| as_selected(whole(Change { kind: ChangeKind::Insert, record })?, &calcs);
@@ -116,19 +120,21 @@ pub(super) fn relational(
         RelationalKind::Top(plan_of_top) => {
             let (is_numbered, is_by_window) = (plan_of_top.is_numbered, plan_of_top.is_by_window);
             let top = top(plan_of_top).retracting(takes_back).ttl(ttl);
-            let ranked = move |(values, rank): (Tuple, u64)| {
-                values.into_iter().chain(is_numbered.then_some(Value::Int64(rank as i64)))
+            let ranked = move |(mut values, rank): (Tuple, u64)| {
+                values.reserve_exact(schema.len().saturating_sub(values.len()));
+                values.extend(is_numbered.then_some(Value::Int64(rank as i64)));
+                values
             };
             match is_by_window {
                 true => process(node, plan, &inserts(), move |setup| WindowTopN::new(setup, top.clone()))
-                    .map(move |result| Row::of_values(schema, ranked(result))),
+                    .map(move |result| Row::of_tuple(schema, ranked(result))),
                 false => process(node, plan, &changes(), move |setup| TopN::new(setup, top.clone()))
                     .map(move |change| row(schema, change.kind, ranked(change.record))),
             }
         }
         RelationalKind::KeepFirst(domain) => {
             process(node, plan, &inserts(), move |setup| KeepFirst::new(setup, domain, ttl))
-                .map(move |values| Row::of_values(schema, values))
+                .map(move |values| Row::of_tuple(schema, values))
         }
         RelationalKind::Over { aggregators, frame, domain } => {
             let results = process(node, plan, &inserts(), move |setup| {

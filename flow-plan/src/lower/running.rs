@@ -16,6 +16,8 @@ pub(super) struct Running {
     parts: Vec<Part>,
     /// For each part: its cell, if it uses one, and how many values are in that.
     cells: ValueState<Vec<(Cell, u64)>>,
+    /// Whether no part has a state of its own, so that one look-up of the cells serves them all.
+    has_only_cells: bool,
 }
 
 struct Part {
@@ -58,8 +60,10 @@ impl Running {
                 keeps,
             })
         };
-        let parts = aggregators.iter().enumerate().map(part).collect::<Fallible<_>>()?;
-        Ok(Self { parts, cells: setup.value("cells")? })
+        let parts: Vec<_> = aggregators.iter().enumerate().map(part).collect::<Fallible<_>>()?;
+        let has_only_cells =
+            parts.iter().all(|part| part.distinct.is_none() && matches!(part.keeps, Keeps::Cell));
+        Ok(Self { parts, cells: setup.value("cells")?, has_only_cells })
     }
 }
 
@@ -122,6 +126,11 @@ impl Part {
         self.aggregator.merge(cell, &if adds { own } else { Aggregator::inverse(own) })
     }
 
+    #[inline]
+    fn finish(&self, cell: Cell, ctx: &KeyContext) -> Fallible<Value> {
+        self.aggregator.finish(cell).map_err(|error| self.formula.failure(&error, ctx.raw_key()))
+    }
+
     /// The arguments that decide its result, unless it keeps a cell.
     fn deciding(&self, ctx: &mut KeyContext) -> Fallible<Vec<Argument>> {
         let alone = |entry: Option<(&Value, &u64)>| {
@@ -144,10 +153,21 @@ impl RunningAggregate<Tuple> for Running {
     type Output = Tuple;
 
     fn apply(&self, row: &Tuple, adds: bool, ctx: &mut KeyContext) -> Fallible {
+        // Earlier parts have taken the row by now, so it cannot be set aside as a bad one.
+        let failure = |part: &Part, error| {
+            flow_core::Error::from(part.formula.failure(&error, super::relational::raw(row)))
+        };
+        if self.has_only_cells && !self.parts.is_empty() {
+            let cells = self.cells.or_insert_with(ctx, || vec![(Cell::EMPTY, 0); self.parts.len()]);
+            for (part, cell) in self.parts.iter().zip(cells) {
+                if let Some(argument) = part.aggregator.argument(row).map_err(|error| failure(part, error))? {
+                    part.merge(cell, argument, adds).map_err(|error| failure(part, error))?;
+                }
+            }
+            return Ok(());
+        }
         for (index, part) in self.parts.iter().enumerate() {
-            // Earlier parts have taken the row by now, so it cannot be set aside as a bad one.
-            let failed =
-                |error| flow_core::Error::from(part.formula.failure(&error, super::relational::raw(row)));
+            let failed = |error| failure(part, error);
             let Some(argument) = part.aggregator.argument(row).map_err(failed)? else { continue };
             if let Some(distinct) = &part.distinct
                 && !count(distinct, &shortened(&argument.0), adds, ctx)?
@@ -167,17 +187,24 @@ impl RunningAggregate<Tuple> for Running {
     }
 
     fn result(&self, ctx: &mut KeyContext) -> Fallible<Tuple> {
-        let value = |(index, part): (usize, &Part)| {
-            let mut kept = self.cells.get(ctx).map_or((Cell::EMPTY, 0), |cells| cells[index].clone());
-            let added = part
-                .deciding(ctx)?
-                .into_iter()
-                .try_for_each(|argument| part.merge(&mut kept, argument, true));
-            added
-                .and_then(|()| part.aggregator.finish(kept.0))
-                .map_err(|error| part.formula.failure(&error, ctx.raw_key()))
-        };
-        self.parts.iter().enumerate().map(value).collect()
+        let (cells, mut values) = (self.cells.get(ctx), Tuple::with_capacity(self.parts.len()));
+        for (index, part) in self.parts.iter().enumerate() {
+            values.push(match (&part.keeps, cells.map(|cells| &cells[index].0)) {
+                (Keeps::Cell, cell) => part.finish(cell.cloned().unwrap_or(Cell::EMPTY), ctx)?,
+                _ => Value::Null,
+            });
+        }
+        for (part, value) in
+            self.parts.iter().zip(&mut values).filter(|(part, _)| !matches!(part.keeps, Keeps::Cell))
+        {
+            let mut kept = (Cell::EMPTY, 0);
+            for argument in part.deciding(ctx)? {
+                part.merge(&mut kept, argument, true)
+                    .map_err(|error| part.formula.failure(&error, ctx.raw_key()))?;
+            }
+            *value = part.finish(kept.0, ctx)?;
+        }
+        Ok(values)
     }
 
     fn clear(&self, ctx: &mut KeyContext) {
