@@ -4,10 +4,13 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use flow_core::{Clock, Fallible, SystemClock};
+use clap::ValueEnum;
+use flow_checkpoint::{Location, list_checkpoints};
+use flow_core::{Clock, Fallible, Span, SystemClock};
 use wait4::Wait4;
 
-use crate::{Arguments, Workload, name};
+use crate::Arguments;
+use crate::workload::{Workload, script};
 
 const HERE: &str = env!("CARGO_MANIFEST_DIR");
 const FLINK: &str = "2.3.0";
@@ -26,6 +29,24 @@ pub(crate) struct Usage {
     pub(crate) seconds: f64,
     pub(crate) cpu_seconds: f64,
     pub(crate) peak_mib: f64,
+    /// Those before the last, which only ends the job. None for an engine that takes none.
+    pub(crate) checkpoints: Option<u64>,
+}
+
+pub(crate) struct Run<'a> {
+    pub(crate) workload: Workload,
+    pub(crate) arguments: &'a Arguments,
+    pub(crate) inputs: &'a Path,
+    /// It is emptied first, and the output is left in its `out`.
+    pub(crate) folder: &'a Path,
+    pub(crate) interval: Span,
+    pub(crate) is_checked: bool,
+}
+
+impl std::fmt::Display for Engine {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.to_possible_value().map_or(Ok(()), |value| f.write_str(value.get_name()))
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -50,6 +71,7 @@ impl Usage {
             seconds: of(|run| run.seconds),
             cpu_seconds: of(|run| run.cpu_seconds),
             peak_mib: of(|run| run.peak_mib),
+            checkpoints: runs.iter().filter_map(|run| run.checkpoints).min(),
         }
     }
 }
@@ -59,20 +81,21 @@ impl Engine {
         matches!(self, Self::FlinkRocksdb | Self::FlinkHeap)
     }
 
-    /// Empties `folder`, and leaves the output in its `out`.
-    pub(crate) fn run(
-        self,
-        workload: Workload,
-        arguments: &Arguments,
-        inputs: &Path,
-        folder: &Path,
-    ) -> Fallible<Usage> {
+    pub(crate) fn can_run(self, workload: Workload) -> bool {
+        !workload.is_nexmark() || self == Self::Flow || self.is_flink()
+    }
+
+    pub(crate) fn run(self, run: &Run<'_>) -> Fallible<Usage> {
+        let folder = run.folder;
         if folder.exists() {
             std::fs::remove_dir_all(folder)?;
         }
         std::fs::create_dir(folder)?;
-        let (mut command, log) =
-            (self.command(&name(workload), arguments, inputs, folder)?, File::create(folder.join("log"))?);
+        if let Workload::Nexmark(query) = run.workload {
+            std::os::unix::fs::symlink(run.inputs, folder.join("in"))?;
+            std::fs::write(folder.join("job.sql"), script(query, run.is_checked)?)?;
+        }
+        let (mut command, log) = (self.command(run)?, File::create(folder.join("log"))?);
         command.current_dir(folder).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
         let started = SystemClock.now();
         let ended =
@@ -86,18 +109,34 @@ impl Engine {
             seconds,
             cpu_seconds: (used.utime + used.stime).as_secs_f64(),
             peak_mib: (used.maxrss >> 20) as f64,
+            checkpoints: self.checkpoints(folder)?.map(|all| all.saturating_sub(1)),
+        })
+    }
+
+    fn checkpoints(self, folder: &Path) -> Fallible<Option<u64>> {
+        Ok(match self {
+            Self::Flow | Self::FlowTyped => list_checkpoints(&Location::folder(folder.join("checkpoints")))?
+                .last()
+                .map(|last| last.checkpoint),
+            Self::FlinkRocksdb | Self::FlinkHeap => {
+                Some(std::fs::read_to_string(folder.join("log"))?.matches("Completed checkpoint").count()
+                    as u64)
+            }
+            Self::Limit => None,
         })
     }
 
     fn command(
         self,
-        workload: &str,
-        arguments: &Arguments,
-        inputs: &Path,
-        folder: &Path,
+        &Run { workload, arguments, inputs, folder, interval, .. }: &Run<'_>,
     ) -> Fallible<Command> {
-        let (out, checkpoints, interval) =
-            (folder.join("out"), folder.join("checkpoints"), arguments.checkpoint_every.to_string());
+        let (out, checkpoints, name) = (folder.join("out"), folder.join("checkpoints"), workload.to_string());
+        let interval = format!("{}ms", interval.as_millis());
+        let job = if workload.is_nexmark() {
+            "job.sql".to_owned()
+        } else {
+            format!("{HERE}/pipelines/{name}.yaml")
+        };
         let mut command = Command::new(match self {
             Self::Flow => std::env::current_exe()?.with_file_name("flow"),
             Self::FlowTyped => std::env::current_exe()?.with_file_name("typed"),
@@ -106,21 +145,38 @@ impl Engine {
         });
         match self {
             Self::Flow => command
-                .args(["run", &format!("{HERE}/pipelines/{workload}.yaml"), "--workers", "2"])
+                .args(["run", &job, "--workers", "2"])
                 .args(["--checkpoint-every", &interval, "--memory", &arguments.memory, "--checkpoints"])
                 .arg(checkpoints)
                 .envs([("IN", inputs), ("OUT", &out)]),
             Self::FlowTyped => {
-                command.arg(workload).args([inputs, &out, &checkpoints]).args([&interval, &arguments.memory])
+                command.arg(name).args([inputs, &out, &checkpoints]).args([&interval, &arguments.memory])
             }
-            Self::FlinkRocksdb | Self::FlinkHeap => command
-                .args(["-XX:+UseParallelGC", "-XX:+UseTransparentHugePages", "-Xms1g", "-Xmx4g"])
-                .args([&format!("-Djava.io.tmpdir={}", folder.display()), "-cp"])
-                .arg(std::env::join_paths([arguments.cache.join("peer"), jars(&arguments.cache).join("*")])?)
-                .args(["Peer", workload])
-                .args([inputs, &out, &checkpoints])
-                .arg(if self == Self::FlinkRocksdb { "rocksdb" } else { "hashmap" }),
-            Self::Limit => command.arg(workload).args([inputs, &out]),
+            Self::FlinkRocksdb | Self::FlinkHeap => {
+                let backend = if self == Self::FlinkRocksdb { "rocksdb" } else { "hashmap" };
+                let mut classes = vec![arguments.cache.join("peer"), jars(&arguments.cache).join("*")];
+                // It has a service that changes how files are opened, which only scripts need.
+                classes.extend(workload.is_nexmark().then(|| Path::new(HERE).join("flink")));
+                command
+                    .args(["-XX:+UseParallelGC", "-XX:+UseTransparentHugePages", "-Xms1g", "-Xmx4g"])
+                    .arg(format!("-Dlog4j.configurationFile={HERE}/flink/log4j2.properties"))
+                    .args([&format!("-Djava.io.tmpdir={}", folder.display()), "-cp"])
+                    .arg(std::env::join_paths(classes)?);
+                if workload.is_nexmark() {
+                    command
+                        .args([
+                            "Script",
+                            &job,
+                            &format!("{HERE}/flink"),
+                            &format!("state.backend.type={backend}"),
+                        ])
+                        .arg(format!("execution.checkpointing.dir=file://{}", checkpoints.display()));
+                } else {
+                    command.args(["Peer", &name]).args([inputs, &out, &checkpoints]).arg(backend);
+                }
+                command.arg(format!("execution.checkpointing.interval={interval}"))
+            }
+            Self::Limit => command.arg(name).args([inputs, &out]),
         };
         Ok(command)
     }
@@ -143,13 +199,14 @@ pub(crate) fn prepare_flink(cache: &Path) -> Fallible {
             ["-m", "pip", "install", "--quiet", "--no-deps", "--no-cache-dir", &package, "--target"];
         call(Command::new("python3").args(install).arg(cache.join(format!("flink-{FLINK}"))))?;
     }
-    let (source, classes) = (format!("{HERE}/flink/Peer.java"), cache.join("peer"));
+    let (sources, classes) =
+        (["Peer", "Script"].map(|name| format!("{HERE}/flink/{name}.java")), cache.join("peer"));
     Ok(call(
         Command::new("javac")
             .args(["-proc:none", "-cp"])
             .arg(jars(cache).join("*"))
             .arg("-d")
             .arg(classes)
-            .arg(source),
+            .args(sources),
     )?)
 }

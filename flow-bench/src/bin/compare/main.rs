@@ -5,6 +5,7 @@ mod engine;
 mod generate;
 mod output;
 mod report;
+mod workload;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -12,30 +13,36 @@ use std::path::{Path, PathBuf};
 use clap::{Parser, ValueEnum};
 use flow_core::{Fallible, Span};
 
-use engine::{Engine, Usage};
+use engine::{Engine, Run, Usage};
 use output::Digest;
 use report::Outcome;
+use workload::Workload;
 
 const TINY_EVENTS: u64 = 1000;
+/// Nexmark's timed runs keep no output, so the answers are compared on an input of this size.
+const CHECKED_EVENTS: u64 = 100_000;
+const USUAL_INTERVAL: Span = Span::seconds(5);
+const SHORTEST_INTERVAL: Span = Span::millis(10);
+const FEWEST_CHECKPOINTS: u64 = 5;
 
 #[derive(Parser)]
 #[command(name = "cargo xtask bench", about = "Flow against Flink and a hand-written limit")]
 struct Arguments {
-    /// Events for each workload
-    #[arg(long, default_value_t = 5_000_000, value_parser = clap::value_parser!(u64).range(TINY_EVENTS + 1..))]
-    events: u64,
+    /// Events for each workload [default: 5 million, and 2 million for Nexmark]
+    #[arg(long, value_parser = clap::value_parser!(u64).range(TINY_EVENTS + 1..))]
+    events: Option<u64>,
     /// Report the median of so many runs
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..))]
     runs: u8,
-    /// Workloads [default: all]
+    /// Workloads, such as `fraud` or `q7`, or the sets `own` and `nexmark` [default: all]
     #[arg(long, num_args = 1..)]
-    only: Vec<Workload>,
+    only: Vec<String>,
     /// Engines [default: all]
     #[arg(long, num_args = 1..)]
     engines: Vec<Engine>,
-    /// Flow's checkpoint interval. Flink's is always 5s
-    #[arg(long, default_value = "5s")]
-    checkpoint_every: Span,
+    /// The checkpoint interval [default: 5s, or as much less as a run needs to complete five]
+    #[arg(long)]
+    checkpoint_every: Option<Span>,
     /// Flow's memory budget
     #[arg(long, default_value = "1GiB")]
     memory: String,
@@ -49,24 +56,12 @@ struct Arguments {
     limit: PathBuf,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum Workload {
-    Filter,
-    Sliding,
-    Session,
-    ClickJoin,
-    Fraud,
-    WideState,
-}
-
-impl Workload {
-    fn sources(self) -> &'static [&'static str] {
-        match self {
-            Self::Filter | Self::Sliding | Self::Session => &["bids"],
-            Self::ClickJoin => &["hits", "actions"],
-            Self::Fraud => &["payments"],
-            Self::WideState => &["visits"],
-        }
+impl Arguments {
+    fn engines(&self) -> impl Iterator<Item = Engine> {
+        Engine::value_variants()
+            .iter()
+            .copied()
+            .filter(|one| self.engines.is_empty() || self.engines.contains(one))
     }
 }
 
@@ -75,17 +70,9 @@ impl Workload {
 struct Disagreement {
     workload: String,
     engine: String,
-    rows: u64,
+    rows: i64,
     reference: String,
-    wanted: u64,
-}
-
-fn name(value: impl ValueEnum) -> String {
-    value.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
-}
-
-fn chosen<T: ValueEnum + PartialEq>(given: &[T]) -> Vec<T> {
-    T::value_variants().iter().filter(|one| given.is_empty() || given.contains(one)).cloned().collect()
+    wanted: i64,
 }
 
 fn main() -> std::process::ExitCode {
@@ -99,38 +86,86 @@ fn main() -> std::process::ExitCode {
 }
 
 fn compare(arguments: &Arguments) -> Fallible {
+    let workloads = Workload::named(&arguments.only)?;
     std::fs::create_dir_all(&arguments.cache)?;
-    if chosen(&arguments.engines).iter().any(|engine| engine.is_flink()) {
+    if arguments.engines().any(Engine::is_flink) {
         engine::prepare_flink(&arguments.cache)?;
     }
-    let scratch = tempfile::tempdir_in(&arguments.cache)?;
-    let (workloads, mut outcomes) = (chosen(&arguments.only), Vec::new());
-    let sources: Vec<_> = workloads.iter().flat_map(|workload| workload.sources()).copied().collect();
-    generate::generate(&scratch.path().join("tiny"), TINY_EVENTS, &sources)?;
-    generate::generate(&scratch.path().join("full"), arguments.events, &sources)?;
+    let (scratch, mut outcomes) = (tempfile::tempdir_in(&arguments.cache)?, Vec::new());
     for workload in workloads {
-        outcomes.extend(measure(workload, arguments, scratch.path())?);
+        let mut trial = Trial { workload, arguments, scratch: scratch.path(), reference: None };
+        for engine in arguments.engines().filter(|engine| engine.can_run(workload)) {
+            outcomes.push(trial.measure(engine)?);
+        }
     }
     println!("{}", report::table(&outcomes));
-    println!("{} events, median of {}. All outputs are equal.", arguments.events, arguments.runs);
+    println!("The median of {}. All outputs are equal.", arguments.runs);
     Ok(arguments.chart.iter().try_for_each(|path| std::fs::write(path, report::chart(&outcomes)))?)
 }
 
-fn measure(workload: Workload, arguments: &Arguments, scratch: &Path) -> Fallible<Vec<Outcome>> {
-    let (folder, mut reference, mut outcomes) = (scratch.join("run"), None, Vec::new());
-    for engine in chosen(&arguments.engines) {
-        let run = |inputs: &str| {
-            warm(workload, &scratch.join(inputs))?;
-            engine.run(workload, arguments, &scratch.join(inputs), &folder)
-        };
-        let start_up = Usage::median((0..3).map(|_| run("tiny")).collect::<Fallible<_>>()?);
+/// One workload, on one engine after the other.
+struct Trial<'a> {
+    workload: Workload,
+    arguments: &'a Arguments,
+    scratch: &'a Path,
+    /// The first engine, and its output.
+    reference: Option<(Engine, Digest)>,
+}
+
+impl Trial<'_> {
+    fn measure(&mut self, engine: Engine) -> Fallible<Outcome> {
+        let (workload, is_nexmark) = (self.workload, self.workload.is_nexmark());
+        let events = self.arguments.events.unwrap_or(if is_nexmark { 2_000_000 } else { 5_000_000 });
+        let mut interval = self.arguments.checkpoint_every.unwrap_or(USUAL_INTERVAL);
+        if is_nexmark {
+            self.run(engine, CHECKED_EVENTS, interval, true)?;
+        }
+        let start_up = (0..3).map(|_| self.run(engine, TINY_EVENTS, interval, false));
+        let start_up = Usage::median(start_up.collect::<Fallible<_>>()?);
         let mut runs = Vec::new();
-        for _ in 0..arguments.runs {
-            let (usage, digest) = (run("full")?, Digest::of(&folder.join("out"))?);
-            eprintln!("{}: {} took {:.2} s", name(workload), name(engine), usage.seconds);
-            let (first, wanted) = *reference.get_or_insert((engine, digest));
+        while runs.len() < self.arguments.runs.into() {
+            let usage = self.run(engine, events, interval, !is_nexmark)?;
+            eprintln!("{workload}: {engine} took {:.2} s, with a checkpoint every {interval}", usage.seconds);
+            // A run that ends before its checkpoints would not pay for them. Each engine gets about as many for the same input.
+            let has_too_few = usage.checkpoints.is_some_and(|count| count < FEWEST_CHECKPOINTS);
+            if has_too_few && self.arguments.checkpoint_every.is_none() && interval > SHORTEST_INTERVAL {
+                let sixth = ((usage.seconds - start_up.seconds) * 1000.0 / 6.0) as i64;
+                interval = Span::millis(sixth.min(interval.as_millis() * 2 / 3)).max(SHORTEST_INTERVAL);
+            } else {
+                runs.push(usage);
+            }
+        }
+        let whole = Usage::median(runs);
+        Ok(Outcome {
+            workload,
+            engine,
+            events_a_second: (events - TINY_EVENTS) as f64 / (whole.seconds - start_up.seconds).max(1e-3),
+            cpu_seconds: whole.cpu_seconds - start_up.cpu_seconds,
+            peak_mib: whole.peak_mib,
+            checkpoints: whole.checkpoints,
+        })
+    }
+
+    fn run(&mut self, engine: Engine, events: u64, interval: Span, is_checked: bool) -> Fallible<Usage> {
+        let (workload, inputs, folder) =
+            (self.workload, self.scratch.join(events.to_string()), self.scratch.join("run"));
+        workload.generate(&inputs, events)?;
+        warm(workload, &inputs)?;
+        let run = Run {
+            workload,
+            arguments: self.arguments,
+            inputs: &inputs,
+            folder: &folder,
+            interval,
+            is_checked,
+        };
+        let usage = engine.run(&run)?;
+        if is_checked {
+            let digest = Digest::of(&folder.join("out"))?;
+            let (first, wanted) = *self.reference.get_or_insert((engine, digest));
             if digest != wanted {
-                let (workload, engine, reference) = (name(workload), name(engine), name(first));
+                let (workload, engine, reference) =
+                    (workload.to_string(), engine.to_string(), first.to_string());
                 return Err(Disagreement {
                     workload,
                     engine,
@@ -140,19 +175,9 @@ fn measure(workload: Workload, arguments: &Arguments, scratch: &Path) -> Fallibl
                 }
                 .into());
             }
-            runs.push(usage);
         }
-        let whole = Usage::median(runs);
-        outcomes.push(Outcome {
-            workload,
-            engine,
-            events_a_second: (arguments.events - TINY_EVENTS) as f64
-                / (whole.seconds - start_up.seconds).max(1e-3),
-            cpu_seconds: whole.cpu_seconds - start_up.cpu_seconds,
-            peak_mib: whole.peak_mib,
-        });
+        Ok(usage)
     }
-    Ok(outcomes)
 }
 
 /// Reads a workload's input once, so that no engine pays for being the first.

@@ -1,7 +1,7 @@
 //! The results as a Markdown table and as a chart.
 
 use crate::engine::Engine;
-use crate::{Workload, name};
+use crate::workload::Workload;
 
 pub(crate) struct Outcome {
     pub(crate) workload: Workload,
@@ -9,22 +9,36 @@ pub(crate) struct Outcome {
     pub(crate) events_a_second: f64,
     pub(crate) cpu_seconds: f64,
     pub(crate) peak_mib: f64,
+    pub(crate) checkpoints: Option<u64>,
 }
 
 pub(crate) fn table(outcomes: &[Outcome]) -> String {
-    let mut text = "| Workload | Engine | Thousand events/s | CPU s | Peak RSS MiB | Flow ÷ this |\n|---|---|--:|--:|--:|--:|\n".to_owned();
-    for &Outcome { workload, engine, events_a_second, cpu_seconds, peak_mib } in outcomes {
-        let flow = outcomes.iter().find(|other| (other.workload, other.engine) == (workload, Engine::Flow));
-        let ratio = flow
-            .filter(|_| engine != Engine::Flow)
-            .map(|flow| format!("{:.2}", flow.events_a_second / events_a_second));
+    let mut text = "| Workload | Engine | Thousand events/s | CPU s | Peak RSS MiB | Checkpoints | Flow ÷ this |\n|---|---|--:|--:|--:|--:|--:|\n".to_owned();
+    let lead = |one: &Outcome| {
+        let flow =
+            outcomes.iter().find(|other| (other.workload, other.engine) == (one.workload, Engine::Flow))?;
+        (one.engine != Engine::Flow).then(|| flow.events_a_second / one.events_a_second)
+    };
+    for outcome @ Outcome { workload, engine, events_a_second, cpu_seconds, peak_mib, checkpoints } in
+        outcomes
+    {
         text += &format!(
-            "| {} | {} | {:.0} | {cpu_seconds:.1} | {peak_mib:.0} | {} |\n",
-            name(workload),
-            name(engine),
+            "| {workload} | {engine} | {:.0} | {cpu_seconds:.1} | {peak_mib:.0} | {} | {} |\n",
             events_a_second / 1e3,
-            ratio.unwrap_or_default()
+            checkpoints.map(|count| count.to_string()).unwrap_or_default(),
+            lead(outcome).map(|lead| format!("{lead:.2}")).unwrap_or_default()
         );
+    }
+    for engine in [Engine::FlinkRocksdb, Engine::FlinkHeap] {
+        let queries = outcomes.iter().filter(|one| one.engine == engine && one.workload.is_nexmark());
+        let leads: Vec<f64> = queries.filter_map(lead).collect();
+        if let Some(least) = leads.iter().copied().reduce(f64::min) {
+            let mean = (leads.iter().map(|lead| lead.ln()).sum::<f64>() / leads.len() as f64).exp();
+            let count = leads.len();
+            text += &format!(
+                "\nFlow ÷ {engine} on {count} of Nexmark's queries: geometric mean {mean:.2}, least {least:.2}\n"
+            );
+        }
     }
     text
 }
@@ -38,8 +52,7 @@ pub(crate) fn chart(outcomes: &[Outcome]) -> String {
         (r#"<text x="10" y="22" font-weight="bold">Million events a second</text>"#.to_owned(), 28);
     for group in outcomes.chunk_by(|a, b| a.workload == b.workload) {
         y += 10;
-        shapes +=
-            &format!(r#"<text x="10" y="{}" font-weight="bold">{}</text>"#, y + 11, name(group[0].workload));
+        shapes += &format!(r#"<text x="10" y="{}" font-weight="bold">{}</text>"#, y + 11, group[0].workload);
         for Outcome { engine, events_a_second, .. } in group {
             let (width, baseline) = (events_a_second / most * LONGEST, y + 11);
             let colour = match engine {
@@ -52,7 +65,7 @@ pub(crate) fn chart(outcomes: &[Outcome]) -> String {
                  <rect x=\"{LEFT}\" y=\"{y}\" width=\"{width:.0}\" height=\"13\" fill=\"{colour}\"/>\
                  <text x=\"{:.0}\" y=\"{baseline}\">{:.2}</text>",
                 LEFT - 6.0,
-                name(*engine),
+                engine,
                 LEFT + width + 6.0,
                 events_a_second / 1e6
             );

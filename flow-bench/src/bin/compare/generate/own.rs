@@ -1,4 +1,4 @@
-//! Writes the benchmark's inputs, as `FOLDER/SOURCE/{0,1}.jsonl`.
+//! Writes the inputs of Flow's own workloads, as `FOLDER/SOURCE/{0,1}.jsonl`.
 //! `bids`, `payments` and `visits` have EVENTS rows each; `hits` and `actions` share EVENTS rows.
 
 use std::cmp::Reverse;
@@ -7,40 +7,12 @@ use std::fs::{self, File};
 use std::io::{BufWriter, Result, Write};
 use std::path::Path;
 
+use super::random::{Random, mix};
+
 const START: u64 = 1_767_225_600_000; // a midnight, so that one 1-day window holds a whole run
 const MAX_DELAY: u64 = 2_000;
 const CHANNELS: [&str; 4] = ["web", "mobile", "partner", "email"];
 const KINDS: [&str; 4] = ["click", "cart", "share", "purchase"];
-
-/// A bijection that scatters its argument (SplitMix64's finalizer).
-fn mix(mut x: u64) -> u64 {
-    x = (x ^ (x >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    x = (x ^ (x >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    x ^ (x >> 31)
-}
-
-struct Random(u64);
-
-impl Random {
-    fn below(&mut self, bound: u64) -> u64 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        mix(self.0) % bound
-    }
-
-    fn unit(&mut self) -> f64 {
-        self.below(1 << 53) as f64 / (1u64 << 53) as f64
-    }
-
-    /// Zipf-like: rank r comes with a chance of about 1 / (r ln keys).
-    fn zipf(&mut self, keys: u64) -> u64 {
-        (keys as f64).powf(self.unit()) as u64
-    }
-
-    /// A milder skew with a long tail: half of all draws go to 1 / 2^`power` of the keys.
-    fn long_tail(&mut self, keys: u64, power: i32) -> u64 {
-        (keys as f64 * self.unit().powi(power)) as u64
-    }
-}
 
 /// Deals rows to two partitions in order of arrival, which is up to `MAX_DELAY` after their event time.
 struct Source {

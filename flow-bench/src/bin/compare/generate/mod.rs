@@ -1,0 +1,5 @@
+//! Writes the benchmark's inputs.
+
+pub(crate) mod nexmark;
+pub(crate) mod own;
+mod random;
