@@ -15,9 +15,12 @@ use crate::workload::{Workload, script};
 const HERE: &str = env!("CARGO_MANIFEST_DIR");
 const FLINK: &str = "2.3.0";
 
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, serde::Serialize, serde::Deserialize,
+)]
 pub(crate) enum Engine {
     Flow,
+    FlowSql,
     FlowTyped,
     FlinkRocksdb,
     FlinkHeap,
@@ -115,9 +118,11 @@ impl Engine {
 
     fn checkpoints(self, folder: &Path) -> Fallible<Option<u64>> {
         Ok(match self {
-            Self::Flow | Self::FlowTyped => list_checkpoints(&Location::folder(folder.join("checkpoints")))?
-                .last()
-                .map(|last| last.checkpoint),
+            Self::Flow | Self::FlowSql | Self::FlowTyped => {
+                list_checkpoints(&Location::folder(folder.join("checkpoints")))?
+                    .last()
+                    .map(|last| last.checkpoint)
+            }
             Self::FlinkRocksdb | Self::FlinkHeap => {
                 Some(std::fs::read_to_string(folder.join("log"))?.matches("Completed checkpoint").count()
                     as u64)
@@ -135,16 +140,16 @@ impl Engine {
         let job = if workload.is_nexmark() {
             "job.sql".to_owned()
         } else {
-            format!("{HERE}/pipelines/{name}.yaml")
+            format!("{HERE}/pipelines/{name}.{}", if self == Self::FlowSql { "sql" } else { "yaml" })
         };
         let mut command = Command::new(match self {
-            Self::Flow => std::env::current_exe()?.with_file_name("flow"),
+            Self::Flow | Self::FlowSql => std::env::current_exe()?.with_file_name("flow"),
             Self::FlowTyped => std::env::current_exe()?.with_file_name("typed"),
             Self::FlinkRocksdb | Self::FlinkHeap => "java".into(),
             Self::Limit => arguments.limit.clone(),
         });
         match self {
-            Self::Flow => command
+            Self::Flow | Self::FlowSql => command
                 .args(["run", &job, "--workers", "2"])
                 .args(["--checkpoint-every", &interval, "--memory", &arguments.memory, "--checkpoints"])
                 .arg(checkpoints)

@@ -5,6 +5,7 @@ mod engine;
 mod generate;
 mod output;
 mod report;
+mod results;
 mod workload;
 
 use std::fs::File;
@@ -15,13 +16,12 @@ use flow_core::{Fallible, Span};
 
 use engine::{Engine, Run, Usage};
 use output::Digest;
-use report::Outcome;
+use results::{Outcome, Results};
 use workload::Workload;
 
 const TINY_EVENTS: u64 = 1000;
 /// Nexmark's timed runs keep no output, so the answers are compared on an input of this size.
 const CHECKED_EVENTS: u64 = 100_000;
-const USUAL_INTERVAL: Span = Span::seconds(5);
 const SHORTEST_INTERVAL: Span = Span::millis(10);
 const FEWEST_CHECKPOINTS: u64 = 5;
 
@@ -40,15 +40,18 @@ struct Arguments {
     /// Engines [default: all]
     #[arg(long, num_args = 1..)]
     engines: Vec<Engine>,
-    /// The checkpoint interval [default: 5s, or as much less as a run needs to complete five]
-    #[arg(long)]
-    checkpoint_every: Option<Span>,
+    /// The checkpoint interval. A run that completes fewer than five is repeated with a shorter one
+    #[arg(long, default_value = "2s")]
+    checkpoint_every: Span,
     /// Flow's memory budget
     #[arg(long, default_value = "1GiB")]
     memory: String,
     /// Also draw the rates into this SVG file
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
+    /// Keep the results in this file, and compare with those that it has from other engines
+    #[arg(long, value_name = "FILE")]
+    results: Option<PathBuf>,
     /// Where Flink and the inputs go
     #[arg(long, hide = true)]
     cache: PathBuf,
@@ -57,6 +60,10 @@ struct Arguments {
 }
 
 impl Arguments {
+    fn events(&self, workload: Workload) -> u64 {
+        self.events.unwrap_or(if workload.is_nexmark() { 2_000_000 } else { 5_000_000 })
+    }
+
     fn engines(&self) -> impl Iterator<Item = Engine> {
         Engine::value_variants()
             .iter()
@@ -91,12 +98,17 @@ fn compare(arguments: &Arguments) -> Fallible {
     if arguments.engines().any(Engine::is_flink) {
         engine::prepare_flink(&arguments.cache)?;
     }
+    let mut results = arguments.results.as_deref().map_or_else(|| Ok(Results::default()), Results::read)?;
     let (scratch, mut outcomes) = (tempfile::tempdir_in(&arguments.cache)?, Vec::new());
     for workload in workloads {
-        let mut trial = Trial { workload, arguments, scratch: scratch.path(), reference: None };
+        let (name, events) = (workload.to_string(), arguments.events(workload));
+        let reference = results.of(&name, events).first().map(|one| (one.engine, one.output));
+        let mut trial = Trial { workload, arguments, scratch: scratch.path(), reference };
         for engine in arguments.engines().filter(|engine| engine.can_run(workload)) {
-            outcomes.push(trial.measure(engine)?);
+            results.add(trial.measure(engine)?);
+            arguments.results.iter().try_for_each(|path| results.write(path))?;
         }
+        outcomes.extend(results.of(&name, events));
     }
     println!("{}", report::table(&outcomes));
     println!("The median of {}. All outputs are equal.", arguments.runs);
@@ -115,12 +127,11 @@ struct Trial<'a> {
 impl Trial<'_> {
     fn measure(&mut self, engine: Engine) -> Fallible<Outcome> {
         let (workload, is_nexmark) = (self.workload, self.workload.is_nexmark());
-        let events = self.arguments.events.unwrap_or(if is_nexmark { 2_000_000 } else { 5_000_000 });
-        let mut interval = self.arguments.checkpoint_every.unwrap_or(USUAL_INTERVAL);
+        let (events, mut interval) = (self.arguments.events(workload), self.arguments.checkpoint_every);
         if is_nexmark {
             self.run(engine, CHECKED_EVENTS, interval, true)?;
         }
-        let start_up = (0..3).map(|_| self.run(engine, TINY_EVENTS, interval, false));
+        let start_up = (0..self.arguments.runs).map(|_| self.run(engine, TINY_EVENTS, interval, false));
         let start_up = Usage::median(start_up.collect::<Fallible<_>>()?);
         let mut runs = Vec::new();
         while runs.len() < self.arguments.runs.into() {
@@ -128,8 +139,8 @@ impl Trial<'_> {
             eprintln!("{workload}: {engine} took {:.2} s, with a checkpoint every {interval}", usage.seconds);
             // A run that ends before its checkpoints would not pay for them. Each engine gets about as many for the same input.
             let has_too_few = usage.checkpoints.is_some_and(|count| count < FEWEST_CHECKPOINTS);
-            if has_too_few && self.arguments.checkpoint_every.is_none() && interval > SHORTEST_INTERVAL {
-                let sixth = ((usage.seconds - start_up.seconds) * 1000.0 / 6.0) as i64;
+            if has_too_few && interval > SHORTEST_INTERVAL {
+                let sixth = ((usage.seconds - start_up.seconds) * 1000.0 / 7.0) as i64;
                 interval = Span::millis(sixth.min(interval.as_millis() * 2 / 3)).max(SHORTEST_INTERVAL);
             } else {
                 runs.push(usage);
@@ -137,8 +148,11 @@ impl Trial<'_> {
         }
         let whole = Usage::median(runs);
         Ok(Outcome {
-            workload,
+            workload: workload.to_string(),
+            is_nexmark,
             engine,
+            events,
+            output: self.reference.map(|(_, digest)| digest).unwrap_or_default(),
             events_a_second: (events - TINY_EVENTS) as f64 / (whole.seconds - start_up.seconds).max(1e-3),
             cpu_seconds: whole.cpu_seconds - start_up.cpu_seconds,
             peak_mib: whole.peak_mib,

@@ -13,7 +13,7 @@ type Columns = BTreeMap<String, Json>;
 /// The size and a hash of a multiset of rows. Holding the rows would raise the peak RSS that children inherit.
 ///
 /// Both are sums, so a changelog gives those of the table that it leaves, whichever way it gets there.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Digest {
     pub(crate) rows: i64,
     hash: u64,

@@ -1,25 +1,16 @@
 //! The results as a Markdown table and as a chart.
 
 use crate::engine::Engine;
-use crate::workload::Workload;
-
-pub(crate) struct Outcome {
-    pub(crate) workload: Workload,
-    pub(crate) engine: Engine,
-    pub(crate) events_a_second: f64,
-    pub(crate) cpu_seconds: f64,
-    pub(crate) peak_mib: f64,
-    pub(crate) checkpoints: Option<u64>,
-}
+use crate::results::Outcome;
 
 pub(crate) fn table(outcomes: &[Outcome]) -> String {
     let mut text = "| Workload | Engine | Thousand events/s | CPU s | Peak RSS MiB | Checkpoints | Flow ÷ this |\n|---|---|--:|--:|--:|--:|--:|\n".to_owned();
     let lead = |one: &Outcome| {
         let flow =
-            outcomes.iter().find(|other| (other.workload, other.engine) == (one.workload, Engine::Flow))?;
+            outcomes.iter().find(|other| other.workload == one.workload && other.engine == Engine::Flow)?;
         (one.engine != Engine::Flow).then(|| flow.events_a_second / one.events_a_second)
     };
-    for outcome @ Outcome { workload, engine, events_a_second, cpu_seconds, peak_mib, checkpoints } in
+    for outcome @ Outcome { workload, engine, events_a_second, cpu_seconds, peak_mib, checkpoints, .. } in
         outcomes
     {
         text += &format!(
@@ -30,7 +21,7 @@ pub(crate) fn table(outcomes: &[Outcome]) -> String {
         );
     }
     for engine in [Engine::FlinkRocksdb, Engine::FlinkHeap] {
-        let queries = outcomes.iter().filter(|one| one.engine == engine && one.workload.is_nexmark());
+        let queries = outcomes.iter().filter(|one| one.engine == engine && one.is_nexmark);
         let leads: Vec<f64> = queries.filter_map(lead).collect();
         if let Some(least) = leads.iter().copied().reduce(f64::min) {
             let mean = (leads.iter().map(|lead| lead.ln()).sum::<f64>() / leads.len() as f64).exp();
@@ -56,7 +47,7 @@ pub(crate) fn chart(outcomes: &[Outcome]) -> String {
         for Outcome { engine, events_a_second, .. } in group {
             let (width, baseline) = (events_a_second / most * LONGEST, y + 11);
             let colour = match engine {
-                Engine::Flow | Engine::FlowTyped => "#1f6feb",
+                Engine::Flow | Engine::FlowSql | Engine::FlowTyped => "#1f6feb",
                 Engine::FlinkRocksdb | Engine::FlinkHeap => "#d97706",
                 Engine::Limit => "#9ca3af",
             };
