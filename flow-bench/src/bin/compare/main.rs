@@ -2,10 +2,12 @@
 //! `cargo xtask bench` builds the engines and calls this. `docs/performance.md` gives the method.
 
 mod engine;
+mod flink;
 mod generate;
 mod output;
 mod report;
 mod results;
+mod run;
 mod workload;
 
 use std::fs::File;
@@ -14,14 +16,16 @@ use std::path::{Path, PathBuf};
 use clap::{Parser, ValueEnum};
 use flow_core::{Fallible, Span};
 
-use engine::{Engine, Run, Usage};
+use engine::Engine;
+use flink::Flink;
 use output::Digest;
 use results::{Outcome, Results};
+use run::{Run, Usage};
 use workload::Workload;
 
 const TINY_EVENTS: u64 = 1000;
 /// Nexmark's timed runs keep no output, so the answers are compared on an input of this size.
-const CHECKED_EVENTS: u64 = 100_000;
+const SMALL_EVENTS: u64 = 100_000;
 const SHORTEST_INTERVAL: Span = Span::millis(10);
 const FEWEST_CHECKPOINTS: u64 = 5;
 
@@ -96,14 +100,14 @@ fn compare(arguments: &Arguments) -> Fallible {
     let workloads = Workload::named(&arguments.only)?;
     std::fs::create_dir_all(&arguments.cache)?;
     if arguments.engines().any(Engine::is_flink) {
-        engine::prepare_flink(&arguments.cache)?;
+        flink::prepare(&arguments.cache)?;
     }
     let mut results = arguments.results.as_deref().map_or_else(|| Ok(Results::default()), Results::read)?;
     let (scratch, mut outcomes) = (tempfile::tempdir_in(&arguments.cache)?, Vec::new());
     for workload in workloads {
         let (name, events) = (workload.to_string(), arguments.events(workload));
         let reference = results.of(&name, events).first().map(|one| (one.engine, one.output));
-        let mut trial = Trial { workload, arguments, scratch: scratch.path(), reference };
+        let mut trial = Trial { workload, arguments, scratch: scratch.path(), reference, jvm: None };
         for engine in arguments.engines().filter(|engine| engine.can_run(workload)) {
             results.add(trial.measure(engine)?);
             arguments.results.iter().try_for_each(|path| results.write(path))?;
@@ -122,31 +126,33 @@ struct Trial<'a> {
     scratch: &'a Path,
     /// The first engine, and its output.
     reference: Option<(Engine, Digest)>,
+    jvm: Option<Flink>,
 }
 
 impl Trial<'_> {
     fn measure(&mut self, engine: Engine) -> Fallible<Outcome> {
         let (workload, is_nexmark) = (self.workload, self.workload.is_nexmark());
         let (events, mut interval) = (self.arguments.events(workload), self.arguments.checkpoint_every);
-        if is_nexmark {
-            self.run(engine, CHECKED_EVENTS, interval, true)?;
-        }
-        let start_up = (0..self.arguments.runs).map(|_| self.run(engine, TINY_EVENTS, interval, false));
-        let start_up = Usage::median(start_up.collect::<Fallible<_>>()?);
-        let mut runs = Vec::new();
+        // This also warms Flink's JVM.
+        self.run(engine, SMALL_EVENTS, interval, is_nexmark)?;
+        let (mut start_ups, mut runs) = (Vec::new(), Vec::new());
         while runs.len() < self.arguments.runs.into() {
+            // A JVM starts each job sooner than the last, so every run has a start-up of its own.
+            let start_up = self.run(engine, TINY_EVENTS, interval, false)?;
             let usage = self.run(engine, events, interval, !is_nexmark)?;
             eprintln!("{workload}: {engine} took {:.2} s, with a checkpoint every {interval}", usage.seconds);
             // A run that ends before its checkpoints would not pay for them. Each engine gets about as many for the same input.
             let has_too_few = usage.checkpoints.is_some_and(|count| count < FEWEST_CHECKPOINTS);
             if has_too_few && interval > SHORTEST_INTERVAL {
-                let sixth = ((usage.seconds - start_up.seconds) * 1000.0 / 7.0) as i64;
-                interval = Span::millis(sixth.min(interval.as_millis() * 2 / 3)).max(SHORTEST_INTERVAL);
+                let eighth = ((usage.seconds - start_up.seconds) * 1000.0 / 8.0) as i64;
+                interval = Span::millis(eighth.min(interval.as_millis() * 2 / 3)).max(SHORTEST_INTERVAL);
             } else {
+                start_ups.push(start_up);
                 runs.push(usage);
             }
         }
-        let whole = Usage::median(runs);
+        self.jvm = None;
+        let (start_up, whole) = (Usage::median(start_ups), Usage::median(runs));
         Ok(Outcome {
             workload: workload.to_string(),
             is_nexmark,
@@ -173,9 +179,9 @@ impl Trial<'_> {
             interval,
             is_checked,
         };
-        let usage = engine.run(&run)?;
+        let usage = engine.run(&run, &mut self.jvm)?;
         if is_checked {
-            let digest = Digest::of(&folder.join("out"))?;
+            let digest = Digest::of(&run.out())?;
             let (first, wanted) = *self.reference.get_or_insert((engine, digest));
             if digest != wanted {
                 let (workload, engine, reference) =
