@@ -10,11 +10,16 @@ use crate::controls::Controls;
 /// Even an idle worker turns this often, for sinks that go by age and caches that others need room from.
 const LONGEST_REST: Span = Span::millis(100);
 
+/// For so long after a live read, the worker offers its core between tasks. Each read passes through several threads, and
+/// while workers keep all cores busy, each of those would wait for the end of a time slice.
+const GIVES_WAY_FOR: Span = Span::seconds(1);
+
 pub struct Worker {
     pub(crate) index: usize,
     /// Each after those that it reads.
     pub(crate) tasks: Vec<Box<dyn Task>>,
     pub(crate) controls: Arc<Controls>,
+    pub(crate) gives_way_until: Timestamp,
 }
 
 impl Worker {
@@ -40,6 +45,10 @@ impl Worker {
             }
             if self.controls.take_asked(self.index) {
                 self.tasks.iter_mut().for_each(|task| task.answer());
+                self.gives_way_until = now + GIVES_WAY_FOR;
+            }
+            if now < self.gives_way_until {
+                std::thread::yield_now();
             }
             let task = &mut self.tasks[index];
             match catch_panic(|| task.step(now)) {

@@ -8,7 +8,7 @@ use flow_checkpoint::engine::{
     Committer, Executor, Manifest, Policy, Report, Session, Status, blocking, check_claim, claim_of,
 };
 use flow_checkpoint::{Location, Storage};
-use flow_core::{Error, ErrorKind, Result};
+use flow_core::{Error, ErrorKind, Result, Timestamp};
 use flow_state::engine::Resources;
 use futures::future::{Either, select, try_join_all};
 
@@ -245,7 +245,7 @@ async fn open_workers(
             for computation in &graph.computations {
                 tasks.push(computation.task(&graph, &mut wiring)?);
             }
-            Ok(Worker { index, tasks, controls: run.controls.clone() })
+            Ok(Worker { index, tasks, controls: run.controls.clone(), gives_way_until: Timestamp::MIN })
         };
         (0..run.workers).map(wire).collect::<Result<Vec<_>>>()
     };
