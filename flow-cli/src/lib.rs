@@ -49,7 +49,7 @@ pub use connectors::connectors;
 pub use flow_spec::{Connection, Document, Function, Items, Registry};
 pub use flow_sql::Script;
 pub use job::{run, run_with};
-pub use memory::on_small_budget;
+pub use memory::on_budget;
 
 use crate::console::print;
 use arguments::{Arguments, Command};

@@ -4,16 +4,15 @@ use std::sync::OnceLock;
 
 use flow_runtime::MemoryBudget;
 
-static BE_FRUGAL: OnceLock<fn()> = OnceLock::new();
+static TUNE_ALLOCATOR: OnceLock<fn(usize)> = OnceLock::new();
 
-/// The binary chooses the allocator, so only it can tell that to give freed memory back at once.
+/// The binary chooses the allocator, so only it can fit that to a budget of so many bytes.
 #[doc(hidden)]
-pub fn on_small_budget(be_frugal: fn()) {
-    BE_FRUGAL.get_or_init(|| be_frugal);
+pub fn on_budget(tune_allocator: fn(usize)) {
+    TUNE_ALLOCATOR.get_or_init(|| tune_allocator);
 }
 
-/// Huge pages, and keeping freed memory for a moment, both make a job faster. Each wastes tens of MiB, which a small budget
-/// cannot spare.
+/// Huge pages make a job faster, and waste tens of MiB, which a small budget cannot spare.
 pub(crate) fn budget_of(bytes: usize) -> MemoryBudget {
     #[cfg(target_os = "linux")]
     if bytes < 512 << 20
@@ -21,8 +20,8 @@ pub(crate) fn budget_of(bytes: usize) -> MemoryBudget {
     {
         tracing::debug!("cannot turn huge pages off: {error}");
     }
-    if let Some(be_frugal) = BE_FRUGAL.get().filter(|_| bytes < 96 << 20) {
-        be_frugal();
+    if let Some(tune_allocator) = TUNE_ALLOCATOR.get() {
+        tune_allocator(bytes);
     }
     MemoryBudget::new(bytes)
 }
