@@ -123,6 +123,7 @@ flow_core::debug_by_name!(for AnyDecoder);
 trait RowDecoder: Send + Sync {
     fn one(&mut self, message: &[u8]) -> Fallible<Row>;
     fn all(&mut self, message: &[u8], rows: &mut Vec<Row>) -> Fallible;
+    fn start(&mut self, text: &[u8]) -> Option<(Row, usize)>;
     fn found(&self) -> Vec<String>;
     fn indexes(&self) -> Vec<u64>;
     fn division(&self) -> Lines;
@@ -137,6 +138,10 @@ impl<D: Decoder<Record = Row>> RowDecoder for D {
 
     fn all(&mut self, message: &[u8], rows: &mut Vec<Row>) -> Fallible {
         self.decode_all(message, rows)
+    }
+
+    fn start(&mut self, text: &[u8]) -> Option<(Row, usize)> {
+        self.decode_start(text)
     }
 
     fn found(&self) -> Vec<String> {
@@ -180,6 +185,11 @@ impl Decoder for AnyDecoder {
     #[inline]
     fn decode_all(&mut self, message: &[u8], rows: &mut Vec<Row>) -> Fallible {
         self.0.all(message, rows)
+    }
+
+    #[inline]
+    fn decode_start(&mut self, text: &[u8]) -> Option<(Row, usize)> {
+        self.0.start(text)
     }
 
     fn warnings(&self) -> Vec<String> {

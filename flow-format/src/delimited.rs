@@ -152,6 +152,15 @@ impl<D: Decoder> TextReader<D::Record> for Reader<D> {
 impl<D: Decoder> Reader<D> {
     fn line(&mut self, text: &mut Text<'_>, fetch: &mut Fetch<'_, D::Record>) -> Fallible<bool> {
         let limit = self.format.limits.row_size;
+        if self.place != REST_OF_LARGE_LINE
+            && let Some((record, len)) = self.format.inner.decode_start(text.rest)
+            && let [b'\n', after @ ..] | [b'\r', b'\n', after @ ..] = &text.rest[len..]
+            && len <= limit
+        {
+            text.hand_over(len, Ok(record), fetch)?;
+            (text.rest, text.line) = (after, text.line + 1);
+            return Ok(true);
+        }
         // A carriage return may be half of a line end.
         let whole = self.lines.len(text).filter(|&len| text.ended || text.rest[len..] != *b"\r");
         let len = whole.unwrap_or(text.rest.len() - usize::from(text.rest.ends_with(b"\r")));

@@ -1,10 +1,10 @@
 //! Columns whose values are in the names of folders, as in `day=2026-01-31/part-1`.
 
-use std::fmt::Write;
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use flow_core::engine::Complete;
-use flow_core::{Fallible, Fetch, Row, Schema, Type};
+use flow_core::{Fallible, Fetch, Row, Schema, Type, Value};
 
 use crate::error::FormatError;
 use crate::text::{Text, TextReader};
@@ -141,8 +141,12 @@ fn unescaped(name: &str) -> String {
 pub fn append_folders(row: &Row, places: &[usize], path: &mut String) {
     let escape = |text: &str, path: &mut String| {
         for letter in text.chars() {
-            match letter.is_ascii_control() || "\"#%'*/:=?\\{}[]^".contains(letter) {
-                true => drop(write!(path, "%{:02X}", letter as u8)),
+            let is_sign = matches!(
+                letter,
+                '"' | '#' | '%' | '\'' | '*' | '/' | ':' | '=' | '?' | '\\' | '{' | '}' | '[' | ']' | '^'
+            );
+            match letter.is_ascii_control() || is_sign {
+                true => path.push_str(percent_encoding::percent_encode_byte(letter as u8)),
                 false => path.push(letter),
             }
         }
@@ -150,7 +154,10 @@ pub fn append_folders(row: &Row, places: &[usize], path: &mut String) {
     for &place in places {
         escape(row.schema().columns()[place].name(), path);
         path.push('=');
-        let text = row.values()[place].to_string();
+        let text = match &row.values()[place] {
+            Value::String(text) => Cow::Borrowed(text.as_str()),
+            other => other.to_string().into(),
+        };
         escape(if text.trim().is_empty() { DEFAULT } else { &text }, path);
         path.push('/');
     }

@@ -121,6 +121,14 @@ pub trait Decoder: Clone + Send + Sync + 'static {
         self.decode(message).map(|record| records.push(record))
     }
 
+    /// The record that `text` starts with and its length, if it can be had without finding the line's end first. It has no
+    /// line end in it.
+    #[doc(hidden)]
+    #[inline]
+    fn decode_start(&mut self, _text: &[u8]) -> Option<(Self::Record, usize)> {
+        None
+    }
+
     /// What this and its clones found worth telling, such as a column that no message had.
     fn warnings(&self) -> Vec<String> {
         Vec::new()

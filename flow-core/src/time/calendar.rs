@@ -137,6 +137,13 @@ impl DateTime {
         Time(self.0.millis.rem_euclid(MILLIS_PER_DAY) * NANOS_PER_MILLI as i64 + i64::from(self.0.nanos))
     }
 
+    /// None unless `text` is in the usual spelling, which is quick to read.
+    #[doc(hidden)]
+    #[inline]
+    pub fn parse_usual(text: &[u8]) -> Option<Self> {
+        parse_usual(text).filter(|(_, offset)| offset.is_none()).map(|(local, _)| local)
+    }
+
     /// None outside the years 0 to 9999.
     #[doc(hidden)]
     pub fn to_civil(self) -> Option<civil::DateTime> {
@@ -152,7 +159,38 @@ impl DateTime {
 }
 
 /// Reads RFC 3339, or an ISO date with or without a time: the reading of the clock, and any offset in seconds.
+#[inline]
 pub(super) fn parse_iso(text: &str) -> Option<(DateTime, Option<i32>)> {
+    parse_usual(text.as_bytes()).or_else(|| parse_any(text))
+}
+
+/// Reads `2026-01-31 09:30:00.25`, with a `T` or a `Z` or neither. Nearly every row has such a time, and the general
+/// parser would take a tenth of the time of reading it.
+#[inline]
+fn parse_usual(text: &[u8]) -> Option<(DateTime, Option<i32>)> {
+    let number = |digits: &[u8]| {
+        digits
+            .iter()
+            .try_fold(0, |sum, digit| digit.is_ascii_digit().then(|| sum * 10 + u32::from(digit - b'0')))
+    };
+    let (text, offset) = text.strip_suffix(b"Z").map_or((text, None), |local| (local, Some(0)));
+    let (head, tail) = text.split_first_chunk::<19>()?;
+    let nanos = match ([head[4], head[7], head[10], head[13], head[16]], tail) {
+        ([b'-', b'-', b' ' | b'T', b':', b':'], []) => 0,
+        ([b'-', b'-', b' ' | b'T', b':', b':'], [b'.', digits @ ..]) if (1..=9).contains(&digits.len()) => {
+            number(digits)? * 10_u32.pow(9 - digits.len() as u32)
+        }
+        _ => return None,
+    };
+    let pair = |at: usize| number(&head[at..at + 2]).map(|pair| pair as i8);
+    let day = civil::Date::new(number(&head[..4])? as i16, pair(5)?, pair(8)?).ok()?;
+    let time = civil::Time::new(pair(11)?, pair(14)?, pair(17)?, 0).ok()?;
+    let clock = (i64::from(time.hour()) * 60 + i64::from(time.minute())) * 60 + i64::from(time.second());
+    let millis = (day.duration_since(EPOCH.date()).as_secs() + clock) * 1000 + i64::from(nanos / 1_000_000);
+    Some((DateTime(NanoTimestamp { millis, nanos: nanos % 1_000_000 }), offset))
+}
+
+fn parse_any(text: &str) -> Option<(DateTime, Option<i32>)> {
     // ISO 8601 also allows 20260131, which could as well be a count of milliseconds.
     if text.as_bytes().get(4) != Some(&b'-') {
         return None;
@@ -372,3 +410,44 @@ macro_rules! text_or_counts {
 }
 
 text_or_counts!(Date: "flow::date", Time: "flow::time", DateTime: "flow::datetime", NanoTimestamp: "flow::nano timestamp");
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_quick_reading_of_a_time_agrees_with_the_general_one_or_gives_up() {
+        flow_testkit::for_seeds(20, |random| {
+            let mut read = 0;
+            for _ in 0..200 {
+                let [month, day, hour, minute, second] =
+                    [13, 32, 24, 60, 61].map(|most| random.number(0..=most));
+                let (year, between) =
+                    (random.pick(&[0, 1900, 1969, 2000, 2026, 9999]), random.pick(&["T", " "]));
+                let end = random.pick(&[
+                    "",
+                    "Z",
+                    ".5",
+                    ".250Z",
+                    ".000001",
+                    ".123456789",
+                    ".1234567891",
+                    ".",
+                    "+01:00",
+                ]);
+                let mut text =
+                    format!("{year:04}-{month:02}-{day:02}{between}{hour:02}:{minute:02}:{second:02}{end}");
+                if random.chance(0.2) {
+                    let at = random.size(0..=text.len() - 1);
+                    text.replace_range(at..=at, random.pick(&["-", "x", " ", "7", ""]));
+                }
+                if let Some(quick) = parse_usual(text.as_bytes()) {
+                    assert_eq!(Some(quick), parse_any(&text), "{text}");
+                    read += 1;
+                }
+            }
+            assert!(read > 40);
+            Ok(())
+        });
+    }
+}

@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 
 use super::{CHANGE_COLUMN, FlinkStyle, Tolerance, scalars, unfit};
 use crate::error::FormatError;
-use crate::json::{Fields, checked_text, without_spaces};
+use crate::json::{Fields, checked_text, without_spaces, write_text};
 use crate::{Decoder, Encoder, JsonRows, Limits, SourceSchema};
 
 /// Names must match exactly, and a value is converted wherever Flink would.
@@ -23,7 +23,9 @@ impl FlinkJson {
         let strict = Tolerance::none(style);
         let rules: crate::schema::cell::ReadJson =
             std::sync::Arc::new(move |json, kind| read_value(json, kind, &strict));
-        let quick = JsonRows::new(SourceSchema::read_by(schema, &rules)).limits(limits);
+        let quick =
+            JsonRows::new(SourceSchema::read_by(schema, &rules, if style.is_iso { b'T' } else { b' ' }))
+                .limits(limits);
         Self { quick, schema, limits, tolerance: Tolerance::new(style) }
     }
 
@@ -63,6 +65,11 @@ impl Decoder for FlinkJson {
         let items = self.text(message).and_then(|text| Ok(serde_json::from_str::<Vec<&RawValue>>(text)?));
         let items = self.tolerance.record(items.map_err(Into::into))?;
         items.into_iter().try_for_each(|item| self.decode(item.get().as_bytes()).map(|row| rows.push(row)))
+    }
+
+    #[inline]
+    fn decode_start(&mut self, text: &[u8]) -> Option<(Row, usize)> {
+        if self.tolerance.style.fails_on_missing_field { None } else { self.quick.decode_start(text) }
     }
 
     fn warnings(&self) -> Vec<String> {
@@ -148,7 +155,7 @@ impl FlinkJsonEncoder {
         out.push(b'{');
         for (index, (name, value)) in entries.enumerate() {
             out.extend((index > 0).then_some(b','));
-            serde_json::to_writer(&mut *out, name.as_ref())?;
+            write_text(name.as_ref(), out)?;
             out.push(b':');
             self.value(value, out)?;
         }
@@ -158,6 +165,11 @@ impl FlinkJsonEncoder {
 
     fn value(self, value: &Value, out: &mut Vec<u8>) -> Fallible {
         let is_plain = match value {
+            Value::String(text) => return Ok(write_text(text, out)?),
+            Value::Int64(number) => {
+                out.extend_from_slice(itoa::Buffer::new().format(*number).as_bytes());
+                return Ok(());
+            }
             Value::Struct(fields) => return self.object(fields, out),
             Value::Map(entries) => {
                 return self.entries(entries.iter().map(|(key, value)| (key.to_string(), value)), out);

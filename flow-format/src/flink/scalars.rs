@@ -4,6 +4,7 @@ use std::io::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flow_core::{Date, DateTime, Decimal, Time, Type, Value};
+use jiff::fmt::temporal::DateTimePrinter;
 
 use super::{FlinkStyle, unfit};
 use crate::error::FormatError;
@@ -64,8 +65,9 @@ pub(super) fn write(value: &Value, is_iso: bool, out: &mut Vec<u8>) -> std::io::
         _ if let Some(civil) =
             value.as_instant().and_then(|instant| DateTime::in_utc(instant).to_civil()) =>
         {
-            let zone = if matches!(value, Value::DateTime(_)) { "" } else { "Z" };
-            write!(out, "{}{}{}{zone}", civil.date(), if is_iso { 'T' } else { ' ' }, civil.time())
+            let printer = DateTimePrinter::new().separator(if is_iso { b'T' } else { b' ' });
+            printer.print_datetime(&civil, &mut *out).map_err(std::io::Error::other)?;
+            out.write_all(if matches!(value, Value::DateTime(_)) { b"" } else { b"Z" })
         }
         _ => write!(out, "{value}"),
     }

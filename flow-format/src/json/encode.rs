@@ -47,6 +47,7 @@ impl JsonEncoder {
             out.extend_from_slice(lead);
             match value {
                 Value::Int64(number) => out.extend_from_slice(itoa::Buffer::new().format(*number).as_bytes()),
+                Value::String(text) => write_text(text, out)?,
                 _ => serde_json::to_writer(&mut *out, value)?,
             }
         }
@@ -63,4 +64,16 @@ impl<T: Serialize + 'static> Encoder<T> for JsonEncoder {
             None => Ok(serde_json::to_writer(out, record)?),
         }
     }
+}
+
+/// Most text needs no escapes, which can be told many bytes at a time.
+#[inline]
+pub(crate) fn write_text(text: &str, out: &mut Vec<u8>) -> serde_json::Result<()> {
+    if text.bytes().fold(false, |any, byte| any | (byte < b' ') | (byte == b'"') | (byte == b'\\')) {
+        return serde_json::to_writer(out, text);
+    }
+    out.push(b'"');
+    out.extend_from_slice(text.as_bytes());
+    out.push(b'"');
+    Ok(())
 }

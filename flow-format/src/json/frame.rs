@@ -9,11 +9,6 @@ use crate::error::FormatError;
 use crate::text::{Text, TextReader};
 use crate::{Decoder, Limits};
 
-pub(super) trait LineDecoder: Decoder {
-    /// The record that `text` starts with and its length, if it can be had without finding the line's end first.
-    fn decode_start(&mut self, text: &[u8]) -> Option<(Self::Record, usize)>;
-}
-
 /// These names are stored in positions.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -33,7 +28,7 @@ struct Reader<D> {
     layout: Layout,
 }
 
-pub(super) fn reader<D: LineDecoder>(
+pub(super) fn reader<D: Decoder>(
     decoder: D,
     limits: Limits,
     memory: Option<&str>,
@@ -43,7 +38,7 @@ pub(super) fn reader<D: LineDecoder>(
     Ok(Box::new(Reader { decoder, limits, layout }))
 }
 
-impl<D: LineDecoder> TextReader<D::Record> for Reader<D> {
+impl<D: Decoder> TextReader<D::Record> for Reader<D> {
     fn read(&mut self, text: &mut Text<'_>, fetch: &mut Fetch<'_, D::Record>) -> Fallible {
         while !fetch.is_full() {
             if self.layout == Layout::Lines
@@ -64,7 +59,7 @@ impl<D: LineDecoder> TextReader<D::Record> for Reader<D> {
     }
 }
 
-impl<D: LineDecoder> Reader<D> {
+impl<D: Decoder> Reader<D> {
     /// Takes one record or one piece of punctuation, and says whether there was enough text for that.
     fn step(&mut self, text: &mut Text<'_>, fetch: &mut Fetch<'_, D::Record>) -> Fallible<bool> {
         use Layout::*;

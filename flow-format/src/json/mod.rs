@@ -16,6 +16,7 @@ use flow_core::{Fallible, Record};
 use serde::de::DeserializeOwned;
 
 pub use encode::JsonEncoder;
+pub(crate) use encode::write_text;
 pub use respell::{canonical_json, without_spaces};
 pub use rows::JsonRows;
 pub(crate) use value::{Fields, checked_text, convert, convert_text};
@@ -69,9 +70,6 @@ impl<T: Record + DeserializeOwned> Decoder for Json<T> {
                 .map_err(FormatError::from)?),
         }
     }
-}
-
-impl<T: Record + DeserializeOwned> frame::LineDecoder for Json<T> {
     #[inline]
     fn decode_start(&mut self, text: &[u8]) -> Option<(T, usize)> {
         typed::read(text, self.limits, &mut self.expected)

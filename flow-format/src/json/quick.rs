@@ -1,7 +1,7 @@
 //! The quick way through an object on one line. It expects the names of the last object in the same order,
 //! and reads plain integers and strings itself. At anything doubtful it gives up, so it never reports an error.
 
-use flow_core::{Row, Schema, Type, Value};
+use flow_core::{DateTime, Row, Schema, Type, Value};
 
 use super::lead::ShortLead;
 use super::rows::Seen;
@@ -39,6 +39,8 @@ enum Action {
     Integer,
     Millis,
     Text,
+    /// A datetime as Flink writes it, with this between its date and its time.
+    Clock(u8),
     Convert,
 }
 
@@ -109,7 +111,14 @@ impl Quick {
             } else if field.action == Action::Text
                 && let Some(len) = ascii_string_len(rest)
             {
-                fill(value, str::from_utf8(&rest[1..len - 1]).ok()?.into());
+                fill(value, simdutf8::basic::from_utf8(&rest[1..len - 1]).ok()?.into());
+                len
+            } else if let Action::Clock(separator) = field.action
+                && rest.get(11) == Some(&separator)
+                && let Some(len) = ascii_string_len(rest)
+                && let Some(time) = DateTime::parse_usual(&rest[1..len - 1])
+            {
+                fill(value, Value::instant(time.as_utc(), columns.kind(field.slot)));
                 len
             } else {
                 let json = str::from_utf8(&rest[..value_len(rest, limits)?]).ok()?;
@@ -145,6 +154,7 @@ impl Quick {
             Type::Int64 => Action::Integer,
             Type::Timestamp if columns.cells[slot].time.is_plain() && !columns.is_exact => Action::Millis,
             Type::String => Action::Text,
+            Type::DateTime(_) if let Some(separator) = columns.clock_separator => Action::Clock(separator),
             _ => Action::Convert,
         });
         let short = ShortLead::new(lead);

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use flow_core::{Fallible, Result, Row};
 use serde_json::value::RawValue;
 
-use super::frame::{self, LineDecoder};
+use super::frame::{self};
 use super::quick::Quick;
 use super::respell::with_quoted_non_numbers;
 use super::value::{checked_text, object};
@@ -126,9 +126,6 @@ impl Decoder for JsonRows {
             |slot| format!("no row had the field `{}`, so that column is all null", self.columns.name(slot));
         (0..self.columns.schema.len()).filter(unseen).map(warn).collect()
     }
-}
-
-impl LineDecoder for JsonRows {
     #[inline]
     fn decode_start(&mut self, text: &[u8]) -> Option<(Row, usize)> {
         let mut row = Row::nulls(self.columns.schema);

@@ -26,6 +26,8 @@ pub struct SourceSchema {
     pub(crate) cells: Vec<Cell>,
     /// Whether a field's name must be its column's to the letter.
     pub(crate) is_exact: bool,
+    /// With rules of its own: what a datetime has between its date and its time.
+    pub(crate) clock_separator: Option<u8>,
 }
 
 flow_core::debug_by_name!(for SourceSchema);
@@ -43,6 +45,7 @@ impl From<Schema> for SourceSchema {
         Self {
             schema,
             is_exact: false,
+            clock_separator: None,
             cells: schema.columns().iter().map(|column| Cell::new(column.kind())).collect(),
         }
     }
@@ -76,8 +79,8 @@ impl SourceSchema {
         self
     }
 
-    pub(crate) fn read_by(schema: Schema, rules: &cell::ReadJson) -> Self {
-        let mut columns = Self { is_exact: true, ..schema.into() };
+    pub(crate) fn read_by(schema: Schema, rules: &cell::ReadJson, clock_separator: u8) -> Self {
+        let mut columns = Self { is_exact: true, clock_separator: Some(clock_separator), ..schema.into() };
         columns.cells.iter_mut().for_each(|cell| cell.own_rules = Some(rules.clone()));
         columns
     }
@@ -94,7 +97,7 @@ impl SourceSchema {
             let own = self.schema.index_of(column.name()).map(|slot| &self.cells[slot]);
             own.filter(|own| own.kind == *column.kind()).cloned().unwrap_or_else(|| Cell::new(column.kind()))
         };
-        Self { schema: part, is_exact: self.is_exact, cells: part.columns().iter().map(cell).collect() }
+        Self { schema: part, cells: part.columns().iter().map(cell).collect(), ..*self }
     }
 
     /// What each timestamp has learned about its counts, by its path.
