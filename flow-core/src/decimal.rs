@@ -92,6 +92,8 @@ impl Decimal {
     pub fn rescale(self, scale: u8) -> Option<Self> {
         if scale == self.scale {
             Some(self)
+        } else if let Some(units) = self.small_units_at(scale) {
+            Self::new(units, scale)
         } else {
             Self::of_wide(self.units().into(), self.scale.into(), scale)
         }
@@ -137,6 +139,11 @@ impl Decimal {
     /// The product, rounded to `scale` digits after the point.
     #[inline]
     pub fn mul_rounded(self, other: Self, scale: u8) -> Option<Self> {
+        if let (Ok(left), Ok(right)) = (i64::try_from(self.units()), i64::try_from(other.units()))
+            && self.scale + other.scale == scale
+        {
+            return Self::new(i128::from(left) * i128::from(right), scale);
+        }
         Self::of_wide(I256::new(self.units()) * other.units(), (self.scale + other.scale).into(), scale)
     }
 
@@ -168,6 +175,13 @@ impl Decimal {
     pub fn parse_rounded(text: &str, scale: u8) -> Option<Self> {
         let (digits, own_scale, _) = digits_of(text)?;
         Self::of_wide(digits, own_scale, scale)
+    }
+
+    /// Its units at a scale that is no less than its own, if 64-bit factors give them. Most do, and 256 bits are slow.
+    #[inline]
+    fn small_units_at(self, scale: u8) -> Option<i128> {
+        let power = i64::try_from(*POWERS.get(usize::from(scale.checked_sub(self.scale)?))?).ok()?;
+        Some(i128::from(i64::try_from(self.units()).ok()?) * i128::from(power))
     }
 
     fn aligned_with(self, other: Self) -> (I256, I256, u8) {
@@ -258,6 +272,10 @@ impl Ord for Decimal {
     fn cmp(&self, other: &Self) -> Ordering {
         if self.scale == other.scale {
             return self.units().cmp(&other.units());
+        }
+        let common = self.scale.max(other.scale);
+        if let (Some(left), Some(right)) = (self.small_units_at(common), other.small_units_at(common)) {
+            return left.cmp(&right);
         }
         let (left, right, _) = self.aligned_with(*other);
         left.cmp(&right)

@@ -91,7 +91,37 @@ impl Key {
 
     /// The inverse of [`Key::of_values`], given the columns' types.
     #[doc(hidden)]
-    pub fn to_values(&self, types: &[Type]) -> Result<Vec<Value>> {
+    #[inline]
+    pub fn to_values(&self, types: &[Type]) -> Result<SmallVec<[Value; 4]>> {
+        let mut values = SmallVec::new();
+        if self.read_plain(types, &mut values).is_some() { Ok(values) } else { self.to_any_values(types) }
+    }
+
+    /// Every result of a window or an aggregate needs its key's values, and most keys are integers and text.
+    #[inline]
+    fn read_plain(&self, types: &[Type], values: &mut SmallVec<[Value; 4]>) -> Option<()> {
+        let mut rest = self.as_bytes();
+        if types.len() > 1 && rmp::decode::read_array_len(&mut rest).ok()? as usize != types.len() {
+            return None;
+        }
+        for kind in types {
+            values.push(match kind {
+                Type::Int64 | Type::Int32 => Value::Int64(rmp::decode::read_int(&mut rest).ok()?),
+                Type::Timestamp | Type::DateTime(_) => Value::instant(
+                    Timestamp::from_millis(rmp::decode::read_int(&mut rest).ok()?).into(),
+                    kind,
+                ),
+                Type::String => {
+                    let len = rmp::decode::read_str_len(&mut rest).ok()?;
+                    str::from_utf8(rest.split_off(..len as usize)?).ok()?.into()
+                }
+                _ => return None,
+            });
+        }
+        Some(())
+    }
+
+    fn to_any_values(&self, types: &[Type]) -> Result<SmallVec<[Value; 4]>> {
         let values = match types {
             [] => Vec::new(),
             [_] => vec![codec::decode(self.as_bytes())?],

@@ -5,7 +5,6 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use flow_core::Value;
-use smallvec::SmallVec;
 
 use crate::arithmetic::Arithmetic;
 use crate::call::Call;
@@ -135,25 +134,50 @@ impl Expr {
         }
     }
 
+    /// Its value, if that needs no computing.
+    #[inline]
+    pub(crate) fn plain<'a>(&'a self, rows: &Rows<'a>) -> Option<&'a Value> {
+        match self {
+            Self::Literal(value) => Some(value),
+            Self::Slot { row, index } => Some(rows[*row].get(*index).unwrap_or(&NULL)),
+            Self::Apply(..) => None,
+        }
+    }
+
     /// True, false or unknown.
     #[inline]
     pub fn truth(&self, rows: &Rows<'_>) -> Result<Option<bool>, EvalError> {
         if let Self::Apply(Op::Compare(holds), operands) = self
             && let [left, right] = &**operands
+            && let (Some(left), Some(right)) = (left.plain(rows), right.plain(rows))
         {
-            return Ok(compare(&*left.value(rows)?, &*right.value(rows)?)
-                .map(|order| holds[(order as isize + 1) as usize]));
+            return Ok(meets(holds, left, right));
         }
-        Ok(if let Value::Boolean(flag) = *self.value(rows)? { Some(flag) } else { None })
+        self.truth_of_any(rows)
     }
+
+    fn truth_of_any(&self, rows: &Rows<'_>) -> Outcome<Option<bool>> {
+        match self {
+            Self::Apply(Op::Compare(holds), of) => {
+                Ok(meets(holds, &*of[0].value(rows)?, &*of[1].value(rows)?))
+            }
+            Self::Apply(op @ (Op::And | Op::Or), of) => {
+                decide(matches!(op, Op::Or), of.iter().map(|operand| operand.truth(rows)))
+            }
+            _ => Ok(if let Value::Boolean(flag) = *self.value(rows)? { Some(flag) } else { None }),
+        }
+    }
+}
+
+#[inline]
+fn meets(holds: &[bool; 3], left: &Value, right: &Value) -> Option<bool> {
+    compare(left, right).map(|order| holds[(order as isize + 1) as usize])
 }
 
 fn compute<'a>(op: &'a Op, of: &'a [Expr], rows: &Rows<'a>) -> Outcome<Cow<'a, Value>> {
     Ok(Cow::Owned(match op {
         Op::Arithmetic(arithmetic) => arithmetic.apply(&*of[0].value(rows)?, &*of[1].value(rows)?)?,
-        Op::Compare(holds) => compare(&*of[0].value(rows)?, &*of[1].value(rows)?)
-            .map(|order| holds[(order as isize + 1) as usize])
-            .into(),
+        Op::Compare(holds) => meets(holds, &*of[0].value(rows)?, &*of[1].value(rows)?).into(),
         Op::And | Op::Or => {
             decide(matches!(op, Op::Or), of.iter().map(|operand| operand.truth(rows)))?.into()
         }
@@ -210,11 +234,17 @@ fn compute<'a>(op: &'a Op, of: &'a [Expr], rows: &Rows<'a>) -> Outcome<Cow<'a, V
             let subscript = of[1].value(rows)?;
             return Ok(part_of(of[0].value(rows)?, |whole| item(whole, &subscript)));
         }
-        Op::Call(call) => {
-            let values: SmallVec<[_; 3]> =
-                of.iter().map(|argument| argument.value(rows)).collect::<Result<_, _>>()?;
-            call.apply(&values)?
-        }
+        // Collecting the arguments would cost more than most functions do.
+        Op::Call(call) => match of {
+            [only] => call.apply(&[only.value(rows)?])?,
+            [first, second] => call.apply(&[first.value(rows)?, second.value(rows)?])?,
+            [first, second, third] => {
+                call.apply(&[first.value(rows)?, second.value(rows)?, third.value(rows)?])?
+            }
+            _ => {
+                call.apply(&of.iter().map(|argument| argument.value(rows)).collect::<Result<Vec<_>, _>>()?)?
+            }
+        },
     }))
 }
 

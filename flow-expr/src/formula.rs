@@ -1,5 +1,6 @@
 //! Whole conditions and select lists, as a step uses them.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -51,6 +52,21 @@ impl Formula {
         Ok(true)
     }
 
+    /// Puts its value in `place`, which is null. Each move of a value through a `Result` would cost as much as an operator.
+    #[inline]
+    fn store(&self, rows: &Rows<'_>, place: &mut Value, raw: impl FnOnce() -> String) -> Fallible {
+        match self.expr.plain(rows) {
+            Some(&Value::Int64(number)) => std::mem::forget(std::mem::replace(place, Value::Int64(number))),
+            Some(value) => std::mem::forget(std::mem::replace(place, value.clone())),
+            None => match self.expr.value(rows) {
+                Ok(Cow::Owned(ref mut value)) => std::mem::swap(place, value),
+                Ok(Cow::Borrowed(value)) => *place = value.clone(),
+                Err(error) => return Err(self.failure(&error, raw())),
+            },
+        }
+        Ok(())
+    }
+
     #[inline]
     pub fn value(&self, rows: &Rows<'_>, raw: impl FnOnce() -> String) -> Fallible<Value> {
         self.expr.value(rows).map(|value| value.into_owned()).map_err(|error| self.failure(&error, raw()))
@@ -67,7 +83,22 @@ pub struct Projection {
     row_size: usize,
     /// For each column: the input's column that it may take and need not copy, since no later one is the same.
     taken: Vec<Option<usize>>,
-    is_in_place: bool,
+    /// The swaps that bring the taken columns to their places in the input's own row.
+    swaps: Vec<(usize, usize)>,
+    /// The places of the other columns.
+    computed: Vec<usize>,
+}
+
+fn swaps_for(taken: &[Option<usize>]) -> Vec<(usize, usize)> {
+    let width = taken.iter().flatten().map(|column| column + 1).fold(taken.len(), usize::max);
+    let (mut column_at, mut place_of): (Vec<_>, Vec<_>) = (0..width).map(|place| (place, place)).unzip();
+    let swap = |(place, column): (usize, &Option<usize>)| {
+        let other = place_of[(*column)?];
+        place_of.swap((*column)?, column_at[place]);
+        column_at.swap(place, other);
+        (place != other).then_some((place, other))
+    };
+    taken.iter().enumerate().filter_map(swap).collect()
 }
 
 impl Projection {
@@ -91,15 +122,16 @@ impl Projection {
         };
         let mut taken: Vec<_> = formulas.iter().rev().map(last_use).collect();
         taken.reverse();
-        let is_in_place = taken.iter().enumerate().all(|(place, taken)| *taken == Some(place));
-        Ok(Self { growing, schema: Schema::new(columns)?, formulas, row_size, taken, is_in_place })
+        let swaps = swaps_for(&taken);
+        let computed = (0..taken.len()).filter(|&place| taken[place].is_none()).collect();
+        Ok(Self { growing, schema: Schema::new(columns)?, formulas, row_size, taken, swaps, computed })
     }
 
     #[inline]
     pub fn row(&self, rows: &Rows<'_>, raw: impl Fn() -> String) -> Fallible<Row> {
         let mut row = Row::nulls(self.schema);
         for (value, formula) in row.values_mut().iter_mut().zip(&self.formulas) {
-            *value = formula.value(rows, &raw)?;
+            formula.store(rows, value, &raw)?;
         }
         self.check_sizes(&row, raw).map(|()| row)
     }
@@ -107,14 +139,20 @@ impl Projection {
     /// The same for one row, whose values are moved and not copied.
     #[inline]
     pub fn of_owned(&self, mut input: Row) -> Fallible<Row> {
-        if self.is_in_place {
-            return Ok(Row::of_tuple(self.schema, input.into_tuple()));
+        // A narrow row is better made anew, since it then needs no allocation.
+        let (width, own_width) = (input.values().len(), self.taken.len());
+        if own_width <= width
+            && (own_width > 4 || width <= 4)
+            && self.computed.len() <= 4
+            && self.growing.is_empty()
+        {
+            return self.in_place(input);
         }
         // What may fail comes first, while the input is still whole for the message.
         let (mut row, rows, raw) = (Row::nulls(self.schema), [input.values(); 2], || input.to_string());
         for ((value, formula), taken) in row.values_mut().iter_mut().zip(&self.formulas).zip(&self.taken) {
             if taken.is_none() {
-                *value = formula.value(&rows, raw)?;
+                formula.store(&rows, value, raw)?;
             }
         }
         self.check_sizes(&row, raw)?;
@@ -124,6 +162,25 @@ impl Projection {
             }
         }
         Ok(row)
+    }
+
+    #[inline]
+    fn in_place(&self, mut row: Row) -> Fallible<Row> {
+        if self.computed.is_empty() {
+            self.swaps.iter().for_each(|&(place, other)| row.values_mut().swap(place, other));
+            return Ok(row.with_schema(self.schema));
+        }
+        let mut computed = [const { Value::Null }; 4];
+        for (value, &place) in computed.iter_mut().zip(&self.computed) {
+            self.formulas[place].store(&[row.values(); 2], value, || row.to_string())?;
+        }
+        let values = row.values_mut();
+        self.swaps.iter().for_each(|&(place, other)| values.swap(place, other));
+        computed
+            .iter_mut()
+            .zip(&self.computed)
+            .for_each(|(value, &place)| std::mem::swap(value, &mut values[place]));
+        Ok(row.with_schema(self.schema))
     }
 
     #[inline]

@@ -18,7 +18,7 @@ fn every_type_survives_every_format_key_cast_shuffle_and_checkpoint() {
                 through_formats(kind, random).map_err(|error| format!("{kind}: {error}"))?;
                 let value = [random.value(kind, true)];
                 assert_eq!(
-                    Key::of_values(value.iter()).to_values(std::slice::from_ref(kind))?,
+                    Key::of_values(value.iter()).to_values(std::slice::from_ref(kind))?[..],
                     value,
                     "{kind}"
                 );

@@ -94,20 +94,24 @@ impl Row {
     #[inline]
     pub fn of_values(schema: Schema, values: impl IntoIterator<Item = Value>) -> Self {
         let mut row = Self::nulls(schema);
-        row.values.iter_mut().zip(values).for_each(|(slot, value)| *slot = value);
+        // Each slot is null, which the compiler cannot know, so an assignment would call the drop of any value.
+        let mut slots = row.values.iter_mut();
+        values.into_iter().for_each(|value| {
+            if let Some(slot) = slots.next() {
+                std::mem::forget(std::mem::replace(slot, value));
+            }
+        });
         row
     }
 
-    /// The same, in the memory that `values` already has.
+    /// Its first values, as a row of a schema that is no wider.
     #[doc(hidden)]
     #[inline]
-    pub fn of_tuple(schema: Schema, mut values: SmallVec<[Value; 4]>) -> Self {
-        values.truncate(schema.len());
-        values.reserve_exact(schema.len() - values.len());
-        while values.len() < schema.len() {
-            values.push(Value::Null);
-        }
-        Self { schema, values }
+    #[must_use]
+    pub fn with_schema(mut self, schema: Schema) -> Self {
+        self.values.truncate(schema.len());
+        self.schema = schema;
+        self
     }
 
     /// Its values, in the memory that they have.

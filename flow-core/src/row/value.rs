@@ -105,6 +105,14 @@ impl Value {
     pub fn heap_size(&self) -> usize {
         match self {
             Self::String(text) => text.len(),
+            Self::Null | Self::Int64(_) | Self::Timestamp(_) | Self::DateTime(_) => 0,
+            _ => self.heap_size_of_any(),
+        }
+    }
+
+    /// It is apart since a function that calls itself is not inlined.
+    fn heap_size_of_any(&self) -> usize {
+        match self {
             Self::Bytes(bytes) => bytes.len(),
             Self::Json(text) => text.len(),
             Self::List(items) => items.iter().map(Self::whole_size).sum(),
@@ -213,7 +221,7 @@ impl Value {
     }
 
     /// Each arm names one variant on the left, so that a new one cannot be forgotten and compare as equal.
-    fn cmp_other_than_integers(&self, other: &Self) -> Ordering {
+    fn cmp_any(&self, other: &Self) -> Ordering {
         macro_rules! with {
             ($($pattern:pat => $order:expr),*) => {
                 match other {
@@ -266,7 +274,8 @@ impl Ord for Value {
     fn cmp(&self, other: &Self) -> Ordering {
         match (self, other) {
             (Self::Int64(a), Self::Int64(b)) => a.cmp(b),
-            _ => self.cmp_other_than_integers(other),
+            (Self::DateTime(a), Self::DateTime(b)) => a.cmp(b),
+            _ => self.cmp_any(other),
         }
     }
 }

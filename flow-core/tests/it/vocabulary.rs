@@ -79,7 +79,7 @@ fn equal_values_make_one_key_whatever_their_rust_type() -> Fallible {
     let key = Key::of(&("4000", 7_i64))?;
     assert_eq!(Key::of(&Named { card: "4000", shard: 7 })?, key);
     assert_eq!(Key::of_values([Value::from("4000"), Value::UInt64(7)].iter()), key);
-    assert_eq!(key.to_values(&[Type::String, Type::UInt64])?, [Value::from("4000"), Value::UInt64(7)]);
+    assert_eq!(key.to_values(&[Type::String, Type::UInt64])?[..], [Value::from("4000"), Value::UInt64(7)]);
     Ok(())
 }
 

@@ -87,8 +87,19 @@ impl Aggregator {
         [&mut self.value].into_iter().chain(&mut self.by).chain(&mut self.filter)
     }
 
+    /// Whether its cell stays small, and is the same wherever its rows are cut into parts that are then merged.
+    pub fn merges_exactly(&self) -> bool {
+        let is_exact = match self.kind {
+            Kind::Count | Kind::Min | Kind::Max | Kind::MinBy | Kind::MaxBy | Kind::Last => true,
+            Kind::Sum => self.input != Type::Double,
+            _ => false,
+        };
+        is_exact && !self.is_distinct
+    }
+
+    /// Whether `row` passes its `FILTER`.
     #[inline]
-    pub(super) fn takes(&self, row: &[Value]) -> Outcome<bool> {
+    pub fn takes(&self, row: &[Value]) -> Result<bool, EvalError> {
         self.filter.as_ref().map_or(Ok(true), |filter| Ok(filter.truth(&[row, &[]])? == Some(true)))
     }
 

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use flow_core::{Timestamp, Value};
 
 use super::aggregator::{of_quarters, to_quarters};
-use super::cell::total;
+use super::cell::{halves, total};
 use super::{Aggregator, Cell, Kind};
 use crate::error::EvalError;
 
@@ -49,12 +49,9 @@ impl Aggregator {
         }
     }
 
-    /// The value that it takes of a row, and what that is ordered by. None if it skips the row.
+    /// The value of a row that it [takes](Self::takes), and what that is ordered by. None if either is null.
     #[inline]
     pub fn argument(&self, row: &[Value]) -> Result<Option<(Value, Value)>, EvalError> {
-        if !self.takes(row)? {
-            return Ok(None);
-        }
         let value = self.value.value(&[row, &[]])?;
         let by = self.by.as_ref().map(|by| by.value(&[row, &[]])).transpose()?;
         let is_taken = !value.is_null() && by.as_ref().is_none_or(|by| !by.is_null());
@@ -64,6 +61,26 @@ impl Aggregator {
     #[inline]
     pub fn of_argument(&self, (value, by): (Value, Value)) -> Result<Cell, EvalError> {
         self.of_value(Cow::Owned(value), by, Timestamp::default())
+    }
+
+    /// Adds a row that it [takes](Self::takes) without making a cell of it, which works for counts and for integers of a plain
+    /// column once `cell` has begun. It says whether it has.
+    #[inline]
+    pub fn add_in_place(&self, cell: &mut Cell, row: &[Value]) -> bool {
+        match (&self.kind, cell, self.value.plain(&[row, &[]])) {
+            (Kind::Count, Cell::Count(count), Some(value)) if !value.is_null() => *count += 1,
+            (Kind::Sum, Cell::Sum(high, low), Some(&Value::Int64(number))) => {
+                (*high, *low) = halves(total(*high, *low) + i128::from(number))
+            }
+            (Kind::Min, Cell::Value(Value::Int64(least)), Some(&Value::Int64(number))) => {
+                *least = number.min(*least)
+            }
+            (Kind::Max, Cell::Value(Value::Int64(most)), Some(&Value::Int64(number))) => {
+                *most = number.max(*most)
+            }
+            _ => return false,
+        }
+        true
     }
 
     /// What undoes the merging of `cell`.

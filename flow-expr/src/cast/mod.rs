@@ -78,6 +78,11 @@ impl Cast {
     }
 
     pub(crate) fn apply(&self, value: &Value) -> Outcome {
+        if let (&Value::Int64(whole), &Type::Decimal { precision, scale }) = (value, &self.to)
+            && let Some(number) = Decimal::from(whole).rescale(scale).filter(|number| number.fits(precision))
+        {
+            return Ok(Value::Decimal(number));
+        }
         match self.convert(value).and_then(|converted| self.cut(converted)) {
             Err(_) if self.or_null => Ok(Value::Null),
             outcome => outcome,

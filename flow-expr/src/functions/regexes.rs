@@ -3,10 +3,12 @@
 //! Most run on an automaton, in time that is linear in the text. One with look-around or a back-reference has to backtrack,
 //! and gets a limit on its steps and on the length of its text.
 
+use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Arc;
 
 use flow_core::Value;
+use thread_local::ThreadLocal;
 
 use super::Body::*;
 use super::text::count;
@@ -42,7 +44,8 @@ functions! {
 }
 
 enum Regex {
-    Linear(regex::Regex),
+    /// With a copy for each worker, since one that is shared takes a lock for each search, and with room for its groups.
+    Linear(regex::Regex, Box<ThreadLocal<(regex::Regex, RefCell<regex::CaptureLocations>)>>),
     Backtracking(fancy_regex::Regex),
 }
 
@@ -52,7 +55,7 @@ type Found = (Range<usize>, Option<Range<usize>>);
 fn compile(pattern: &str, _: &Settings) -> Outcome<Prepared> {
     let ours = from_java(pattern);
     let regex = match regex::RegexBuilder::new(&ours).size_limit(COMPILED_BYTES).build() {
-        Ok(linear) => Regex::Linear(linear),
+        Ok(linear) => Regex::Linear(linear, Box::default()),
         Err(too_large @ regex::Error::CompiledTooBig(_)) => {
             return Err(bad_pattern(pattern, "a regular expression", too_large));
         }
@@ -118,8 +121,11 @@ impl Regex {
         read: impl FnOnce(&dyn Fn(usize) -> Option<Range<usize>>) -> T,
     ) -> Outcome<Option<T>> {
         match self {
-            Self::Linear(regex) => {
-                Ok(regex.captures_at(text, start).map(|found| read(&|group| Some(found.get(group)?.range()))))
+            Self::Linear(shared, copies) => {
+                let (regex, groups) = copies.get_or(|| (shared.clone(), shared.capture_locations().into()));
+                let groups = &mut *groups.borrow_mut();
+                let is_found = regex.captures_read_at(groups, text, start).is_some();
+                Ok(is_found.then(|| read(&|group| groups.get(group).map(|(start, end)| start..end))))
             }
             Self::Backtracking(_) if text.len() > LONGEST_FOR_BACKTRACKING => Err(bad_argument(
                 "a regular expression with look-around or a back-reference takes texts of 64 KiB at most",
@@ -140,7 +146,8 @@ impl Regex {
 
     fn group(&self, text: &str, start: usize, group: usize) -> Outcome<Option<Found>> {
         match self {
-            Self::Linear(regex) if group == 0 => {
+            Self::Linear(shared, copies) if group == 0 => {
+                let (regex, _) = copies.get_or(|| (shared.clone(), shared.capture_locations().into()));
                 Ok(regex.find_at(text, start).map(|found| (found.range(), Some(found.range()))))
             }
             _ => self.search(text, start, |range| (range(0).unwrap_or_default(), range(group))),
@@ -149,7 +156,7 @@ impl Regex {
 
     fn groups_len(&self) -> usize {
         match self {
-            Self::Linear(regex) => regex.captures_len(),
+            Self::Linear(regex, _) => regex.captures_len(),
             Self::Backtracking(regex) => regex.captures_len(),
         }
     }
@@ -157,7 +164,7 @@ impl Regex {
     /// As in Java, an empty match may come right after another match.
     fn matches(&self, text: &str, group: usize) -> impl Iterator<Item = Outcome<Found>> {
         let mut start = Some(0);
-        let mut budget = if matches!(self, Self::Linear(_)) { SEARCHED_BYTES } else { SEARCHED_BYTES >> 10 };
+        let mut budget = if matches!(self, Self::Linear(..)) { SEARCHED_BYTES } else { SEARCHED_BYTES >> 10 };
         std::iter::from_fn(move || {
             let from = start.take()?;
             let Some(left) = budget.checked_sub(text.len() - from) else {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use either::Either;
 use flow_core::Value;
 
 use super::Body::*;
@@ -178,7 +179,15 @@ fn replace(of: &Arguments<'_>) -> Outcome {
     if of.text(1).is_empty() && !of.settings.is_flink() {
         return Ok(of.value(0).clone());
     }
-    of.concat(of.text(0).split(of.text(1)).flat_map(|kept| [of.text(2), kept]).skip(1))
+    let (whole, new) = (of.text(0), of.text(2));
+    let mut result = String::with_capacity(whole.len());
+    for (index, kept) in pieces(whole, of.text(1)).enumerate() {
+        let before = if index == 0 { "" } else { new };
+        of.room_for(result.len() + before.len() + kept.len())?;
+        result += before;
+        result += kept;
+    }
+    Ok(result.into())
 }
 
 fn translate(of: &Arguments<'_>) -> Outcome {
@@ -197,7 +206,16 @@ fn translate(of: &Arguments<'_>) -> Outcome {
 
 /// With no separator, each character is a part.
 fn parts<'a>(whole: &'a str, separator: &'a str) -> impl Iterator<Item = &'a str> {
-    whole
-        .split(separator)
+    pieces(whole, separator)
         .filter(move |part| !whole.is_empty() && (!separator.is_empty() || !part.is_empty()))
+}
+
+/// Splits as `str::split` does. That takes long to set its search up, which a separator of one byte does not need.
+fn pieces<'a>(whole: &'a str, separator: &'a str) -> impl Iterator<Item = &'a str> {
+    let [letter] = *separator.as_bytes() else { return Either::Right(whole.split(separator)) };
+    let (mut rest, mut start) = (whole.as_bytes().split(move |byte| *byte == letter), 0);
+    Either::Left(std::iter::from_fn(move || {
+        let end = start + rest.next()?.len();
+        whole.get(std::mem::replace(&mut start, end + 1)..end)
+    }))
 }

@@ -1,20 +1,43 @@
 //! Patterns for times, such as `yyyy-MM-dd HH:mm`, which are Java's and are run as those of `strftime`.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
-use flow_core::{DateTime, NanoTimestamp, Span, Zone};
+use flow_core::{DateTime, NanoTimestamp, Span, Text, Zone};
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::Offset;
+use thread_local::ThreadLocal;
 
 use crate::calendar::{ExcessDays, civil};
 use crate::call::Prepared;
 use crate::error::{Outcome, bad_argument, bad_pattern};
 use crate::settings::Settings;
 
+const MILLIS_PER_DAY: i64 = 86_400_000;
+
 pub(super) struct TimePattern {
     codes: String,
     /// Java's `X` writes no offset as `Z`.
     writes_z: bool,
+    /// The milliseconds for which its text stays the same, unless it shows fractions of a second.
+    grain: Option<i64>,
+    /// Each worker's last text, since rows that follow each other are near in time.
+    last: ThreadLocal<RefCell<Option<(Moment, Text)>>>,
+}
+
+/// A number of grains since 1970, and an offset from UTC.
+type Moment = (i64, Span);
+
+fn grain_of(codes: &str) -> Option<i64> {
+    let codes = codes.replace("%%", "");
+    let mut grains =
+        codes.split('%').skip(1).map(|code| match code.chars().find(char::is_ascii_alphabetic)? {
+            'Y' | 'y' | 'q' | 'm' | 'b' | 'B' | 'd' | 'j' | 'a' | 'A' | 'z' => Some(MILLIS_PER_DAY),
+            'H' | 'I' | 'p' | 'M' => Some(60_000),
+            'S' => Some(1000),
+            _ => None,
+        });
+    grains.try_fold(MILLIS_PER_DAY, |least, grain| Some(least.min(grain?)))
 }
 
 /// A document may also give the codes of `strftime`, as it does for a column.
@@ -22,8 +45,8 @@ pub(super) fn prepare(pattern: &str, settings: &Settings) -> Outcome<Prepared> {
     let is_strftime = pattern.contains('%') && !settings.is_flink();
     let codes = if is_strftime { Ok(pattern.replace("%Z", "%Q")) } else { from_java(pattern) };
     let refuse = |reason| bad_pattern(pattern, "a pattern for times", reason);
-    let prepared =
-        TimePattern { codes: codes.map_err(refuse)?, writes_z: !is_strftime && pattern.ends_with('X') };
+    let (codes, writes_z) = (codes.map_err(refuse)?, !is_strftime && pattern.ends_with('X'));
+    let prepared = TimePattern { grain: grain_of(&codes), codes, writes_z, last: ThreadLocal::new() };
     prepared
         .format(DateTime::default(), Span::ZERO)
         .map_err(|_| refuse("it has an unknown code".to_owned()))?;
@@ -87,7 +110,16 @@ fn code_of(letter: char, count: usize) -> Option<String> {
 
 impl TimePattern {
     /// Writes what a clock shows that is `ahead` of UTC.
-    pub(super) fn format(&self, local: DateTime, ahead: Span) -> Outcome<String> {
+    pub(super) fn format(&self, local: DateTime, ahead: Span) -> Outcome<Text> {
+        let Some(grain) = self.grain else { return self.write(local, ahead).map(Text::from) };
+        let moment = (local.as_utc().floor().as_millis().div_euclid(grain), ahead);
+        Ok(match &mut *self.last.get_or_default().borrow_mut() {
+            Some((known, text)) if *known == moment => text.clone(),
+            last => last.insert((moment, self.write(local, ahead)?.into())).1.clone(),
+        })
+    }
+
+    fn write(&self, local: DateTime, ahead: Span) -> Outcome<String> {
         let mut fields = BrokenDownTime::from(civil(local)?);
         fields.set_offset(Offset::from_seconds((ahead.as_millis() / 1000) as i32).ok());
         let text = fields

@@ -1,6 +1,8 @@
 //! Times to text and counts, and back.
 
-use flow_core::{Clock, DateTime, Decimal, Fallible, NanoTimestamp, Span, SystemClock, Type, Value, Zone};
+use flow_core::{
+    Clock, DateTime, Decimal, Fallible, NanoTimestamp, Span, SystemClock, Timestamp, Type, Value, Zone,
+};
 use flow_format::TimeUnit;
 
 use super::Body::*;
@@ -45,7 +47,7 @@ fn with_time_pattern<T>(of: &Arguments<'_>, work: impl FnOnce(&TimePattern) -> O
 
 fn format(of: &Arguments<'_>, local: DateTime, instant: Option<NanoTimestamp>) -> Outcome {
     let ahead = instant.map_or(Span::ZERO, |instant| local.as_utc().floor() - instant.floor());
-    with_time_pattern(of, |pattern| pattern.format(local, ahead)).map(Value::from)
+    with_time_pattern(of, |pattern| pattern.format(local, ahead)).map(Value::String)
 }
 
 /// With no pattern, a document takes RFC 3339 too.
@@ -108,6 +110,11 @@ fn of_count(typing: &Typing, of: Vec<Typed>, _: Type) -> Fallible<Typed> {
         wanted: "0, 3, 6 or 9 after a number".to_owned(),
     };
     let run = |of: &Arguments<'_>| {
+        if let (&Value::Int64(millis), 3) = (of.value(0), of.int_or(1, 3))
+            && Timestamp::from_millis(millis).is_in_calendar()
+        {
+            return Ok(Timestamp::from_millis(millis).into());
+        }
         let units =
             [TimeUnit::Seconds, TimeUnit::Milliseconds, TimeUnit::Microseconds, TimeUnit::Nanoseconds];
         let time =
@@ -146,6 +153,6 @@ fn convert(of: &Arguments<'_>) -> Outcome {
         let converted = pattern
             .parse(of.text(0), &from, true, ExcessDays::Carried.in_scripts(of.settings))
             .map(|(_, instant)| pattern.format(to.clock_at(instant), Span::ZERO));
-        Ok(converted.transpose()?.into())
+        Ok(converted.transpose()?.map_or(Value::Null, Value::String))
     })
 }

@@ -43,3 +43,26 @@ fn what_has_no_value_says_why() {
         assert_mentions(value_of(sql).unwrap_err(), &[mention]);
     }
 }
+
+#[test]
+fn a_pattern_that_remembers_its_last_text_writes_each_time_as_a_new_one_does() -> Fallible {
+    let schema = flow_core::Schema::parse([("t", "timestamp")])?;
+    let patterns =
+        ["yyyy-MM-dd", "EEE D Q", "HH:mm", "h a", "mm:ss", "ss.SSS", "%j %%S", "%T", "%s", "%-d %k"];
+    for pattern in patterns {
+        let compile = || {
+            flow_expr::Expression::compile(
+                &format!("date_format(t, '{pattern}')"),
+                schema,
+                &flow_expr::Functions::new(),
+            )
+        };
+        let kept = compile()?;
+        for millis in [-1, 0, 1, 999, 1000, 59_999, 60_000, 3_600_000, 43_200_000, 86_399_999, 86_400_000, 0]
+        {
+            let row = flow_core::Row::of_values(schema, [flow_core::Timestamp::from_millis(millis).into()]);
+            assert_eq!(kept.evaluate(&row)?, compile()?.evaluate(&row)?, "{pattern} at {millis}");
+        }
+    }
+    Ok(())
+}
