@@ -20,6 +20,11 @@ pub struct TimerEntry {
 pub trait Backend {
     /// Makes `key` the current key, reading its state from storage if need be.
     fn select(&mut self, key: Key) -> Result<()>;
+    /// The same for a message, which is not shown what is stored if it [only adds](crate::engine::Declarations::only_adds).
+    fn select_for_message(&mut self, key: Key) -> Result<()> {
+        self.select(key)
+    }
+
     fn key(&self) -> &Key;
 
     /// The state's cell, unless the key has no state at all.

@@ -1,13 +1,14 @@
 //! One state's typed values for all cached keys, behind an interface that does not know the type.
 
 use std::any::Any;
+use std::sync::Arc;
 
 use crate::backend::{PageReader, PageWriter};
 use crate::encoding::codec::{self, CodecError};
 use crate::encoding::fidelity;
 use crate::names::short_type_name;
 use crate::slab::Slab;
-use crate::{Data, Result};
+use crate::{Data, Fallible, Result};
 
 /// Of the cells that a column encodes, the first so many are checked to come back unchanged, and then one in so many.
 const CHECK_FIRST: u64 = 64;
@@ -23,6 +24,8 @@ pub(crate) trait Cell: Default + Send + 'static {
     fn prefetch_contents(&self) {}
     /// Appends nothing if empty.
     fn encode(&mut self, out: &mut Vec<u8>, pages: &mut dyn PageWriter) -> Result<(), CodecError>;
+    /// The same in one piece, for a cell of which no page is stored.
+    fn encode_part(&self, out: &mut Vec<u8>) -> Result<(), CodecError>;
     fn decode(bytes: &[u8]) -> Result<Self, CodecError>;
     /// Whether made-up values of its type come back from storage unchanged.
     fn check_samples() -> Result<(), CodecError>;
@@ -65,6 +68,10 @@ impl<T: Data> Cell for Option<T> {
     }
 
     fn encode(&mut self, out: &mut Vec<u8>, _: &mut dyn PageWriter) -> Result<(), CodecError> {
+        self.encode_part(out)
+    }
+
+    fn encode_part(&self, out: &mut Vec<u8>) -> Result<(), CodecError> {
         self.as_ref().map_or(Ok(()), |value| codec::encode(value, out))
     }
 
@@ -97,7 +104,8 @@ impl<T: Data> Cell for Option<T> {
 
 /// Cells are found by the slot that the cache gave their key.
 pub trait Column: Send {
-    fn cell_size(&self) -> usize;
+    /// The memory of its cells, without what they own. A column grows only as far as the last slot that has used it.
+    fn bytes(&self) -> usize;
     fn get(&self, slot: u32) -> Option<&dyn Any>;
     fn get_mut(&mut self, slot: u32) -> &mut dyn Any;
     fn prefetch(&self, slots: &[u32]);
@@ -109,7 +117,11 @@ pub trait Column: Send {
     fn heap_size(&self, slot: u32) -> usize;
     /// Appends nothing for an empty cell.
     fn encode(&mut self, slot: u32, out: &mut Vec<u8>, pages: &mut dyn PageWriter) -> Result<(), CodecError>;
+    /// The same for a cell that holds only what was added to a stored one.
+    fn encode_part(&self, slot: u32, out: &mut Vec<u8>) -> Result<(), CodecError>;
     fn decode(&mut self, slot: u32, bytes: &[u8]) -> Result<(), CodecError>;
+    /// Joins a later part to a cell.
+    fn absorb(&mut self, slot: u32, part: &[u8], pages: &mut dyn PageReader) -> Fallible;
     /// Whether a stored cell or page can be read as this column's type and, if `whole`, with no field left over.
     fn check(&self, bytes: &[u8], whole: bool) -> Result<(), CodecError>;
 
@@ -121,13 +133,17 @@ pub trait Column: Send {
     fn excerpt(&self, slot: u32, max_bytes: usize, pages: &mut dyn PageReader) -> Result<Excerpt>;
 }
 
-pub(crate) fn new_column<S: Cell>() -> Box<dyn Column> {
-    Box::new(Cells::<S> { cells: Slab::default(), encoded: 0 })
+/// Joins a later part to a cell.
+pub(crate) type Absorb<S> = Arc<dyn Fn(&mut S, S, &mut dyn PageReader) -> Fallible + Send + Sync>;
+
+pub(crate) fn new_column<S: Cell>(absorb: Option<Absorb<S>>) -> Box<dyn Column> {
+    Box::new(Cells::<S> { cells: Slab::default(), encoded: 0, absorb })
 }
 
 struct Cells<S> {
     cells: Slab<S>,
     encoded: u64,
+    absorb: Option<Absorb<S>>,
 }
 
 impl<S: Cell> Cells<S> {
@@ -138,8 +154,8 @@ impl<S: Cell> Cells<S> {
 }
 
 impl<S: Cell> Column for Cells<S> {
-    fn cell_size(&self) -> usize {
-        size_of::<S>()
+    fn bytes(&self) -> usize {
+        self.cells.len() * size_of::<S>()
     }
 
     fn get(&self, slot: u32) -> Option<&dyn Any> {
@@ -187,6 +203,15 @@ impl<S: Cell> Column for Cells<S> {
 
     fn decode(&mut self, slot: u32, bytes: &[u8]) -> Result<(), CodecError> {
         S::decode(bytes).map(|cell| *self.cell(slot) = cell)
+    }
+
+    fn encode_part(&self, slot: u32, out: &mut Vec<u8>) -> Result<(), CodecError> {
+        self.cells.get(slot).map_or(Ok(()), |cell| cell.encode_part(out))
+    }
+
+    fn absorb(&mut self, slot: u32, part: &[u8], pages: &mut dyn PageReader) -> Fallible {
+        let absorb = self.absorb.as_ref().ok_or(CodecError::InParts)?;
+        absorb(self.cells.get_or_default(slot), S::decode(part)?, pages)
     }
 
     fn check(&self, bytes: &[u8], whole: bool) -> Result<(), CodecError> {

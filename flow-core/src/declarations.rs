@@ -66,6 +66,12 @@ impl Declarations {
             check().map_err(|source| Error::invalid(UnfitState { name: name.clone(), source }))
         })
     }
+    /// Whether messages only add to its state, and so need not see what is stored.
+    pub fn only_adds(&self) -> bool {
+        let only_adds = |state: &StateDeclaration| state.merges_exactly == Some(true) && state.ttl.is_none();
+        !self.states.is_empty() && self.states.iter().all(only_adds)
+    }
+
     /// Describes a timer stream, a queue or a time to live that only a moving watermark brings due. The default timer
     /// stream is not one, since nothing says yet whether it is used.
     pub fn waits_for_watermark(&self) -> Option<String> {
@@ -110,7 +116,9 @@ pub struct StateDeclaration {
     pub cell: TypeId,
     pub(crate) check_samples: fn() -> Result<(), CodecError>,
     pub rust_type: String,
-    pub new_column: fn() -> Box<dyn Column>,
+    /// Whether it can join parts, and if so whether exactly.
+    pub merges_exactly: Option<bool>,
+    pub new_column: Arc<dyn Fn() -> Box<dyn Column> + Send + Sync>,
 }
 
 impl StateDeclaration {

@@ -88,7 +88,7 @@ pub use slot::Slot;
 pub use source::{Lag, Positions, Source, SourceContext};
 pub use state::{
     Aggregate, AggregatingState, BroadcastState, BroadcastVersion, EventQueue, ExternalState, ListState,
-    MapState, ReducingState, StateChange, StateName, ValueState, WorkerState,
+    MapState, Merge, ReducingState, StateChange, StateName, ValueState, WorkerState,
 };
 pub use time::{Date, DateTime, NanoTimestamp, Span, Time, TimeDomain, TimeError, Timestamp, Zone};
 pub use upgrade::Upgrade;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::column::Cell;
+use crate::column::{Absorb, Cell, new_column};
 use crate::declarations::{
     BroadcastDeclaration, Declarations, SideOutput, StateDeclaration, StateKind, TimerDeclaration,
     WorkerStateDeclaration,
@@ -21,8 +21,8 @@ use crate::state::{Entries, Handle};
 use crate::upgrade::{KeySpelling, Upgrade};
 use crate::{
     Aggregate, AggregatingState, BroadcastState, Computation, Data, Error, EventQueue, ExternalState,
-    ListState, MapState, Output, Record, ReducingState, Result, Row, Schema, Span, StateChange, StateName,
-    StepConfig, TimeDomain, TimerStream, ValueState, WorkerState,
+    ListState, MapState, Merge, Output, Record, ReducingState, Result, Row, Schema, Span, StateChange,
+    StateName, StepConfig, TimeDomain, TimerStream, ValueState, WorkerState,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -72,6 +72,24 @@ impl<C: Computation> Setup<'_, C> {
     pub fn map<K: Data + Ord, V: Data>(&mut self, name: impl Into<StateName>) -> Result<MapState<K, V>> {
         let shape = Shape::Map(Box::new([Shape::of::<K>(), Shape::of::<V>()]));
         self.keyed::<Entries<K, V>>(name.into(), StateKind::Map, shape).map(MapState::new)
+    }
+
+    /// Declares a sorted map for each key that messages only add to, which stays quick when state outgrows memory.
+    ///
+    /// If a computation has no other keyed state, `on_message` may be shown just the entries and timers that were added since
+    /// the key was last stored. Before anything else sees the key, `merge` joins the values of all its parts.
+    pub fn merging_map<K: Data + Ord, V: Data>(
+        &mut self,
+        name: &str,
+        merge: Merge<V>,
+    ) -> Result<MapState<K, V>> {
+        let (map, is_exact) = (self.map(name)?, merge.is_exact());
+        let absorb: Absorb<Entries<K, V>> =
+            Arc::new(move |entries, later, pages| entries.absorb(later, &merge, pages));
+        let state = &mut self.declared.states[map.index()];
+        state.merges_exactly = Some(is_exact);
+        state.new_column = Arc::new(move || new_column(Some(absorb.clone())));
+        Ok(map)
     }
 
     /// Declares a list for each key.
@@ -309,7 +327,8 @@ impl<C: Computation> Setup<'_, C> {
             shape,
             cell: TypeId::of::<S>(),
             rust_type: S::rust_type(),
-            new_column: crate::column::new_column::<S>,
+            merges_exactly: None,
+            new_column: Arc::new(|| new_column::<S>(None)),
             check_samples: S::check_samples,
         };
         let index = declare(&mut self.declared.states, new, |known, new| {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flow_core::{Aggregate, Data, Fallible, Timestamp};
+use flow_core::{Aggregate, Data, Fallible, Merge, Timestamp};
 
 #[derive(Debug, thiserror::Error)]
 #[error("overflow: the sum does not fit in 64 bits")]
@@ -31,6 +31,10 @@ impl<T> Aggregate<T> for Count {
 
     fn finish(&self, count: u64) -> Fallible<u64> {
         Ok(count)
+    }
+
+    fn merger(&self) -> Option<Merge<u64>> {
+        Some(Merge::new(|count, later| Aggregate::<()>::merge(&Self, count, later)))
     }
 }
 
@@ -75,13 +79,22 @@ impl<T, F: Fn(&T) -> i64 + Send + 'static> Aggregate<T> for Sum<F> {
     }
 
     fn merge(&self, sum: &mut i64, later: &i64) -> Fallible {
-        *sum = sum.checked_add(*later).ok_or(Overflow)?;
-        Ok(())
+        add_exactly(sum, later)
     }
 
     fn finish(&self, sum: i64) -> Fallible<i64> {
         Ok(sum)
     }
+
+    fn merger(&self) -> Option<Merge<i64>> {
+        Some(Merge::new(add_exactly))
+    }
+}
+
+#[inline]
+fn add_exactly(sum: &mut i64, later: &i64) -> Fallible {
+    *sum = sum.checked_add(*later).ok_or(Overflow)?;
+    Ok(())
 }
 
 impl<T, F: Fn(&T) -> f64 + Send + 'static> Aggregate<T> for DoubleSum<F> {
@@ -260,5 +273,9 @@ impl<T: 'static, A: Data, O: 'static> Aggregate<T> for BoxedAggregate<T, A, O> {
 
     fn finish(&self, accumulator: A) -> Fallible<O> {
         self.0.finish(accumulator)
+    }
+
+    fn merger(&self) -> Option<Merge<A>> {
+        self.0.merger()
     }
 }

@@ -13,6 +13,7 @@ const PAGE_SUFFIX: usize = 12;
 const EVENT_TIMER: u8 = b'E';
 const CLOCK_TIMER: u8 = b'C';
 const STATE: u8 = b'S';
+const PART: u8 = b'+';
 pub(crate) const PAGE: u8 = b'P';
 
 fn damaged() -> StateError {
@@ -48,19 +49,34 @@ pub(crate) fn parse_page_key(stored_key: &[u8]) -> Result<(Key, u32), StateError
     Ok((parse_record_key(record)?, u32::from_be_bytes(take(&mut &suffix[..])?)))
 }
 
-/// One part of a key's record.
+/// Whether `value` is to be appended to its key's record, and does not replace that.
+pub(crate) fn is_part(value: &[u8]) -> bool {
+    value.first() == Some(&PART)
+}
+
+pub(crate) fn count_parts(record: &[u8]) -> u64 {
+    1 + fields(record).skip(1).filter(|field| matches!(field, Ok(Field::Part))).count() as u64
+}
+
+/// One field of a key's record.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Field<'a> {
     Timer(TimeDomain, TimerEntry),
-    State { id: u32, bytes: &'a [u8] },
+    State {
+        id: u32,
+        bytes: &'a [u8],
+    },
+    /// The fields after it were added without reading those before it.
+    Part,
 }
 
 impl Field<'_> {
     /// The id of its state or timer stream.
-    pub(crate) fn id(&self) -> u32 {
+    pub(crate) fn id(&self) -> Option<u32> {
         match self {
-            Self::Timer(_, timer) => timer.stream,
-            Self::State { id, .. } => *id,
+            Self::Timer(_, timer) => Some(timer.stream),
+            Self::State { id, .. } => Some(*id),
+            Self::Part => None,
         }
     }
 }
@@ -93,6 +109,7 @@ pub(crate) fn put_state<E>(
 
 pub(crate) fn put_field(out: &mut Vec<u8>, field: Field<'_>) {
     match field {
+        Field::Part => out.push(PART),
         Field::Timer(domain, timer) => put_timer(out, domain, timer),
         Field::State { id, bytes } => {
             let Ok(()) = put_state::<std::convert::Infallible>(out, id, |out| {
@@ -111,6 +128,9 @@ pub(crate) fn fields(mut record: &[u8]) -> impl Iterator<Item = Result<Field<'_>
 
 fn take_field<'a>(rest: &mut &'a [u8]) -> Result<Field<'a>, StateError> {
     let [tag] = take(rest)?;
+    if tag == PART {
+        return Ok(Field::Part);
+    }
     let id = u32::from_le_bytes(take(rest)?);
     let domain = match tag {
         EVENT_TIMER => TimeDomain::EventTime,

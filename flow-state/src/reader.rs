@@ -13,7 +13,7 @@ use crate::store::{self, Store};
 /// All that is stored for a key, but for the pages of its maps and lists.
 pub struct StoredKey {
     pub key: Key,
-    /// By their ids.
+    /// By their ids. One that is stored in parts comes once for each.
     pub states: Vec<(u32, Vec<u8>)>,
     pub timers: Vec<(TimeDomain, TimerEntry)>,
 }
@@ -23,10 +23,13 @@ impl StoredKey {
         let mut stored = Self { key, states: Vec::new(), timers: Vec::new() };
         for field in layout::fields(record) {
             match field? {
+                Field::Part => {}
                 Field::Timer(domain, timer) => stored.timers.push((domain, timer)),
                 Field::State { id, bytes } => stored.states.push((id, bytes.to_vec())),
             }
         }
+        stored.timers.sort_by_key(|&(domain, timer)| (domain as usize, timer));
+        stored.timers.dedup_by_key(|(domain, timer)| (*domain, timer.trigger, timer.stream));
         Ok(stored)
     }
 }

@@ -70,7 +70,7 @@ impl<C: Computation> Batch<'_, C> {
         }
         let Some(Keyed { key, message }) = self.queue.pop_front() else { return Ok(false) };
         *self.left -= 1;
-        self.ctx.backend.select(key)?;
+        self.ctx.backend.select_for_message(key)?;
         self.ctx.frame.time = message.time;
         if let Err(error) = handle(message.value, &mut self.ctx) {
             self.ctx.reject_if_bad_row(error)?;

@@ -29,6 +29,10 @@ pub enum CodecError {
     Unordered { rust_type: String },
     #[error("it would lose the field `{field}`")]
     FieldLost { field: String },
+    #[error("it was stored in parts, which only a `merging_map`, or an aggregate with a `merger`, can join")]
+    InParts,
+    #[error("a part of a stored map has pages, which none may have")]
+    PagedPart,
 }
 
 impl From<CodecError> for Error {
@@ -77,6 +81,7 @@ pub(crate) fn decode_with<'de, S: DeserializeSeed<'de>>(
 
 thread_local! {
     static IS_WRITING_KEY: Cell<bool> = const { Cell::new(false) };
+    static IS_WEIGHING: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Writes a key: structs as arrays, and equal values as equal bytes.
@@ -102,6 +107,11 @@ pub fn from_versioned_json<T: DeserializeOwned>(version: u8, bytes: &[u8]) -> Op
     serde_json::from_slice(bytes.strip_prefix(&[version])?).ok()
 }
 
+/// Whether a value is only being serialized for [`heap_size`]. One that is compact in memory may then write its own bytes.
+pub fn is_weighing() -> bool {
+    IS_WEIGHING.get()
+}
+
 /// Roughly how much memory `value` owns beyond its own size.
 pub fn heap_size<T: Serialize>(value: &T) -> usize {
     /// MessagePack writes once or twice for each item, and an item in memory takes a word or three.
@@ -122,7 +132,9 @@ pub fn heap_size<T: Serialize>(value: &T) -> usize {
         return 0;
     }
     let mut estimate = Estimate(0);
+    IS_WEIGHING.set(true);
     // A value that cannot be encoded is reported when it is stored.
     let _ = value.serialize(&mut rmp_serde::Serializer::new(&mut estimate));
+    IS_WEIGHING.set(false);
     estimate.0.saturating_sub(size_of::<T>())
 }

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::ValueState;
+use super::{Merge, ValueState};
 use crate::{Data, Fallible, KeyContext, Timestamp};
 
 /// Summarises records one at a time, for a window or an [`AggregatingState`].
@@ -25,6 +25,12 @@ pub trait Aggregate<T>: Send + 'static {
 
     /// The result of a summary.
     fn finish(&self, accumulator: Self::Accumulator) -> Fallible<Self::Output>;
+
+    /// What [`merge`](Self::merge) does, as a value of its own. With one that is exact, a tumbling or sliding window that has
+    /// outgrown memory adds to a key without reading it first.
+    fn merger(&self) -> Option<Merge<Self::Accumulator>> {
+        None
+    }
 }
 
 /// Several aggregates at once give a tuple of results.
@@ -55,6 +61,16 @@ macro_rules! aggregate_tuple {
 
             fn finish(&self, accumulator: Self::Accumulator) -> Fallible<Self::Output> {
                 Ok(($(self.$index.finish(accumulator.$index)?,)*))
+            }
+
+            fn merger(&self) -> Option<Merge<Self::Accumulator>> {
+                let each = ($(self.$index.merger()?,)*);
+                let is_exact = $(each.$index.is_exact())&&*;
+                let merge = move |earlier: &mut Self::Accumulator, later: &Self::Accumulator| {
+                    $(each.$index.apply(&mut earlier.$index, &later.$index)?;)*
+                    Ok(())
+                };
+                Some(Merge::new(merge).exact(is_exact))
             }
         }
     };

@@ -13,13 +13,14 @@ use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Serialize, Serializer};
 use smallvec::SmallVec;
 
+use super::Merge;
 use crate::backend::{PageReader, PageWriter};
 use crate::column::{Cell, Excerpt};
 use crate::encoding::codec::CodecError;
 use crate::encoding::{codec, fidelity};
 use crate::names::short_type_name;
 use crate::prefetch::prefetch;
-use crate::{Data, Result};
+use crate::{Data, Fallible, Result};
 
 const PAGE_ENTRIES: usize = 64;
 /// A page of large entries is split further when it is stored.
@@ -101,6 +102,9 @@ impl<K: Data + Ord, V: Data> Entries<K, V> {
             Self::Inline(_) => 0,
             Self::Paged(paged) if paged.pages.is_empty() => {
                 return Ok(Place { page: 0, index: 0, found: false });
+            }
+            Self::Paged(paged) if paged.pages.back().is_some_and(|last| last.lower <= *key) => {
+                paged.pages.len() - 1
             }
             Self::Paged(paged) => paged.pages.partition_point(|page| page.lower <= *key).saturating_sub(1),
         };
@@ -216,6 +220,20 @@ impl<K: Data + Ord, V: Data> Entries<K, V> {
                 if visit(key, value).is_break() {
                     return Ok(());
                 }
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the entries of a later part, which is in one piece.
+    pub(crate) fn absorb(&mut self, later: Self, merge: &Merge<V>, reader: &mut dyn PageReader) -> Fallible {
+        let Self::Inline(later) = later else { return Err(CodecError::PagedPart.into()) };
+        for (key, value) in later {
+            match self.find(&key, reader)? {
+                Place { found: true, page, index } => {
+                    merge.apply(&mut self.page(page, true, reader)?[index].1, &value)?
+                }
+                place => _ = self.insert_at(place, key, value, reader)?,
             }
         }
         Ok(())
@@ -396,6 +414,23 @@ impl<K: Data + Ord, V: Data> Cell for Entries<K, V> {
         }
         let directory: Vec<(&K, u64)> = paged.pages.iter().map(|page| (&page.lower, page.id)).collect();
         codec::encode(&(paged.len, paged.next_id, directory), out)
+    }
+
+    fn encode_part(&self, out: &mut Vec<u8>) -> Result<(), CodecError> {
+        match self {
+            _ if self.len() == 0 => Ok(()),
+            Self::Inline(run) => codec::encode(&AsMap(run), out),
+            Self::Paged(paged) => {
+                let all: Vec<_> = paged
+                    .pages
+                    .iter()
+                    .filter_map(|page| page.entries.as_deref())
+                    .flatten()
+                    .cloned()
+                    .collect();
+                codec::encode(&AsMap(&all), out)
+            }
+        }
     }
 
     fn decode(bytes: &[u8]) -> Result<Self, CodecError> {

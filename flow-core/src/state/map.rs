@@ -23,6 +23,11 @@ impl<K: Data + Ord, V: Data> MapState<K, V> {
         Self { handle, entries: PhantomData }
     }
 
+    /// Its place among the declared states.
+    pub(crate) fn index(&self) -> usize {
+        self.handle.index
+    }
+
     /// How many entries there are.
     #[inline]
     pub fn len(&self, ctx: &KeyContext) -> usize {

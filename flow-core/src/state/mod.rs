@@ -7,6 +7,7 @@ mod event_queue;
 mod external;
 mod list;
 mod map;
+mod merge;
 mod value;
 mod worker;
 
@@ -23,6 +24,7 @@ pub use event_queue::EventQueue;
 pub use external::{ExternalState, StateChange};
 pub use list::ListState;
 pub use map::MapState;
+pub use merge::Merge;
 pub use value::ValueState;
 pub use worker::WorkerState;
 

@@ -145,7 +145,11 @@ impl<K: KeyType, T: Data, A: Aggregate<T>, U: Record> WindowOperator<K, T, A, U>
         let strategy = match (&windows.kind, &windows.trigger) {
             (Kind::Sliding(grid), None) => Strategy::Panes(panes::Panes {
                 grid: *grid,
-                panes: setup.map("panes")?,
+                // A record that comes within the allowed lateness fires its window again, and so must see all of it.
+                panes: match logic.aggregate.merger().filter(|_| logic.lateness == Span::ZERO) {
+                    Some(merge) => setup.merging_map("panes", merge)?,
+                    None => setup.map("panes")?,
+                },
                 firings: setup.timers("timer", TimeDomain::EventTime)?,
             }),
             (Kind::Sessions(gap), None) => {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flow_core::{Aggregate, Computation, Fallible, Row, Setup, Timestamp};
+use flow_core::{Aggregate, Computation, Fallible, Merge, Row, Setup, Timestamp};
 use flow_operators::Overflow;
 use smallvec::SmallVec;
 
@@ -40,6 +40,11 @@ pub(super) trait Accumulating: Aggregate<Row, Output: Send> + Clone + Sync {
     ) -> Fallible<Option<Box<dyn Overflow<Self::Accumulator>>>> {
         Ok(None)
     }
+}
+
+fn merger_of<A: Accumulating>(aggregate: &A, aggregators: &Aggregators) -> Option<Merge<A::Accumulator>> {
+    let (own, is_exact) = (aggregate.clone(), aggregators.iter().all(|(one, _)| one.merges_exactly()));
+    Some(Merge::new(move |earlier, later| own.merge(earlier, later)).exact(is_exact))
 }
 
 /// For any aggregates.
@@ -82,6 +87,10 @@ impl Aggregate<Row> for Cells {
     #[inline]
     fn finish(&self, cells: Self::Accumulator) -> Fallible<Self::Output> {
         Ok(cells)
+    }
+
+    fn merger(&self) -> Option<Merge<Self::Accumulator>> {
+        merger_of(self, &self.0)
     }
 }
 
@@ -140,6 +149,10 @@ where
     #[inline]
     fn finish(&self, tallies: [Tally; N]) -> Fallible<[Tally; N]> {
         Ok(tallies)
+    }
+
+    fn merger(&self) -> Option<Merge<[Tally; N]>> {
+        merger_of(self, &self.0)
     }
 }
 

@@ -7,7 +7,7 @@ use flow_core::engine::{pages_of, to_json, to_json_as};
 use flow_core::{Key, Result, TimeDomain, Timestamp};
 use flow_state::engine::{StoredKey, StoredState};
 use serde::{Deserialize, Serialize};
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 
 /// All that a step has for one key.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -21,7 +21,7 @@ pub struct KeyState {
     /// What [`Computation::current`](flow_core::Computation::current) shows, such as the row of an aggregate in SQL.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub current: Option<Json>,
-    /// Each state that is not empty, by its name.
+    /// Each state that is not empty, by its name. One that a checkpoint holds in parts is `{"parts": [...]}`.
     pub state: BTreeMap<String, Json>,
     /// Its timers.
     pub timers: Vec<KeyTimer>,
@@ -53,10 +53,17 @@ impl KeyState {
         let name = |id: u32| declared(id).map_or_else(|| format!("{id:08x}"), |state| state.name.clone());
         let mut state = BTreeMap::new();
         for (id, bytes) in &stored.states {
+            let is_in_parts = stored.states.iter().filter(|(other, _)| other == id).nth(1).is_some();
             let page = |page| read_page(&stored.key, *id, page);
             let value =
                 declared(*id).map_or_else(|| Ok(to_json(bytes)?), |state| value_of(state, bytes, page))?;
-            state.insert(name(*id), value);
+            if !is_in_parts {
+                state.insert(name(*id), value);
+            } else if let Json::Array(parts) =
+                &mut state.entry(name(*id)).or_insert(json!({ "parts": [] }))["parts"]
+            {
+                parts.push(value);
+            }
         }
         let timers = stored.timers.iter().map(|(domain, timer)| KeyTimer {
             stream: name(timer.stream),

@@ -6,17 +6,27 @@ use flow_core::engine::{Backend, PageReader, TimerEntry};
 use flow_core::{Key, Result, TimeDomain, Timestamp};
 
 use super::KeyedState;
+use super::slot::Stored;
 use crate::timers::{Armed, KeyTimers};
 
 impl Backend for KeyedState {
     #[inline]
     fn select(&mut self, key: Key) -> Result<()> {
-        self.deselect();
-        self.selected = self.cache.find(&key);
-        (self.lookup.key, self.lookup.bytes_read) = (key, 0);
-        if self.selected.is_none() && self.evicted.may_contain(&self.lookup.key) {
+        if self.look_up(key) || self.selected.is_some_and(|slot| self.is_partial(slot)) {
             self.load()?;
         }
+        Ok(())
+    }
+
+    #[inline]
+    fn select_for_message(&mut self, key: Key) -> Result<()> {
+        if !self.look_up(key) {
+            return Ok(());
+        }
+        if !self.writes_parts() || self.is_due_for_joining() {
+            return self.load();
+        }
+        self.lookup.stored = Stored::Unknown;
         Ok(())
     }
 
@@ -112,6 +122,21 @@ impl Backend for KeyedState {
 }
 
 impl KeyedState {
+    /// Selects `key` from the cache alone.
+    #[inline(always)]
+    fn find(&mut self, key: Key) {
+        self.deselect();
+        self.selected = self.cache.find(&key);
+        (self.lookup.key, self.lookup.bytes_read, self.lookup.stored) = (key, 0, Stored::No);
+    }
+
+    /// The same, and says whether it is not there and may be in the store.
+    #[inline(always)]
+    fn look_up(&mut self, key: Key) -> bool {
+        self.find(key);
+        self.selected.is_none() && self.evicted.may_contain(&self.lookup.key)
+    }
+
     /// Gives a slot a wake-up at its first timer, in place of whatever it had.
     #[inline]
     fn arm(&mut self, domain: TimeDomain, slot: u32) {
@@ -130,7 +155,11 @@ impl KeyedState {
         let armed = |state: &Self, slot: u32| state.cache.timers(slot, domain).map(KeyTimers::armed);
         if self.cold[domain as usize].earliest() == Some(time) {
             if let Some(key) = self.cold[domain as usize].pop(&self.resources)? {
-                self.select(key)?;
+                self.find(key);
+                // It was evicted, so the filter would have nothing to say.
+                if self.selected.is_none_or(|slot| self.is_partial(slot)) {
+                    self.load()?;
+                }
             }
             return Ok(self.selected.filter(|&slot| matches!(armed(self, slot), Some(Armed::Cold(_)))));
         }
@@ -138,6 +167,9 @@ impl KeyedState {
         self.selected = slot.filter(|&slot| armed(self, slot) == Some(Armed::Hot(time)));
         if let Some(slot) = self.selected {
             self.lookup.key.clone_from(&self.cache.slots[slot].key);
+            if self.is_partial(slot) {
+                self.load()?;
+            }
         }
         Ok(self.selected)
     }

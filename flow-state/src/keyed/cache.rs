@@ -4,7 +4,7 @@ use flow_core::engine::{Column, Slab, prefetch};
 use flow_core::{Key, TimeDomain};
 use hashbrown::HashTable;
 
-use super::slot::{Columns, Slot};
+use super::slot::{Columns, Slot, Stored};
 use super::weighing::Weighing;
 use crate::timers::{Armed, DOMAINS, HotWakeUps, KeyTimers};
 
@@ -133,7 +133,7 @@ impl Cache {
     pub(super) fn insert(&mut self, key: Key) -> u32 {
         let (hash, weight) = (key.stable_hash() as u32, self.usual_weight);
         let (event_timers, written) = (KeyTimers::default(), Columns::default());
-        let new = Slot { key, event_timers, weight, written, in_use: true, stored: false, dirty: false };
+        let new = Slot { key, event_timers, weight, written, in_use: true, stored: Stored::No, dirty: false };
         let slot = if let Some(slot) = self.free.pop() {
             self.slots[slot] = Slot { dirty: self.slots[slot].dirty, ..new };
             slot
@@ -164,7 +164,7 @@ impl Cache {
         (0..self.slots.len() as u32).rev().all(|slot| !self.slots[slot].in_use || self.is_blank(slot))
     }
 
-    /// Frees blank slots.
+    /// Frees slots that are blank, or whose contents are in the store.
     pub(super) fn remove_all(&mut self, slots: &[u32]) {
         for some in slots.chunks(WAKE_UPS_AHEAD) {
             self.prefetch_for_removal(some);
@@ -172,7 +172,6 @@ impl Cache {
         }
     }
 
-    /// Frees a blank slot.
     pub(super) fn remove(&mut self, slot: u32) {
         let freed = &mut self.slots[slot];
         if let Ok(entry) =
@@ -231,10 +230,11 @@ impl Cache {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        let cells: usize = self.columns.iter().map(|column| column.cell_size()).sum();
+        let cells: usize = self.columns.iter().map(|column| column.bytes()).sum();
         let lists = 4 * (self.dirty.capacity() + self.free.capacity());
         let wake_ups: usize = self.wake_ups.iter().map(HotWakeUps::heap_size).sum();
-        self.slots.len() * (size_of::<Slot>() + cells)
+        self.slots.len() * size_of::<Slot>()
+            + cells
             + self.clock_timers.len() * size_of::<KeyTimers>()
             + self.table.allocation_size()
             + self.total_weight

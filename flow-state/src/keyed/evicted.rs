@@ -5,6 +5,7 @@ use flow_core::Key;
 /// A count, and a Bloom filter whose probes share one line of the processor's cache.
 #[derive(Default)]
 pub(super) struct Evicted {
+    /// A record counts once for each of its parts.
     count: u64,
     words: Vec<u64>,
 }
@@ -18,13 +19,13 @@ impl Evicted {
     }
 
     /// The filter takes up to `bytes`. An overfull one is still right, and RocksDB has filters of its own.
-    pub(super) fn add(&mut self, key: &Key, bytes: impl FnOnce() -> usize) {
+    pub(super) fn add(&mut self, key: &Key, parts: u64, bytes: usize) {
         if self.words.is_empty() {
-            self.words = vec![0; (bytes() / 8).clamp(2 * LINE, 8 << 20)];
+            self.words = vec![0; (bytes / 8).clamp(2 * LINE, 8 << 20)];
         }
         let (first, bits) = self.probe(key);
         self.words[first..][..LINE].iter_mut().zip(bits).for_each(|(word, bit)| *word |= bit);
-        self.count += 1;
+        self.count += parts;
     }
 
     #[inline]
@@ -37,8 +38,8 @@ impl Evicted {
     }
 
     /// One of them has come back into the cache.
-    pub(super) fn forget_one(&mut self) {
-        self.count -= 1;
+    pub(super) fn forget(&mut self, parts: u64) {
+        self.count -= parts;
         if self.count == 0 {
             self.words = Vec::new();
         }

@@ -3,6 +3,7 @@
 mod backend;
 mod cache;
 mod evicted;
+mod load;
 mod persist;
 mod restore;
 mod slot;
@@ -12,6 +13,7 @@ use std::ops::Range;
 
 use flow_core::engine::{Declarations, Excerpt, PageReader, TimerEntry};
 use flow_core::{Key, Result, TimeDomain, Timestamp};
+use slot::Stored;
 
 use crate::budget::CacheShare;
 use crate::error::StateError;
@@ -39,14 +41,21 @@ pub struct KeyedState {
     evicted: Evicted,
     cold: [ColdWakeUps; 2],
     holds: Holds,
-    /// How many keys have a record in the store.
+    /// How many keys have a record in the store. Until a record has been read, it counts once for each of its parts.
     stored_keys: u64,
+    /// Whether messages only add to state, so that a key which is not in the cache need not be read for them.
+    only_adds: bool,
+    /// Whether the cache has had to be emptied. Until then keys are read, as after a restore, and stay in one piece.
+    has_overflowed: bool,
+    flushes: u64,
     /// Whether the store may have pages, which the cache need not hold even for its own keys.
     has_stored_pages: bool,
     /// Each state's id and name.
     states: Vec<(u32, String)>,
     /// For each state, whether its shape leaves out some of its fields.
     hides_fields: Vec<bool>,
+    /// For each state, whether it can join parts.
+    merges: Vec<bool>,
     /// Found by `deselect`, which cannot fail, and reported by `tidy`.
     unfit_value: Option<StateError>,
     owned_groups: Range<u16>,
@@ -65,10 +74,14 @@ struct Lookup {
     /// None until something has to be stored.
     store: Option<Box<dyn Store>>,
     key: Key,
+    /// What a slot that is made for it starts with.
+    stored: Stored,
     groups: u16,
     /// The state whose pages are being read.
     state: u32,
     stored_key: Vec<u8>,
+    /// Kept so that a read allocates nothing.
+    record: Vec<u8>,
     /// Of the selected key's record and pages.
     bytes_read: usize,
 }
@@ -107,13 +120,19 @@ impl KeyedState {
                 key: Key::default(),
                 groups,
                 state: 0,
+                stored: Stored::No,
                 stored_key: Vec::new(),
+                record: Vec::new(),
                 bytes_read: 0,
             },
             evicted: Evicted::default(),
             cold: Default::default(),
             holds: Holds::default(),
             stored_keys: 0,
+            only_adds: declared.only_adds(),
+            has_overflowed: false,
+            flushes: 0,
+            merges: declared.states.iter().map(|state| state.merges_exactly.is_some()).collect(),
             has_stored_pages: false,
             states: declared.states.iter().map(|state| (state.id, state.name.clone())).collect(),
             hides_fields: declared.states.iter().map(|state| state.shape.hides_fields()).collect(),
@@ -144,8 +163,8 @@ impl KeyedState {
 
     /// Gets the state of `keys` ready, which are about to be selected.
     pub fn prefetch<'a>(&mut self, keys: impl ExactSizeIterator<Item = &'a Key> + Clone) -> Result<()> {
-        let at_most = self.rows_between_tidying();
-        if let Some(store) = self.lookup.store.as_mut().filter(|_| self.evicted.count() > 0) {
+        let (at_most, reads) = (self.rows_between_tidying(), !self.writes_parts());
+        if let Some(store) = self.lookup.store.as_mut().filter(|_| self.evicted.count() > 0 && reads) {
             let stored_key = |key| {
                 let mut bytes = Vec::new();
                 layout::put_record_key(&mut bytes, key, self.lookup.groups);
@@ -179,7 +198,7 @@ impl KeyedState {
         self.cache.bytes() + self.evicted.bytes()
     }
 
-    /// At least the number of keys that have state or timers; exact after a snapshot.
+    /// At least the number of keys that have state or timers. It is exact after a snapshot, unless keys are stored in parts.
     pub fn key_count(&self) -> u64 {
         self.cache.len() as u64 + self.evicted.count()
     }
@@ -247,7 +266,7 @@ impl KeyedState {
             self.check_contents(slot);
         }
         // The slot of a stored key stays until a flush has deleted its record.
-        if !self.cache.slots[slot].stored && !self.is_flushing && self.cache.is_blank(slot) {
+        if self.cache.slots[slot].stored != Stored::Yes && !self.is_flushing && self.cache.is_blank(slot) {
             self.cache.remove(slot);
         } else if self.lookup.bytes_read + self.row_bytes > HEAVY {
             // A few such keys can fill the cache before a sample would find one.
@@ -274,9 +293,28 @@ impl KeyedState {
 
     #[inline]
     fn slot_to_change(&mut self) -> u32 {
-        let slot = *self.selected.get_or_insert_with(|| self.cache.insert(self.lookup.key.clone()));
+        let slot = *self.selected.get_or_insert_with(|| {
+            let slot = self.cache.insert(self.lookup.key.clone());
+            self.cache.slots[slot].stored = self.lookup.stored;
+            slot
+        });
         self.cache.mark_dirty(slot);
         slot
+    }
+
+    #[inline]
+    fn is_partial(&self, slot: u32) -> bool {
+        self.cache.slots[slot].stored == Stored::Unknown
+    }
+
+    #[inline]
+    fn writes_parts(&self) -> bool {
+        self.only_adds && self.has_overflowed
+    }
+
+    /// Where messages read nothing, a filter saves little, and the cache has better use for the room.
+    fn filter_bytes(&self) -> usize {
+        self.share.even_share() / if self.only_adds { 16 } else { 3 }
     }
 
     fn codec_error(

@@ -1,11 +1,12 @@
 //! Moves state between the cache and the store.
 
 use flow_core::engine::PageWriter;
-use flow_core::{Key, Result, TimeDomain};
+use flow_core::{Key, Result};
 
 use super::KeyedState;
+use super::slot::Stored;
 use crate::layout::{self, Field};
-use crate::store::{self, Churn, RunBuilder};
+use crate::store::{self, Churn, RunBuilder, Store};
 use crate::timers::{Armed, DOMAINS, WakeUpBatch};
 use flow_core::engine::{PendingSnapshot, Snapshot};
 
@@ -33,26 +34,36 @@ impl KeyedState {
         self.lookup.store.as_mut().map_or(Ok(()), |store| store.tidy(true))?;
         self.deselect();
         // Before the flush, so that the two do not take their memory at once.
-        DOMAINS.into_iter().try_for_each(|domain| self.evict_wake_ups(domain))?;
-        self.flush()?;
-        for slot in self.cache.slots.iter().filter(|slot| slot.in_use) {
-            self.evicted.add(&slot.key, || self.share.even_share() * 2 / 5);
-        }
+        self.evict_wake_ups(0..self.cache.slots.len() as u32)?;
+        self.write_changes(&mut |_| {})?;
+        self.note_evicted(0..self.cache.slots.len() as u32);
+        self.has_overflowed = true;
         self.cache.clear();
         self.share.report(self.cached_bytes());
         Ok(())
     }
 
-    fn evict_wake_ups(&mut self, domain: TimeDomain) -> Result<()> {
-        let mut batch = WakeUpBatch::with_capacity(self.cache.wake_ups[domain as usize].len());
-        for slot in 0..self.cache.slots.len() as u32 {
-            if let Some(timers) = self.cache.timers(slot, domain)
-                && let (Armed::Hot(_), Some(first)) = (timers.armed(), timers.first())
-            {
-                batch.push(first.trigger, &self.cache.slots[slot].key, self.lookup.groups);
+    fn evict_wake_ups(&mut self, slots: impl Iterator<Item = u32> + Clone) -> Result<()> {
+        for domain in DOMAINS {
+            let at_most = self.cache.wake_ups[domain as usize].len().min(slots.size_hint().0);
+            let mut batch = WakeUpBatch::with_capacity(at_most);
+            for slot in slots.clone() {
+                if let Some(timers) = self.cache.timers(slot, domain)
+                    && let (Armed::Hot(_), Some(first)) = (timers.armed(), timers.first())
+                {
+                    batch.push(first.trigger, &self.cache.slots[slot].key, self.lookup.groups);
+                }
             }
+            self.cold[domain as usize].add(batch, &self.resources)?;
         }
-        Ok(self.cold[domain as usize].add(batch, &self.resources)?)
+        Ok(())
+    }
+
+    fn note_evicted(&mut self, slots: impl Iterator<Item = u32>) {
+        let filter_bytes = self.filter_bytes();
+        for slot in slots.map(|slot| &self.cache.slots[slot]).filter(|slot| slot.in_use) {
+            self.evicted.add(&slot.key, 1, filter_bytes);
+        }
     }
 
     /// Writes the changed keys to the store.
@@ -61,22 +72,34 @@ impl KeyedState {
     }
 
     fn flush_pausing(&mut self, pause: &mut dyn FnMut(&mut Self)) -> Result<()> {
+        // A part that stayed in the cache would be written again, and count twice.
+        let parts = self.write_changes(pause)?;
+        self.evict_wake_ups(parts.iter().copied())?;
+        self.note_evicted(parts.iter().copied());
+        self.cache.remove_all(&parts);
+        Ok(())
+    }
+
+    /// Gives the slots that were written as parts.
+    fn write_changes(&mut self, pause: &mut dyn FnMut(&mut Self)) -> Result<Vec<u32>> {
         self.deselect();
+        self.flushes += 1;
+        self.has_overflowed &= self.evicted.count() > 0;
         if self.evicted.count() == 0 && self.cache.is_all_blank() {
             self.cache.clear();
             self.stored_keys = 0;
         } else if self.cache.len() == 0 {
             self.cache.clear();
         }
-        self.start_over_if_cheaper()?;
+        let replaced = self.start_over_if_cheaper()?;
         let mut dirty = std::mem::take(&mut self.cache.dirty);
         // In the order of the slots, which is that of their memory.
         dirty.sort_unstable();
-        let mut changes = RunBuilder::with_capacity(dirty.len());
+        let mut flush = Flush::new(dirty.len());
         // Growing would copy it, and so hold it twice. What is reserved in vain is never touched.
-        changes.reserve(dirty.iter().map(|&slot| self.cache.slots[slot].weight as usize).sum());
-        let (mut stored_key, mut record, mut blank) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut records, mut overwritten, mut deleted) = (0, 0, 0);
+        flush.changes.reserve(dirty.iter().map(|&slot| self.cache.slots[slot].weight as usize).sum());
+        // Parts come after the last pause, in which a read could find one both in its slot and on its way to the store.
+        let mut partial = Vec::new();
         for (done, slot) in dirty.into_iter().enumerate() {
             if done.is_multiple_of(KEYS_BETWEEN_PAUSES) {
                 self.is_flushing = true;
@@ -84,69 +107,82 @@ impl KeyedState {
                 self.deselect();
                 self.is_flushing = false;
             }
-            self.cache.slots[slot].dirty = false;
-            if !self.cache.slots[slot].in_use {
-                continue;
-            }
-            record.clear();
-            self.encode(slot, &mut record, &mut changes)?;
-            let flushed = &mut self.cache.slots[slot];
-            if record.is_empty() && !flushed.stored {
-                blank.push(slot);
-                continue;
-            }
-            stored_key.clear();
-            layout::put_record_key(&mut stored_key, &flushed.key, self.lookup.groups);
-            changes.put(&stored_key, &record);
-            let was_stored = std::mem::replace(&mut flushed.stored, !record.is_empty());
-            self.stored_keys = self.stored_keys + u64::from(flushed.stored) - u64::from(was_stored);
-            records += 1;
-            overwritten += usize::from(was_stored && flushed.stored);
-            if record.is_empty() {
-                deleted += 1;
-                blank.push(slot);
-            }
+            if self.is_partial(slot) { partial.push(slot) } else { self.write_slot(slot, &mut flush)? }
         }
-        self.cache.remove_all(&blank);
+        partial.iter().try_for_each(|&slot| self.write_slot(slot, &mut flush))?;
+        self.cache.remove_all(&flush.blank);
+        partial.retain(|&slot| self.cache.slots[slot].in_use && self.is_partial(slot));
         if self.stored_keys == 0 {
             // Only deletions are left in it.
             (self.lookup.store, self.cold, self.has_stored_pages) = Default::default();
-            return Ok(());
+            return Ok(partial);
         }
-        self.has_stored_pages |= changes.len() > records;
-        // Pages are not told apart, so one counts as overwritten.
-        let (all, overwritten) = (changes.len(), overwritten + changes.len() - records);
-        let churn = match (all - overwritten - deleted).max(deleted) {
-            one_way if one_way > all / 10 * 9 => Churn::OneWay,
-            _ if overwritten > all / 2 => Churn::Overwrites,
-            _ => Churn::Mixed,
-        };
-        self.store_changes(changes, churn)
+        self.has_stored_pages |= flush.changes.len() > flush.records;
+        let churn = flush.churn();
+        self.store_changes(flush.changes, churn, replaced).map(|()| partial)
     }
 
-    /// Where the cache holds all keys and nearly all have changed, as in a busy join, writing them to a new store costs
-    /// no deletions and no compaction, and leaves nothing dead in the checkpoint.
-    fn start_over_if_cheaper(&mut self) -> Result<()> {
-        let Some(store) =
-            self.lookup.store.as_mut().filter(|_| self.evicted.count() == 0 && !self.has_stored_pages)
-        else {
-            return Ok(());
-        };
-        let changed = self.cache.dirty.iter().filter(|&&slot| self.cache.slots[slot].in_use).count();
-        if changed < store.changes_worth_a_new_store() || changed < self.cache.len() / 8 * 7 {
+    fn write_slot(&mut self, slot: u32, flush: &mut Flush) -> Result<()> {
+        self.cache.slots[slot].dirty = false;
+        if !self.cache.slots[slot].in_use {
             return Ok(());
         }
-        store.tidy(true)?;
-        (self.lookup.store, self.stored_keys) = (None, 0);
-        for slot in 0..self.cache.slots.len() as u32 {
-            if std::mem::take(&mut self.cache.slots[slot].stored) && self.cache.slots[slot].in_use {
-                self.cache.mark_dirty(slot);
-            }
+        flush.record.clear();
+        if !self.is_partial(slot) {
+            self.encode(slot, &mut flush.record, &mut flush.changes)?;
+        } else if !self.cache.is_blank(slot) {
+            layout::put_field(&mut flush.record, Field::Part);
+            self.encode_timers(slot, &mut flush.record);
+            self.encode_part(slot, &mut flush.record)?;
+        }
+        let flushed = &mut self.cache.slots[slot];
+        let (was_stored, is_blank) = (flushed.stored == Stored::Yes, flush.record.is_empty());
+        if was_stored || !is_blank {
+            flush.stored_key.clear();
+            layout::put_record_key(&mut flush.stored_key, &flushed.key, self.lookup.groups);
+            flush.changes.put(&flush.stored_key, &flush.record);
+            self.stored_keys = self.stored_keys + u64::from(!is_blank) - u64::from(was_stored);
+            flush.records += 1;
+            flush.overwritten += usize::from(was_stored && !is_blank);
+            flush.deleted += usize::from(is_blank);
+        }
+        if is_blank {
+            flush.blank.push(slot);
+        } else if flushed.stored == Stored::No {
+            flushed.stored = Stored::Yes;
         }
         Ok(())
     }
 
-    pub(super) fn store_changes(&mut self, changes: RunBuilder, churn: Churn) -> Result<()> {
+    /// Where the cache holds all keys and nearly all have changed, as in a busy join, writing them to a new store costs
+    /// no deletions and no compaction, and leaves nothing dead in the checkpoint. It gives the old store if so.
+    fn start_over_if_cheaper(&mut self) -> Result<Option<Box<dyn Store>>> {
+        let Some(store) =
+            self.lookup.store.as_mut().filter(|_| self.evicted.count() == 0 && !self.has_stored_pages)
+        else {
+            return Ok(None);
+        };
+        let changed = self.cache.dirty.iter().filter(|&&slot| self.cache.slots[slot].in_use).count();
+        if changed < store.changes_worth_a_new_store() || changed < self.cache.len() / 8 * 7 {
+            return Ok(None);
+        }
+        store.tidy(true)?;
+        self.stored_keys = 0;
+        for slot in 0..self.cache.slots.len() as u32 {
+            self.cache.slots[slot].stored = Stored::No;
+            if self.cache.slots[slot].in_use {
+                self.cache.mark_dirty(slot);
+            }
+        }
+        Ok(self.lookup.store.take())
+    }
+
+    pub(super) fn store_changes(
+        &mut self,
+        changes: RunBuilder,
+        churn: Churn,
+        replaced: Option<Box<dyn Store>>,
+    ) -> Result<()> {
         if changes.is_empty() {
             return Ok(());
         }
@@ -154,17 +190,22 @@ impl KeyedState {
             Some(store) => store,
             none => {
                 self.lineage.1 += 1;
-                none.insert(store::create(&self.resources, format!("{}-{}", self.lineage.0, self.lineage.1))?)
+                let lineage = format!("{}-{}", self.lineage.0, self.lineage.1);
+                none.insert(store::create(&self.resources, lineage, replaced)?)
             }
         };
         store.write(changes.finish(), churn)
     }
 
-    fn encode(&mut self, slot: u32, record: &mut Vec<u8>, changes: &mut RunBuilder) -> Result<()> {
+    fn encode_timers(&self, slot: u32, record: &mut Vec<u8>) {
         for domain in DOMAINS {
             let timers = self.cache.timers(slot, domain).into_iter().flat_map(|timers| timers.iter());
             timers.for_each(|timer| layout::put_timer(record, domain, timer));
         }
+    }
+
+    fn encode(&mut self, slot: u32, record: &mut Vec<u8>, changes: &mut RunBuilder) -> Result<()> {
+        self.encode_timers(slot, record);
         let written = self.cache.slots[slot].written;
         for state in (0..self.states.len()).filter(|&state| written.has(state)) {
             let id = self.states[state].0;
@@ -175,39 +216,42 @@ impl KeyedState {
         }
         Ok(())
     }
+}
 
-    /// Brings the selected key into the cache, if the store has it.
-    #[cold]
-    pub(super) fn load(&mut self) -> Result<()> {
-        let (lookup, mut record) = (&mut self.lookup, Vec::new());
-        lookup.stored_key.clear();
-        layout::put_record_key(&mut lookup.stored_key, &lookup.key, lookup.groups);
-        if !lookup.get(&mut record)? {
-            return Ok(());
+/// What one flush has collected so far.
+struct Flush {
+    changes: RunBuilder,
+    /// The slots that have nothing left.
+    blank: Vec<u32>,
+    records: usize,
+    overwritten: usize,
+    deleted: usize,
+    stored_key: Vec<u8>,
+    record: Vec<u8>,
+}
+
+impl Flush {
+    fn new(slots: usize) -> Self {
+        let (blank, records, overwritten, deleted, stored_key, record) = Default::default();
+        Self {
+            changes: RunBuilder::with_capacity(slots),
+            blank,
+            records,
+            overwritten,
+            deleted,
+            stored_key,
+            record,
         }
-        let slot = self.cache.insert(lookup.key.clone());
-        self.cache.slots[slot].stored = true;
-        self.selected = Some(slot);
-        self.evicted.forget_one();
-        for field in layout::fields(&record) {
-            match field? {
-                Field::Timer(domain, timer) => {
-                    let timers = self.cache.timers_mut(slot, domain);
-                    timers.insert(timer);
-                    if !timers.armed().covers(timer.trigger) {
-                        timers.set_armed(Armed::Cold(timer.trigger));
-                    }
-                }
-                Field::State { id, bytes } => {
-                    if let Some(state) = self.states.iter().position(|(known, _)| *known == id) {
-                        self.cache.slots[slot].written.add(state);
-                        let decoded = self.cache.columns[state].decode(slot, bytes);
-                        decoded.map_err(|source| self.codec_error(state, slot, source))?;
-                    }
-                }
-            }
+    }
+
+    fn churn(&self) -> Churn {
+        // Pages are not told apart, so one counts as overwritten.
+        let (all, overwritten) = (self.changes.len(), self.overwritten + self.changes.len() - self.records);
+        match (all - overwritten - self.deleted).max(self.deleted) {
+            one_way if one_way > all / 10 * 9 => Churn::OneWay,
+            _ if overwritten > all / 2 => Churn::Overwrites,
+            _ => Churn::Mixed,
         }
-        Ok(())
     }
 }
 

@@ -117,35 +117,44 @@ impl KeyedState {
         }
 
         let key = layout::parse_record_key(stored_key)?;
-        let (mut kept, mut any, mut woken) = (Vec::new(), false, [false; 2]);
+        let (mut kept, mut any, mut earliest) = (Vec::new(), false, [None; 2]);
+        let has_parts = layout::count_parts(value) > 1;
         for field in layout::fields(value) {
             let field = field?;
-            if dropped.contains(&field.id()) {
+            if field.id().is_some_and(|id| dropped.contains(&id)) {
                 continue;
             }
             let upgraded;
             let field = match field {
                 Field::State { id, bytes } => {
+                    let state = self.states.iter().position(|(known, _)| *known == id);
+                    if let Some(state) = state.filter(|&state| has_parts && !self.merges[state]) {
+                        return Err(mismatch(state, &key, CodecError::InParts));
+                    }
                     upgraded = checked(id, &key, bytes)?;
                     Field::State { id, bytes: &upgraded }
                 }
                 Field::Timer(domain, timer) => {
                     self.holds.add(domain, timer);
-                    // Timers are stored in order, so the first of a domain is its earliest.
-                    if !std::mem::replace(&mut woken[domain as usize], true) {
-                        collected.wake_ups[domain as usize].push(timer.trigger, &key, self.lookup.groups);
-                    }
+                    let first = earliest[domain as usize].get_or_insert(timer.trigger);
+                    *first = timer.trigger.min(*first);
                     field
                 }
+                Field::Part => field,
             };
-            any = true;
+            any |= field.id().is_some();
             if collected.copied.is_some() {
                 layout::put_field(&mut kept, field);
             }
         }
         if any {
-            self.stored_keys += 1;
-            self.evicted.add(&key, || self.share.even_share() / 4);
+            let parts =
+                if has_parts { layout::count_parts(if kept.is_empty() { value } else { &kept }) } else { 1 };
+            self.stored_keys += parts;
+            self.evicted.add(&key, parts, self.filter_bytes());
+            for (wake_ups, time) in collected.wake_ups.iter_mut().zip(earliest) {
+                time.into_iter().for_each(|time| wake_ups.push(time, &key, self.lookup.groups));
+            }
             collected.copied.iter_mut().for_each(|copied| copied.put(stored_key, &kept));
         }
         Ok(())
@@ -156,8 +165,11 @@ impl KeyedState {
             cold.add(batch, &self.resources)?;
         }
         match &mut collected.copied {
-            Some(copied) => self
-                .store_changes(std::mem::replace(copied, RunBuilder::with_capacity(0)), store::Churn::OneWay),
+            Some(copied) => self.store_changes(
+                std::mem::replace(copied, RunBuilder::with_capacity(0)),
+                store::Churn::OneWay,
+                None,
+            ),
             None => Ok(()),
         }
     }

@@ -13,13 +13,21 @@ pub(super) struct Slot {
     pub(super) weight: u32,
     pub(super) written: Columns,
     pub(super) in_use: bool,
-    /// Whether the store has a record of it.
-    pub(super) stored: bool,
+    pub(super) stored: Stored,
     /// Whether it is in the list of changed slots, where it stays even if it is freed.
     pub(super) dirty: bool,
 }
 
 const _: () = assert!(size_of::<Slot>() == 64);
+
+/// Whether the store has a record of a key.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stored {
+    No,
+    Yes,
+    /// It was not read. The slot has only what was added since, which becomes one more part of the record.
+    Unknown,
+}
 
 /// The columns in which a slot may have something, so that its other cells are never fetched. Later columns share
 /// the last bit.

@@ -37,7 +37,13 @@ impl MemoryStore {
 
 impl Store for MemoryStore {
     fn get(&mut self, key: &[u8], value: &mut Vec<u8>) -> Result<bool> {
-        self.runs.iter().rev().find_map(|(_, run)| run.get(key)).unwrap_or_default().clone_into(value);
+        let mut found = self.runs.iter().rev().filter_map(|(_, run)| run.get(key));
+        found.next().unwrap_or_default().clone_into(value);
+        while layout::is_part(value)
+            && let Some(older) = found.next()
+        {
+            *value = super::run::appended(older, value);
+        }
         Ok(!value.is_empty())
     }
 

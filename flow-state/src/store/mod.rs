@@ -19,8 +19,17 @@ use crate::resources::{Resources, StateBackend};
 
 pub(crate) use run::{RunBuilder, SortedRun};
 
-pub(crate) const RUNS_FORMAT: &str = "runs/1";
-const ROCKSDB_FORMAT: &str = "rocksdb/1";
+const RUNS_FORMAT: &str = "runs/2";
+const ROCKSDB_FORMAT: &str = "rocksdb/2";
+
+/// Version 1 of each format is version 2 with no record in parts.
+fn backend_of(format: &str) -> Option<StateBackend> {
+    match format {
+        "runs/1" | RUNS_FORMAT => Some(StateBackend::Memory),
+        "rocksdb/1" | ROCKSDB_FORMAT => Some(StateBackend::RocksDb),
+        _ => None,
+    }
+}
 
 pub(crate) type Visit<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> Result<()>;
 
@@ -55,11 +64,17 @@ pub(crate) trait Store: Send {
     }
 }
 
-pub(crate) fn create(resources: &Resources, lineage: String) -> Result<Box<dyn Store>> {
+/// An empty store. It closes the one that it has `replaced`.
+#[cfg_attr(not(feature = "rocksdb"), expect(unused_variables))]
+pub(crate) fn create(
+    resources: &Resources,
+    lineage: String,
+    replaced: Option<Box<dyn Store>>,
+) -> Result<Box<dyn Store>> {
     match resources.backend {
         StateBackend::Memory => Ok(Box::new(memory::MemoryStore::new(lineage))),
         #[cfg(feature = "rocksdb")]
-        StateBackend::RocksDb => Ok(Box::new(rocks::RocksStore::create(resources, lineage)?)),
+        StateBackend::RocksDb => Ok(Box::new(rocks::RocksStore::create(resources, lineage, replaced)?)),
         #[cfg(not(feature = "rocksdb"))]
         StateBackend::RocksDb => Err(StateError::NoRocksDb.into()),
     }
@@ -67,12 +82,12 @@ pub(crate) fn create(resources: &Resources, lineage: String) -> Result<Box<dyn S
 
 /// Whether the files of `format` are read from a folder rather than from memory.
 pub fn needs_folder(format: &str) -> bool {
-    format == ROCKSDB_FORMAT
+    backend_of(format) == Some(StateBackend::RocksDb)
 }
 
 /// Whether a store of this backend can carry on in the files of `snapshot`.
 pub(crate) fn can_adopt(resources: &Resources, snapshot: &Snapshot) -> bool {
-    snapshot.format == if resources.backend == StateBackend::Memory { RUNS_FORMAT } else { ROCKSDB_FORMAT }
+    backend_of(&snapshot.format) == Some(resources.backend)
 }
 
 /// Opens a snapshot. Only one store may have it open `for_writing`, and then no other at all.
@@ -80,12 +95,14 @@ pub(crate) fn can_adopt(resources: &Resources, snapshot: &Snapshot) -> bool {
 pub(crate) fn open(resources: &Resources, snapshot: &Snapshot, for_writing: bool) -> Result<Box<dyn Store>> {
     let lineage = snapshot.files.first().and_then(|file| file.name.split_once('/'));
     let lineage = lineage.ok_or(StateError::Damaged { what: "a snapshot has no files" })?.0.to_owned();
-    match snapshot.format.as_str() {
-        RUNS_FORMAT => Ok(Box::new(memory::MemoryStore::open(lineage, snapshot)?)),
+    match backend_of(&snapshot.format) {
+        Some(StateBackend::Memory) => Ok(Box::new(memory::MemoryStore::open(lineage, snapshot)?)),
         #[cfg(feature = "rocksdb")]
-        ROCKSDB_FORMAT => Ok(Box::new(rocks::RocksStore::open(resources, lineage, snapshot, for_writing)?)),
+        Some(StateBackend::RocksDb) => {
+            Ok(Box::new(rocks::RocksStore::open(resources, lineage, snapshot, for_writing)?))
+        }
         #[cfg(not(feature = "rocksdb"))]
-        ROCKSDB_FORMAT => Err(StateError::NoRocksDb.into()),
-        format => Err(StateError::UnknownFormat { format: format.to_owned() }.into()),
+        Some(StateBackend::RocksDb) => Err(StateError::NoRocksDb.into()),
+        None => Err(StateError::UnknownFormat { format: snapshot.format.clone() }.into()),
     }
 }

@@ -3,9 +3,9 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
+use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -18,6 +18,7 @@ use rocksdb::{
 use super::read_ahead::ReadAhead;
 use super::{Churn, ROCKSDB_FORMAT, RunBuilder, SortedRun, Store, Visit, rocks_options};
 use crate::error::StateError;
+use crate::layout;
 use crate::resources::Resources;
 use flow_core::engine::{FileContent, Folder, PendingSnapshot, Snapshot, SnapshotFile};
 
@@ -42,7 +43,8 @@ pub(super) struct RocksStore {
 }
 
 struct Database {
-    db: DB,
+    /// The writer's thread opens it, since that waits for the disk several times.
+    db: OnceLock<Result<DB, String>>,
     options: Options,
     lineage: String,
     closing: AtomicBool,
@@ -57,8 +59,12 @@ enum Order {
 }
 
 impl RocksStore {
-    pub(super) fn create(resources: &Resources, lineage: String) -> Result<Self> {
-        Self::start(resources, lineage, Arc::new(resources.new_folder()?), true)
+    pub(super) fn create(
+        resources: &Resources,
+        lineage: String,
+        replaced: Option<Box<dyn Store>>,
+    ) -> Result<Self> {
+        Self::start(resources, lineage, Arc::new(resources.new_folder()?), true, replaced)
     }
 
     pub(super) fn open(
@@ -69,28 +75,33 @@ impl RocksStore {
     ) -> Result<Self> {
         match snapshot.files.iter().find(|file| file.name.ends_with("/CURRENT")).map(|file| &file.content) {
             Some(FileContent::Path(_, folder)) => {
-                Self::start(resources, lineage, folder.clone(), for_writing)
+                let store = Self::start(resources, lineage, folder.clone(), for_writing, None)?;
+                store.shared.db()?;
+                Ok(store)
             }
             _ => Err(StateError::Damaged { what: "a RocksDB snapshot has no CURRENT file" }.into()),
         }
     }
 
-    fn start(resources: &Resources, lineage: String, folder: Folder, for_writing: bool) -> Result<Self> {
-        let (options, path) = (rocks_options::options(&resources.budget), (*folder).as_ref());
-        let db = if for_writing {
-            DB::open_cf_with_opts(&options, path, [(DEFAULT_COLUMN_FAMILY_NAME, options.clone())])
-        } else {
-            DB::open_for_read_only(&options, path, false)
-        };
-        let db =
-            db.map_err(|error| StateError::RocksDb { path: path.to_owned(), message: error.into_string() })?;
+    fn start(
+        resources: &Resources,
+        lineage: String,
+        folder: Folder,
+        for_writing: bool,
+        replaced: Option<Box<dyn Store>>,
+    ) -> Result<Self> {
+        let (db, options) = (OnceLock::new(), rocks_options::options(&resources.budget));
         let closing = AtomicBool::new(false);
         let shared =
             Arc::new(Database { db, options, lineage, closing, folder, resources: resources.clone() });
         let (orders, inbox) = mpsc::sync_channel(MAX_UNWRITTEN + 4);
         let thread = std::thread::Builder::new().name("flow-rocksdb".to_owned()).spawn({
             let shared = shared.clone();
-            move || shared.serve(&inbox)
+            move || {
+                drop(replaced);
+                shared.db.get_or_init(|| shared.open(for_writing));
+                shared.serve(&inbox);
+            }
         });
         let thread = thread.map_err(StateError::io(shared.path()))?;
         Ok(Self {
@@ -127,7 +138,7 @@ impl RocksStore {
     }
 
     fn read_ahead(&mut self, from: &[u8]) -> Result<()> {
-        let mut entries = self.shared.db.raw_iterator_opt(rocks_options::scanning());
+        let mut entries = self.shared.db()?.raw_iterator_opt(rocks_options::scanning());
         entries.seek(from);
         self.ahead.scan(from, |take| {
             let found = entries.item().map(|(key, value)| take(key, value)).is_some();
@@ -144,6 +155,11 @@ impl Store for RocksStore {
     fn get(&mut self, key: &[u8], value: &mut Vec<u8>) -> Result<bool> {
         if let Some(newest) = self.unwritten.iter().rev().find_map(|(run, _)| run.get(key)) {
             newest.clone_into(value);
+            if layout::is_part(value) {
+                // RocksDB may or may not have this part by now, and it must count once.
+                self.settle(0)?;
+                return self.get(key, value);
+            }
         } else if let Some(found) = self.expected.as_ref().and_then(|run| run.get(key)) {
             found.clone_into(value);
         } else if let Some(scanned) = self.ahead.get(key) {
@@ -154,14 +170,17 @@ impl Store for RocksStore {
         } else {
             self.point_reads += 1;
             let stored =
-                self.shared.db.get_pinned_opt(key, &self.reading).map_err(|e| self.shared.failure(e))?;
+                self.shared.db()?.get_pinned_opt(key, &self.reading).map_err(|e| self.shared.failure(e))?;
             stored.as_deref().unwrap_or_default().clone_into(value);
         }
         Ok(!value.is_empty())
     }
 
     fn expect(&mut self, keys: &[Vec<u8>]) -> Result<()> {
-        let db = &self.shared.db;
+        if keys.is_empty() {
+            return Ok(());
+        }
+        let db = self.shared.db()?;
         let Some(family) = db.cf_handle(DEFAULT_COLUMN_FAMILY_NAME) else { return Ok(()) };
         let mut found = RunBuilder::with_capacity(keys.len());
         for (key, stored) in keys.iter().zip(db.batched_multi_get_cf_opt(&family, keys, true, &self.reading))
@@ -179,7 +198,7 @@ impl Store for RocksStore {
         let mut options = rocks_options::scanning();
         options.fill_cache(false);
         options.set_iterate_upper_bound(groups.end.to_be_bytes());
-        let mut entries = self.shared.db.raw_iterator_opt(options);
+        let mut entries = self.shared.db()?.raw_iterator_opt(options);
         entries.seek(groups.start.to_be_bytes());
         while let Some((key, value)) = entries.item() {
             visit(key, value)?;
@@ -234,6 +253,20 @@ impl Database {
         (*self.folder).as_ref()
     }
 
+    fn open(&self, for_writing: bool) -> Result<DB, String> {
+        let (options, path) = (&self.options, self.path());
+        Ok(if for_writing {
+            DB::open_cf_with_opts(options, path, [(DEFAULT_COLUMN_FAMILY_NAME, options.clone())])?
+        } else {
+            DB::open_for_read_only(options, path, false)?
+        })
+    }
+
+    /// It waits until the database is open.
+    fn db(&self) -> Result<&DB, StateError> {
+        self.db.wait().as_ref().map_err(|message| self.failure(message))
+    }
+
     fn failure(&self, message: impl ToString) -> StateError {
         StateError::RocksDb { path: self.path().to_owned(), message: message.to_string() }
     }
@@ -246,8 +279,8 @@ impl Database {
         for order in orders {
             match (order, &failure) {
                 (Order::CompactAt(runs), _) => {
-                    let set =
-                        self.db.set_options(&[("level0_file_num_compaction_trigger", &runs.to_string())]);
+                    let trigger = [("level0_file_num_compaction_trigger", &*runs.to_string())];
+                    let set = self.db().map_or(Ok(()), |db| db.set_options(&trigger));
                     (failure, max_runs) = (failure.or(set.err().map(String::from)), runs as u64 + MAX_BEHIND);
                 }
                 (Order::Write(_, done), Some(message)) => drop(done.send(Err(self.failure(message).into()))),
@@ -274,7 +307,8 @@ impl Database {
     }
 
     fn ingest(&self, changes: &SortedRun, max_runs: u64) -> Result<(), String> {
-        let property = |name: &str| self.db.property_int_value(name).ok().flatten().unwrap_or(0);
+        let db = self.db.wait().as_ref()?;
+        let property = |name: &str| db.property_int_value(name).ok().flatten().unwrap_or(0);
         while property("rocksdb.num-files-at-level0") > max_runs
             && property("rocksdb.num-running-compactions") > 0
             && !self.closing.load(Relaxed)
@@ -288,12 +322,16 @@ impl Database {
             if self.closing.load(Relaxed) {
                 return Err("the store was closed".to_owned());
             }
-            if value.is_empty() { table.delete(key)? } else { table.put(key, value)? }
+            match value {
+                [] => table.delete(key)?,
+                part if layout::is_part(part) => table.merge(key, part)?,
+                whole => table.put(key, whole)?,
+            }
         }
         table.finish()?;
         let mut how = IngestExternalFileOptions::default();
         how.set_move_files(true);
-        Ok(self.db.ingest_external_file_opts(&how, vec![path])?)
+        Ok(db.ingest_external_file_opts(&how, vec![path])?)
     }
 
     fn snapshot(&self) -> Result<Snapshot> {
@@ -301,7 +339,7 @@ impl Database {
         // RocksDB wants to create the folder itself.
         std::fs::remove_dir(parent.path()).map_err(StateError::io(parent.path()))?;
         let linked =
-            Checkpoint::new(&self.db).and_then(|checkpoint| checkpoint.create_checkpoint(parent.path()));
+            Checkpoint::new(self.db()?).and_then(|checkpoint| checkpoint.create_checkpoint(parent.path()));
         linked.map_err(|error| self.failure(error))?;
         let mut files = Vec::new();
         for entry in std::fs::read_dir(parent.path()).map_err(StateError::io(parent.path()))? {

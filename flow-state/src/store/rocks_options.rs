@@ -37,6 +37,13 @@ pub(super) fn options(budget: &MemoryBudget) -> Options {
 
     let mut options = Options::default();
     options.create_if_missing(true);
+    // Only the computation can join the parts of a record, so RocksDB puts them one after another.
+    options.set_merge_operator_associative("append", |_, record, parts| {
+        let all = || record.into_iter().chain(parts);
+        let mut joined = Vec::with_capacity(all().map(<[u8]>::len).sum());
+        all().for_each(|part| joined.extend_from_slice(part));
+        Some(joined)
+    });
     options.set_block_based_table_factory(&table);
     options.set_compression_type(DBCompressionType::Lz4);
     options.set_compaction_style(DBCompactionStyle::Universal);

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use flow_core::engine::prefetch;
 
 use crate::error::StateError;
+use crate::layout;
 
 const HEADER: &[u8] = b"flow-run\x01";
 const DAMAGED: StateError = StateError::Damaged { what: "a run of changes is malformed" };
 
 /// After the header, entries in any order: the key's length and the value's, as little-endian `u32`, then both.
-/// An empty value is a deletion.
+/// An empty value is a deletion, and a [part](layout::is_part) is appended to what earlier runs have.
 pub(crate) struct SortedRun {
     data: Arc<Vec<u8>>,
     /// Each entry's first eight bytes of key, which nearly always settle its order, and its offset.
@@ -118,12 +119,13 @@ impl SortedRun {
         };
         let mut older = self.iter().peekable();
         for entry in newer.iter() {
-            while let Some(old) = older.next_if(|old| old.0 <= entry.0) {
-                if old.0 != entry.0 {
-                    put(old);
-                }
+            while let Some(old) = older.next_if(|old| old.0 < entry.0) {
+                put(old);
             }
-            put(entry);
+            match older.next_if(|old| old.0 == entry.0) {
+                Some((key, old)) if layout::is_part(entry.1) => put((key, &appended(old, entry.1))),
+                _ => put(entry),
+            }
         }
         older.for_each(put);
         merged.finish()
@@ -132,6 +134,11 @@ impl SortedRun {
     fn entry(&self, offset: usize) -> (&[u8], &[u8]) {
         entry_at(&self.data, offset).unwrap_or_default()
     }
+}
+
+/// After a deletion, a part is the whole record, and must not join an even older one.
+pub(super) fn appended(older: &[u8], part: &[u8]) -> Vec<u8> {
+    if older.is_empty() { part[1..].to_vec() } else { [older, part].concat() }
 }
 
 fn entry_at(data: &[u8], offset: usize) -> Option<(&[u8], &[u8])> {

@@ -85,9 +85,10 @@ impl ColdWakeUps {
         }
         batch.entries.sort_unstable_by_key(|(time, prefix, _)| (*time, *prefix));
         self.add_sorted(batch.entries.len(), resources, |out| {
-            batch.entries.iter().try_for_each(|(time, prefix, key)| {
-                write_entry(out, (*time, *prefix), &batch.keys[key.start as usize..key.end as usize])
-            })
+            for (time, prefix, key) in &batch.entries {
+                write_entry(out, (*time, *prefix), &batch.keys[key.start as usize..key.end as usize])?;
+            }
+            Ok(batch.entries.len())
         })?;
         if self.files.len() > MAX_FILES {
             self.files.sort_by_key(|file| Reverse(file.left));
@@ -96,33 +97,41 @@ impl ColdWakeUps {
                 queue.files.sort_by_key(|file| Reverse(file.head));
             }
             self.add_sorted(short.files.iter().map(|file| file.left).sum(), resources, |out| {
+                let (mut written, mut last, mut last_key) = (0, None, Vec::new());
                 while let Some(file) = short.files.last() {
-                    write_entry(out, file.head, &file.head_key)?;
+                    // Each part of a key brings a wake-up, and one is enough.
+                    if last.replace(file.head) != Some(file.head) || last_key != file.head_key {
+                        write_entry(out, file.head, &file.head_key)?;
+                        last_key.clone_from(&file.head_key);
+                        written += 1;
+                    }
                     short.advance()?;
                 }
-                Ok(())
+                Ok(written)
             })?;
         }
         Ok(())
     }
 
+    /// `write` says how many entries it has written.
     fn add_sorted(
         &mut self,
-        len: usize,
+        at_most: usize,
         resources: &Resources,
-        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<usize>,
     ) -> Result<(), StateError> {
-        let on_disk = resources.backend != StateBackend::Memory && len > 512;
+        let on_disk = resources.backend != StateBackend::Memory && at_most > 512;
         let folder = on_disk.then(|| resources.scratch_path()).transpose()?;
         let add = || {
+            let len;
             let rest: Box<dyn BufRead + Send> = if let Some(folder) = folder {
                 let mut out = BufWriter::with_capacity(BUFFER, tempfile::NamedTempFile::new_in(folder)?);
-                write(&mut out)?;
+                len = write(&mut out)?;
                 let path = out.into_inner()?.into_temp_path();
                 Box::new(BufReader::with_capacity(BUFFER, ClosedFile { path, offset: 0 }))
             } else {
                 let mut bytes = Vec::new();
-                write(&mut bytes)?;
+                len = write(&mut bytes)?;
                 Box::new(Cursor::new(bytes))
             };
             self.files.push(Sorted { head: Default::default(), head_key: Vec::new(), left: len + 1, rest });
