@@ -106,6 +106,8 @@ impl<C: Computation> Driver<C> {
             worker_states: declared.worker_states.iter().map(|state| (state.new_list)()).collect(),
             waker: placement.waker,
             emitted: 0,
+            may_flush_later: false,
+            unflushed: VecDeque::new(),
             timer_is_due: false,
             drops_new_timers: false,
             used_key: false,
@@ -170,7 +172,35 @@ impl<C: Computation> Driver<C> {
 
     /// Whether the computation holds its watermark for work that is still under way.
     pub fn is_holding(&self) -> bool {
-        self.frame.hold != Timestamp::MAX
+        self.frame.hold != Timestamp::MAX || !self.frame.unflushed.is_empty()
+    }
+
+    /// Whoever allows this must [flush](Self::flush) before a snapshot.
+    pub fn allow_flushing_later(&mut self, is_allowed: bool) {
+        self.frame.may_flush_later = is_allowed;
+    }
+
+    /// The keys that wait for `on_flush`, in order.
+    pub fn unflushed(&self) -> impl ExactSizeIterator<Item = &Key> + Clone {
+        self.frame.unflushed.iter().map(|(key, _)| key)
+    }
+
+    /// Calls `on_flush` for some of those keys.
+    pub fn flush(&mut self, backend: &mut dyn Backend, at_most: usize) -> Result<()> {
+        let was_allowed = std::mem::take(&mut self.frame.may_flush_later);
+        for _ in 0..at_most {
+            let Some((key, time)) = self.frame.unflushed.pop_front() else { break };
+            backend.select(key)?;
+            self.frame.time = time;
+            self.call(backend, |computation, ctx| {
+                computation.on_flush(ctx).or_else(|error| ctx.reject_if_bad_row(error))
+            })?;
+            if self.frame.emitted >= self.frame.output_slice || backend.is_crowded() {
+                break;
+            }
+        }
+        self.frame.may_flush_later = was_allowed;
+        Ok(())
     }
 
     /// Whether it has set a timer that only a moving watermark brings due.
@@ -181,6 +211,9 @@ impl<C: Computation> Driver<C> {
     /// What may be promised downstream, once all due timers have fired.
     pub fn output_watermark(&mut self, backend: &dyn Backend) -> Timestamp {
         let frame = &mut self.frame;
+        if !frame.unflushed.is_empty() {
+            return frame.output_watermark;
+        }
         let held =
             (frame.watermark - self.declared.watermark_delay).min(frame.hold).min(backend.earliest_hold());
         // What `finish` emits still needs an event time, so the end of time is not kept.
@@ -366,7 +399,10 @@ impl<C: Computation> Driver<C> {
         backend.select(Key::default())?;
         self.frame.time = self.time_not_late();
         self.frame.used_key = false;
+        // There is no key to come back to.
+        let was_allowed = std::mem::take(&mut self.frame.may_flush_later);
         self.call(backend, call)?;
+        self.frame.may_flush_later = was_allowed;
         self.check_keyless(place)
     }
 

@@ -11,6 +11,7 @@ mod group;
 mod join;
 mod keep_first;
 mod latest;
+mod mini_batch;
 mod over;
 mod ranking;
 mod retime;

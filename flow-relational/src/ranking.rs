@@ -75,6 +75,16 @@ impl<S: Data + Ord, T: Data> Ranking<S, T> {
         Ok(self.records.first(ctx)?.map(|(_, record)| record.clone()))
     }
 
+    /// The first `count` records.
+    pub(crate) fn head(&self, count: u64, ctx: &mut KeyContext) -> Fallible<Vec<T>> {
+        let mut head = Vec::with_capacity(self.records.len(ctx).min(count as usize));
+        self.records.visit_from(ctx, Bound::Unbounded, |_, record| {
+            head.push(record.clone());
+            if (head.len() as u64) < count { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        })?;
+        Ok(head)
+    }
+
     /// Among the first `count` records: how many come before `place`, and the others.
     pub(crate) fn split_at(
         &self,

@@ -9,6 +9,7 @@ use flow_core::{
 
 use crate::change::replace;
 use crate::expiry::Expiry;
+use crate::mini_batch::MiniBatch;
 use crate::ranking::{Place, Ranking};
 use crate::{Change, opaque, require};
 
@@ -22,6 +23,7 @@ pub struct Top<T, S> {
     is_numbered: bool,
     takes_back: bool,
     latest_first: bool,
+    has_mini_batches: bool,
     ttl: Option<Span>,
 }
 
@@ -37,6 +39,7 @@ impl<T, S> Top<T, S> {
             is_numbered: false,
             takes_back: false,
             latest_first: false,
+            has_mini_batches: false,
             ttl: None,
         }
     }
@@ -59,6 +62,17 @@ impl<T, S> Top<T, S> {
     /// Lets the latest of ties win. With a count of one, that keeps each key's last record.
     pub fn latest_first(self, latest_first: bool) -> Self {
         Self { latest_first, ..self }
+    }
+
+    /// Lets a key's changes share one update while records [come quickly](KeyContext::flush_later). Results in between are
+    /// then left out.
+    pub fn in_mini_batches(self, has_mini_batches: bool) -> Self {
+        Self { has_mini_batches, ..self }
+    }
+
+    /// Whether a record can come or go without changing the result for those that stay.
+    fn has_plain_members(&self) -> bool {
+        self.skipped == 0 && (!self.is_numbered || self.count == 1)
     }
 
     /// Forgets a key that has had no change for so long, by the wall clock.
@@ -84,6 +98,7 @@ pub struct TopN<K, T, S> {
     ranking: Ranking<S, T>,
     /// The place of the last wanted record, if others come after it.
     edge: ValueState<Place<S>>,
+    mini_batch: MiniBatch<T>,
     expiry: Expiry,
     key: PhantomData<fn(K)>,
 }
@@ -93,9 +108,12 @@ opaque!(TopN<K, T, S>);
 impl<K: KeyType, T: Data + PartialEq, S: Data + Ord> TopN<K, T, S> {
     /// The operator.
     pub fn new(setup: &mut Setup<Self>, top: Top<T, S>) -> Fallible<Self> {
+        // A flush looks at all wanted records, which pays only where one change can move them all.
+        let is_worth_it = top.count == 1 || !top.has_plain_members();
         Ok(Self {
             ranking: top.declare(setup)?,
             edge: setup.value("edge")?,
+            mini_batch: MiniBatch::new(setup, top.has_mini_batches && is_worth_it)?,
             expiry: Expiry::new(setup, top.ttl)?,
             top,
             key: PhantomData,
@@ -128,17 +146,33 @@ impl<K: KeyType, T: Data + PartialEq, S: Data + Ord> TopN<K, T, S> {
             }
             return Ok(());
         }
+        let is_put_off = self.puts_off(ctx)?;
+        if !self.top.takes_back {
+            // Making room first keeps a full ranking from growing.
+            let pushed_out = edge.map(|edge| self.ranking.records.remove(ctx, &edge)).transpose()?.flatten();
+            return self.enter(place, record, pushed_out, is_put_off, ctx);
+        }
+        let Some(edge) = edge else { return self.enter(place, record, None, is_put_off, ctx) };
+        let pushed_out = self.ranking.records.get(ctx, &edge)?.cloned();
+        self.enter(place, record, pushed_out, is_put_off, ctx)?;
+        let before = self.ranking.records.lower(ctx, &edge)?.map(|(place, _)| place.clone());
+        self.set_edge(before, ctx);
+        Ok(())
+    }
+
+    fn enter(
+        &self,
+        place: Place<S>,
+        record: T,
+        pushed_out: Option<T>,
+        is_put_off: bool,
+        ctx: &mut Context<Self>,
+    ) -> Fallible {
+        if is_put_off {
+            return self.ranking.insert(place, record, ctx);
+        }
         self.ranking.insert(place.clone(), record.clone(), ctx)?;
-        let pushed_out = match &edge {
-            Some(edge) if self.top.takes_back => {
-                let before = self.ranking.records.lower(ctx, edge)?.map(|(place, _)| place.clone());
-                self.set_edge(before, ctx);
-                self.ranking.records.get(ctx, edge)?.cloned()
-            }
-            Some(edge) => self.ranking.records.remove(ctx, edge)?,
-            None => None,
-        };
-        if self.has_plain_members() {
+        if self.top.has_plain_members() {
             self.swap(pushed_out, Some(record), ctx);
             return Ok(());
         }
@@ -148,7 +182,7 @@ impl<K: KeyType, T: Data + PartialEq, S: Data + Ord> TopN<K, T, S> {
     }
 
     fn take_back(&self, record: T, ctx: &mut Context<Self>) -> Fallible {
-        let edge = self.edge(ctx)?;
+        let (edge, is_put_off) = (self.edge(ctx)?, self.puts_off(ctx)?);
         let Some(place) = self.ranking.remove((self.top.sort_key)(&record), &record, ctx)? else {
             return Ok(());
         };
@@ -162,7 +196,10 @@ impl<K: KeyType, T: Data + PartialEq, S: Data + Ord> TopN<K, T, S> {
         };
         let (edge, moved_up) = next.map(|(place, record)| (place.clone(), record.clone())).unzip();
         self.set_edge(edge, ctx);
-        if self.has_plain_members() {
+        if is_put_off {
+            return Ok(());
+        }
+        if self.top.has_plain_members() {
             self.swap(Some(record), moved_up, ctx);
             return Ok(());
         }
@@ -172,9 +209,8 @@ impl<K: KeyType, T: Data + PartialEq, S: Data + Ord> TopN<K, T, S> {
         Ok(())
     }
 
-    /// Whether a record can come or go without changing the result for those that stay.
-    fn has_plain_members(&self) -> bool {
-        self.top.skipped == 0 && (!self.top.is_numbered || self.top.count == 1)
+    fn puts_off(&self, ctx: &mut KeyContext) -> Fallible<bool> {
+        self.mini_batch.puts_off(ctx, |ctx| self.ranking.head(self.top.count, ctx))
     }
 
     fn swap(&self, old: Option<T>, new: Option<T>, ctx: &mut Context<Self>) {
@@ -221,8 +257,17 @@ impl<K: KeyType, T: Data + PartialEq, S: Data + Ord> Computation for TopN<K, T, 
         Ok(())
     }
 
+    fn on_flush(&mut self, ctx: &mut Context<Self>) -> Fallible {
+        if let Some(old) = self.mini_batch.take(ctx) {
+            let new = self.ranking.head(self.top.count, ctx)?;
+            self.shift(0, old, new, ctx);
+        }
+        Ok(())
+    }
+
     fn on_timer(&mut self, timer: Timer, ctx: &mut Context<Self>) -> Fallible {
         if self.expiry.has_come(timer, ctx) {
+            self.on_flush(ctx)?;
             self.ranking.clear(ctx);
             self.edge.clear(ctx);
         }

@@ -16,6 +16,7 @@ pub(crate) struct Config {
     pub(crate) ttl: Option<Span>,
     pub(crate) idle_after: Option<Span>,
     pub(crate) advance_when_idle: bool,
+    pub(crate) has_mini_batches: bool,
 
     /// Whether a row with a null for a sink's `NOT NULL` is dropped, and does not fail the job.
     pub(crate) drops_nulls: bool,
@@ -33,6 +34,7 @@ impl Default for Config {
             ttl: None,
             idle_after: None,
             advance_when_idle: true,
+            has_mini_batches: true,
 
             drops_nulls: false,
             settles: None,
@@ -43,7 +45,8 @@ impl Default for Config {
 const OWN_KEYS: [&str; 4] =
     ["flow.advance_when_idle", "flow.overflow", "flow.limits.row_size", "flow.limits.partial_matches"];
 
-const FOLLOWED: [&str; 6] = [
+const FOLLOWED: [&str; 7] = [
+    "table.exec.mini-batch.enabled",
     "table.local-time-zone",
     "table.exec.state.ttl",
     "table.exec.source.idle-timeout",
@@ -88,6 +91,7 @@ impl Config {
             "table.exec.source.idle-timeout" => self.idle_after = limit_in_time(setting)?,
             // A table with a primary key always goes by it.
             "table.exec.source.cdc-events-duplicate" => _ = choice(&["false", "true"])?,
+            "table.exec.mini-batch.enabled" => self.has_mini_batches = choice(&["false", "true"])? == 1,
             "table.exec.sink.not-null-enforcer" => self.drops_nulls = choice(&["ERROR", "DROP"])? == 1,
             "table.exec.sink.upsert-materialize" => {
                 self.settles = [None, Some(false), Some(true)][choice(&["AUTO", "NONE", "FORCE"])?]

@@ -86,7 +86,8 @@ fn an_unread_column_is_not_parsed_and_what_the_script_drops_is_counted() -> Fall
 fn a_killed_script_resumes_with_one_query_edited_and_the_other_keeps_its_state() -> Fallible {
     let script = |rate: u32, second: &str| {
         format!(
-            "CREATE TABLE numbers (n BIGINT) WITH ('connector' = 'datagen', 'rows-per-second' = '{rate}',
+            "SET 'table.exec.mini-batch.enabled' = 'false';
+             CREATE TABLE numbers (n BIGINT) WITH ('connector' = 'datagen', 'rows-per-second' = '{rate}',
                'fields.n.kind' = 'sequence', 'fields.n.start' = '1', 'fields.n.end' = '3000');
              CREATE TABLE total (n BIGINT) {};
              CREATE TABLE other (n BIGINT) WITH ('connector' = 'blackhole');

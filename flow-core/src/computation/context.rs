@@ -117,6 +117,9 @@ pub(crate) struct Frame {
     pub(crate) waker: Waker,
     /// Messages emitted since the outputs were last taken.
     pub(crate) emitted: usize,
+    pub(crate) may_flush_later: bool,
+    /// The keys that wait for `on_flush`, each with the time of the message that asked.
+    pub(crate) unflushed: VecDeque<(Key, Timestamp)>,
     pub(crate) timer_is_due: bool,
     pub(crate) drops_new_timers: bool,
     /// Set by every change to keyed state or timers, to catch those made where there is no key.
@@ -215,6 +218,18 @@ impl KeyContext<'_> {
     /// After a restart, set it again in `open` from [`WorkerState`](crate::WorkerState).
     pub fn hold_watermark(&mut self, time: Option<Timestamp>) {
         self.frame.hold = time.unwrap_or(Timestamp::MAX);
+    }
+
+    /// Asks for one call of [`Computation::on_flush`] with the current key, so that a key's many messages can share one result.
+    ///
+    /// It says whether there will be one, which is only in a job, and only while messages come quickly. The call comes within
+    /// about 50 ms, and before any checkpoint. The watermark waits for it.
+    #[inline]
+    pub fn flush_later(&mut self) -> bool {
+        if self.frame.may_flush_later {
+            self.frame.unflushed.push_back((self.backend.key().clone(), self.frame.time));
+        }
+        self.frame.may_flush_later
     }
 
     /// Waking this, from any thread, makes the worker call [`Computation::on_wake`].

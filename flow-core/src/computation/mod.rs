@@ -74,6 +74,11 @@ pub trait Computation: Sized + Send + 'static {
         batch.one_by_one(self)
     }
 
+    /// Emits what was put off for the current key by [`KeyContext::flush_later`]. Its errors count as those of `on_message` do.
+    fn on_flush(&mut self, _ctx: &mut Context<Self>) -> Fallible {
+        Ok(())
+    }
+
     /// Called on the worker before anything else, at every start of the job. There is no key.
     fn open(&mut self, _ctx: &mut Context<Self>) -> Fallible {
         Ok(())

@@ -158,7 +158,10 @@ impl<A: Data, B: Data, U: Clone> Probe<'_, A, B, U> {
         *budget =
             budget.saturating_sub(if each.iter().any(Option::is_some) { count as usize * cost } else { 1 });
         if each.iter().any(Option::is_some) {
-            results.extend(std::iter::repeat_n(each, count as usize).flatten().flatten());
+            (1..count).for_each(|_| results.extend(each.iter().flatten().cloned()));
+            let [first, second] = each;
+            results.extend(first);
+            results.extend(second);
         }
         if count < left {
             progress.copies_done += count;

@@ -11,6 +11,7 @@ mod gate;
 mod handling;
 mod late;
 mod meter;
+mod mini_batch;
 mod outputs;
 mod pace;
 mod partitions;

@@ -55,6 +55,7 @@ pub(crate) fn build(
     binder: Binder,
 ) -> Fallible<Vec<Relation>> {
     let Logical { mut columns, shared, outputs, .. } = logical;
+    plan.has_mini_batches &= outputs.iter().all(|output| output.config.has_mini_batches);
     let mut build = |plan: &mut Plan, names| {
         let mut builder = Builder {
             plan,

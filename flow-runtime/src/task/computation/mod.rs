@@ -15,6 +15,7 @@ use super::gate::{Arrival, Gate};
 use super::handling::{HEAVY_ROW, Handling};
 use super::late::LateRows;
 use super::meter::{LONGEST_TURN, Meter};
+use super::mini_batch::MiniBatch;
 use super::outputs::Outputs;
 use super::reorder::Reorder;
 use super::replication::Replication;
@@ -30,6 +31,8 @@ use crate::worker::Task;
 
 /// Rows handled before the worker turns to its other tasks; anything else counts as a few rows.
 const ROWS_PER_STEP: usize = 8192;
+/// Keys whose state is prefetched together, to be flushed.
+const FLUSH_SLICE: usize = 64;
 /// A computation that looks at whole batches may pay much for each, so its senders are not told to make them small.
 const WHOLE_BATCH: usize = 256;
 
@@ -57,6 +60,7 @@ pub(super) struct ComputationTask<C: Computation> {
     woken: Arc<AtomicBool>,
     timers: Timers,
     burst: Burst,
+    mini_batch: MiniBatch,
     meter: Meter,
     /// From the gate, in this turn.
     rows_taken: usize,
@@ -161,6 +165,8 @@ impl<C: Computation> Task for ComputationTask<C> {
         if may_finish || self.next_clock_timer() <= wall_clock {
             self.timers = Timers::MayBeDue;
         }
+        self.mini_batch.set_clock(now);
+        self.driver.allow_flushing_later(self.mini_batch.add(0));
         let has_worked = self.take_turn()?;
         if !self.keyed {
             self.driver.check_keyless("a step without `key_by`")?;
@@ -177,10 +183,14 @@ impl<C: Computation> Task for ComputationTask<C> {
         self.outputs.flush(now)?;
         Ok(match has_worked {
             false if !self.outputs.has_room() => Timestamp::MAX,
-            false if self.timers == Timers::NoneDue => match self.next_clock_timer() {
-                Timestamp::MAX => Timestamp::MAX,
-                due => now + (due - wall_clock),
-            },
+            false if self.timers == Timers::NoneDue => {
+                let next_flush =
+                    if self.driver.unflushed().len() > 0 { self.mini_batch.ends() } else { Timestamp::MAX };
+                match self.next_clock_timer() {
+                    Timestamp::MAX => next_flush,
+                    due => next_flush.min(now + (due - wall_clock)),
+                }
+            }
             _ => now,
         })
     }
@@ -221,6 +231,11 @@ impl<C: Computation> ComputationTask<C> {
 
     /// Does the next thing, if there is one, and says how many rows it was worth.
     fn work(&mut self, at_most: usize) -> Result<Option<usize>> {
+        let cannot_wait = matches!(self.after_release, Some(Deferred::Barrier(_)))
+            || self.driver.watermark() == Timestamp::MAX;
+        if self.mini_batch.is_due(self.driver.unflushed().len(), cannot_wait) {
+            return self.flush_some().map(Some);
+        }
         if self.timers == Timers::NoneDue {
             return self.take_input(at_most, false);
         }
@@ -238,6 +253,16 @@ impl<C: Computation> ComputationTask<C> {
         self.burst.end();
         self.timers = Timers::NoneDue;
         self.send_mark().map(|()| Some(0))
+    }
+
+    fn flush_some(&mut self) -> Result<usize> {
+        let (waiting, slice) =
+            (self.driver.unflushed().len(), self.state.rows_between_tidying().min(FLUSH_SLICE));
+        self.state.prefetch(self.driver.unflushed().take(slice))?;
+        self.driver.flush(&mut self.state, slice)?;
+        // The watermark has waited for them.
+        self.timers = Timers::MayBeDue;
+        Ok(waiting - self.driver.unflushed().len())
     }
 
     /// With `is_overtaking`, timers of other keys may still be due.
@@ -312,6 +337,7 @@ impl<C: Computation> ComputationTask<C> {
 
     fn took(&mut self, rows: usize, weight: usize) -> Result<()> {
         self.rows_taken += rows;
+        self.driver.allow_flushing_later(self.mini_batch.add(rows));
         if std::mem::replace(&mut self.weight, weight).max(weight) > HEAVY_ROW {
             self.outputs.weight(if weight > HEAVY_ROW { weight } else { 0 })?;
         }

@@ -20,6 +20,7 @@ use crate::task::event_time::EventTime;
 use crate::task::gate::Gate;
 use crate::task::late::LateRows;
 use crate::task::meter::Meter;
+use crate::task::mini_batch::MiniBatch;
 use crate::task::outputs::Outputs;
 use crate::task::reorder::Reorder;
 
@@ -78,6 +79,7 @@ impl<C: Computation> ComputationTask<C> {
             replication: (!node.broadcasts.is_empty()).then(|| shared.get()),
             drops_late_rows: node.drops_late_rows(),
             burst: Burst::new(run.is_impatient, !run.stops_at_end),
+            mini_batch: MiniBatch::new(run.is_impatient && !run.stops_at_end),
             meter: Meter::new(),
             rows_taken: 0,
             backlogged_since: None,
