@@ -15,6 +15,7 @@ mod matching;
 #[doc(hidden)]
 mod operator;
 mod outline;
+mod packed;
 #[doc(hidden)]
 mod plan;
 mod registry;

@@ -18,6 +18,8 @@ pub struct Plan {
     /// What the next version of the job is compared with, beside the settings of its operators.
     pub descriptions: Vec<Description>,
     pub outline: Outline,
+    /// Whether a busy key's changes may share one update of its result.
+    pub has_mini_batches: bool,
     /// By node, for people.
     pub(crate) notes: std::collections::BTreeMap<usize, Note>,
 }
@@ -75,6 +77,7 @@ impl Plan {
             nodes: Vec::new(),
             descriptions: Vec::new(),
             outline: Outline::default(),
+            has_mini_batches: true,
             notes: Default::default(),
         }
     }

@@ -4,7 +4,7 @@
 //! ever added have no such column.
 
 use flow_core::{Column, Row, Schema, Span, TimeDomain, Type, Value};
-use flow_expr::engine::{Aggregator, Formula, Projection};
+use flow_expr::engine::{Aggregator, Formula};
 use flow_format::engine::CHANGE_COLUMN;
 use flow_operators::JoinKind;
 use flow_relational::{Change, ChangeKind, Frame, Input, OnConflict};
@@ -25,16 +25,21 @@ pub fn is_changelog(schema: Schema) -> bool {
 /// A row's other values, with its kind of change. One that has none is an insert.
 #[inline]
 pub fn split_change(row: Row) -> Change<SmallVec<[Value; 4]>> {
-    let (kind, len) = match row.values() {
-        [others @ .., last] if is_changelog(row.schema()) => (
-            if let Value::String(symbol) = last { ChangeKind::of_symbol(symbol) } else { None },
-            others.len(),
-        ),
-        all => (None, all.len()),
-    };
+    let Change { kind, record: len } = change_of(&row).map(<[Value]>::len);
     let mut record = row.into_tuple();
     record.truncate(len);
-    Change { kind: kind.unwrap_or(ChangeKind::Insert), record }
+    Change { kind, record }
+}
+
+#[inline]
+pub(crate) fn change_of(row: &Row) -> Change<&[Value]> {
+    match row.values() {
+        [record @ .., last] if is_changelog(row.schema()) => {
+            let kind = if let Value::String(symbol) = last { ChangeKind::of_symbol(symbol) } else { None };
+            Change { kind: kind.unwrap_or(ChangeKind::Insert), record }
+        }
+        all => Change::insert(all),
+    }
 }
 
 #[inline]
@@ -81,8 +86,8 @@ pub struct JoinPlan {
     /// The parts of the key in which a null equals nothing.
     pub strict: Vec<usize>,
     pub conditions: Vec<Formula>,
-    /// It reads the left row and the right one.
-    pub select: Projection,
+    /// For each column of the result, which side it comes from, and which column of that.
+    pub select: Vec<(usize, usize)>,
 }
 
 #[derive(Clone, Copy)]

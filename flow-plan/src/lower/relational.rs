@@ -13,23 +13,38 @@ use smallvec::SmallVec;
 
 use super::running::Running;
 use crate::operator::Calc;
+use crate::packed::Packed;
 use crate::plan::Node;
 use crate::relational::{
-    Relational, RelationalKind, SortColumn, TopPlan, Tuple, is_changelog, split_change, with_change,
+    Relational, RelationalKind, SortColumn, TopPlan, Tuple, change_of, is_changelog, split_change,
+    with_change,
 };
 
 /// For messages.
-pub(super) fn raw(row: &[Value]) -> String {
+pub(super) fn raw(row: &(impl Serialize + ?Sized)) -> String {
     serde_json::to_string(row).unwrap_or_default()
 }
 
-/// The input `side` by its key, each row as `wrap` makes it.
-pub(super) fn keyed<T: Data>(
+/// The input `side` by its key, each row packed and then as `wrap` makes it.
+pub(super) fn packed<T: Data>(
     node: &Node,
     inputs: &[Stream<Row>],
     plan: &Relational,
     side: usize,
-    wrap: impl Fn(Change<Tuple>) -> T + Send + Sync + 'static,
+    wrap: impl Fn(Change<Packed>) -> T + Send + Sync + 'static,
+) -> KeyedStream<Key, T> {
+    keyed(node, inputs, plan, side, move |row| {
+        let Change { kind, record } = change_of(&row);
+        Ok(wrap(Change { kind, record: Packed::of(record)? }))
+    })
+}
+
+fn keyed<T: Data>(
+    node: &Node,
+    inputs: &[Stream<Row>],
+    plan: &Relational,
+    side: usize,
+    wrap: impl Fn(Row) -> flow_core::Result<T> + Send + Sync + 'static,
 ) -> KeyedStream<Key, T> {
     let (columns, schema) = (plan.keys[side].clone(), node.inputs[side].schema);
     let is_by_value = columns.iter().any(|&column| has_json(schema.columns()[column].kind()));
@@ -42,7 +57,7 @@ pub(super) fn keyed<T: Data>(
         } else {
             Key::of_values(values)
         };
-        Ok((key, wrap(split_change(row))))
+        Ok((key, wrap(row)?))
     })
 }
 
@@ -66,11 +81,6 @@ pub(super) fn process<C: Computation<Key = Key, Input: Data>>(
     step.into()
 }
 
-#[inline]
-fn row(schema: Schema, kind: ChangeKind, values: Tuple) -> Row {
-    with_change(Row::of_tuple(schema, values), kind)
-}
-
 /// `row` as the script names its columns, which is after `calcs`. One that a `HAVING` keeps back is shown as it is there.
 fn as_selected(mut row: Row, calcs: &[Calc]) -> Fallible<serde_json::Value> {
     for calc in calcs {
@@ -92,12 +102,13 @@ pub(super) fn relational(
     node: &Node,
     inputs: &[Stream<Row>],
     plan: &Relational,
+    has_mini_batches: bool,
     onward: impl FnOnce() -> Vec<Calc>,
 ) -> Stream<Row> {
     let (schema, ttl, takes_back) = (node.schema, plan.ttl, is_changelog(node.inputs[0].schema));
-    let changes = || keyed(node, inputs, plan, 0, |change| change);
-    let inserts = || keyed(node, inputs, plan, 0, |change| change.record);
-    let as_row = move |change: Change<Tuple>| row(schema, change.kind, change.record);
+    let changes = || packed(node, inputs, plan, 0, |change| change);
+    let inserts = || packed(node, inputs, plan, 0, |change| change.record);
+    let as_row = move |change: Change<Packed>| with_change(change.record.to_row(schema), change.kind);
     match plan.kind.clone() {
         RelationalKind::Join(join) => super::relational_join::join(node, inputs, plan, join),
         RelationalKind::Aggregate(aggregators) => {
@@ -111,40 +122,45 @@ pub(super) fn relational(
             };
             let (whole, calcs) = (as_row.clone(), onward());
             let show = move |record| as_selected(whole(Change { kind: ChangeKind::Insert, record })?, &calcs);
-            let results = process(node, plan, &changes(), move |setup| {
+            let changes = keyed(node, inputs, plan, 0, |row| Ok(split_change(row)));
+            let results = process(node, plan, &changes, move |setup| {
                 let running = Running::new(setup, &aggregators, takes_back)?;
-                Ok(GroupAggregate::new(setup, running, ttl)?.shown_as(show.clone()))
+                Ok(GroupAggregate::new(setup, running, ttl)?
+                    .in_mini_batches(has_mini_batches)
+                    .shown_as(show.clone()))
             });
             results.try_map(&node.site.step, as_row).into()
         }
         RelationalKind::Top(plan_of_top) => {
             let (is_numbered, is_by_window) = (plan_of_top.is_numbered, plan_of_top.is_by_window);
-            let top = top(plan_of_top).retracting(takes_back).ttl(ttl);
-            let ranked = move |(mut values, rank): (Tuple, u64)| {
-                values.reserve_exact(schema.len().saturating_sub(values.len()));
-                values.extend(is_numbered.then_some(Value::Int64(rank as i64)));
-                values
+            let top = top(plan_of_top).retracting(takes_back).in_mini_batches(has_mini_batches).ttl(ttl);
+            let rank_place = is_numbered.then(|| schema.len() - 1 - usize::from(is_changelog(schema)));
+            let ranked = move |(values, rank): (Packed, u64)| {
+                let mut row = values.to_row(schema);
+                rank_place.into_iter().for_each(|place| row.values_mut()[place] = Value::Int64(rank as i64));
+                row
             };
             match is_by_window {
                 true => process(node, plan, &inserts(), move |setup| WindowTopN::new(setup, top.clone()))
-                    .map(move |result| Row::of_tuple(schema, ranked(result))),
+                    .map(ranked),
                 false => process(node, plan, &changes(), move |setup| TopN::new(setup, top.clone()))
-                    .map(move |change| row(schema, change.kind, ranked(change.record))),
+                    .map(move |change| with_change(ranked(change.record), change.kind)),
             }
         }
         RelationalKind::KeepFirst(domain) => {
             process(node, plan, &inserts(), move |setup| KeepFirst::new(setup, domain, ttl))
-                .map(move |values| Row::of_tuple(schema, values))
+                .map(move |row| row.to_row(schema))
         }
         RelationalKind::Over { aggregators, frame, domain } => {
-            let results = process(node, plan, &inserts(), move |setup| {
+            let inserts = keyed(node, inputs, plan, 0, |row| Ok(split_change(row).record));
+            let results = process(node, plan, &inserts, move |setup| {
                 let running = Running::new(setup, &aggregators, frame.slides())?;
                 Over::new(setup, running, frame, domain, ttl)
             });
             results.map(move |(values, more)| Row::of_values(schema, values.into_iter().chain(more)))
         }
         RelationalKind::Normalize => {
-            let upserts = keyed(node, inputs, plan, 0, |change| change.kind.adds().then_some(change.record));
+            let upserts = packed(node, inputs, plan, 0, |change| change.kind.adds().then_some(change.record));
             process(node, plan, &upserts, move |setup| Normalize::new(setup, ttl)).map(as_row)
         }
         RelationalKind::Settle(on_conflict) => {
@@ -168,13 +184,13 @@ enum Sorted {
 
 fn top(
     TopPlan { order, count, skipped, is_numbered, latest_first, .. }: TopPlan,
-) -> Top<Tuple, SmallVec<[Sorted; 2]>> {
-    let sort_key = move |row: &Tuple| {
-        let sorted = |by: &SortColumn| match &row[by.column] {
+) -> Top<Packed, SmallVec<[Sorted; 2]>> {
+    let sort_key = move |row: &Packed| {
+        let sorted = |by: &SortColumn| match row.get(by.column) {
             Value::Null if by.nulls_first => Sorted::NullFirst,
             Value::Null => Sorted::NullLast,
-            value if by.is_descending => Sorted::Descending(Reverse(value.clone())),
-            value => Sorted::Ascending(value.clone()),
+            value if by.is_descending => Sorted::Descending(Reverse(value)),
+            value => Sorted::Ascending(value),
         };
         order.iter().map(sorted).collect()
     };

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::{Bound, ControlFlow};
 
-use flow_core::{Computation, Fallible, Key, KeyContext, MapState, Setup, Value, ValueState};
+use flow_core::{Computation, Fallible, Key, KeyContext, MapState, Setup, Type, Value, ValueState};
 use flow_expr::engine::{Aggregator, Cell, EvalError, Formula, Retraction};
 use flow_relational::RunningAggregate;
 
@@ -16,8 +16,10 @@ pub(super) struct Running {
     parts: Vec<Part>,
     /// For each part: its cell, if it uses one, and how many values are in that.
     cells: ValueState<Vec<(Cell, u64)>>,
-    /// Whether no part has a state of its own, so that one look-up of the cells serves them all.
-    has_only_cells: bool,
+    /// The places of the parts that have no state of their own, for which one look-up of the cells serves, and of the others.
+    plain: Vec<usize>,
+    others: Vec<usize>,
+    takes_back: bool,
 }
 
 struct Part {
@@ -61,9 +63,9 @@ impl Running {
             })
         };
         let parts: Vec<_> = aggregators.iter().enumerate().map(part).collect::<Fallible<_>>()?;
-        let has_only_cells =
-            parts.iter().all(|part| part.distinct.is_none() && matches!(part.keeps, Keeps::Cell));
-        Ok(Self { parts, cells: setup.value("cells")?, has_only_cells })
+        let is_plain = |part: &Part| part.distinct.is_none() && matches!(part.keeps, Keeps::Cell);
+        let (plain, others) = (0..parts.len()).partition(|&index| is_plain(&parts[index]));
+        Ok(Self { parts, cells: setup.value("cells")?, plain, others, takes_back })
     }
 }
 
@@ -95,6 +97,11 @@ fn count(counts: &MapState<Value, u64>, value: &Value, adds: bool, ctx: &mut Key
     Ok(false)
 }
 
+/// The same where nothing is taken back. A repeat then changes nothing, so its page need not be stored again.
+fn note(seen: &MapState<Value, u64>, value: &Value, ctx: &mut KeyContext) -> Fallible<bool> {
+    Ok(seen.get(ctx, value)?.is_none() && seen.insert(ctx, value.clone(), 1)?.is_none())
+}
+
 fn log(log: &MapState<u64, Argument>, argument: Argument, adds: bool, ctx: &mut KeyContext) -> Fallible {
     if adds {
         let next = log.last(ctx)?.map_or(0, |(last, _)| last + 1);
@@ -111,6 +118,17 @@ fn log(log: &MapState<u64, Argument>, argument: Argument, adds: bool, ctx: &mut 
 }
 
 impl Part {
+    #[inline]
+    fn apply_to_cell(&self, kept: &mut (Cell, u64), row: &[Value], adds: bool) -> Result<(), EvalError> {
+        if !self.aggregator.takes(row)? {
+            return Ok(());
+        }
+        if adds && self.aggregator.add_in_place(&mut kept.0, row) {
+            kept.1 += 1;
+            return Ok(());
+        }
+        self.aggregator.argument(row)?.map_or(Ok(()), |argument| self.merge(kept, argument, adds))
+    }
     fn merge(
         &self,
         (cell, values): &mut (Cell, u64),
@@ -157,24 +175,27 @@ impl RunningAggregate<Tuple> for Running {
         let failure = |part: &Part, error| {
             flow_core::Error::from(part.formula.failure(&error, super::relational::raw(row)))
         };
-        if self.has_only_cells && !self.parts.is_empty() {
+        if !self.plain.is_empty() {
             let cells = self.cells.or_insert_with(ctx, || vec![(Cell::EMPTY, 0); self.parts.len()]);
-            for (part, cell) in self.parts.iter().zip(cells) {
-                if let Some(argument) = part.aggregator.argument(row).map_err(|error| failure(part, error))? {
-                    part.merge(cell, argument, adds).map_err(|error| failure(part, error))?;
-                }
+            for &index in &self.plain {
+                let part = &self.parts[index];
+                part.apply_to_cell(&mut cells[index], row, adds).map_err(|error| failure(part, error))?;
             }
-            return Ok(());
         }
-        for (index, part) in self.parts.iter().enumerate() {
+        for &index in &self.others {
+            let part = &self.parts[index];
             let failed = |error| failure(part, error);
-            let Some(argument) = part.aggregator.argument(row).map_err(failed)? else { continue };
-            if let Some(distinct) = &part.distinct
-                && !count(distinct, &shortened(&argument.0), adds, ctx)?
-            {
+            if !part.aggregator.takes(row).map_err(failed)? {
                 continue;
             }
+            let Some(argument) = part.aggregator.argument(row).map_err(failed)? else { continue };
+            let counts = match &part.distinct {
+                Some(distinct) if self.takes_back => count(distinct, &shortened(&argument.0), adds, ctx)?,
+                Some(distinct) => note(distinct, &shortened(&argument.0), ctx)?,
+                None => true,
+            };
             match &part.keeps {
+                _ if !counts => {}
                 Keeps::Cell => {
                     let cells = self.cells.or_insert_with(ctx, || vec![(Cell::EMPTY, 0); self.parts.len()]);
                     part.merge(&mut cells[index], argument, adds).map_err(failed)?;
@@ -190,6 +211,9 @@ impl RunningAggregate<Tuple> for Running {
         let (cells, mut values) = (self.cells.get(ctx), Tuple::with_capacity(self.parts.len()));
         for (index, part) in self.parts.iter().enumerate() {
             values.push(match (&part.keeps, cells.map(|cells| &cells[index].0)) {
+                (Keeps::Cell, Some(&Cell::Count(count))) if part.aggregator.result == Type::Int64 => {
+                    Value::Int64(count)
+                }
                 (Keeps::Cell, cell) => part.finish(cell.cloned().unwrap_or(Cell::EMPTY), ctx)?,
                 _ => Value::Null,
             });

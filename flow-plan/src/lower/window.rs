@@ -149,7 +149,7 @@ impl Finish {
                 aggregator.finish(cell).map_err(|error| formula.failure(&error, raw()))?;
         }
         if let Some(having) = &self.having {
-            let key = if self.having_reads_key { key.to_values(&self.key_types)? } else { Vec::new() };
+            let key = if self.having_reads_key { key.to_values(&self.key_types)? } else { SmallVec::new() };
             if !having.holds(&[&results, &key], raw)? {
                 return Ok(None);
             }

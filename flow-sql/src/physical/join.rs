@@ -243,17 +243,18 @@ impl Builder<'_> {
             1 if is_with_itself => format!("other({})", sides[1].meaning_of(id)),
             side => sides[side].meaning_of(id),
         };
-        let slot = |id| Expr::Slot {
-            row: joining.side_of(id),
-            index: sides[joining.side_of(id)].position(id).unwrap_or(usize::MAX),
+        let origin =
+            |id| (joining.side_of(id), sides[joining.side_of(id)].position(id).unwrap_or(usize::MAX));
+        let slot = |id| {
+            let (row, index) = origin(id);
+            Expr::Slot { row, index }
         };
         let field = |&id: &Id| {
             let role = role_after(joining.role(id), joining.side_of(id), kind, timing, is_by_window);
             Field { value: Term::at(slot(id), "", at), ..Field::new(id, meaning(id), role) }
         };
         let fields: Vec<_> = rel.needed.iter().map(field).collect();
-        let values = fields.iter().map(|field| field.value.clone()).chain([Term::at(Expr::NULL, "", at)]);
-        let select = self.projection(self.schema(&fields, is_updating)?, values)?;
+        let select = rel.needed.iter().copied().map(origin).collect();
         let conditions = joining
             .conditions
             .iter()
