@@ -11,6 +11,7 @@ mod meta;
 mod probes;
 mod reads;
 mod rules;
+mod skew;
 mod slots;
 mod strain;
 
@@ -28,6 +29,7 @@ fn main() -> Fallible {
     let all = [
         ("flat", flat::measure as fn() -> Fallible),
         ("memory", memory::measure),
+        ("skew", skew::measure),
         ("strain", strain::measure),
         ("checkpoints", checkpoints::measure),
         ("live", live::measure),
