@@ -35,7 +35,7 @@ usage: cargo xtask TASK
   simulate [SEEDS]  run the crash simulation for more seeds than the tests do (default 10000)
   queries [SEEDS]   compare more random SQL queries with SQLite than the tests do (default 5000)
   bench [OPTIONS]   compare Flow with Flink and a hand-written limit; see its --help
-  measure [WHAT]    measure flat, memory, strain, checkpoints, live, rules, reads, kafka, connectors, meta or slots (default all)
+  measure [WHAT]    measure flat, memory, skew, strain, checkpoints, live, rules, reads, kafka, connectors, meta or slots (default all)
   soak [DURATION]   run a job under strain and kills, and fail if it uses more and more (default 30m)
   setup             only install what the others need, so that plain cargo commands are quick too";
 
