@@ -192,3 +192,39 @@ fn a_key_of_dates_decimals_and_structs_is_printed_and_found_as_people_write_it()
     }
     Ok(())
 }
+
+#[test]
+fn a_window_beyond_memory_shows_its_parts_and_joins_them_after_a_rescale_and_an_upgrade() -> Fallible {
+    const KEYS: usize = 10_000;
+    let document = |more: &str| {
+        format!(
+            "sources: {{ in: {{ file: {{ path: in.jsonl, follow: true }}, schema: {{ k: int64, at: int64 }}, time: {{ column: at }} }} }}
+computations: {{ counts: {{ from: in, key: k, window: {{ tumbling: 1m }}, select: [count(*) AS n{more}] }} }}
+sinks: {{ out: {{ from: counts, file: {{ path: out }} }} }}"
+        )
+    };
+    let folder = Scratch::new()?;
+    folder.write("job.yaml", document(""))?;
+    let rows = (0..3 * KEYS).map(|n| format!("{}\n", json!({ "k": n % KEYS, "at": 1 })));
+    folder.write("in.jsonl", rows.collect::<String>())?;
+    let run = "run job.yaml --checkpoints cp --checkpoint-every 200ms --memory 1MiB";
+    let job = Process::start(&mut flow(&folder, &format!("{run} --workers 1")))?;
+    wait_until("all is in a checkpoint", || {
+        Ok(Process::run(&mut flow(&folder, "inspect cp"))?.stdout.contains(&format!("line {}", 3 * KEYS + 1)))
+    })?;
+    job.terminate()?.assert(0, &[]);
+    let keys = json_lines(&folder, "inspect cp --computation counts")?;
+    let part = json!({ "1970-01-01T00:00:00.000Z": [1, null] });
+    let in_parts = keys.iter().filter(|key| key["state"]["panes"] == json!({ "parts": [part, part, part] }));
+    assert!(in_parts.count() > keys.len() / 2);
+    assert!(keys.iter().all(|key| key["timers"].as_array().is_some_and(|timers| timers.len() == 1)));
+
+    // A sum of doubles does not merge exactly, so the new version writes no parts, and must still read them.
+    folder.write("job.yaml", document(", sum(k * 0.5) AS half"))?;
+    folder.append("in.jsonl", "{\"k\":0,\"at\":60000}\n")?;
+    let job = Process::start(&mut flow(&folder, &format!("{run} --workers 2")))?;
+    wait_until("the window has fired", || Ok(folder.committed("out")?.messages().len() >= KEYS))?;
+    job.terminate()?.assert(0, &[]);
+    assert_eq!(folder.committed("out")?.values(), vec![r#"{"n":3,"half":null}"#; KEYS]);
+    Ok(())
+}
