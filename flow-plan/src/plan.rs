@@ -1,5 +1,7 @@
 //! The graph of operators.
 
+use std::collections::BTreeSet;
+
 use flow_core::Schema;
 use flow_expr::engine::{Formula, Projection};
 use flow_options::PlacedError;
@@ -188,6 +190,28 @@ impl Plan {
                 _ => return calcs,
             }
         }
+    }
+
+    /// Whether the node at `index` may let a key's changes share one update. That is so if its rows end in sinks, and
+    /// nothing on the way goes by each version, as a temporal join does, or by the order of arrival.
+    pub(crate) fn allows_mini_batches(&self, index: usize) -> bool {
+        let (mut reached, mut unread) = (BTreeSet::from([index]), BTreeSet::from([index]));
+        for (place, node) in self.nodes.iter().enumerate().skip(index + 1) {
+            if !node.inputs.iter().any(|input| reached.contains(&input.node)) {
+                continue;
+            }
+            node.inputs.iter().for_each(|input| _ = unread.remove(&input.node));
+            match &node.operator {
+                Operator::Sink(_) | Operator::Errors => continue,
+                Operator::Calc(_) | Operator::Unnest(..) | Operator::Relabel | Operator::Union => {}
+                Operator::Relational(relational) if relational.kind.goes_by_the_table_alone() => {}
+                _ => return false,
+            }
+            reached.insert(place);
+            unread.insert(place);
+        }
+        // Rows that no node reads go to a Rust job, which may do anything with them.
+        self.has_mini_batches && unread.is_empty()
     }
 
     /// Whether anything reads the side output `output` of the node at `index`.

@@ -4,7 +4,7 @@
 //! ever added have no such column.
 
 use flow_core::{Column, Row, Schema, Span, TimeDomain, Type, Value};
-use flow_expr::engine::{Aggregator, Formula};
+use flow_expr::engine::{Aggregator, Formula, Retraction};
 use flow_format::engine::CHANGE_COLUMN;
 use flow_operators::JoinKind;
 use flow_relational::{Change, ChangeKind, Frame, Input, OnConflict};
@@ -77,6 +77,20 @@ pub enum RelationalKind {
     /// Takes each row that is added for the only one of its key.
     Normalize,
     Settle(OnConflict),
+}
+
+impl RelationalKind {
+    /// Whether its result depends only on the table that its input leaves, and not on the changes that led there.
+    pub(crate) fn goes_by_the_table_alone(&self) -> bool {
+        match self {
+            Self::Aggregate(aggregators) => aggregators.iter().all(|(one, _)| {
+                matches!(one.retraction(), Retraction::Inverse | Retraction::Least | Retraction::Greatest)
+            }),
+            Self::Join(join) => matches!(join.timing, JoinTiming::Regular { .. }),
+            Self::Top(top) => !top.order.is_empty(),
+            _ => false,
+        }
+    }
 }
 
 #[derive(Clone)]

@@ -121,13 +121,8 @@ impl Lowering<'_, '_> {
             Operator::Function(call) => function::function(node, inputs, call, self.registry)?,
             Operator::Relational(relational) => {
                 let onward = || self.plan.calcs_after(self.done.len());
-                Lowered::plain(relational::relational(
-                    node,
-                    &inputs,
-                    relational,
-                    self.plan.has_mini_batches,
-                    onward,
-                ))
+                let has_mini_batches = self.plan.allows_mini_batches(self.done.len());
+                Lowered::plain(relational::relational(node, &inputs, relational, has_mini_batches, onward))
             }
             Operator::Retime(retiming) => Lowered::plain(retime::retime(node, &inputs[0], retiming.clone())),
             Operator::Values(rows) => {
