@@ -237,6 +237,21 @@ impl Database {
         }
     }
 
+    /// Runs a check of a job's start, and again if the server has gone away in the middle of it.
+    pub(crate) fn check<T>(&self, attempt: impl AsyncFn() -> Fallible<T>) -> Fallible<T> {
+        flow_net::wait(async {
+            let mut backoff = Backoff::default();
+            loop {
+                match attempt().await {
+                    Err(error) if backoff.waited() < FIRST_PATIENCE && is_interrupted(&error) => {
+                        self.wait_out(error, &mut backoff).await?
+                    }
+                    outcome => return outcome,
+                }
+            }
+        })
+    }
+
     /// Pauses before another try if `error` may pass, and otherwise gives it back.
     pub(crate) async fn wait_out(&self, error: BoxError, backoff: &mut Backoff) -> Fallible {
         let may_pass =
@@ -250,6 +265,12 @@ impl Database {
         tokio::time::sleep(backoff.next_pause()).await;
         Ok(())
     }
+}
+
+/// Connecting has a patience of its own, so only a failed request is worth another try.
+fn is_interrupted(error: &BoxError) -> bool {
+    let cause = error.downcast_ref::<Error>().and_then(|error| error.cause().downcast_ref());
+    matches!(cause, Some(PostgresError::Request { .. }))
 }
 
 /// Dropping it closes the connection, which rolls back any transaction.

@@ -104,7 +104,7 @@ impl<T: Record> PostgresSource<T> {
     }
 
     fn check(&self) -> Fallible<Arc<Query>> {
-        let table = flow_net::wait(async {
+        let table = self.database.check(async || {
             Table::require(&self.database.connect("flow", false).await?, &self.table).await
         })?;
         let expression = |name: &String| table.column(name).map(|column| format!("t.{}", column.quoted()));

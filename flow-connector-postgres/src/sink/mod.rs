@@ -300,7 +300,7 @@ impl<T: Record> Destination for PostgresSink<T> {
     }
 
     fn check_start(&self, start: &SinkStart) -> Fallible {
-        flow_net::wait(async {
+        self.database.check(async || {
             let session = self.database.connect("flow", false).await?;
             let table = Table::require(&session, &self.table).await?;
             let check = async {
@@ -320,7 +320,7 @@ impl<T: Record> Destination for PostgresSink<T> {
 
     fn connect(&self, context: &SinkContext) -> Fallible<(Connection, Option<Marker>)> {
         let is_running = self.shared.locked().is_some();
-        let connect = async {
+        let connect = async || {
             let session = self.database.connect(&markers::application_name(context), true).await?;
             let table = Table::require(&session, &self.table).await?;
             let take = async {
@@ -338,7 +338,7 @@ impl<T: Record> Destination for PostgresSink<T> {
             let (hold, marker) = session.in_time("take the marker", take).await?;
             Ok((Connection { session, hold, table }, marker))
         };
-        flow_net::wait(connect).map_err(|error| if is_running { as_outage(error) } else { error })
+        if is_running { flow_net::wait(connect()).map_err(as_outage) } else { self.database.check(connect) }
     }
 
     fn write(&self, connection: &mut Connection, transaction: &mut Transaction<'_>) -> Fallible<Outcome> {
