@@ -267,7 +267,7 @@ impl Table {
 /// A table's columns, and its primary key. It blocks. A `numeric` with no fixed scale is text, since no decimal holds all its values.
 pub fn describe(database: &Database, table: &str) -> Fallible<(Schema, Vec<String>)> {
     let table =
-        database.check(async || { Table::require(&database.connect("flow", false).await?, table).await })?;
+        database.check(async || Table::require(&database.connect("flow", false).await?, table).await)?;
     let kind = |column: &TableColumn| match &column.kind {
         Type::List(_) if column.has_any_scale => Type::List(Box::new(Type::String)),
         _ if column.has_any_scale => Type::String,
