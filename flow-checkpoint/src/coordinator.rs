@@ -15,6 +15,18 @@ const ATTEMPTS_WHEN_ENDING: u32 = 5;
 pub struct Policy {
     pub interval: Span,
     pub time_limit: Span,
+    /// If set, checkpoints are due at whole intervals from this time, and not an interval after the last. Slots that
+    /// share an origin take theirs together.
+    pub origin: Option<Timestamp>,
+}
+
+impl Policy {
+    /// When the next checkpoint is due, if one was started at `started`.
+    pub fn next_after(&self, started: Timestamp) -> Timestamp {
+        let since_due =
+            |origin: Timestamp| (started - origin).as_millis().rem_euclid(self.interval.as_millis());
+        started + self.interval - Span::millis(self.origin.map_or(0, since_due))
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -128,7 +140,7 @@ impl Coordinator {
         Self {
             policy,
             tasks,
-            phase: Phase::Waiting { until: now + policy.interval },
+            phase: Phase::Waiting { until: policy.next_after(now) },
             current: resumed,
             durable: resumed,
             failures: 0,
@@ -242,7 +254,7 @@ impl Coordinator {
             Phase::Storing { started, status } if durable => {
                 (self.durable, self.failures) = (self.current, 0);
                 self.phase = match (status, self.ending) {
-                    (Status::Running, None) => Phase::Waiting { until: started + self.policy.interval },
+                    (Status::Running, None) => Phase::Waiting { until: self.policy.next_after(started) },
                     (Status::Running, Some(_)) => Phase::Waiting { until: now },
                     _ => Phase::Committing { status, close_at: now },
                 };

@@ -42,7 +42,7 @@ pub(crate) enum CheckpointError {
     #[error("{location} holds no checkpoint")]
     Empty { location: String },
     #[error(
-        "{location} holds a job with slots, which has no savepoints, since its slots take checkpoints at different moments"
+        "{location} holds a job with slots, whose checkpoints are of different moments; ask the running job for a savepoint, with `flow savepoint` or `SavepointRequest`"
     )]
     Shared { location: String },
     #[error("{location} is not empty; give a savepoint a new place")]

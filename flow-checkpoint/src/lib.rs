@@ -52,9 +52,9 @@ pub mod engine {
     pub use crate::executor::{Executor, blocking};
     pub use crate::files::download;
     pub use crate::manifest::{DataFile, Manifest, Piece, Sharing, Status, Work};
-    pub use crate::savepoint::import_savepoint;
+    pub use crate::savepoint::{check_takes_savepoint, import_savepoint, save_together};
     pub use crate::session::{
         Attached, Attempt, Committer, Participants, PendingPiece, Report, Session, Settled, attached,
     };
-    pub use crate::storage::{MemoryStorage, slot_storage};
+    pub use crate::storage::{MemoryStorage, slot_folder, slot_storage};
 }

@@ -45,6 +45,12 @@ pub struct Manifest {
     /// Where the process that has claimed a slot answers live reads, if it does.
     #[prost(string, tag = "13")]
     pub address: String,
+    /// How often a job with slots has been started over here. A slot's manifest of an earlier generation counts as none.
+    #[prost(uint32, tag = "14")]
+    pub generation: u32,
+    /// In a slot: the id of the job whose logs it reads. The first release left it empty.
+    #[prost(string, tag = "15")]
+    pub logs: String,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -59,6 +65,17 @@ pub struct Sharing {
     /// By its id, the step that each shuffle leads to.
     #[prost(btree_map = "fixed64, string", tag = "4")]
     pub shuffles: std::collections::BTreeMap<u64, String>,
+    /// Whether the job was begun with `--fresh`.
+    #[prost(bool, tag = "5")]
+    pub began_fresh: bool,
+    /// The id that the job here had before, whose logs are of no more use.
+    #[prost(string, tag = "6")]
+    pub replaced_id: String,
+    /// The job and the checkpoint of the savepoint that it started from, if any.
+    #[prost(string, tag = "7")]
+    pub saved_id: String,
+    #[prost(uint64, tag = "8")]
+    pub saved_checkpoint: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, prost::Enumeration)]
@@ -137,6 +154,12 @@ impl DataFile {
 }
 
 impl Piece {
+    /// Makes the paths of its files, which are within `folder`, start there.
+    pub fn move_out_of(&mut self, folder: &str) {
+        for DataFile { path, inherited, .. } in &mut self.files {
+            inherited.iter_mut().chain([path]).for_each(|path| path.insert_str(0, folder));
+        }
+    }
     pub fn bytes(&self) -> u64 {
         self.files.iter().map(|file| file.size).sum()
     }
@@ -164,6 +187,11 @@ impl Manifest {
     /// Whether the job has finished, and has nothing left to commit.
     pub fn is_done(&self) -> bool {
         self.status() == Status::Finished && self.pending.is_empty()
+    }
+
+    /// Whether its owner has ended in good order, with all output committed, and no other has claimed it since.
+    pub fn is_at_rest(&self) -> bool {
+        self.status() != Status::Running && self.pending.is_empty()
     }
 
     pub fn files(&self) -> impl Iterator<Item = &DataFile> {
@@ -226,7 +254,7 @@ mod tests {
         let shuffles = [(7, "s".to_owned())].into();
         assert_eq!(
             Sharing::decode(&sample[..])?,
-            Sharing { slots: 4, revision: 1, fingerprint: 9, shuffles }
+            Sharing { slots: 4, revision: 1, fingerprint: 9, shuffles, ..Sharing::default() }
         );
         Ok(())
     }

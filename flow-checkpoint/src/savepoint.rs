@@ -18,6 +18,7 @@ use crate::storage::{Location, Storage, failed};
 const ATTEMPTS: usize = 30;
 /// The pin is renewed, if it is time, after so many parts.
 const PARTS_PER_ROUND: usize = 64;
+const SAVER: Writer = Writer { claim: 1, token: 0 };
 
 /// What [`savepoint`] copied.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -32,41 +33,64 @@ pub struct Savepoint {
     pub output_was_pending: bool,
 }
 
+impl Savepoint {
+    fn of(manifest: &Manifest) -> Self {
+        let output_was_pending = !manifest.pending.is_empty();
+        Self { checkpoint: manifest.checkpoint, bytes: manifest.bytes(), output_was_pending }
+    }
+}
+
 /// Copies a job's newest checkpoint to the empty place `to`. It is safe beside the running job.
 pub async fn savepoint(checkpoints: &Location, to: &Location) -> Result<Savepoint> {
     let from = checkpoints.open_if_present()?;
     let from = from.ok_or_else(|| CheckpointError::Empty { location: checkpoints.to_string() })?;
     newest_checkpoint(&*from).await?;
     let target = to.open()?;
-    let occupied = || CheckpointError::Occupied { location: to.to_string() }.into();
-    if chain::newest_number(&*target).await?.is_some() {
-        return Err(occupied());
-    }
-    let mut copier = Copier::new(&*from, &*target, Writer { claim: 1, token: 0 });
+    check_is_vacant(&*target).await?;
+    let mut copier = Copier::new(&*from, &*target, SAVER);
     for _ in 0..ATTEMPTS {
         let (number, manifest) = newest_checkpoint(&*from).await?;
-        let saved = Savepoint {
-            checkpoint: manifest.checkpoint,
-            bytes: manifest.bytes(),
-            output_was_pending: !manifest.pending.is_empty(),
-        };
-        let copied = copier.copy(manifest, Some(number)).await;
-        copier.unpin().await;
-        match copied {
-            Ok(copied) => {
-                copier.remove_all_but(&copied).await?;
-                let savepoint = Manifest { status: Status::Savepoint.into(), claims: vec![1], ..copied };
-                let ours = chain::create(&*target, 1, savepoint.to_file().into()).await?;
-                return if ours { Ok(saved) } else { Err(occupied()) };
-            }
+        copier.pin(vec![(String::new(), number)]).await;
+        match copier.save(manifest).await {
             // The job has moved on and cleaned up under us.
             Err(error)
                 if error.kind() == ErrorKind::Damaged
                     && chain::newest_number(&*from).await? != Some(number) => {}
-            Err(error) => return Err(error),
+            outcome => return outcome,
         }
     }
     Err(CheckpointError::Outrun { location: checkpoints.to_string() }.into())
+}
+
+/// Saves a `manifest` that was put together from others, each given by its folder and number. Their jobs may move on
+/// from when `release` is run.
+pub async fn save_together(
+    from: &dyn Storage,
+    manifest: Manifest,
+    parts: Vec<(String, u64)>,
+    release: impl Future<Output = Result<()>>,
+    to: &dyn Storage,
+) -> Result<Savepoint> {
+    let mut copier = Copier::new(from, to, SAVER);
+    copier.pin(parts).await;
+    release.await?;
+    copier.save(manifest).await
+}
+
+/// Finds out, before a job is stopped for it, whether a savepoint can be written to `to`.
+pub async fn check_takes_savepoint(to: &dyn Storage) -> Result<()> {
+    check_is_vacant(to).await?;
+    let probe = format!("{}{SAVED}probe", SAVER.data_prefix());
+    to.put(&probe, bytes::Bytes::new()).await.map_err(failed(to, "write", &probe))?;
+    Ok(to.delete(&probe).await.map_err(failed(to, "delete", &probe))?)
+}
+
+async fn check_is_vacant(to: &dyn Storage) -> Result<()> {
+    chain::newest_number(to).await?.map_or(Ok(()), |_| Err(occupied(to)))
+}
+
+fn occupied(to: &dyn Storage) -> flow_core::Error {
+    CheckpointError::Occupied { location: to.name_of("") }.into()
 }
 
 /// Copies a savepoint's data into a job's storage, for the claim of `writer` to hold.
@@ -77,7 +101,7 @@ pub async fn import_savepoint(
     writer: Writer,
 ) -> Result<Manifest> {
     Copier::new(from, to, writer)
-        .copy(savepoint, None)
+        .copy(savepoint)
         .await
         .map(|copied| Manifest { status: Status::Running.into(), ..copied })
 }
@@ -100,16 +124,36 @@ struct Copier<'a> {
     paths: HashMap<String, String>,
     /// The parts that have been written.
     done: HashSet<String>,
-    pin: Option<String>,
+    /// The manifests that running jobs are asked to keep, each as its folder and number, and the pins that say so.
+    pinned: Vec<(String, u64)>,
+    pins: Vec<String>,
 }
 
 impl<'a> Copier<'a> {
     fn new(from: &'a dyn Storage, to: &'a dyn Storage, writer: Writer) -> Self {
-        Self { from, to, writer, paths: HashMap::new(), done: HashSet::new(), pin: None }
+        Self {
+            from,
+            to,
+            writer,
+            paths: HashMap::new(),
+            done: HashSet::new(),
+            pinned: Vec::new(),
+            pins: Vec::new(),
+        }
     }
 
-    /// With the manifest's `number`, it asks a running job to keep the data meanwhile.
-    async fn copy(&mut self, mut manifest: Manifest, number: Option<u64>) -> Result<Manifest> {
+    /// The manifest is written last, so a crash leaves no savepoint.
+    async fn save(&mut self, manifest: Manifest) -> Result<Savepoint> {
+        let saved = Savepoint::of(&manifest);
+        let copied = self.copy(manifest).await;
+        self.pin(Vec::new()).await;
+        let savepoint = Manifest { status: Status::Savepoint.into(), claims: vec![1], ..copied? };
+        self.remove_all_but(&savepoint).await?;
+        let is_ours = chain::create(self.to, 1, savepoint.to_file().into()).await?;
+        if is_ours { Ok(saved) } else { Err(occupied(self.to)) }
+    }
+
+    async fn copy(&mut self, mut manifest: Manifest) -> Result<Manifest> {
         let mut files: Vec<_> = manifest.pieces.iter_mut().flat_map(|piece| &mut piece.files).collect();
         // Those that the job will replace soonest come first.
         files.sort_by_key(|file| (file.immutable, file.size));
@@ -125,11 +169,11 @@ impl<'a> Copier<'a> {
                 .filter(|(_, (_, (target, _)))| !self.done.contains(target));
             parts.extend(all.map(|(part, (source, (target, _)))| (size_of_part(file, part), source, target)));
         }
-        let (from, to, mut renew_at) = (self.from, self.to, SystemClock.monotonic());
+        let (from, to, mut pinned_at) = (self.from, self.to, SystemClock.monotonic());
         for round in parts.chunks(PARTS_PER_ROUND) {
-            if let Some(number) = number.filter(|_| renew_at <= SystemClock.monotonic()) {
-                self.pin(number).await;
-                renew_at = SystemClock.monotonic() + Span::millis(PIN_LASTS.as_millis() / 10);
+            if pinned_at + Span::millis(PIN_LASTS.as_millis() / 10) <= SystemClock.monotonic() {
+                self.pin(self.pinned.clone()).await;
+                pinned_at = SystemClock.monotonic();
             }
             let copy = |(source, checksum): (String, u64), target: String| async move {
                 let bytes = read_checked(from, source, checksum).await?;
@@ -143,19 +187,15 @@ impl<'a> Copier<'a> {
         Ok(Manifest { pending: Vec::new(), ..manifest })
     }
 
-    /// Whoever may only read the checkpoints can still make a savepoint, so a failure here is passed over.
-    async fn pin(&mut self, number: u64) {
-        let pin = pin_path(number, RandomState::new().hash_one(()));
-        if self.from.put(&pin, bytes::Bytes::new()).await.is_ok() {
-            self.unpin().await;
-            self.pin = Some(pin);
-        }
-    }
-
-    async fn unpin(&mut self) {
-        if let Some(pin) = self.pin.take() {
-            drop(self.from.delete(&pin).await);
-        }
+    /// Replaces the pins. Whoever may only read the checkpoints can still make a savepoint, so a failure is passed over.
+    async fn pin(&mut self, pinned: Vec<(String, u64)>) {
+        let (from, token) = (self.from, RandomState::new().hash_one(()));
+        let pins: Vec<_> =
+            pinned.iter().map(|(folder, number)| folder.clone() + &pin_path(*number, token)).collect();
+        futures::future::join_all(pins.iter().map(|pin| from.put(pin, bytes::Bytes::new()))).await;
+        self.pinned = pinned;
+        let earlier = std::mem::replace(&mut self.pins, pins);
+        futures::future::join_all(earlier.iter().map(|pin| from.delete(pin))).await;
     }
 
     /// Removes what earlier attempts have copied in vain.

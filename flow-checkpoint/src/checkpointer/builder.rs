@@ -20,7 +20,7 @@ use crate::storage::{Location, Storage};
 use crate::threads::Threads;
 
 /// The caller chooses when to checkpoint, so only the time limit counts.
-const POLICY: Policy = Policy { interval: Span::ZERO, time_limit: Span::minutes(10) };
+const POLICY: Policy = Policy { interval: Span::ZERO, time_limit: Span::minutes(10), origin: None };
 const KEPT_MANIFESTS: usize = 2;
 const UPLOAD_MEMORY: usize = 16 << 20;
 

@@ -16,7 +16,7 @@ use futures::{StreamExt, TryStreamExt};
 use crate::error::CheckpointError;
 
 pub use memory::MemoryStorage;
-pub use prefixed::slot_storage;
+pub use prefixed::{slot_folder, slot_storage};
 
 /// What checkpoints need of a store. Give one of your own to [`Location::from_storage`].
 ///

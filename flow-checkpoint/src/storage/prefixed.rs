@@ -17,7 +17,13 @@ struct Prefixed {
 /// Where one slot of a shared job keeps its chain.
 #[doc(hidden)]
 pub fn slot_storage(job: &Arc<dyn Storage>, slot: u16) -> Arc<dyn Storage> {
-    Arc::new(Prefixed { inner: job.clone(), prefix: format!("slot-{slot}/") })
+    Arc::new(Prefixed { inner: job.clone(), prefix: slot_folder(slot) })
+}
+
+/// It ends with a slash.
+#[doc(hidden)]
+pub fn slot_folder(slot: u16) -> String {
+    format!("slot-{slot}/")
 }
 
 impl Prefixed {

@@ -9,7 +9,7 @@ impl Driven {
     /// Two tasks, a checkpoint each second, and ten seconds for one.
     fn new() -> Self {
         Self(Coordinator::new(
-            Policy { interval: Span::seconds(1), time_limit: Span::seconds(10) },
+            Policy { interval: Span::seconds(1), time_limit: Span::seconds(10), origin: None },
             [0, 1].into(),
             0,
             Timestamp::default(),
@@ -103,4 +103,16 @@ fn the_end_is_a_last_checkpoint_its_commits_and_a_closing_manifest() {
     assert_eq!(job.at(0, Event::Stored { durable: true }), [Action::Commit(work(1))]);
     assert_eq!(job.at(0, committed(true)), [Action::Close]);
     assert_eq!(job.at(0, Event::Stored { durable: true }), [Action::Exit(Status::Finished)]);
+}
+
+#[test]
+fn with_an_origin_a_hurried_checkpoint_does_not_move_the_next() {
+    let at = Timestamp::from_seconds;
+    let policy = Policy { interval: Span::seconds(5), time_limit: Span::seconds(10), origin: Some(at(-9)) };
+    let mut driven = Driven(Coordinator::new(policy, [0, 1].into(), 0, at(2)));
+    assert_eq!(driven.0.next_tick(), at(6));
+    driven.at(3, Event::CheckpointWanted);
+    (0..2).for_each(|task| _ = driven.at(3, acknowledged(1, task, false)));
+    driven.at(3, Event::Stored { durable: true });
+    assert_eq!(driven.0.next_tick(), at(6));
 }
