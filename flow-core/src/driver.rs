@@ -245,6 +245,21 @@ impl<C: Computation> Driver<C> {
         Ok(())
     }
 
+    /// Says whether the messages came in time.
+    pub fn on_combined(&mut self, backend: &mut dyn Backend, combined: &crate::Combined) -> Result<bool> {
+        backend.select_for_message(combined.key.clone())?;
+        self.frame.time = combined.time;
+        let mut is_in_time = true;
+        self.call(backend, |computation, ctx| {
+            computation.on_combined(combined, ctx).map(|taken| is_in_time = taken)
+        })?;
+        Ok(is_in_time)
+    }
+
+    pub fn into_combiner(self) -> Option<crate::Combiner<C::Input>> {
+        self.computation.into_combiner()
+    }
+
     /// Fails if a step that has no key has set keyed state or a timer.
     pub fn check_keyless(&self, place: &'static str) -> Result<()> {
         if self.frame.used_key { Err(Error::new(ErrorKind::Failed, NoKey { place })) } else { Ok(()) }

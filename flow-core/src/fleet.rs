@@ -11,6 +11,8 @@ pub struct SharedJob {
     pub name: String,
     pub id: String,
     pub slots: u16,
+    /// The ids of the jobs that it takes over from, whose logs may still be there under the same name.
+    pub predecessors: Vec<String>,
 }
 
 /// Rows and watermarks on their way to a slot.

@@ -63,8 +63,8 @@ mod waker;
 pub use batching::BatchingSink;
 pub use clock::{Clock, SystemClock};
 pub use computation::{
-    Batch, BroadcastChange, Computation, Context, DROPPED, KeyContext, LATE, Output, RuleStatus,
-    RuntimeContext, Timer, TimerStream,
+    Batch, BroadcastChange, Combined, Combiner, Computation, Context, DROPPED, KeyContext, LATE, Output,
+    RuleStatus, RuntimeContext, Timer, TimerStream,
 };
 pub use config::StepConfig;
 pub use decimal::{Decimal, DecimalError};

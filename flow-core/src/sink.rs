@@ -58,6 +58,8 @@ pub trait Sink<T>: Send + Sync + 'static {
     }
 
     /// Called once all input has ended, and a checkpoint records that all work is committed. None is committed again.
+    ///
+    /// With slots, each slot's sink is told when that slot is done. Once all are, so is this one, which was never opened.
     fn finish(&self, _context: &SinkContext) -> Fallible {
         Ok(())
     }
@@ -72,6 +74,12 @@ pub trait Sink<T>: Send + Sync + 'static {
     #[doc(hidden)]
     fn is_standard_output(&self) -> bool {
         false
+    }
+
+    /// The cluster that it writes to, if slots can go through that.
+    #[doc(hidden)]
+    fn fleet(&self) -> Option<std::sync::Arc<dyn crate::engine::Fleet>> {
+        None
     }
 
     /// A sink like this one for `slot`, to which the slot is a job with an id of its own. Give it only if any machine

@@ -80,8 +80,9 @@ pub trait Source: Send + Sync + 'static {
         Vec::new()
     }
 
-    /// A source like this one that lists only the partitions of `slot`; each must belong to exactly one. Give it only
-    /// if any machine can go on from its positions. Without it, a job with slots is refused.
+    /// A source like this one that lists only the partitions of `slot`. Each must belong to exactly one, and keep its name
+    /// so that a savepoint can move it to another. Give it only if any machine can go on from its positions. Without it, a
+    /// job with slots is refused.
     fn for_slot(&self, _slot: Slot) -> Option<Self>
     where
         Self: Sized,
@@ -129,7 +130,7 @@ impl<'a> FromIterator<(&'a str, &'a [u8])> for Positions<'a> {
 }
 
 /// How much of a partition is yet to be read.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum Lag {
     /// So many records.

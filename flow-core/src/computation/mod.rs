@@ -2,6 +2,7 @@
 
 mod batch;
 mod change;
+mod combiner;
 mod context;
 mod output;
 mod rule;
@@ -11,6 +12,7 @@ use crate::{Fallible, KeyType, Record};
 
 pub use batch::Batch;
 pub use change::BroadcastChange;
+pub use combiner::{Combined, Combiner};
 pub use context::{Context, KeyContext, RuntimeContext};
 pub(crate) use context::{Frame, Outbox, foreign_handle};
 pub use output::{DROPPED, LATE, Output};
@@ -100,6 +102,18 @@ pub trait Computation: Sized + Send + 'static {
     /// workers must decide alike, so go by the change alone.
     fn on_broadcast(&mut self, _change: BroadcastChange<'_>, _ctx: &mut Context<Self>) -> Fallible {
         Ok(())
+    }
+
+    /// Turns a spare instance into what sums its messages up before they cross between slots, if it has a use for
+    /// [`on_combined`](Self::on_combined). That is done only while nothing reads its late messages.
+    fn into_combiner(self) -> Option<Combiner<Self::Input>> {
+        None
+    }
+
+    /// Takes the place of `on_message` for messages that were combined, at the time of the earliest. Says whether they
+    /// came in time. If not, they are counted as late.
+    fn on_combined(&mut self, _combined: &Combined, _ctx: &mut Context<Self>) -> Fallible<bool> {
+        Err("the step has changed, and cannot take the combined rows that were on their way to it".into())
     }
 
     /// What a live read shows of the current key beside its state, such as an aggregate's result. It must change nothing.

@@ -3,7 +3,7 @@
 use crate::time::Timestamp;
 
 /// One rule, for the metrics and the status page. Those ask for no login, so put nothing private here.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct RuleStatus {
     /// Its id.

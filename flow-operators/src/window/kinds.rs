@@ -59,6 +59,16 @@ impl Grid {
         self.last_start(time - self.size) + self.every + self.size
     }
 
+    /// The start of the stretch around `time` in which no window starts or ends. None between two windows.
+    #[inline]
+    pub(super) fn pane(self, time: Timestamp) -> Option<Timestamp> {
+        let start = self.last_start(time);
+        if self.size == self.every {
+            return Some(start);
+        }
+        (time < start + self.size).then(|| start.max(self.first_end(time) - self.every))
+    }
+
     /// The windows that hold `time` and end after `after`, earliest first.
     pub(super) fn windows(self, time: Timestamp, after: Timestamp) -> impl Iterator<Item = Window> {
         let ends =

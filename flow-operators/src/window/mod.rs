@@ -11,8 +11,8 @@ use std::cell::Cell;
 use std::collections::BTreeSet;
 
 use flow_core::{
-    Aggregate, Computation, Context, Data, Fallible, KeyType, LATE, Output, Record, Setup, Span, TimeDomain,
-    Timer, TimerStream, Timestamp, Upgrade,
+    Aggregate, Combined, Combiner, Computation, Context, Data, Fallible, KeyType, LATE, Output, Record,
+    Setup, Span, TimeDomain, Timer, TimerStream, Timestamp, Upgrade,
 };
 use serde::{Deserialize, Serialize};
 
@@ -264,6 +264,18 @@ impl<K: KeyType, T: Data, A: Aggregate<T>, U: Record> Computation for WindowOper
         }
         .map_err(fatal)?;
         self.drop_spent_parts(ctx)
+    }
+
+    fn into_combiner(self) -> Option<Combiner<T>> {
+        // With a lateness, each record may fire its window again.
+        let is_plain = self.logic.lateness == Span::ZERO && self.logic.overflow.is_none();
+        let Strategy::Panes(panes::Panes { grid, .. }) = self.strategy else { return None };
+        Combiner::new(self.logic.aggregate, move |time| grid.pane(time)).filter(|_| is_plain)
+    }
+
+    fn on_combined(&mut self, combined: &Combined, ctx: &mut Context<Self>) -> Fallible<bool> {
+        let Strategy::Panes(panes) = &self.strategy else { return Err("only panes are combined".into()) };
+        panes.add_combined(&self.logic, combined.accumulator()?, ctx).map_err(fatal)
     }
 }
 

@@ -68,6 +68,23 @@ impl<S: Data> Panes<S> {
         Ok(())
     }
 
+    /// Like [`Self::add`] for the accumulator of some records of one pane. Says whether a window was still open for them.
+    pub(super) fn add_combined<K: KeyType, T: Data, A: Aggregate<T, Accumulator = S>, U: Record>(
+        &self,
+        logic: &WindowLogic<K, T, A, U>,
+        part: S,
+        ctx: &mut WindowContext<K, T, A, U>,
+    ) -> Fallible<bool> {
+        let (grid, time, watermark) = (self.grid, ctx.time(), ctx.watermark());
+        let Some(pane) = grid.pane(time).filter(|_| watermark < grid.last_start(time) + grid.size) else {
+            return Ok(false);
+        };
+        let accumulator = self.panes.or_insert_with(ctx, pane, || logic.aggregate.create())?;
+        logic.aggregate.merge(accumulator, &part)?;
+        self.firings.set_if_earlier(ctx, grid.first_end(time.max(watermark)));
+        Ok(true)
+    }
+
     #[inline]
     pub(super) fn on_timer<K: KeyType, T: Data, A: Aggregate<T, Accumulator = S>, U: Record>(
         &self,

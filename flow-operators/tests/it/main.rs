@@ -1,6 +1,7 @@
 //! Each operator directly, and against a naive model.
 
 mod async_calls;
+mod combining;
 mod joins;
 mod shorthands;
 mod triggers;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use flow_core::engine::codec::CodecError;
-use flow_core::{Error, Key, Result, Upgrade};
+use flow_core::{Error, Key, Result, Slot, Upgrade};
 
 use super::KeyedState;
 use crate::layout::{self, Field};
@@ -23,11 +23,19 @@ pub struct Amendments {
     /// The ids of the states and timer streams to leave out.
     pub dropped: Vec<u32>,
     pub upgrades: Vec<Upgrade>,
+    /// If the snapshots have keys of other slots too: the slot whose keys to keep.
+    pub only_keys_of: Option<Slot>,
 }
 
 impl Amendments {
     fn changes_nothing(&self) -> bool {
-        self.dropped.is_empty() && self.upgrades.iter().flat_map(Upgrade::rewritten_states).next().is_none()
+        self.dropped.is_empty()
+            && self.only_keys_of.is_none()
+            && self.upgrades.iter().flat_map(Upgrade::rewritten_states).next().is_none()
+    }
+
+    fn keeps(&self, key: &Key) -> bool {
+        self.only_keys_of.is_none_or(|slot| slot.has_key(key))
     }
 
     fn upgraded<'a>(&self, id: u32, stored: &'a [u8]) -> Result<Cow<'a, [u8]>, CodecError> {
@@ -58,11 +66,13 @@ impl KeyedState {
         let owned = self.owned_groups.clone();
         let shared =
             |piece: &StoredPiece| piece.groups.start.max(owned.start)..piece.groups.end.min(owned.end);
-        for piece in
-            pieces.iter().filter(|piece| !shared(piece).is_empty() && !piece.snapshot.files.is_empty())
-        {
+        let is_needed = |piece: &&StoredPiece| !shared(piece).is_empty() && !piece.snapshot.files.is_empty();
+        // In a savepoint of slots, two pieces may have keys of one group.
+        let needed: Vec<_> = pieces.iter().filter(is_needed).collect();
+        for piece in &needed {
             // Carrying on in the same files saves copying them now and uploading them again later.
-            let adopt = piece.groups == owned
+            let adopt = needed.len() == 1
+                && piece.groups == owned
                 && amendments.changes_nothing()
                 && store::can_adopt(&self.resources, &piece.snapshot);
             let mut source = store::open(&self.resources, &piece.snapshot, adopt)?;
@@ -105,7 +115,7 @@ impl KeyedState {
         };
         if let Some((&layout::PAGE, page)) = value.split_first() {
             let (key, id) = layout::parse_page_key(stored_key)?;
-            if !dropped.contains(&id) {
+            if !dropped.contains(&id) && amendments.keeps(&key) {
                 let page = checked(id, &key, page)?;
                 self.has_stored_pages = true;
                 collected
@@ -117,6 +127,9 @@ impl KeyedState {
         }
 
         let key = layout::parse_record_key(stored_key)?;
+        if !amendments.keeps(&key) {
+            return Ok(());
+        }
         let (mut kept, mut any, mut earliest) = (Vec::new(), false, [None; 2]);
         let has_parts = layout::count_parts(value) > 1;
         for field in layout::fields(value) {

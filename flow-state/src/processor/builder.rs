@@ -192,7 +192,11 @@ impl<C: Computation> KeyedProcessor<C> {
         let piece = StoredPiece { groups: 0..KEY_GROUPS, snapshot: snapshot.working_copy(&self.resources)? };
         let dropped_ids: Vec<_> =
             dropped.iter().filter(|state| !state.is_of_worker()).map(|state| state.id).collect();
-        self.state.restore(&[piece], &Amendments { dropped: dropped_ids, upgrades }, &mismatch)?;
+        self.state.restore(
+            &[piece],
+            &Amendments { dropped: dropped_ids, upgrades, only_keys_of: None },
+            &mismatch,
+        )?;
 
         for (name, list) in self.driver.worker_states() {
             let is_dropped = dropped.iter().any(|state| state.is_of_worker() && state.name == name);
