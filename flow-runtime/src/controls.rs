@@ -46,6 +46,9 @@ pub struct Controls {
     newest_barrier: AtomicU64,
     first_last_barrier: AtomicU64,
     sources_paused: AtomicBool,
+    /// The id of the last request for a savepoint, and whether a slot still holds its sources back for that.
+    request: AtomicU64,
+    is_draining: AtomicBool,
     stop_requested: AtomicBool,
     shut_down: AtomicBool,
     rows_until_stop: Option<AtomicUsize>,
@@ -72,6 +75,8 @@ impl Controls {
             newest_barrier: AtomicU64::new(0),
             first_last_barrier: AtomicU64::new(u64::MAX),
             sources_paused: AtomicBool::new(false),
+            request: AtomicU64::new(0),
+            is_draining: AtomicBool::new(false),
             stop_requested: AtomicBool::new(false),
             shut_down: AtomicBool::new(false),
             rows_until_stop: options.stop_after_rows.map(AtomicUsize::new),
@@ -92,6 +97,28 @@ impl Controls {
 
     pub(crate) fn is_asked_to_stop(&self) -> bool {
         self.stop_requested.load(SeqCst)
+    }
+
+    /// Has a checkpoint taken that names the request, unless that has been done.
+    pub(crate) fn checkpoint_for(&self, request: u64) {
+        if self.request.swap(request, SeqCst) != request {
+            self.report(Report::CheckpointWanted);
+        }
+    }
+
+    pub(crate) fn request(&self) -> u64 {
+        self.request.load(SeqCst)
+    }
+
+    /// While a slot drains, its sources and its wall clock stand still, and only its shuffles bring it work.
+    pub(crate) fn drain(&self, is_draining: bool) {
+        if self.is_draining.swap(is_draining, SeqCst) != is_draining {
+            self.wake_all();
+        }
+    }
+
+    pub(crate) fn is_draining(&self) -> bool {
+        self.is_draining.load(SeqCst)
     }
 
     pub(crate) fn take_inbox(&self) -> UnboundedReceiver<Report> {
@@ -184,6 +211,10 @@ impl Controls {
 
     pub(crate) fn limit_fetch(&self, rows: usize) -> usize {
         self.rows_until_held().map_or(rows, |left| rows.min(left))
+    }
+
+    pub(crate) fn max_rate(&self) -> Option<f64> {
+        self.tripwire.as_ref()?.max_rate
     }
 
     pub(crate) fn newest_barrier(&self) -> u64 {

@@ -59,11 +59,11 @@ pub(crate) enum SharingError {
     )]
     Immobile { kind: &'static str },
     #[error(
-        "{location} holds the checkpoints of a job without slots; run it as it was, or give the shared job other `--checkpoints`"
+        "{location} holds the checkpoints of a job without slots. To move it to slots, take `flow savepoint --stop`, and start from that with other `--checkpoints`"
     )]
     NotShared { location: String },
     #[error(
-        "the job has {stored} slots, and cannot change to {wanted}; use `--slots {stored}`, or start a new job with another name and other `--checkpoints`"
+        "the job has {stored} slots, not {wanted}; use `--slots {stored}`, or take `flow savepoint --stop` and start from that with other `--checkpoints`"
     )]
     SlotCount { stored: u32, wanted: u16 },
     #[error(
@@ -76,6 +76,15 @@ pub(crate) enum SharingError {
         "the job is at revision {newer} and this process at {own}; start it with the newer pipeline and `--revision {newer}`"
     )]
     Superseded { own: u32, newer: u32 },
+    #[error("another process has started the job over with `--fresh`, so this one stops")]
+    StartedOver,
+    #[error(
+        "two slots have a partition named `{partition}`, so a savepoint cannot say whose position that is. A slot's source must \
+         list only its own partitions, under the names that they have in the whole source"
+    )]
+    SamePartition { partition: String },
+    #[error("some slots have yet to start from the savepoint; add `--from-savepoint {savepoint}`")]
+    NeedsSavepoint { savepoint: String },
     #[error(
         "step `{step}` is gone, or its key, settings or input columns have changed, so the rows on their way to it cannot be \
          read. Undo the change, or lose them with `--drop-state {step}`"
@@ -86,7 +95,7 @@ pub(crate) enum SharingError {
 impl From<SharingError> for Error {
     fn from(error: SharingError) -> Self {
         Self::new(
-            if matches!(error, SharingError::Superseded { .. }) {
+            if matches!(error, SharingError::Superseded { .. } | SharingError::StartedOver) {
                 ErrorKind::Replaced
             } else {
                 ErrorKind::Invalid

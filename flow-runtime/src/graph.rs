@@ -28,6 +28,10 @@ pub struct Graph {
     pub(crate) computations: Vec<Arc<dyn ComputationStep>>,
     pub(crate) sinks: BTreeMap<String, Arc<dyn SinkStep>>,
     pub(crate) edges: usize,
+    /// The most keyed steps that a row passes. Between slots, each is a shuffle.
+    pub(crate) hops: usize,
+    /// In the graph of a slot: the sources of the whole job.
+    pub(crate) whole_sources: Vec<Arc<dyn SourceStep>>,
     pub(crate) topology: Topology,
     /// The keyed ones, in order.
     pub(crate) shuffles: Vec<Shuffle>,
@@ -141,10 +145,6 @@ impl Graph {
 
     /// The same steps, with sources and sinks that serve one slot.
     pub(crate) fn for_slot(&self, slot: Slot) -> Result<Self> {
-        if let Some(table) = self.sources.iter().find(|source| source.is_table()) {
-            let what = "no table that is loaded first, since its slots start by themselves; join by event time, or run without `--slots`";
-            return Err(Error::from(SharingError::Needs { what }).in_step(table.name()));
-        }
         let immobile = |kind, name: &str| Error::from(SharingError::Immobile { kind }).in_step(name);
         let sources = self
             .sources
@@ -156,6 +156,7 @@ impl Graph {
         Ok(Self {
             sources: sources.collect::<Result<_>>()?,
             sinks: sinks.collect::<Result<_>>()?,
+            whole_sources: self.sources.clone(),
             ..self.clone()
         })
     }
@@ -189,19 +190,23 @@ impl Graph {
         fed.map(|step| &**step).collect()
     }
 
-    /// Whether all that `source` has is read before the other sources of the steps that it feeds. Slots start by
-    /// themselves, so there nothing is.
-    pub(crate) fn is_loaded_first(&self, source: usize, is_slot: bool) -> bool {
-        !is_slot && (self.sources[source].is_table() || !self.only_broadcast_to(source).is_empty())
+    /// Whether all that `source` has is read before the other sources of the steps that it feeds.
+    pub(crate) fn is_loaded_first(&self, source: usize) -> bool {
+        self.sources[source].is_table() || !self.only_broadcast_to(source).is_empty()
     }
 
     /// Whether `source` is a stream that feeds a step which such a source feeds too.
-    pub(crate) fn waits_for_tables(&self, source: usize, is_slot: bool) -> bool {
+    pub(crate) fn waits_for_tables(&self, source: usize) -> bool {
         let sources_of =
             |step: &dyn ComputationStep| &(step.sources() | step.tables()) | step.broadcast_sources();
         let peers: BTreeSet<usize> = self.steps_after(source).flat_map(sources_of).collect();
-        !self.is_loaded_first(source, is_slot)
-            && peers.into_iter().any(|peer| self.is_loaded_first(peer, is_slot))
+        !self.is_loaded_first(source) && peers.into_iter().any(|peer| self.is_loaded_first(peer))
+    }
+
+    /// The cluster of the first source that has one, or else of such a sink.
+    pub(crate) fn fleet(&self) -> Option<Arc<dyn Fleet>> {
+        let of_sinks = self.sinks.values().filter_map(|sink| sink.fleet());
+        self.sources.iter().filter_map(|source| source.fleet()).chain(of_sinks).next()
     }
 
     /// The sources that `source` should keep pace with: those that feed a step which it feeds too, itself included.

@@ -16,7 +16,9 @@ mod live;
 mod mark;
 mod monitor;
 mod options;
+mod requests;
 mod run;
+mod savepoint;
 mod shuffle;
 mod slots;
 mod stored;
@@ -37,12 +39,15 @@ pub use monitor::{
     CheckpointStats, CheckpointStatus, Monitor, PartitionStatus, Phase, SourceTime, Status, StepStatus,
 };
 pub use options::RunOptions;
+pub use savepoint::SavepointRequest;
 pub use stored::{KeyState, KeyTimer};
 pub use topology::StepKind;
 
 /// What the harnesses and the command need. It may change in any release.
 #[doc(hidden)]
 pub mod engine {
+    pub use flow_checkpoint::Storage;
+
     pub use crate::controls::Controls;
     pub use crate::graph::Graph;
     pub use crate::inspect::{

@@ -156,14 +156,14 @@ impl RunOptions {
         Self { resets_watermarks, ..self }
     }
 
-    /// Shares the job with every process that runs it on the same checkpoints, through the cluster of the first source
-    /// that has one. Each of the `count` slots has one thread, whatever [`Self::workers`] says, and the count can never
-    /// change. `docs/deployment.md` is the guide.
+    /// Shares the job with every process that runs it on the same checkpoints, through the cluster of the first source or
+    /// sink that has one. A process divides its [`Self::workers`] among those of the `count` slots that it holds. Another
+    /// count takes a savepoint. `docs/deployment.md` is the guide.
     pub fn slots(self, count: u16) -> Self {
         Self { slots: Some(count), ..self }
     }
 
-    /// Makes slots go through this cluster, in place of that of the first source.
+    /// Makes slots go through this cluster, in place of that of a source or a sink.
     pub fn slots_through(self, cluster: impl SlotCluster) -> Self {
         Self { fleet: Some(Arc::new(cluster)), ..self }
     }

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 /// What a named step does.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum StepKind {
     /// It reads records.
     Source,
@@ -25,7 +25,7 @@ impl StepKind {
 }
 
 /// An output of a step: its main one, unless named.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[doc(hidden)]
 pub struct Outlet {
     pub step: usize,

@@ -9,6 +9,10 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 pub struct Tripwire {
     /// None if sources are never held.
     pub(crate) hold_after_rows: Option<usize>,
+    /// Rows a second for each source, so that a short job is still reading when a savepoint is asked for.
+    pub max_rate: Option<f64>,
+    /// A planted bug, for the simulation to find: a slot keeps the keys that a savepoint has brought for its neighbours.
+    pub keeps_other_slots_keys: bool,
     pub(crate) rows_read: AtomicUsize,
     /// Of the last run. It may or may not have been stored.
     pub(crate) first_checkpoint_with_rows: std::sync::Mutex<Option<u64>>,

@@ -12,7 +12,7 @@ use super::stream::Stream;
 use crate::error::GraphError;
 use crate::graph::Graph;
 use crate::link::{Broadcasting, Edge, KeyedChange, Routing, Shuffle, Wire};
-use crate::shuffle::Outbound;
+use crate::shuffle::Packer;
 use crate::stored::{FEEDS, UNION};
 use crate::task::Replication;
 
@@ -113,14 +113,7 @@ impl Ordered {
         let step: Arc<str> = step.into();
         self.changes.port.add_reader(Arc::new(move |wiring| {
             Ok(match &wiring.run.slot_context {
-                Some(slot_context) => Box::new(Outbound::new(
-                    step.clone(),
-                    Arc::new(Ok),
-                    wire.clone(),
-                    edge,
-                    slot_context,
-                    wiring,
-                )?),
+                Some(_) => Box::new(Packer::new(step.clone(), Arc::new(Ok), wire.clone(), edge, wiring)),
                 None => onward(wiring),
             })
         }));

@@ -6,12 +6,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use flow_core::engine::Factory;
-use flow_core::{BadRow, Computation, Data, Fallible, Key, KeyType, Record, Result, Setup, StepConfig};
+use flow_core::{
+    BadRow, Combiner, Computation, Data, Fallible, Key, KeyType, Record, Result, Setup, StepConfig,
+};
 
 use super::broadcast::{Feed, Ordered, Ordering};
 use super::{StepStream, Stream};
 use crate::link::{Edge, Exchange, Routing, Wire};
-use crate::shuffle::Outbound;
+use crate::shuffle::Packer;
 
 /// One or more streams of `T`, keyed by `K`, ready for a stateful step.
 #[must_use = "a keyed stream does nothing until a step such as `process` or `window` reads it"]
@@ -88,12 +90,15 @@ fn key_encoder<K: KeyType>() -> impl Fn(K) -> Result<Key> + Send + Sync + 'stati
     }
 }
 
+/// Gives one worker's combiner for a step, if its rows may be combined.
+pub(super) type MakeCombiner<T> = Arc<dyn Fn() -> Result<Option<Combiner<T>>> + Send + Sync>;
+
 /// A stream, and how its records yield keys.
 #[derive(Clone)]
 pub(super) struct Input<T> {
     /// Only for its name and its sources.
     pub(super) origin: Stream<()>,
-    pub(super) connect: Arc<dyn Fn(Edge) + Send + Sync>,
+    pub(super) connect: Arc<dyn Fn(Edge, MakeCombiner<T>) + Send + Sync>,
     /// None if it is not keyed, and so never leaves its worker.
     pub(super) wire: Option<Arc<Wire<T>>>,
     with_keys: Arc<dyn Fn() -> Stream<(Key, T)> + Send + Sync>,
@@ -109,18 +114,14 @@ impl<T: Record> Input<T> {
         let origin = stream.sibling(crate::link::Port::new(), stream.name.clone());
         let (stream, split) = (stream.clone(), Arc::new(split));
         let (port, splits, wires) = (stream.port.clone(), split.clone(), wire.clone());
-        let connect = move |edge| {
+        let connect = move |edge, combiner: MakeCombiner<T>| {
             let (name, split, wire) = (name.clone(), splits.clone(), wires.clone());
             port.add_reader(Arc::new(move |wiring| {
                 Ok(match (&wiring.run.slot_context, &wire) {
-                    (Some(slot_context), Some(wire)) => Box::new(Outbound::new(
-                        name.clone(),
-                        split.clone(),
-                        wire.clone(),
-                        edge,
-                        slot_context,
-                        wiring,
-                    )?),
+                    (Some(_), Some(wire)) => Box::new(
+                        Packer::new(name.clone(), split.clone(), wire.clone(), edge, wiring)
+                            .combining(combiner()?),
+                    ),
                     _ => {
                         let weigh = wire.as_ref().map_or((|_| 0) as fn(&T) -> usize, |wire| wire.weigh);
                         Box::new(Exchange::new(name.clone(), split.clone(), weigh, edge, wiring))

@@ -75,6 +75,7 @@ impl<T: Record> SourceStream<T> {
             sources: [sources.len()].into(),
             origins: stage.origins,
             follows_keyed_step: false,
+            hops: 0,
         };
         let socket = SourceSocket {
             name: name.to_owned(),

@@ -12,7 +12,7 @@ use flow_core::{BadRow, Computation, KeyType, Record, StepConfig, did_you_mean};
 
 use super::Stream;
 use super::broadcast::Ordered;
-use super::keyed::Input;
+use super::keyed::{Input, MakeCombiner};
 use crate::error::GraphError;
 use crate::link::{Edge, Exchange, Port, Routing, Shuffle};
 use crate::run::Wiring;
@@ -104,11 +104,11 @@ impl<T: Record> StepStream<T> {
         if others.any(|other| !Arc::ptr_eq(&other.0, &builder.0)) {
             builder.refuse(name, GraphError::TwoPipelines);
         }
-        let mut declared = match Driver::new(&factory, &config, Placement::alone(name)) {
-            Ok(driver) => driver.declared().clone(),
+        let (mut declared, combines) = match Driver::new(&factory, &config, Placement::alone(name)) {
+            Ok(driver) => (driver.declared().clone(), driver.into_combiner().is_some()),
             Err(error) => {
                 builder.refuse(name, error);
-                Declarations::default()
+                (Declarations::default(), false)
             }
         };
         if let Some(state) = declared.states.first().filter(|_| routing == Routing::Forward) {
@@ -135,7 +135,10 @@ impl<T: Record> StepStream<T> {
             true => builder.lock().graph.topology.add_unnamed(&origins),
             false => builder.lock().graph.topology.add(name, StepKind::Computation, &origins),
         };
+        let hops = inputs.iter().map(|input| input.origin.hops);
+        let hops = hops.chain(broadcasts.iter().map(|broadcast| broadcast.changes.hops)).max().unwrap_or(0);
         let main = Stream {
+            hops: hops + usize::from(routing == Routing::ByKey),
             origins: stage.origins.clone(),
             builder: builder.clone(),
             port: Port::new(),
@@ -151,7 +154,21 @@ impl<T: Record> StepStream<T> {
             sides: SidePorts::default(),
         };
 
+        let combiner: MakeCombiner<C::Input> = {
+            let (name, factory, config, sides) =
+                (name.to_owned(), factory.clone(), config.clone(), step.sides.clone());
+            let late: Vec<_> =
+                declared.outputs.iter().filter(|one| one.is_late()).map(|one| one.name.clone()).collect();
+            let may_combine = combines && !declared.prefers_time_order;
+            // Rows that turn out to be late cannot be taken apart again.
+            Arc::new(move || match may_combine && late.iter().all(|late| sides.get(late).is_none()) {
+                true => Ok(Driver::new(&factory, &config, Placement::alone(&name))?.into_combiner()),
+                false => Ok(None),
+            })
+        };
+
         let graph = &mut builder.lock().graph;
+        graph.hops = graph.hops.max(step.main.hops);
         let connect = |(index, input): (usize, &Input<C::Input>)| {
             let edge = Edge {
                 id: graph.edges,
@@ -160,7 +177,7 @@ impl<T: Record> StepStream<T> {
                 is_table: are_tables[index],
             };
             graph.edges += 1;
-            (input.connect)(edge);
+            (input.connect)(edge, combiner.clone());
             if let Some(wire) = &input.wire {
                 let settings = declared.settings.iter().map(|(name, value)| format!("{name}={value}"));
                 let meaning = format!("{index} {}", settings.collect::<Vec<_>>().join(" "));

@@ -29,6 +29,8 @@ pub struct Stream<T> {
     pub(super) origins: Vec<Origin>,
     /// Whether its watermark is that of a keyed step.
     pub(super) follows_keyed_step: bool,
+    /// The most keyed steps that a row has passed on its way here.
+    pub(super) hops: usize,
 }
 
 flow_core::debug_by_name!(<T> for Stream<T>);
@@ -43,6 +45,7 @@ impl<T> Stream<T> {
             sources: self.sources.clone(),
             origins: self.origins.clone(),
             follows_keyed_step: self.follows_keyed_step,
+            hops: self.hops,
         }
     }
 

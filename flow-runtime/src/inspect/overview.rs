@@ -105,7 +105,7 @@ impl Overview {
                     step.states = states.map(|state| (state.name.clone(), state.describe())).collect();
                     step.settings = stored.settings;
                 }
-                Stored::Step(_) | Stored::Inbound(_) | Stored::Pipeline(_) => {}
+                Stored::Step(_) | Stored::Inbound(_) | Stored::Outbound(_) | Stored::Pipeline(_) => {}
             }
         }
         self.pending.extend(manifest.pending.iter().map(|work| PendingOverview {

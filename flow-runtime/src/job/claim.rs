@@ -14,10 +14,13 @@ use super::finished::check_is_the_same_job;
 use super::outline;
 use super::prepare::{check_sinks, list_the_rest, prepare};
 use super::review::Review;
+use super::slot_share::slot_share;
 use super::trial::Trial;
+use crate::error::SharingError;
 use crate::graph::Graph;
 use crate::options::RunOptions;
-use crate::stored::Restored;
+use crate::run::SlotContext;
+use crate::stored::{Restored, with_logs_of};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ClaimError {
@@ -35,6 +38,10 @@ pub(crate) enum ClaimError {
         "the checkpoints in {location} do not descend from this savepoint; use another place, or add `--fresh` to replace them"
     )]
     OtherOrigin { location: String },
+    #[error(
+        "other slots have started from another savepoint than the one that is in {location} now; put that back, or start over with `--fresh`"
+    )]
+    SavepointReplaced { location: String },
     #[error("{location} holds a job with slots; add `--slots {slots}`, or use other `--checkpoints`")]
     IsShared { location: String, slots: u32 },
     #[error(
@@ -57,6 +64,8 @@ pub(crate) struct Claimant<'a> {
     pub(crate) executor: &'a dyn Executor,
     pub(crate) storage: Arc<dyn Storage>,
     pub(crate) resources: &'a Resources,
+    /// If it claims one slot of a job.
+    pub(crate) slot: Option<&'a SlotContext>,
 }
 
 /// What a start goes on from.
@@ -113,7 +122,12 @@ impl Claimant<'_> {
 
     async fn start(&self, newest: Option<Manifest>) -> Result<Start> {
         let location = || self.storage.name_of("");
+        let generation = self.slot.map(|slot| slot.generation);
+        let newest = newest.filter(|newest| generation.is_none_or(|own| newest.generation >= own));
         match &newest {
+            Some(newest) if generation.is_some_and(|own| newest.generation > own) => {
+                return Err(SharingError::StartedOver.into());
+            }
             Some(Manifest { sharing: Some(sharing), .. }) => {
                 return Err(ClaimError::IsShared { location: location(), slots: sharing.slots }.into());
             }
@@ -142,7 +156,14 @@ impl Claimant<'_> {
                 })
             }
             (Some(newest), _) => Ok(Start::Checkpoint(newest)),
-            (None, Some(savepoint)) => open_savepoint(savepoint).await,
+            (None, Some(location)) => {
+                let (saved, from) = open_savepoint(location).await?;
+                let Some(own) = self.slot else { return Ok(Start::Savepoint(saved, from)) };
+                if own.saved != Some((saved.job_id.clone(), saved.checkpoint)) {
+                    return Err(ClaimError::SavepointReplaced { location: location.to_string() }.into());
+                }
+                Ok(Start::Savepoint(slot_share(saved, self.graph, own.slot, self.executor).await?, from))
+            }
             (None, None) => Ok(Start::Nothing),
         }
     }
@@ -205,12 +226,19 @@ impl Claimant<'_> {
     async fn contents(&self, start: Start, writer: Writer) -> Result<Option<Manifest>> {
         let new_job = |contents: Manifest| Manifest {
             job_name: self.graph.name.clone(),
-            job_id: format!("{:016x}", writer.token),
+            // Sinks can tell by the start of their ids which slots belong together.
+            job_id: match self.slot {
+                Some(own) => format!("{}{:04x}", own.job.id, own.slot.index()),
+                None => format!("{:016x}", writer.token),
+            },
+            generation: self.slot.map_or(0, |own| own.generation),
             ..contents
         };
         let manifest = match start {
             Start::Finished(last) if last.is_done() => return Ok(None),
-            Start::Finished(newest) | Start::Checkpoint(newest) => self.check(newest)?,
+            Start::Finished(last) => self.check(last)?,
+            // Whoever waits for the job to stop must not take it for stopped while it runs.
+            Start::Checkpoint(newest) => self.check(Manifest { status: Status::Running.into(), ..newest })?,
             Start::Savepoint(saved, from) => {
                 let imported = import_savepoint(&*from, self.check(saved)?, &*self.storage, writer).await?;
                 let started_from = self.options.savepoint.iter().map(Location::to_string).collect();
@@ -218,7 +246,11 @@ impl Claimant<'_> {
             }
             Start::Nothing => self.check(new_job(self.first_manifest()))?,
         };
-        Ok(Some(Manifest { address: self.options.address.clone(), ..manifest }))
+        let manifest = Manifest { address: self.options.address.clone(), ..manifest };
+        match self.slot {
+            Some(own) => with_logs_of(&own.job.id, manifest).map(Some),
+            None => Ok(Some(manifest)),
+        }
     }
 
     /// The checks that are quick enough to make on the very manifest that is claimed.
@@ -236,10 +268,11 @@ impl Claimant<'_> {
     }
 }
 
-async fn open_savepoint(location: &Location) -> Result<Start> {
+/// Its manifest, and the storage that holds it.
+pub(crate) async fn open_savepoint(location: &Location) -> Result<(Manifest, Arc<dyn Storage>)> {
     let missing = || ClaimError::NoSavepoint { location: location.to_string() };
     let from = location.open_if_present()?.ok_or_else(missing)?;
     let savepoint = newest(&*from).await?.filter(|(_, manifest)| manifest.status() == Status::Savepoint);
     let (_, savepoint) = savepoint.ok_or_else(missing)?;
-    Ok(Start::Savepoint(savepoint, from))
+    Ok((savepoint, from))
 }

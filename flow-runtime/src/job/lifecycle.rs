@@ -23,8 +23,9 @@ use super::trial::Trial;
 use crate::controls::Controls;
 use crate::graph::{Graph, SourceStep};
 use crate::options::RunOptions;
-use crate::run::{RunContext, SlotContext, SourceWatermarks, Wiring};
-use crate::shuffle::{Inbound, Trimming};
+use crate::requests::{Order, Request, attend};
+use crate::run::{Neighbours, RunContext, SlotContext, SourceWatermarks, Tables, Wiring};
+use crate::shuffle::{Inbound, Outbound, Trimming};
 use crate::stored::{Restored, StoredPipeline};
 use crate::worker::Worker;
 
@@ -36,13 +37,31 @@ pub(crate) async fn run_once(
     controls: &Arc<Controls>,
     slot_context: Option<&Arc<SlotContext>>,
 ) -> Result<Summary> {
+    let storage = options.checkpoints.clone().unwrap_or_else(Location::in_memory).open()?;
     let mut claimed = None;
-    let outcome = claim_and_run(graph, options, host, controls, slot_context, &mut claimed).await;
+    let outcome = {
+        let run = std::pin::pin!(claim_and_run(
+            graph,
+            options,
+            host,
+            controls,
+            slot_context,
+            &storage,
+            &mut claimed
+        ));
+        // A slot's process looks for requests once for all its slots.
+        if slot_context.is_some() || options.checkpoints.is_none() {
+            run.await
+        } else {
+            let attending = attend(&*storage, &**host, |request| obey(request, controls));
+            select(run, std::pin::pin!(attending)).await.factor_first().0
+        }
+    };
     controls.shut_down();
     // A successor cleans up under a stale owner, so for that any error is a mere symptom. A slot that cannot tell
     // whether it is stale reports the outage, and so starts again.
     if outcome.is_err()
-        && let Some((storage, claim)) = claimed
+        && let Some(claim) = claimed
         && let Err(error) = check_claim(&*storage, claim).await
         && (error.kind() == ErrorKind::Replaced || slot_context.is_some())
     {
@@ -51,16 +70,28 @@ pub(crate) async fn run_once(
     outcome
 }
 
+fn obey(request: Option<Request>, controls: &Controls) {
+    match request {
+        Some(Request { order: Order::Checkpoint, id, .. }) => controls.checkpoint_for(id),
+        Some(Request { order: Order::Stop, .. }) if !controls.is_asked_to_stop() => {
+            tracing::info!("stopping for a savepoint");
+            controls.monitor.job_is_stopping();
+            controls.stop();
+        }
+        _ => {}
+    }
+}
+
 async fn claim_and_run(
     graph: &Arc<Graph>,
     options: &RunOptions,
     host: &Arc<dyn Host>,
     controls: &Arc<Controls>,
     slot_context: Option<&Arc<SlotContext>>,
-    claimed: &mut Option<(Arc<dyn Storage>, u64)>,
+    storage: &Arc<dyn Storage>,
+    claimed: &mut Option<u64>,
 ) -> Result<Summary> {
-    let executor: Arc<dyn Executor> = host.clone();
-    let storage = options.checkpoints.clone().unwrap_or_else(Location::in_memory).open()?;
+    let (executor, storage): (Arc<dyn Executor>, _) = (host.clone(), storage.clone());
     let resources = Resources::new(options.state, options.memory.clone(), options.state_dir.clone())?;
     let resources = if options.always_evict { resources.always_evicting() } else { resources };
 
@@ -70,14 +101,23 @@ async fn claim_and_run(
         slot_context.and_then(|slot_context| slot_context.copies.as_ref()),
     );
 
-    let claimant =
-        Claimant { graph, options, executor: &*executor, storage: storage.clone(), resources: &resources };
+    let slot = slot_context.map(|own| &**own);
+    let claimant = Claimant {
+        graph,
+        options,
+        executor: &*executor,
+        storage: storage.clone(),
+        resources: &resources,
+        slot,
+    };
     let Some(chain) = claimant.claim(host.random()).await? else { return Ok(nothing_done) };
     let manifest = chain.latest().clone();
-    *claimed = Some((storage.clone(), manifest.claim()));
+    *claimed = Some(manifest.claim());
     let sinks =
         graph.sinks.iter().map(|(name, sink)| (name.clone(), sink.clone() as Arc<dyn Committer>)).collect();
-    let policy = Policy { interval: options.interval, time_limit: options.time_limit };
+    // Slots go by the wall clock, so that they take their checkpoints together. If clocks differ, rows only wait longer.
+    let origin = slot.map(|_| host.monotonic() - (host.now() - Timestamp::default()));
+    let policy = Policy { interval: options.interval, time_limit: options.time_limit, origin };
     let memory = options.memory.bytes() / 8 / usize::from(options.slots.unwrap_or(1));
     let session = Session::new(chain, executor.clone(), sinks, policy, options.keep, copies.cloned(), memory);
     open_sinks(graph, &manifest, &storage, &*executor).await?;
@@ -110,12 +150,24 @@ async fn claim_and_run(
     if wants_checkpoint {
         controls.report(Report::CheckpointWanted);
     }
+    if let Some(own) =
+        slot.filter(|_| options.tripwire.as_ref().is_none_or(|test| !test.keeps_other_slots_keys))
+    {
+        restored.keep_only_keys_of(own.slot);
+    }
     restored.download(&*storage, &*executor, &resources, copies).await?;
     restored.remind_sources(graph);
     restored.show_keys(graph, &resources, key_groups, slot_context.is_some(), &*executor).await?;
+    let tables = (0..graph.sources.len()).filter(|&source| graph.is_loaded_first(source)).count();
+    let neighbours = slot.filter(|_| !graph.shuffles.is_empty()).map(|own| {
+        let all_loaded = if tables > 0 { graph.hops as u32 + 1 } else { 0 };
+        Arc::new(Neighbours::new(own.slot, policy, (graph.sources.len(), options.workers), all_loaded))
+    });
     let run = Arc::new(RunContext {
         edges: graph.edges,
-        shuffle_ids: graph.shuffles.iter().map(|shuffle| (shuffle.edge, shuffle.id)).collect(),
+        keyed_edges: graph.shuffles.iter().map(|shuffle| shuffle.edge).collect(),
+        policy,
+        neighbours,
         sinks: graph.sinks.iter().map(|(name, sink)| (name.clone(), sink.clone() as _)).collect(),
         controls: controls.clone(),
         clock: host.clone(),
@@ -141,12 +193,7 @@ async fn claim_and_run(
         resources,
         directories,
         source_watermarks: Arc::new(SourceWatermarks::new(graph.sources.len() * options.workers)),
-        tables: Arc::new(crate::run::Tables::new(
-            (0..graph.sources.len())
-                .filter(|&source| graph.is_loaded_first(source, slot_context.is_some()))
-                .count()
-                * options.workers,
-        )),
+        tables: Arc::new(Tables::new(tables * options.workers)),
         counters: controls.monitor.counters().clone(),
         slot_context: slot_context.cloned(),
     });
@@ -158,8 +205,7 @@ async fn claim_and_run(
 
     let trimming =
         slot_context.map(|slot_context| Trimming::new(slot_context.clone(), executor.clone(), options.keep));
-    let observer =
-        Observer::new(graph, &run, &manifest, StoredPipeline::of(graph, options).to_piece(), trimming);
+    let observer = Observer::new(graph, &run, &manifest, StoredPipeline::of(graph, options), trimming);
     let mut inbox = controls.take_inbox();
     let coordinating = std::pin::pin!(session.run(&observer, controls.tasks(), &mut inbox));
     let status =
@@ -205,7 +251,7 @@ async fn open_sinks(
 }
 
 /// All output is committed by now, so a failure here is no failure of the job.
-async fn finish_sinks(graph: &Graph, manifest: &Manifest, executor: &dyn Executor) {
+pub(crate) async fn finish_sinks(graph: &Graph, manifest: &Manifest, executor: &dyn Executor) {
     for (name, sink) in &graph.sinks {
         let context =
             flow_core::engine::sink_context(&manifest.job_id, name, manifest.claim(), manifest.checkpoint, 0);
@@ -239,11 +285,19 @@ async fn open_workers(
             for (place, source) in graph.sources.iter().enumerate() {
                 tasks.push(source.task(place, &graph, &mut wiring)?);
             }
-            if let Some(slot_context) = run.slot_context.as_ref().filter(|_| !graph.shuffles.is_empty()) {
-                tasks.push(Box::new(Inbound::new(&graph.shuffles, slot_context, &mut wiring)?));
+            let among_slots = run.slot_context.as_ref().zip(run.neighbours.as_ref());
+            if let Some((own, neighbours)) = among_slots.filter(|_| index == run.reader_of_log()) {
+                tasks.push(Box::new(Inbound::new(&graph, own, neighbours, &mut wiring)?));
             }
             for computation in &graph.computations {
                 tasks.push(computation.task(&graph, &mut wiring)?);
+            }
+            for ((own, neighbours), shuffle) in
+                among_slots.into_iter().cycle().zip(graph.shuffles.iter().enumerate())
+            {
+                tasks.extend(
+                    Outbound::new(shuffle, own, neighbours, &mut wiring)?.map(|task| Box::new(task) as _),
+                );
             }
             Ok(Worker { index, tasks, controls: run.controls.clone(), gives_way_until: Timestamp::MIN })
         };

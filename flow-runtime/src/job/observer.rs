@@ -11,12 +11,12 @@ use crate::graph::Graph;
 use crate::monitor::{CheckpointStats, Counted, ReadingCell, RunReading};
 use crate::run::RunContext;
 use crate::shuffle::Trimming;
-use crate::stored::{SHUFFLE, Stored, StoredInbound, StoredPartition};
+use crate::stored::{SHUFFLE, Stored, StoredInbound, StoredPartition, StoredPipeline};
 
 pub(super) struct Observer<'a> {
     graph: &'a Graph,
     run: &'a RunContext,
-    pipeline: Piece,
+    pipeline: Mutex<StoredPipeline>,
     reading: ReadingCell<RunReading>,
     trimming: Option<Mutex<Trimming>>,
 }
@@ -26,17 +26,18 @@ impl<'a> Observer<'a> {
         graph: &'a Graph,
         run: &'a RunContext,
         resumed: &Manifest,
-        pipeline: Piece,
+        pipeline: StoredPipeline,
         trimming: Option<Trimming>,
     ) -> Self {
         let reading = run.controls.monitor.add_run(Some(RunReading {
             workers: run.workers,
+            slot: run.slot_context.as_ref().map(|own| own.slot.index()),
             checkpointed_at: run.clock.monotonic(),
             stored_bytes: stored_bytes(resumed),
             ..RunReading::default()
         }));
         run.controls.monitor.job_started();
-        Self { graph, run, pipeline, reading, trimming: trimming.map(Mutex::new) }
+        Self { graph, run, pipeline: Mutex::new(pipeline), reading, trimming: trimming.map(Mutex::new) }
     }
 
     fn note(&self, change: impl FnOnce(&mut RunReading)) {
@@ -52,11 +53,12 @@ fn stored_bytes(manifest: &Manifest) -> BTreeMap<String, u64> {
 
 impl Participants for Observer<'_> {
     fn trigger(&self, checkpoint: u64, last: bool) {
+        self.pipeline.locked().request = self.run.controls.request();
         self.run.controls.trigger(checkpoint, last);
     }
 
     fn own_piece(&self) -> Piece {
-        self.pipeline.clone()
+        self.pipeline.locked().to_piece()
     }
 
     fn backlog(&self, pending: &[Work], pauses_sources: bool) {
@@ -72,6 +74,7 @@ impl Participants for Observer<'_> {
                 reading.waits_for_commit_since = oldest.map(|_| self.run.clock.monotonic());
             }
             reading.sinks_with_open_work = open;
+            reading.slow_slots = self.run.neighbours.as_ref().map(|all| all.slow_slots()).unwrap_or_default();
             (reading.pending_commits, reading.sources_are_paused) = (by_sink, pauses_sources)
         });
     }

@@ -14,6 +14,8 @@ impl StoredPipeline {
         Self {
             fingerprint: fingerprint(graph, options),
             build: build(graph),
+            request: 0,
+            workers: options.workers as u32,
             descriptions: graph.descriptions.clone(),
             sinks: graph.sinks.keys().cloned().collect(),
             read_from: options

@@ -11,6 +11,7 @@ use crate::graph::Graph;
 use crate::job::{Claimant, Finding, Review};
 use crate::options::RunOptions;
 use crate::slots::check_shuffles;
+use crate::stored::Newest;
 
 /// How often to start over when the running job cleans away the checkpoint that is being read.
 const ATTEMPTS: usize = 5;
@@ -42,8 +43,10 @@ async fn review_job(
 ) -> Result<()> {
     let resources = &Resources::new(options.state, options.memory.clone(), options.state_dir.clone())?;
     let top = newest(&**storage).await?.map(|(_, manifest)| manifest);
-    let Some(sharing) = top.as_ref().and_then(|top| top.sharing.as_ref()) else {
-        return Claimant { graph, options, executor, storage: storage.clone(), resources }
+    // Slots that start over are checked as one new job.
+    let top = top.filter(|top| !options.fresh || top.sharing.is_none());
+    let Some((definition, sharing)) = top.as_ref().and_then(|top| Some((top, top.sharing.as_ref()?))) else {
+        return Claimant { graph, options, executor, storage: storage.clone(), resources, slot: None }
             .dry_run(top, review)
             .await;
     };
@@ -55,9 +58,9 @@ async fn review_job(
         &RunOptions { slots: Some(slots), revision: sharing.revision + 1, workers: 1, ..options.clone() };
     for slot in Slot::all(slots) {
         let graph = &Arc::new(graph.for_slot(slot)?);
-        let storage = slot_storage(storage, slot.index());
-        let newest = newest(&*storage).await?.map(|(_, manifest)| manifest);
-        Claimant { graph, options, executor, storage, resources }.dry_run(newest, review).await?;
+        let (number, manifest) = Newest::of_slot(storage, definition, slot.index()).await?;
+        let (storage, newest) = (slot_storage(storage, slot.index()), Some(manifest).filter(|_| number > 0));
+        Claimant { graph, options, executor, storage, resources, slot: None }.dry_run(newest, review).await?;
     }
     Ok(())
 }

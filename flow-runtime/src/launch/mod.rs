@@ -14,7 +14,7 @@ use crate::options::RunOptions;
 use crate::slots::run_slots;
 
 pub use threads::RunningJob;
-pub(crate) use threads::{Threads, dry_run};
+pub(crate) use threads::{Threads, dry_run, on_own_thread};
 
 #[doc(hidden)]
 pub async fn run_job(

@@ -136,16 +136,18 @@ fn blocking_threads(graph: &Graph, options: &RunOptions) -> usize {
     3 + restoring + options.slots.map_or(connectors, |slots| usize::from(slots) * (connectors + 2))
 }
 
-/// It has a thread of its own, since the caller's may belong to another runtime.
 pub(crate) fn dry_run(graph: &Arc<Graph>, options: &RunOptions) -> Result<Vec<Finding>> {
-    let review = || {
+    on_own_thread(async |host| super::dry_run::review_start(graph, options, host).await)
+}
+
+/// Runs `work` that starts no workers. The caller's thread will not do, since it may belong to another runtime.
+pub(crate) fn on_own_thread<T: Send>(work: impl AsyncFnOnce(&dyn Host) -> Result<T> + Send) -> Result<T> {
+    let run = || {
         let runtime =
             tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(no_threads)?;
-        runtime.block_on(async {
-            super::dry_run::review_start(graph, options, &Threads::of_this_runtime()).await
-        })
+        runtime.block_on(async { work(&Threads::of_this_runtime()).await })
     };
-    std::thread::scope(|scope| scope.spawn(review).join())
+    std::thread::scope(|scope| scope.spawn(run).join())
         .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 

@@ -25,6 +25,8 @@ pub(crate) enum Routing {
     Forward,
     /// The changes of a broadcast state.
     ToAll,
+    /// From every worker to this one.
+    ToOne(usize),
 }
 
 /// One input of a computation.
@@ -39,10 +41,23 @@ pub(crate) struct Edge {
 }
 
 impl Edge {
-    /// The other ends, as seen from this worker.
-    pub(crate) fn peers(self, wiring: &Wiring<'_>) -> std::ops::Range<usize> {
+    /// The workers that this one sends to.
+    fn receivers(self, wiring: &Wiring<'_>) -> std::ops::Range<usize> {
         match self.routing {
             Routing::ByKey | Routing::ToAll => 0..wiring.run.workers,
+            Routing::Forward => wiring.worker..wiring.worker + 1,
+            Routing::ToOne(worker) => worker..worker + 1,
+        }
+    }
+
+    /// The workers that send to this one.
+    pub(crate) fn senders(self, wiring: &Wiring<'_>) -> std::ops::Range<usize> {
+        let run = wiring.run;
+        match self.routing {
+            Routing::ByKey | Routing::ToAll if run.slot_context.is_some() => {
+                run.reader_of_log()..run.reader_of_log() + 1
+            }
+            Routing::ByKey | Routing::ToAll | Routing::ToOne(_) => 0..run.workers,
             Routing::Forward => wiring.worker..wiring.worker + 1,
         }
     }
@@ -100,7 +115,7 @@ impl<F, T: Record> Exchange<F, T> {
         edge: Edge,
         wiring: &mut Wiring<'_>,
     ) -> Self {
-        let (run, peers) = (wiring.run, edge.peers(wiring));
+        let (run, peers) = (wiring.run, edge.receivers(wiring));
         let lane = |receiver| {
             let queue = edge.queue(wiring, wiring.worker, receiver);
             Lane {
@@ -112,12 +127,13 @@ impl<F, T: Record> Exchange<F, T> {
                 receiver: run.controls.waker(receiver),
             }
         };
-        let lane_of = match edge.routing {
-            Routing::ByKey => (0..run.workers)
-                .flat_map(|worker| run.groups_of(worker).map(move |_| worker as u16))
-                .collect(),
-            Routing::Forward | Routing::ToAll => vec![0],
-        };
+        let mut lane_of = vec![0];
+        if edge.routing == Routing::ByKey {
+            lane_of.resize(run.key_groups.into(), 0);
+            for worker in 0..run.workers {
+                run.groups_of(worker).for_each(|group| lane_of[usize::from(group)] = worker as u16);
+            }
+        }
         Self {
             name,
             split,
@@ -169,7 +185,8 @@ impl<F: Send + Sync, T: Record> Link for Exchange<F, T> {
             return Ok(());
         }
         for lane in &mut self.lanes {
-            let Packet { rows, changes, marks, barrier, .. } = &mut lane.filling;
+            let is_empty = lane.filling.len() == 0;
+            let Packet { rows, marks, barrier, .. } = &mut lane.filling;
             match signal {
                 Signal::Weight(_) => {}
                 Signal::Mark(mark) => {
@@ -177,7 +194,7 @@ impl<F: Send + Sync, T: Record> Link for Exchange<F, T> {
                     marks.pop_back_if(|(before, _)| *before == rows.len() && *mark != Mark::END);
                     marks.push_back((rows.len(), *mark));
                 }
-                Signal::Flush(_) if rows.is_empty() && changes.is_empty() && marks.is_empty() => {}
+                Signal::Flush(_) if is_empty && marks.is_empty() => {}
                 Signal::Flush(_) => lane.seal(),
                 Signal::Barrier(passing, _) => {
                     *barrier = Some(*passing);
@@ -190,6 +207,21 @@ impl<F: Send + Sync, T: Record> Link for Exchange<F, T> {
 
     fn has_room(&mut self) -> bool {
         self.lanes.iter_mut().fold(true, |room, lane| lane.deliver() & room)
+    }
+
+    fn push_combined(&mut self, combined: flow_core::Combined) {
+        let group = combined.key.group(self.lane_of.len() as u16);
+        let lane = &mut self.lanes[usize::from(self.lane_of[usize::from(group)])];
+        let Packet { rows, marks, bytes, .. } = &lane.filling;
+        if !rows.is_empty()
+            || !marks.is_empty()
+            || lane.filling.len() >= lane.packet_rows
+            || *bytes >= lane.packet_bytes
+        {
+            lane.seal();
+        }
+        lane.filling.bytes += size_of_val(&combined) + combined.encoded.len();
+        lane.filling.combined.push_back(combined);
     }
 
     /// All rows may have one key.

@@ -43,6 +43,11 @@ pub(crate) trait Link: Send {
     /// or fails for want of room; instead a task does no more work until there is.
     fn has_room(&mut self) -> bool;
 
+    /// Only the exchange after a shuffle is given any.
+    fn push_combined(&mut self, _combined: flow_core::Combined) {
+        unreachable!("only keyed rows are combined")
+    }
+
     /// How many messages to push at most before asking for room again.
     fn credit(&self) -> usize {
         usize::MAX

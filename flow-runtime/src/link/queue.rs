@@ -20,6 +20,8 @@ pub(crate) struct Packet<T> {
     pub(crate) rows: VecDeque<Keyed<T>>,
     /// In place of rows, on the edge of a broadcast state. They are all taken before the packet's marks.
     pub(crate) changes: VecDeque<Arc<Message<EntryChange>>>,
+    /// They are all taken before the packet's rows and marks too.
+    pub(crate) combined: VecDeque<flow_core::Combined>,
     /// An estimate of the memory that the rows took when it was sealed.
     pub(crate) bytes: usize,
     /// Each with the number of rows before it. Inside the packet, frequent marks do not make packets small.
@@ -32,6 +34,7 @@ impl<T> Default for Packet<T> {
         Self {
             rows: VecDeque::new(),
             changes: VecDeque::new(),
+            combined: VecDeque::new(),
             bytes: 0,
             marks: VecDeque::new(),
             barrier: None,
@@ -41,7 +44,7 @@ impl<T> Default for Packet<T> {
 
 impl<T> Packet<T> {
     pub(super) fn len(&self) -> usize {
-        self.rows.len() + self.changes.len()
+        self.rows.len() + self.changes.len() + self.combined.len()
     }
 }
 

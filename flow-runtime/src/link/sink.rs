@@ -32,7 +32,7 @@ impl<T: Record> SinkLink<T> {
             unreachable!("the builder gives a sink and its stream one type")
         };
         let writer = guarded(name, || sink.writer(&run.sink_context(name, worker)))?;
-        // A slot has one worker, whatever number its shuffles give themselves.
+        // To their sink, each of a slot's shuffles is a worker. They take turns at the real ones.
         let heartbeat = run.controls.heartbeat(worker % run.workers).clone();
         Ok(Self { name: name.to_owned(), writer, worker: worker as u32, written, heartbeat })
     }

@@ -68,6 +68,10 @@ impl<T: Record> SinkStep for SinkNode<T> {
         self.sink.finish(context)
     }
 
+    fn fleet(&self) -> Option<Arc<dyn flow_core::engine::Fleet>> {
+        self.sink.fleet()
+    }
+
     fn local_file(&self) -> Option<PathBuf> {
         self.sink.local_file()
     }
@@ -112,6 +116,7 @@ pub(crate) trait SinkStep: Committer + Any {
     fn open(&self, context: &SinkContext, claim: &flow_core::Claim) -> Fallible;
     fn check_start(&self, start: &SinkStart) -> Fallible;
     fn finish(&self, context: &SinkContext) -> Fallible;
+    fn fleet(&self) -> Option<Arc<dyn flow_core::engine::Fleet>>;
     fn local_file(&self) -> Option<PathBuf>;
     fn is_standard_output(&self) -> bool;
     fn record_type(&self) -> String;

@@ -41,9 +41,7 @@ impl Mailbox {
 
     pub(super) fn serves(&self, step: &str, key: &Key) -> bool {
         let (own, all) = &self.groups;
-        self.step == step
-            && own.contains(&key.group(*all))
-            && self.slot.is_none_or(|slot| key.group(slot.count()) == slot.index())
+        self.step == step && own.contains(&key.group(*all)) && self.slot.is_none_or(|slot| slot.has_key(key))
     }
 
     /// None if too many questions wait.

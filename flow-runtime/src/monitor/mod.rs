@@ -5,6 +5,7 @@
 
 mod counters;
 mod health;
+mod merging;
 mod metrics;
 mod readings;
 mod status;

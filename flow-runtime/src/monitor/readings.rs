@@ -39,6 +39,9 @@ impl<T: Clone> Readings<T> {
 #[derive(Clone, Default)]
 pub(crate) struct RunReading {
     pub(crate) workers: usize,
+    pub(crate) slot: Option<u16>,
+    /// The slots that its sources wait for.
+    pub(crate) slow_slots: Vec<u16>,
     /// When the last checkpoint became durable or, before that, when the workers started.
     pub(crate) checkpointed_at: Timestamp,
     /// The size of each step's state in that checkpoint.
@@ -66,7 +69,7 @@ pub(crate) struct TaskReading {
 }
 
 /// How a source's watermark follows its event time.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct SourceTime {
     /// How far out of order its records may be, if that is stated.

@@ -1,9 +1,12 @@
 //! A job at one moment, as the metrics, the status page and the progress line show it.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
 
 use flow_core::engine::Locking;
 use flow_core::{Clock, Lag, RuleStatus, Span, SystemClock, Timestamp};
+
+use serde::{Deserialize, Serialize};
 
 use super::MonitorState;
 use super::counters::Counted;
@@ -15,7 +18,7 @@ use crate::topology::{Outlet, Step, StepKind};
 const MAX_PARTITIONS: usize = 1000;
 
 /// How far a run has got.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Phase {
     /// It is taking the job over and restoring state, or has no slot.
     Starting,
@@ -26,7 +29,7 @@ pub enum Phase {
 }
 
 /// A job at one moment, from [`Monitor::status`](crate::Monitor::status). Counts are of this run, unless they say otherwise.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Status {
     /// The pipeline's name.
@@ -41,6 +44,10 @@ pub struct Status {
     pub is_stopping: bool,
     /// How many workers it has. In a job with slots, those of this process.
     pub workers: usize,
+    /// The slots that this process runs.
+    pub slots: BTreeSet<u16>,
+    /// The slots that have so many rows before them that this process's sources wait.
+    pub slow_slots: BTreeSet<u16>,
     /// When the worker that has been busy for longest last finished a turn.
     pub slowest_turn: Option<Timestamp>,
     /// Its memory budget, in bytes.
@@ -52,7 +59,7 @@ pub struct Status {
 }
 
 /// How a job's checkpoints are going.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct CheckpointStatus {
     /// How many have become durable.
@@ -76,7 +83,7 @@ pub struct CheckpointStatus {
 }
 
 /// One named step, over all workers.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct StepStatus {
     /// Its name. A sink may have that of another step.
@@ -132,7 +139,7 @@ pub struct StepStatus {
 }
 
 /// One partition of a source.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct PartitionStatus {
     /// Its name.
@@ -175,6 +182,8 @@ impl Status {
             },
             is_stopping: job.is_stopping.load(Relaxed),
             workers: runs.iter().map(|run| run.workers).sum(),
+            slots: runs.iter().filter_map(|run| run.slot).collect(),
+            slow_slots: runs.iter().flat_map(|run| &run.slow_slots).copied().collect(),
             slowest_turn: tasks.iter().map(|task| at - (now - task.at)).min(),
             memory_budget: job.budget.bytes(),
             steps: job
@@ -267,13 +276,16 @@ impl StepStatus {
         status.watermark = status.watermark.map(|_| Mark::of_all(own.iter().map(|task| task.mark)).watermark);
         status.stored_bytes =
             status.keys.map(|_| runs.iter().filter_map(|run| run.stored_bytes.get(name)).sum());
-        status.rules = merged(std::mem::take(&mut status.rules));
-        status.lag = total_lag(&status.partitions);
+        status.lag = total_lag(status.partitions.iter().map(|partition| partition.lag));
+        status.put_in_order();
         status
-            .partitions
+    }
+
+    pub(super) fn put_in_order(&mut self) {
+        self.rules = merged(std::mem::take(&mut self.rules));
+        self.partitions
             .sort_by(|a, b| (a.is_idle, a.watermark, &a.name).cmp(&(b.is_idle, b.watermark, &b.name)));
-        status.partitions.truncate(MAX_PARTITIONS);
-        status
+        self.partitions.truncate(MAX_PARTITIONS);
     }
 
     /// Leaves the start of time in `watermark` if the step has one.
@@ -321,17 +333,17 @@ fn merged(mut rules: Vec<RuleStatus>) -> Vec<RuleStatus> {
     rules
 }
 
-fn total_lag(partitions: &[PartitionStatus]) -> Option<Lag> {
+pub(super) fn total_lag(lags: impl Iterator<Item = Option<Lag>>) -> Option<Lag> {
     let add = |total, lag| match (total?, lag?) {
         (Lag::Records(total), Lag::Records(more)) => Some(Lag::Records(total + more)),
         (Lag::Bytes(total), Lag::Bytes(more)) => Some(Lag::Bytes(total + more)),
         _ => None,
     };
-    partitions.iter().map(|partition| partition.lag).reduce(add)?
+    lags.reduce(add)?
 }
 
 /// One durable checkpoint.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct CheckpointStats {
     /// Its number.

@@ -5,6 +5,7 @@
 
 mod directory;
 mod finish_line;
+mod neighbours;
 mod source_watermarks;
 mod tables;
 
@@ -14,7 +15,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use flow_checkpoint::engine::LocalCopies;
+use flow_checkpoint::engine::{LocalCopies, Policy};
 use flow_core::engine::{Fleet, SharedJob};
 use flow_core::{SinkContext, Slot};
 
@@ -23,6 +24,7 @@ use crate::monitor::{Counters, ReadingCell, RunReading};
 use crate::stored::Restored;
 pub(crate) use directory::{Directory, InReach};
 pub(crate) use finish_line::FinishLine;
+pub(crate) use neighbours::{Neighbours, News, PERIODS_AHEAD};
 pub(crate) use source_watermarks::SourceWatermarks;
 pub(crate) use tables::Tables;
 
@@ -30,8 +32,9 @@ pub(crate) use tables::Tables;
 pub(crate) struct RunContext {
     /// How many inputs of computations there are. They share the memory for queues.
     pub(crate) edges: usize,
-    /// The keyed edges in order: each one's number, and the id that its rows have between slots.
-    pub(crate) shuffle_ids: Vec<(usize, u64)>,
+    /// The numbers of the keyed edges, in order. Between slots, each is a shuffle.
+    pub(crate) keyed_edges: Vec<usize>,
+    pub(crate) policy: Policy,
     /// By name. Only the link to a sink knows its type of record.
     pub(crate) sinks: BTreeMap<String, Arc<dyn Any + Send + Sync>>,
     pub(crate) controls: Arc<Controls>,
@@ -58,19 +61,30 @@ pub(crate) struct RunContext {
     pub(crate) counters: Arc<Counters>,
     /// If it is the run of one slot.
     pub(crate) slot_context: Option<Arc<SlotContext>>,
+    /// If that has shuffles.
+    pub(crate) neighbours: Option<Arc<Neighbours>>,
 }
 
 impl RunContext {
     pub(crate) fn groups_of(&self, worker: usize) -> Range<u16> {
-        let first = |worker: usize| (worker * usize::from(self.key_groups)).div_ceil(self.workers) as u16;
+        let all =
+            self.slot_context.as_ref().map_or(0..self.key_groups, |own| own.slot.key_groups(self.key_groups));
+        let first = |worker: usize| all.start + (worker * all.len()).div_ceil(self.workers) as u16;
         first(worker)..first(worker + 1)
     }
 
-    /// A worker's place among all of the job's, and how many there are.
+    /// A worker's place among all of the job's, and how many there are if every slot has as many as this one.
     pub(crate) fn subtask(&self, worker: usize) -> (usize, usize) {
         self.slot_context.as_ref().map_or((worker, self.workers), |slot_context| {
-            (slot_context.slot.index().into(), slot_context.slot.count().into())
+            let (slot, slots) =
+                (usize::from(slot_context.slot.index()), usize::from(slot_context.slot.count()));
+            (worker * slots + slot, self.workers * slots)
         })
+    }
+
+    /// The worker that reads a slot's shuffles. Partitions are dealt from the first, so the last has the fewest.
+    pub(crate) fn reader_of_log(&self) -> usize {
+        self.workers - 1
     }
 
     pub(crate) fn sink_context(&self, sink: &str, worker: usize) -> SinkContext {
@@ -93,6 +107,9 @@ pub(crate) struct SlotContext {
     pub(crate) job: SharedJob,
     pub(crate) fleet: Arc<dyn Fleet>,
     pub(crate) revision: u32,
+    pub(crate) generation: u32,
+    /// The job and the checkpoint of the savepoint that all slots start from, if any.
+    pub(crate) saved: Option<(String, u64)>,
     pub(crate) copies: Option<LocalCopies>,
     /// Stands in for the slot in metrics, from when it fails until its next checkpoint.
     pub(crate) outage: ReadingCell<RunReading>,

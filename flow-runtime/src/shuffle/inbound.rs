@@ -7,13 +7,15 @@ use flow_core::engine::{FetchLimits, fetch};
 use flow_core::{Error, ErrorKind, Partition, Progress, Result, Span, Timestamp};
 
 use super::frame;
-use super::frame::{Entry, Malformed};
+use super::frame::{Entry, Header, Malformed};
+use super::hurry::Hurry;
 use super::progress::Senders;
 use crate::controls::Controls;
 use crate::error::SharingError;
+use crate::graph::Graph;
 use crate::link::{Delivery, Shuffle, Signal};
 use crate::mark::{Barrier, Mark};
-use crate::run::{SlotContext, Wiring};
+use crate::run::{Neighbours, News, SlotContext, Wiring};
 use crate::stored::{SHUFFLE, Sender, StoredInbound, StoredShuffle};
 use crate::worker::Task;
 
@@ -25,6 +27,9 @@ pub(crate) struct Inbound {
     log: Box<dyn Partition<Vec<u8>>>,
     inlets: Vec<Inlet>,
     revision: u32,
+    slots: usize,
+    neighbours: Arc<Neighbours>,
+    hurry: Hurry,
     controls: Arc<Controls>,
     task: usize,
     last_barrier: Barrier,
@@ -43,25 +48,40 @@ struct Inlet {
 
 impl Inbound {
     pub(crate) fn new(
-        shuffles: &[Shuffle],
+        graph: &Graph,
         slot_context: &SlotContext,
+        neighbours: &Arc<Neighbours>,
         wiring: &mut Wiring<'_>,
     ) -> Result<Self> {
         let (run, stored) = (wiring.run, &wiring.restored.inbound);
         let inlet = |shuffle: &Shuffle| {
             Inlet::new(shuffle, stored.shuffles.iter().find(|one| one.id == shuffle.id), slot_context, wiring)
         };
-        let inlets = shuffles.iter().map(inlet).collect();
+        let inlets = graph.shuffles.iter().map(inlet).collect();
+        let slots = slot_context.slot.count();
+        for (slot, sender) in
+            stored.shuffles.iter().flat_map(|one| one.senders.iter().take(slots.into()).enumerate())
+        {
+            neighbours.took(slot, sender.checkpoint);
+        }
+        // Another revision may have other tables.
+        let loaded = stored.loaded.iter().filter(|_| stored.revision == slot_context.revision);
+        for (slot, &loaded) in loaded.take(slots.into()).enumerate() {
+            neighbours.hear(slot, News { loaded, ..News::default() }, 0);
+        }
         let log = slot_context.fleet.read(
             &slot_context.job,
             slot_context.slot.index(),
             stored.position.as_deref(),
-            &run.controls.waker(0),
+            &run.controls.waker(run.reader_of_log()),
         );
         Ok(Self {
             log: log.map_err(|error| Error::from_boxed(error, ErrorKind::Unavailable))?,
             inlets,
             revision: slot_context.revision,
+            slots: slots.into(),
+            neighbours: neighbours.clone(),
+            hurry: Hurry::new(run.policy, graph.hops, slots, run.clock.monotonic()),
             controls: run.controls.clone(),
             task: run.controls.add_task(),
             last_barrier: Barrier { checkpoint: run.resumed_from, last: false },
@@ -73,9 +93,11 @@ impl Inbound {
     /// Passes a barrier or reads once, and says when to go on.
     fn work(&mut self, now: Timestamp) -> Result<Timestamp> {
         if let Some(barrier) = self.controls.barrier_after(self.last_barrier.checkpoint) {
+            self.hurry.passed_barrier(now);
             return self.pass(barrier).map(|()| now);
         }
-        if self.has_ended || self.last_barrier.last || self.controls.sources_are_paused() {
+        // Even once all shuffles have ended, sources may be waiting for news.
+        if self.last_barrier.last || self.controls.sources_are_paused() {
             return Ok(Timestamp::MAX);
         }
         let (mut frames, limits) = (
@@ -84,31 +106,73 @@ impl Inbound {
         );
         let progress = self.log.poll(&mut fetch(&mut frames, None, &|_| Ok(now), limits));
         let progress = progress.map_err(|error| Error::from_boxed(error, ErrorKind::Input))?;
-        frames.iter().try_for_each(|frame| self.receive(&frame.value))?;
-        Ok(if progress == Progress::More { now } else { now + POLL_EVERY })
+        frames.iter().try_for_each(|frame| self.receive(&frame.value, now))?;
+        if progress == Progress::More {
+            return Ok(now);
+        }
+        if self.hurry.is_due(self.controls.is_draining(), now) {
+            self.controls.report(Report::CheckpointWanted);
+        }
+        Ok(now + POLL_EVERY)
     }
 
-    fn receive(&mut self, mut bytes: &[u8]) -> Result<()> {
-        let header = frame::take_header(&mut bytes)?;
+    fn receive(&mut self, mut bytes: &[u8], now: Timestamp) -> Result<()> {
+        let mut header = frame::take_header(&mut bytes)?;
         if header.revision > self.revision {
             return Err(SharingError::Superseded { own: self.revision, newer: header.revision }.into());
         }
+        let from = Some(header.sender as usize).filter(|&from| from < self.slots).ok_or(Malformed)?;
+        // News alone is not answered, or two slots would never stop answering each other.
+        let has_entries = !bytes.is_empty();
+        if has_entries {
+            self.neighbours.took(from, header.checkpoint);
+        }
+        let news = header.news.take().filter(|_| header.revision == self.revision);
+        let Some(has_brought_work) = self.deliver(&header, bytes)? else { return Ok(()) };
+        // A savepoint waits for a checkpoint that has every frame with entries behind it.
+        self.hurry.hear(from, has_brought_work || (has_entries && self.controls.is_draining()), now);
+        if let Some(news) = news {
+            if news.restart > 0 {
+                self.hurry.hear_of_restart();
+            }
+            if self.neighbours.hear(
+                from,
+                news,
+                self.controls.newest_barrier().max(self.last_barrier.checkpoint) + 1,
+            ) {
+                self.controls.report(Report::CheckpointWanted);
+            }
+            self.controls.wake_all();
+        }
+        Ok(())
+    }
+
+    /// Says whether the frame had rows or has moved event time. None if it is passed over.
+    fn deliver(&mut self, header: &Header, mut bytes: &[u8]) -> Result<Option<bool>> {
         // A shuffle of an earlier revision is gone only if the user agreed to lose its rows.
         let Some(inlet) = self.inlets.iter_mut().find(|inlet| inlet.shuffle.id == header.shuffle) else {
-            return Ok(());
+            return Ok(None);
         };
         let from = header.sender as usize;
         let sender = inlet.stored.senders.get_mut(from).ok_or(Malformed)?;
         if (header.checkpoint, header.index) <= (sender.checkpoint, sender.index) {
-            return Ok(());
+            return Ok(None);
         }
         (sender.checkpoint, sender.index) = (header.checkpoint, header.index);
+        let (mut has_rows, mark_before) = (false, inlet.sent);
         while !bytes.is_empty() {
             match frame::take_entry(&mut bytes)? {
-                Entry::Row { time, key, value } => inlet
-                    .delivery
-                    .add(time, key, value)
-                    .map_err(|error| error.in_step(&inlet.shuffle.step))?,
+                Entry::Row { time, key, value } => {
+                    has_rows = true;
+                    inlet
+                        .delivery
+                        .add(time, key, value)
+                        .map_err(|error| error.in_step(&inlet.shuffle.step))?
+                }
+                Entry::Combined(combined) => {
+                    has_rows = true;
+                    inlet.delivery.link()?.push_combined(combined);
+                }
                 Entry::Mark(_) if header.revision < inlet.stored.sources_since => {}
                 Entry::Mark(mark) => {
                     inlet.senders.hear(from, mark);
@@ -116,15 +180,16 @@ impl Inbound {
                 }
             }
         }
-        Ok(())
+        Ok(Some(has_rows || inlet.sent != mark_before))
     }
 
     fn pass(&mut self, barrier: Barrier) -> Result<()> {
         self.last_barrier = barrier;
         self.signal(Signal::Barrier(barrier, &mut Vec::new()))?;
         let shuffles = self.inlets.iter_mut().map(Inlet::stored);
-        let piece =
-            StoredInbound { position: Some(self.log.position()), shuffles: shuffles.collect() }.into_piece();
+        let (position, loaded) = (Some(self.log.position()), self.neighbours.loaded());
+        let piece = StoredInbound { position, shuffles: shuffles.collect(), loaded, revision: self.revision }
+            .into_piece();
         let (checkpoint, piece) = (barrier.checkpoint, Some(PendingPiece { piece, files: None }));
         self.controls.report(Report::Acknowledged { checkpoint, task: self.task, piece, work: Vec::new() });
         Ok(())

@@ -5,10 +5,14 @@
 
 pub(crate) use inbound::Inbound;
 pub(crate) use outbound::Outbound;
+pub(crate) use packer::Packer;
 pub(crate) use trimming::Trimming;
 
+mod combining;
 mod frame;
+mod hurry;
 mod inbound;
 mod outbound;
+mod packer;
 mod progress;
 mod trimming;

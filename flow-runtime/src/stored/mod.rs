@@ -2,10 +2,12 @@
 //!
 //! Each piece names its kind and version. Every version that was ever released is read here, and any other is an error.
 
-mod inbound;
+mod cut;
 mod key_state;
 mod pipeline;
 mod restored;
+mod share;
+mod shuffles;
 mod source;
 mod step;
 
@@ -15,10 +17,12 @@ pub use key_state::{KeyState, KeyTimer};
 use prost::Message;
 pub use source::SourceMemory;
 
-pub(crate) use inbound::{SHUFFLE, Sender, StoredInbound, StoredShuffle};
+pub(crate) use cut::Newest;
 pub(crate) use pipeline::StoredPipeline;
 pub use pipeline::{Aspect, Description};
 pub(crate) use restored::{Restored, RestoredStep};
+pub(crate) use share::{share_of, with_logs_of};
+pub(crate) use shuffles::{FrameId, SHUFFLE, Sender, StoredInbound, StoredOutbound, StoredShuffle};
 pub(crate) use source::{StoredMemory, StoredPartition, StoredSource};
 pub(crate) use step::{FEEDS, StoredStep, UNION};
 
@@ -26,6 +30,7 @@ const PIPELINE: &str = "pipeline/1";
 const SOURCE: &str = "source/2";
 const COMPUTATION: &str = "computation/2";
 const INBOUND: &str = "shuffles/1";
+const OUTBOUND: &str = "sent/1";
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -40,6 +45,7 @@ pub(crate) enum Stored {
     Source(StoredSource),
     Step(StoredStep),
     Inbound(StoredInbound),
+    Outbound(StoredOutbound),
 }
 
 impl Stored {
@@ -50,6 +56,7 @@ impl Stored {
             SOURCE | "source/1" => Message::decode(&piece.contents[..]).ok().map(Self::Source),
             COMPUTATION | "computation/1" => Message::decode(&piece.contents[..]).ok().map(Self::Step),
             INBOUND => Message::decode(&piece.contents[..]).ok().map(Self::Inbound),
+            OUTBOUND => Message::decode(&piece.contents[..]).ok().map(Self::Outbound),
             _ => None,
         };
         stored.ok_or_else(|| {
@@ -72,5 +79,11 @@ impl StoredPipeline {
 impl StoredInbound {
     pub(crate) fn into_piece(self) -> Piece {
         piece(SHUFFLE, 0, INBOUND, &self)
+    }
+}
+
+impl StoredOutbound {
+    pub(crate) fn into_piece(self, shuffle: usize) -> Piece {
+        piece(SHUFFLE, shuffle, OUTBOUND, &self)
     }
 }

@@ -16,6 +16,12 @@ pub(crate) struct StoredPipeline {
     /// By source, the `read_from` that the run was given. A restart with the same one does not go back again.
     #[prost(btree_map = "string, string", tag = "5")]
     pub(crate) read_from: BTreeMap<String, String>,
+    /// The last request for a savepoint that the run had seen when it began the checkpoint.
+    #[prost(fixed64, tag = "6")]
+    pub(crate) request: u64,
+    /// How many a slot had. With as many again, it carries on in the same files.
+    #[prost(uint32, tag = "7")]
+    pub(crate) workers: u32,
 }
 
 /// What a change of a [`Description`] means for stored state.

@@ -12,8 +12,8 @@ use flow_core::{Error, Key, Result, Timestamp};
 use flow_state::engine::{Amendments, StoredBroadcast, StoredPiece, StoredState};
 
 use super::Stored;
-use super::inbound::StoredInbound;
 use super::pipeline::StoredPipeline;
+use super::shuffles::{StoredInbound, StoredOutbound};
 use super::source::StoredPartition;
 use super::step::StoredStep;
 use crate::error::{Change, Refusal};
@@ -30,6 +30,7 @@ pub(crate) struct Restored {
     /// By step. They are apart from its keyed state, since their sources would not fill them again if both were dropped.
     pub(crate) broadcasts: BTreeMap<String, Vec<StoredBroadcast>>,
     pub(crate) inbound: StoredInbound,
+    pub(crate) outbound: Vec<StoredOutbound>,
 }
 
 #[derive(Clone, Default)]
@@ -55,6 +56,7 @@ impl Restored {
                     }
                 }
                 Stored::Inbound(inbound) => restored.inbound = inbound,
+                Stored::Outbound(outbound) => restored.outbound.push(outbound),
                 Stored::Step(mut stored) => {
                     restored.broadcasts.entry(piece.step.clone()).or_default().append(&mut stored.broadcasts);
                     let step = Arc::make_mut(restored.steps.entry(piece.step.clone()).or_default());
@@ -64,6 +66,15 @@ impl Restored {
             }
         }
         Ok(restored)
+    }
+
+    /// Has a slot's steps leave out the keys that a savepoint has brought for other slots.
+    pub(crate) fn keep_only_keys_of(&mut self, slot: flow_core::Slot) {
+        let is_shared =
+            |step: &&mut Arc<RestoredStep>| step.stored.iter().any(|(one, _)| one.has_other_slots_keys);
+        for step in self.steps.values_mut().filter(is_shared) {
+            Arc::make_mut(step).amendments.only_keys_of = Some(slot);
+        }
     }
 
     pub(crate) fn step(&self, name: &str) -> Option<Arc<RestoredStep>> {

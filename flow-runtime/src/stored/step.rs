@@ -43,6 +43,11 @@ pub(crate) struct StoredStep {
     /// Only the first worker stores them.
     #[prost(message, repeated, tag = "11")]
     pub(crate) broadcasts: Vec<StoredBroadcast>,
+    /// Whether a slot has it straight from a savepoint.
+    #[prost(bool, tag = "12")]
+    pub(crate) has_other_slots_keys: bool,
+    #[prost(bool, tag = "13")]
+    pub(crate) is_keyed: bool,
 }
 
 impl StoredStep {

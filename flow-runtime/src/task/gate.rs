@@ -12,7 +12,7 @@ use crate::link::{Edge, Packet, Queue, Routing};
 use crate::mark::{Barrier, Mark};
 use crate::run::Wiring;
 
-pub(super) struct Gate<T> {
+pub(crate) struct Gate<T> {
     /// As many for each input as for the others, input by input.
     channels: Vec<Channel<T>>,
     inputs: Vec<Edge>,
@@ -36,7 +36,7 @@ struct Channel<T> {
     at_barrier: bool,
 }
 
-pub(super) enum Arrival<'a, T> {
+pub(crate) enum Arrival<'a, T> {
     /// The first `count` of `rows`. Take as many as you like.
     Rows {
         input: usize,
@@ -49,6 +49,8 @@ pub(super) enum Arrival<'a, T> {
     },
     /// For the broadcast state of this input.
     Change(usize, Arc<Message<EntryChange>>),
+    /// Rows of this input that another slot has combined.
+    Combined(usize, flow_core::Combined),
     Mark,
     Barrier(Barrier),
 }
@@ -68,7 +70,9 @@ impl<T> Channel<T> {
 
     /// Takes the next mark if no row comes before it.
     fn take_mark(&mut self) -> bool {
-        let Some(packet) = self.packet.as_mut().filter(|packet| packet.changes.is_empty()) else {
+        let Some(packet) =
+            self.packet.as_mut().filter(|packet| packet.changes.is_empty() && packet.combined.is_empty())
+        else {
             return false;
         };
         let taken = self.packet_len - packet.rows.len();
@@ -77,6 +81,11 @@ impl<T> Channel<T> {
 }
 
 impl<T: Record> Gate<T> {
+    /// For a task without keys that has one input.
+    pub(crate) fn of_one(edge: Edge, wiring: &mut Wiring<'_>) -> Self {
+        Self::new([edge].into_iter(), None, wiring)
+    }
+
     pub(super) fn new(
         edges: impl Iterator<Item = Edge>,
         event_time: Option<EventTime>,
@@ -85,7 +94,7 @@ impl<T: Record> Gate<T> {
         let inputs: Vec<Edge> = edges.collect();
         let mut channels = Vec::new();
         for (input, edge) in inputs.iter().enumerate() {
-            for sender in edge.peers(wiring) {
+            for sender in edge.senders(wiring) {
                 let (queue, sender) =
                     (edge.queue(wiring, sender, wiring.worker), wiring.run.controls.waker(sender));
                 channels.push(Channel {
@@ -104,7 +113,7 @@ impl<T: Record> Gate<T> {
 
     /// Whether every sender has said where it stands. Until then nothing is read, or whether a row is late would
     /// depend on how soon a worker without any partition got round to saying so.
-    pub(super) fn is_greeted(&mut self) -> bool {
+    pub(crate) fn is_greeted(&mut self) -> bool {
         if !self.greeted && self.channels.iter_mut().all(Channel::fill) {
             self.greeted = true;
             self.channels.iter_mut().for_each(|channel| _ = channel.take_mark());
@@ -114,11 +123,11 @@ impl<T: Record> Gate<T> {
     }
 
     /// Lets the senders queue so many rows between them, and each of them at least `least`.
-    pub(super) fn grant(&self, rows: usize, least: usize) {
+    pub(crate) fn grant(&self, rows: usize, least: usize) {
         self.channels.iter().for_each(|channel| channel.queue.grant((rows / self.channels.len()).max(least)));
     }
 
-    pub(super) fn mark(&self) -> Mark {
+    pub(crate) fn mark(&self) -> Mark {
         self.mark
     }
 
@@ -145,7 +154,7 @@ impl<T: Record> Gate<T> {
     }
 
     /// What comes next, taking the channels a packet each in turn. Without `wants_rows` it stops at rows.
-    pub(super) fn next(&mut self, wants_rows: bool) -> Option<Arrival<'_, T>> {
+    pub(crate) fn next(&mut self, wants_rows: bool) -> Option<Arrival<'_, T>> {
         let mut passed_over = 0;
         while passed_over < self.channels.len() {
             let channel = &mut self.channels[self.turn];
@@ -156,7 +165,12 @@ impl<T: Record> Gate<T> {
             if let Some(change) = channel.packet.as_mut().and_then(|packet| packet.changes.pop_front()) {
                 return Some(Arrival::Change(channel.input, change));
             }
-            match channel.packet.take_if(|packet| packet.rows.is_empty()) {
+            if wants_rows
+                && let Some(combined) = channel.packet.as_mut().and_then(|packet| packet.combined.pop_front())
+            {
+                return Some(Arrival::Combined(channel.input, combined));
+            }
+            match channel.packet.take_if(|packet| packet.rows.is_empty() && packet.combined.is_empty()) {
                 None if channel.packet.is_some() && wants_rows => return self.rows(),
                 None => passed_over += 1,
                 Some(Packet { barrier: None, .. }) => passed_over = 0,

@@ -23,6 +23,7 @@ mod source;
 mod source_node;
 
 pub(crate) use computation_node::ComputationNode;
+pub(crate) use gate::{Arrival, Gate};
 pub(crate) use outputs::{SidePort, SidePorts};
 pub(crate) use replication::Replication;
 pub(crate) use source_node::{SourceSettings, SourceSocket};

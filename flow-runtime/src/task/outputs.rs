@@ -38,7 +38,7 @@ impl SidePorts {
     }
 
     /// None unless something reads it.
-    pub(super) fn get(&self, name: &str) -> Option<SidePort> {
+    pub(crate) fn get(&self, name: &str) -> Option<SidePort> {
         self.0.locked().get(name).filter(|port| (port.is_read)()).cloned()
     }
 }

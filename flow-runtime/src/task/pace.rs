@@ -1,12 +1,12 @@
-//! The two things that slow a source down on purpose: a rate limit, and its peers in event time.
+//! What slows a source down on purpose: a rate limit, and its peers in event time, here and in other slots.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::{Arc, Mutex};
 
 use flow_core::engine::Locking;
 use flow_core::{Span, Timestamp};
 
-use crate::run::SourceWatermarks;
+use crate::run::{Neighbours, PERIODS_AHEAD, SourceWatermarks};
 
 /// How many fetches a task may be ahead of the slowest of its peers. Counting fetches rather than time bounds
 /// the extra state whatever the rate of events.
@@ -83,5 +83,51 @@ impl Alignment {
             self.recent.pop_front();
         }
         self.recent.push_back(watermark);
+    }
+}
+
+/// The same between slots. They hear of each other only at checkpoints, so the lead is counted in those.
+pub(super) struct SlotAlignment {
+    pub(super) neighbours: Arc<Neighbours>,
+    source: usize,
+    worker: usize,
+    peers: BTreeSet<usize>,
+    /// The last periods in which it fetched, and where it stood at the start of each.
+    recent: VecDeque<(i64, Timestamp)>,
+    behind_since: Option<i64>,
+}
+
+impl SlotAlignment {
+    pub(super) fn new(
+        neighbours: Arc<Neighbours>,
+        source: usize,
+        worker: usize,
+        peers: BTreeSet<usize>,
+    ) -> Self {
+        Self { neighbours, source, worker, peers, recent: VecDeque::new(), behind_since: None }
+    }
+
+    /// Whether a partition at `watermark` may be read now.
+    pub(super) fn allows(&self, watermark: Timestamp) -> bool {
+        let earlier = self.recent.front().filter(|_| self.recent.len() > PERIODS_AHEAD);
+        earlier.is_none_or(|&(_, stood)| {
+            self.neighbours.have_reached(stood.min(watermark), self.source, &self.peers)
+        })
+    }
+
+    pub(super) fn fetched_at(&mut self, watermark: Timestamp, now: Timestamp) {
+        let period = self.neighbours.period(now);
+        if self.recent.back().is_none_or(|&(last, _)| last != period) {
+            self.recent.push_back((period, watermark));
+            self.recent.drain(..self.recent.len().saturating_sub(PERIODS_AHEAD + 1));
+        }
+    }
+
+    /// A live source has unread rows every so often. Only one that has had some for a whole period holds others back.
+    pub(super) fn post(&mut self, least_behind: Timestamp, now: Timestamp) {
+        let period = self.neighbours.period(now);
+        self.behind_since = self.behind_since.or(Some(period)).filter(|_| least_behind != Timestamp::MAX);
+        let lags = self.behind_since.is_some_and(|since| since + 1 < period);
+        self.neighbours.post(self.source, self.worker, if lags { least_behind } else { Timestamp::MAX });
     }
 }

@@ -43,6 +43,8 @@ pub(super) struct Reading<T> {
     has_caught_up: bool,
     /// Whether its last poll found that it has no more.
     is_caught_up: bool,
+    /// Whether its last poll found more, or that more is on its way.
+    is_behind: bool,
     /// Since when its polls have been unable to tell whether it has more.
     in_doubt_since: Option<Timestamp>,
     /// Whether its records are on their way, and too few have come yet to make up for opening it.
@@ -115,6 +117,7 @@ impl<T> Partitions<T> {
             caught_up_since: was_idle.then_some(Timestamp::MIN),
             has_caught_up: false,
             is_caught_up: false,
+            is_behind: true,
             in_doubt_since: None,
             is_loading: false,
             rows: 0,
@@ -199,6 +202,12 @@ impl<T> Partitions<T> {
         let unread =
             self.reading.iter().chain(self.untouched.front()).filter(|reading| reading.has_unread_data());
         unread.map(|reading| reading.latest() - self.out_of_order).min().unwrap_or(Timestamp::MAX)
+    }
+
+    /// Like [`Self::least_unread`], and with those whose rows are still on the network.
+    pub(super) fn least_behind(&self) -> Timestamp {
+        let behind = self.reading.iter().chain(self.untouched.front()).filter(|reading| reading.is_behind);
+        behind.map(|reading| reading.latest() - self.out_of_order).min().unwrap_or(Timestamp::MAX)
     }
 
     /// When to go on, if none could be chosen.
@@ -329,6 +338,7 @@ impl<T> Partitions<T> {
             now + Span::millis(((now - reading.last_row_at).as_millis() / 16).clamp(1, longest));
         reading.is_loading = progress == Progress::Waiting && reading.rows <= 2 * reading.rows_when_opened;
         reading.is_caught_up = is_caught_up(progress);
+        reading.is_behind = matches!(progress, Progress::More | Progress::Waiting);
         reading.has_caught_up |= reading.is_caught_up;
         let is_in_doubt = matches!(progress, Progress::Waiting | Progress::HeldBack);
         reading.in_doubt_since = reading.in_doubt_since.or(Some(now)).filter(|_| is_in_doubt);

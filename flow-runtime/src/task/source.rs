@@ -10,7 +10,7 @@ use flow_core::{Error, ErrorKind, Message, Progress, Result, Source, Span, Times
 
 use super::meter::{LONGEST_TURN, Meter};
 use super::outputs::Outputs;
-use super::pace::{Alignment, Pace};
+use super::pace::{Alignment, Pace, SlotAlignment};
 use super::partitions::{Partitions, is_caught_up};
 use super::silence::Silence;
 use super::source_node::{SourceNode, SourceSettings, USUAL_MAX_AHEAD};
@@ -24,6 +24,8 @@ use crate::stored::{StoredMemory, StoredSource};
 use crate::worker::Task;
 
 const FETCH_BYTES: usize = 256 << 10;
+/// News of other slots comes only with their checkpoints.
+const LOOK_AT_SLOTS_EVERY: Span = Span::millis(20);
 /// Open partitions hold buffers, so a worker has at most this many of a source that can close them.
 const MAX_OPEN_PER_WORKER: usize = 32;
 
@@ -36,6 +38,8 @@ pub(super) struct SourceTask<S: Source> {
     directory: (Arc<Directory>, u64),
     pace: Arc<Pace>,
     alignment: Alignment,
+    /// In a slot that has shuffles.
+    slot_alignment: Option<SlotAlignment>,
     outputs: Outputs<S::Record>,
     controls: Arc<Controls>,
     tables: Arc<Tables>,
@@ -121,7 +125,7 @@ impl<S: Source> SourceTask<S> {
         wiring: &mut Wiring<'_>,
     ) -> Result<Self> {
         let &mut Wiring { run, worker, .. } = wiring;
-        let (mut settings, is_slot) = (node.settings(), run.slot_context.is_some());
+        let mut settings = node.settings();
         let fed = graph.only_broadcast_to(index);
         // A change may be planned far ahead, since it cannot make any row late.
         settings.max_ahead = settings.max_ahead.or(fed.is_empty().then_some(USUAL_MAX_AHEAD));
@@ -137,14 +141,14 @@ impl<S: Source> SourceTask<S> {
             in_all => (in_all / run.workers).clamp(1, MAX_OPEN_PER_WORKER),
         };
         let woken = Arc::new(AtomicBool::new(false));
-        let (is_loading, is_bounded) = (graph.is_loaded_first(index, is_slot), node.source.is_bounded());
+        let (is_loading, is_bounded) = (graph.is_loaded_first(index), node.source.is_bounded());
         let mut partitions =
             Partitions::new(settings.out_of_order.unwrap_or_default(), max_open, !is_bounded);
         partitions.waits_for_finished = run.stops_at_end && !is_loading;
         Ok(Self {
             tables: run.tables.clone(),
             is_loading,
-            waits_for_tables: graph.waits_for_tables(index, is_slot),
+            waits_for_tables: graph.waits_for_tables(index),
             silence: settings.advances_after().map(|idle_after| Silence::new(idle_after, !is_bounded)),
             takes_bad_rows: tolerates_bad_rows || node.socket.errors.is_read(),
             stops_with: run.stops_at_end.then_some(graph.sources.len() * run.workers),
@@ -155,6 +159,8 @@ impl<S: Source> SourceTask<S> {
             directory: (run.directories[index].clone(), 0),
             pace: node.socket.pace.clone(),
             alignment: Alignment::new(run.source_watermarks.clone(), index * run.workers + worker, peers),
+            slot_alignment: (run.neighbours.clone())
+                .map(|neighbours| SlotAlignment::new(neighbours, index, worker, graph.peers_of(index))),
             outputs: Outputs::new(
                 &node.socket.name,
                 node.socket.stage,
@@ -204,13 +210,17 @@ impl<S: Source> SourceTask<S> {
                 self.controls.wake_all();
             }
         }
-        self.waits_for_tables = self.waits_for_tables && !self.tables.are_loaded_by(self.last_barrier);
+        let neighbours = self.slot_alignment.as_ref().map(|alignment| &alignment.neighbours);
+        self.waits_for_tables = self.waits_for_tables
+            && !neighbours
+                .map_or_else(|| self.tables.are_loaded_by(self.last_barrier), |all| all.have_loaded_tables());
+        let is_held = self.controls.is_draining() || neighbours.is_some_and(|all| all.one_is_behind());
         if let Some(tasks) =
             self.stops_with.take_if(|_| !self.outputs.frozen && self.partitions.have_all_finished())
         {
             self.controls.source_is_exhausted(tasks);
         }
-        if self.outputs.frozen || self.waits_for_tables || self.controls.sources_are_paused() {
+        if self.outputs.frozen || self.waits_for_tables || is_held || self.controls.sources_are_paused() {
             return Ok(Timestamp::MAX);
         }
         let Some(index) = self.partitions.choose(now) else {
@@ -224,9 +234,18 @@ impl<S: Source> SourceTask<S> {
         if !self.is_loading && !self.alignment.allows(self.partitions.watermark(index)) {
             return Ok(now + Span::TICK);
         }
+        if !self.is_loading
+            && self
+                .slot_alignment
+                .as_ref()
+                .is_some_and(|slots| !slots.allows(self.partitions.watermark(index)))
+        {
+            return Ok(now + LOOK_AT_SLOTS_EVERY);
+        }
         let wanted =
             self.fetch_rows.min(self.outputs.credit()).min(self.meter.rows_per_moment().max(LEAST_CREDIT));
-        let pace = self.settings.max_rate.map(|rate| self.pace.take(rate, wanted, now));
+        let pace =
+            self.settings.max_rate.or(self.controls.max_rate()).map(|rate| self.pace.take(rate, wanted, now));
         let allowed = match pace.unwrap_or(Ok(wanted)) {
             Ok(allowed) => allowed,
             Err(later) => return Ok(later),
@@ -240,6 +259,7 @@ impl<S: Source> SourceTask<S> {
             self.pace.give_back(allowed.saturating_sub(rows));
         }
         self.alignment.post(self.partitions.least_unread());
+        self.slot_alignment.iter_mut().for_each(|slots| slots.post(self.partitions.least_behind(), now));
         self.send_mark().map(|()| now)
     }
 
@@ -287,6 +307,9 @@ impl<S: Source> SourceTask<S> {
             self.read.add(rows);
             self.controls.count_rows(rows);
             self.alignment.fetched_at(self.partitions.watermark(index));
+            self.slot_alignment
+                .iter_mut()
+                .for_each(|slots| slots.fetched_at(self.partitions.watermark(index), now));
             // A bad row has no time of its own, so it gets one that is not late.
             let time = self.outputs.sent().map(|mark| mark.watermark).filter(|&at| at != Timestamp::MIN);
             let time = time.or(self.fetched.first().map(|message| message.time)).unwrap_or(wall_clock);

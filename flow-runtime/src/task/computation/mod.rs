@@ -13,7 +13,7 @@ use flow_state::engine::KeyedState;
 use super::burst::Burst;
 use super::gate::{Arrival, Gate};
 use super::handling::{HEAVY_ROW, Handling};
-use super::late::LateRows;
+use super::late::{LateBatch, LateRows};
 use super::meter::{LONGEST_TURN, Meter};
 use super::mini_batch::MiniBatch;
 use super::outputs::Outputs;
@@ -80,6 +80,8 @@ pub(super) struct ComputationTask<C: Computation> {
     snapshots_state: bool,
     held_millis: Counter,
     clock: Arc<dyn flow_core::Clock>,
+    /// It stands still while a slot drains, so that no timer keeps rows flowing.
+    wall_clock: Timestamp,
 }
 
 /// How near the task is to the end of its input. It only moves down this list.
@@ -128,7 +130,8 @@ impl<C: Computation> Task for ComputationTask<C> {
         self.replication
             .iter()
             .for_each(|replication| replication.raise_watermark(self.driver.last_watermark()));
-        self.driver.set_clock(self.clock.now());
+        self.wall_clock = self.clock.now();
+        self.driver.set_clock(self.wall_clock);
         self.driver.open(&mut self.state)
     }
 
@@ -138,7 +141,10 @@ impl<C: Computation> Task for ComputationTask<C> {
     }
 
     fn step(&mut self, now: Timestamp) -> Result<Timestamp> {
-        let wall_clock = self.clock.now();
+        if !self.controls.is_draining() {
+            self.wall_clock = self.clock.now();
+        }
+        let wall_clock = self.wall_clock;
         self.driver.set_clock(wall_clock);
         self.publisher.publish(&self.name, now, || {
             let reading = ComputationReading {
@@ -316,6 +322,9 @@ impl<C: Computation> ComputationTask<C> {
                 self.timers = Timers::MayBeDue;
                 return self.took(handled, weight).map(|()| Some(handled));
             }
+            Some(Arrival::Combined(input, combined)) => {
+                return self.take_combined(input, &combined, is_overtaking).map(|()| Some(1));
+            }
             Some(Arrival::Change(input, change)) => {
                 let state = input - self.entered.len();
                 return self
@@ -333,6 +342,25 @@ impl<C: Computation> ComputationTask<C> {
         self.reorder.iter_mut().for_each(|reorder| reorder.release_before(release_before));
         self.after_release = Some(deferred);
         Ok(Some(0))
+    }
+
+    fn take_combined(
+        &mut self,
+        input: usize,
+        combined: &flow_core::Combined,
+        is_overtaking: bool,
+    ) -> Result<()> {
+        if is_overtaking {
+            self.driver.fire_due_of(&mut self.state, &combined.key)?;
+        }
+        let count = combined.messages as usize;
+        self.entered[input].add(count);
+        self.rows_taken += 1;
+        if self.driver.on_combined(&mut self.state, combined)? {
+            return Ok(());
+        }
+        let late = LateBatch { count, earliest_dropped: Some(combined.time) };
+        self.late.add(late, Some(input), self.driver.watermark(), self.clock.monotonic())
     }
 
     fn took(&mut self, rows: usize, weight: usize) -> Result<()> {

@@ -105,11 +105,12 @@ impl<C: Computation> ComputationTask<C> {
             timers: Timers::MayBeDue,
             phase: Phase::Running,
             restored,
-            outline: StoredStep::outline(&node.declared, groups),
+            outline: StoredStep { is_keyed: keyed, ..StoredStep::outline(&node.declared, groups) },
             worker: (worker, run.workers),
             snapshots_state: run.snapshots_state,
             held_millis: run.counters.get(Counted::HeldMillis, &node.name),
             clock: run.clock.clone(),
+            wall_clock: Timestamp::MIN,
         })
     }
 }

@@ -6,6 +6,30 @@ pub(crate) struct StoredInbound {
     pub(crate) position: Option<Vec<u8>>,
     #[prost(message, repeated, tag = "2")]
     pub(crate) shuffles: Vec<StoredShuffle>,
+    /// By slot: how far it has said that the tables of `revision` are loaded.
+    #[prost(uint32, repeated, tag = "3")]
+    pub(crate) loaded: Vec<u32>,
+    #[prost(uint32, tag = "4")]
+    pub(crate) revision: u32,
+}
+
+/// What a slot has sent through one shuffle. A restore has no use for it, but a savepoint does.
+#[derive(Clone, PartialEq, prost::Message)]
+pub(crate) struct StoredOutbound {
+    #[prost(fixed64, tag = "1")]
+    pub(crate) shuffle: u64,
+    /// By slot: the last frame with a row or a mark. Each run begins with a mark for all.
+    #[prost(message, repeated, tag = "2")]
+    pub(crate) last_frames: Vec<FrameId>,
+}
+
+/// Where a frame comes among those of its sender and shuffle.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, prost::Message)]
+pub(crate) struct FrameId {
+    #[prost(uint64, tag = "1")]
+    pub(crate) checkpoint: u64,
+    #[prost(uint64, tag = "2")]
+    pub(crate) index: u64,
 }
 
 impl StoredInbound {
@@ -65,8 +89,17 @@ mod tests {
         let stored = StoredInbound {
             position: Some(b"p".to_vec()),
             shuffles: vec![StoredShuffle { id: 7, senders, sources: 8, sources_since: 1 }],
+            ..StoredInbound::default()
         };
         assert_eq!(<StoredInbound as prost::Message>::decode(&sample[..])?, stored);
+        Ok(())
+    }
+
+    #[test]
+    fn the_sample_of_what_was_sent_opens() -> flow_core::Fallible {
+        let sample = b"\x09\x07\0\0\0\0\0\0\0\x12\x04\x08\x03\x10\x04";
+        let stored = StoredOutbound { shuffle: 7, last_frames: vec![FrameId { checkpoint: 3, index: 4 }] };
+        assert_eq!(<StoredOutbound as prost::Message>::decode(&sample[..])?, stored);
         Ok(())
     }
 }
