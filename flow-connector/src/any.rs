@@ -107,6 +107,7 @@ impl Sink<Row> for AnySink {
         fn finish(&self, context: &SinkContext) -> Fallible;
         fn local_file(&self) -> Option<PathBuf>;
         fn is_standard_output(&self) -> bool;
+        fn fleet(&self) -> Option<Arc<dyn Fleet>>;
     }
 
     fn for_slot(&self, slot: Slot) -> Option<Self> {

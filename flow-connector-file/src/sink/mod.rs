@@ -36,6 +36,7 @@ pub struct FileSink<E> {
     /// The name of an empty file for each of those folders, and whether it waits for the end of the job.
     marker: Option<(String, bool)>,
     start: Arc<Mutex<Start>>,
+    is_of_slot: bool,
 }
 
 type FoldersOf = Arc<dyn Fn(&flow_core::Row, &mut String) + Send + Sync>;
@@ -79,6 +80,7 @@ impl<E> FileSink<E> {
             folders_of: None,
             marker: None,
             start: Arc::default(),
+            is_of_slot: false,
         }
     }
 
@@ -139,6 +141,9 @@ impl<T: Record, E: Encoder<T>> Sink<T> for FileSink<E> {
 
     fn open(&self, context: &SinkContext, _: &Claim) -> Fallible {
         let mut start = self.start.locked();
+        if self.is_of_slot {
+            start.predecessors = tenancy::predecessors_of_slot(&self.folder, context)?;
+        }
         start.entry = Some(tenancy::enter(&self.folder, context, &start.predecessors)?);
         start.has_recovered = false;
         Ok(())
@@ -165,7 +170,14 @@ impl<T: Record, E: Encoder<T>> Sink<T> for FileSink<E> {
         if self.marker.is_some() {
             self.folder.committed()?.iter().try_for_each(|file| self.mark(file, true))?;
         }
-        tenancy::leave(&self.folder, context)
+        // Other slots may yet come back, and must find the folder theirs.
+        if self.is_of_slot { Ok(()) } else { tenancy::leave(&self.folder, context) }
+    }
+
+    fn for_slot(&self, _: flow_core::Slot) -> Option<Self> {
+        // The marker of the job's end waits for all slots.
+        let marker = self.marker.clone().filter(|(_, at_end)| !at_end);
+        Some(Self { marker, start: Arc::default(), is_of_slot: true, ..self.clone() })
     }
 
     fn local_file(&self) -> Option<PathBuf> {

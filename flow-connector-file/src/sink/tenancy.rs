@@ -34,6 +34,23 @@ pub(super) fn check_start(folder: &Folder, start: &SinkStart) -> Fallible<Vec<St
     Ok(jobs)
 }
 
+/// The job as a whole was checked when it began, perhaps by another process. So a slot takes the folder over from any job
+/// whose output comes before its own checkpoint, or from all if it has none.
+pub(super) fn predecessors_of_slot(folder: &Folder, context: &SinkContext) -> Fallible<Vec<String>> {
+    let (ledger, resumed) = (Ledger::of(folder), context.resumed_from());
+    let (mut jobs, receipts) = (ledger.jobs()?, ledger.receipts()?);
+    jobs.extend(receipts.iter().map(|receipt| receipt.job().to_owned()));
+    let has_gone_on = |job: &str| receipts.iter().any(|one| one.job() == job && one.checkpoint > resumed);
+    jobs.retain(|job| !is_same_job(job, context.job_id()) && (resumed == 0 || !has_gone_on(job)));
+    Ok(jobs)
+}
+
+/// The id of a slot is that of its job, and then its number.
+fn is_same_job(one: &str, other: &str) -> bool {
+    const DIGITS: usize = 16;
+    one.get(..DIGITS).unwrap_or(one) == other.get(..DIGITS).unwrap_or(other)
+}
+
 pub(super) fn check_unused(folder: &Folder) -> Fallible {
     check_no_output(folder, |_| true)
 }
@@ -45,12 +62,18 @@ pub(super) fn enter(folder: &Folder, context: &SinkContext, predecessors: &[Stri
     let turn = File::open(&folder.0).map_err(FileError::writing(&folder.0))?;
     let _ = turn.lock();
     let (ledger, job) = (Ledger::of(folder), context.job_id());
-    check_idle(folder, &ledger.jobs()?.into_iter().filter(|other| other != job).collect::<Vec<_>>())?;
+    check_idle(
+        folder,
+        &ledger.jobs()?.into_iter().filter(|other| !is_same_job(other, job)).collect::<Vec<_>>(),
+    )?;
     check_not_ahead(folder, context)?;
     if context.resumed_from() == 0 {
-        check_no_output(folder, |name| PartId::of_committed(name).is_none_or(|part| part.job() != job))?;
+        check_no_output(folder, |name| {
+            PartId::of_committed(name).is_none_or(|part| !is_same_job(part.job(), job))
+        })?;
     }
-    let is_stranger = |other: &str| other != job && !predecessors.iter().any(|known| known == other);
+    let is_stranger =
+        |other: &str| !is_same_job(other, job) && !predecessors.iter().any(|known| known == other);
     if ledger.receipts()?.iter().any(|receipt| is_stranger(receipt.job())) {
         return Err(used_before(folder));
     }
@@ -73,8 +96,12 @@ fn check_not_ahead(folder: &Folder, context: &SinkContext) -> Fallible {
 /// Clears the ledger of a job that has finished, unless a stopped job could still come back and repeat its rows.
 pub(super) fn leave(folder: &Folder, context: &SinkContext) -> Fallible {
     let ledger = Ledger::of(folder);
-    if ledger.jobs()?.iter().all(|job| job == context.job_id()) {
-        ledger.forget_job(context.job_id())?;
+    let jobs = ledger.jobs()?;
+    if jobs.iter().all(|job| is_same_job(job, context.job_id())) {
+        jobs.iter()
+            .map(String::as_str)
+            .chain([context.job_id()])
+            .try_for_each(|job| ledger.forget_job(job))?;
         ledger.remove_if_empty();
     }
     Ok(())

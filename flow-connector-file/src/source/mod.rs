@@ -48,6 +48,8 @@ pub struct FileSource<T> {
     /// The files are known by name, or else by `tracker`.
     names: Mutex<Option<Names>>,
     tracker: Tracker,
+    /// With slots, the first reads all files, since a rotation would take one from slot to slot.
+    is_read: bool,
 }
 
 flow_core::debug_by_name!(<T> for FileSource<T>);
@@ -73,6 +75,7 @@ impl<T: Record> FileSource<T> {
             accepted_losses: Arc::default(),
             names: Mutex::default(),
             tracker: Tracker::default(),
+            is_read: true,
         }
     }
 
@@ -153,6 +156,9 @@ impl<T: Record> Source for FileSource<T> {
     type Record = T;
 
     fn partitions(&self) -> Fallible<Vec<String>> {
+        if !self.is_read {
+            return Ok(Vec::new());
+        }
         let listed = listing::list(&self.base, &self.path, self.follow)?;
         match &mut *self.names.locked() {
             Some(names) => names.update(&self.base, &listed).map_err(FileError::boxed)?,
@@ -204,6 +210,23 @@ impl<T: Record> Source for FileSource<T> {
 
     fn is_piped(&self, partition: &str) -> bool {
         partition == STDIN || self.base.join(partition).metadata().is_ok_and(|file| !file.is_file())
+    }
+
+    /// What a pipe has given cannot be read again on another machine.
+    fn for_slot(&self, slot: flow_core::Slot) -> Option<Self> {
+        let is_pipe =
+            self.base.join(&self.path).metadata().is_ok_and(|file| !file.is_file() && !file.is_dir());
+        (self.path.as_os_str() != STDIN && !is_pipe).then(|| Self {
+            path: self.path.clone(),
+            base: self.base.clone(),
+            format: self.format.clone(),
+            by_extension: self.by_extension.clone(),
+            accepted_losses: self.accepted_losses.clone(),
+            names: Mutex::default(),
+            tracker: Tracker::default(),
+            is_read: slot.owns(0),
+            ..*self
+        })
     }
 
     fn stirred(&self) -> Vec<String> {

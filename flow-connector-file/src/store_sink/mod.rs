@@ -228,10 +228,11 @@ impl<T: Record> Sink<T> for StoreSink<T> {
     }
 
     fn for_slot(&self, _: Slot) -> Option<Self> {
-        self.store.as_local().is_none().then(|| Self {
+        Some(Self {
             folders: self.folders.clone(),
             roll: self.roll,
-            marker: self.marker.clone(),
+            // The marker of the job's end waits for all slots.
+            marker: self.marker.clone().filter(|(_, at_end)| !at_end),
             ..Self::writing(self.store.clone(), self.output.clone())
         })
     }

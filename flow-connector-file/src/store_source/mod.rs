@@ -152,14 +152,14 @@ impl<T: Record> Source for StoreSource<T> {
 
     fn partitions(&self) -> Fallible<Vec<String>> {
         let mut listing = self.listing()?;
+        let is_own = |name: &str| self.slot.is_none_or(|slot| slot.owns(stable_hash(name)));
         if let Some(file) = &self.only {
-            return Ok(vec![file.clone()]);
+            return Ok(Vec::from_iter(is_own(file).then(|| file.clone())));
         }
         let now = SystemClock.monotonic();
         if listing.made_at == Timestamp::MIN
             || self.follows_every.is_none_or(|every| listing.made_at + every <= now)
         {
-            let is_own = |name: &str| self.slot.is_none_or(|slot| slot.owns(stable_hash(name)));
             let listed = listing.backend.list(self.follows_every.is_some())?;
             let mut files: BTreeMap<_, _> = listed.into_iter().filter(|(name, _)| is_own(name)).collect();
             for (name, earlier) in &*listing.files {
@@ -249,12 +249,13 @@ impl<T: Record> Source for StoreSource<T> {
             Reading::Container(container) => Reading::Container(container.clone()),
             Reading::Text(formats, encoding) => Reading::Text(formats.clone(), *encoding),
         };
-        let own = Self {
+        let (store, only) = (self.store.clone(), self.only.clone());
+        Some(Self {
             slot: Some(slot),
             follows_every: self.follows_every,
-            ..Self::reading(self.store.clone(), reading)
-        };
-        self.store.as_local().is_none().then_some(own)
+            only,
+            ..Self::reading(store, reading)
+        })
     }
 
     fn would_read(&self, file: &Path) -> bool {

@@ -13,9 +13,9 @@ use crate::Cluster;
 use crate::error::Trouble;
 use crate::events::Events;
 
-/// A process that dies keeps its slots for as long as its session lasts.
+/// A process that dies keeps its slots for as long as its session lasts. This is the least that brokers allow by default.
 const USUAL: [(&str, &str); 3] =
-    [("session.timeout.ms", "10000"), ("heartbeat.interval.ms", "500"), ("fetch.wait.max.ms", "2000")];
+    [("session.timeout.ms", "6000"), ("heartbeat.interval.ms", "500"), ("fetch.wait.max.ms", "2000")];
 
 type Assigned = Mutex<Result<BTreeSet<u16>>>;
 

@@ -110,6 +110,7 @@ impl<'a> Topics<'a> {
                 id.len() == self.job.id.len()
                     && id.bytes().all(|byte| byte.is_ascii_hexdigit())
                     && id != self.job.id
+                    && !self.job.predecessors.iter().any(|earlier| earlier == id)
             })
         };
         listed

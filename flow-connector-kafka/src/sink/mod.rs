@@ -207,6 +207,10 @@ impl<T: Record> Sink<T> for KafkaSink<T> {
         Ok(())
     }
 
+    fn fleet(&self) -> Option<Arc<dyn flow_core::engine::Fleet>> {
+        Some(Arc::new(self.options.cluster.clone()))
+    }
+
     fn for_slot(&self, _: flow_core::Slot) -> Option<Self> {
         Some(Self {
             options: self.options.clone(),

@@ -1,13 +1,13 @@
 //! A typed job with slots. The command's tests have the crashes.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, RwLock};
 
 use flow_connector_kafka::{KafkaSink, KafkaSource};
-use flow_core::{BatchingSink, Error, ErrorKind, Fallible, Span, Timestamp};
+use flow_core::{BatchingSink, Computation, Context, Error, ErrorKind, Fallible, Span, Timestamp};
 use flow_operators::{Count, KeyedOperators, Windows};
 use flow_runtime::{OutOfOrder, Pipeline, RunningJob};
-use flow_testkit::{Scratch, Topic, TopicRecord, assert_mentions, wait_until};
+use flow_testkit::{Scratch, TestSource, Topic, TopicRecord, assert_mentions, wait_until};
 
 use crate::{options, topic};
 
@@ -78,4 +78,50 @@ fn a_slot_that_keeps_failing_makes_its_process_unhealthy() -> Fallible {
     assert_mentions(monitor.status().checkpoints.troubles.concat(), &["slot 0", "the database is down"]);
     down.store(false, SeqCst);
     wait_until("it is healthy again", || Ok(monitor.health().is_ok()))
+}
+
+#[test]
+fn sources_wait_for_a_slot_that_is_stuck() -> Fallible {
+    const ROWS: u64 = 100_000;
+    let (output, folder, gate) = (topic(1)?, Scratch::new()?, Arc::new(RwLock::new(())));
+    let (flow, closed, own) = (Pipeline::new("stuck"), gate.write().or(Err("it is poisoned"))?, gate.clone());
+    // Only the first slot has a partition, and only the second gets stuck.
+    flow.source("in", TestSource::new(0..ROWS))
+        .max_rate(10_000.0)
+        .key_by(|number| *number)
+        .process("pass", move |_| Ok(Gated(own.clone())))
+        .sink("out", KafkaSink::json(output.brokers(), output.name()));
+    let job = flow.start(options(&folder).slots(2))?;
+    let monitor = job.monitor();
+    let read = || monitor.status().step("in").map_or(0, |source| source.rows_in);
+    wait_until("the source waits", || Ok(monitor.status().slow_slots == [1].into()))?;
+    let checkpoints = || monitor.status().checkpoints.durable;
+    let pass_checkpoints = || {
+        let before = checkpoints();
+        wait_until("the first slot has taken more checkpoints", || Ok(checkpoints() > before + 5))
+    };
+    pass_checkpoints()?;
+    let held_at = read();
+    pass_checkpoints()?;
+    assert!(read() == held_at && held_at < ROWS, "it has read {held_at} rows, and then {}", read());
+    drop(closed);
+    job.wait()?;
+    output.texts()?.assert_unordered((0..ROWS).map(|number| number.to_string()));
+    Ok(())
+}
+
+struct Gated(Arc<RwLock<()>>);
+
+impl Computation for Gated {
+    type Key = u64;
+    type Input = u64;
+    type Output = u64;
+
+    fn on_message(&mut self, number: u64, ctx: &mut Context<Self>) -> Fallible {
+        if ctx.runtime().subtask() % 2 == 1 {
+            drop(self.0.read());
+        }
+        ctx.emit(number);
+        Ok(())
+    }
 }

@@ -11,8 +11,10 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 pub use boundary::Boundary;
-use flow_core::engine::Locking;
-use flow_core::{Error, Fallible, Lag, Partition, Positions, ReadFrom, Row, Source, SourceContext, Value};
+use flow_core::engine::{Fleet, Locking};
+use flow_core::{
+    Error, Fallible, Lag, Partition, Positions, ReadFrom, Row, Slot, Source, SourceContext, Value,
+};
 use partitions::{FilePartition, Files, LivePartition, Position};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -47,6 +49,8 @@ pub struct Backfill<F: Source, L> {
     live: Arc<L>,
     boundary: Arc<Boundary<F::Record>>,
     files: Mutex<Arc<Mutex<Files>>>,
+    /// With slots, the first reads it all, since each live partition must know where every file ends.
+    is_read: bool,
 }
 
 impl<F: Source, L> std::fmt::Debug for Backfill<F, L> {
@@ -58,7 +62,13 @@ impl<F: Source, L> std::fmt::Debug for Backfill<F, L> {
 impl<F: Source, L: Source<Record = F::Record>> Backfill<F, L> {
     /// Reads `files`, and then what is new in `live`.
     pub fn new(files: F, live: L, boundary: Boundary<F::Record>) -> Self {
-        Self { old: files, live: Arc::new(live), boundary: Arc::new(boundary), files: Mutex::default() }
+        Self {
+            old: files,
+            live: Arc::new(live),
+            boundary: Arc::new(boundary),
+            files: Mutex::default(),
+            is_read: true,
+        }
     }
 
     fn files(&self) -> Arc<Mutex<Files>> {
@@ -87,6 +97,9 @@ impl<F: Source, L: Source<Record = F::Record>> Source for Backfill<F, L> {
         if !self.old.is_bounded() {
             return Err(Error::invalid(BackfillError::Endless).into());
         }
+        if !self.is_read {
+            return Ok(());
+        }
         let mut files = Files::default();
         match positions.map(divide).transpose()? {
             None => {
@@ -113,7 +126,7 @@ impl<F: Source, L: Source<Record = F::Record>> Source for Backfill<F, L> {
     }
 
     fn partitions(&self) -> Fallible<Vec<String>> {
-        let live = self.live.partitions()?;
+        let live = if self.is_read { self.live.partitions()? } else { Vec::new() };
         Ok(self.files().locked().all.iter().map(|name| format!("{FILE}{name}")).chain(live).collect())
     }
 
@@ -167,8 +180,24 @@ impl<F: Source, L: Source<Record = F::Record>> Source for Backfill<F, L> {
         Ok(moved.map(|inner| Position { inner: Some(inner), ..position }.to_bytes()))
     }
 
+    fn for_slot(&self, slot: Slot) -> Option<Self> {
+        let whole = Slot::all(1).next()?;
+        let (old, live) = (self.old.for_slot(whole)?, Arc::new(self.live.for_slot(whole)?));
+        Some(Self {
+            old,
+            live,
+            boundary: self.boundary.clone(),
+            files: Mutex::default(),
+            is_read: slot.owns(0),
+        })
+    }
+
+    fn fleet(&self) -> Option<Arc<dyn Fleet>> {
+        self.live.fleet()
+    }
+
     fn checkpointed(&self, positions: &Positions<'_>) {
-        let Ok([old, live]) = divide(positions) else { return };
+        let Some([old, live]) = divide(positions).ok().filter(|_| self.is_read) else { return };
         self.live.checkpointed(&inner(&live));
         // A partition that is not listed leaves the checkpoints.
         if old.values().all(|file| file.is_done) && live.values().any(|partition| partition.is_done) {

@@ -17,7 +17,7 @@ impl Source for Values {
     type Record = Row;
 
     fn partitions(&self) -> Fallible<Vec<String>> {
-        Ok(vec!["rows".to_owned()])
+        Ok(Vec::from_iter((!self.0.is_empty()).then(|| "rows".to_owned())))
     }
 
     fn open(&self, context: &SourceContext<'_>) -> Fallible<Box<dyn Partition<Row>>> {
