@@ -21,6 +21,7 @@ type Log<T> = Arc<Mutex<Vec<Given<T>>>>;
 pub struct TestSource<T> {
     partitions: Vec<Log<T>>,
     is_bounded: bool,
+    slot: Option<flow_core::Slot>,
     /// Whether its partitions end once they have been read.
     is_complete: Arc<AtomicBool>,
     pauses: Pauses,
@@ -93,6 +94,7 @@ impl<T: Record + Sync> TestSource<T> {
             is_bounded: true,
             is_complete: Arc::new(AtomicBool::new(true)),
             pauses: Pauses::default(),
+            slot: None,
         }
     }
 }
@@ -101,7 +103,8 @@ impl<T: Record + Sync> Source for TestSource<T> {
     type Record = T;
 
     fn partitions(&self) -> Fallible<Vec<String>> {
-        Ok((0..self.partitions.len()).map(|index| index.to_string()).collect())
+        let is_own = |number: &u64| self.slot.is_none_or(|slot| slot.owns(*number));
+        Ok((0..self.partitions.len() as u64).filter(is_own).map(|number| number.to_string()).collect())
     }
 
     fn open(&self, context: &SourceContext<'_>) -> Fallible<Box<dyn Partition<T>>> {
@@ -115,8 +118,7 @@ impl<T: Record + Sync> Source for TestSource<T> {
     }
 
     fn for_slot(&self, slot: flow_core::Slot) -> Option<Self> {
-        let own = self.partitions.iter().zip(0..).filter(|(_, number)| slot.owns(*number));
-        Some(Self { partitions: own.map(|(log, _)| log.clone()).collect(), ..self.clone() })
+        Some(Self { slot: Some(slot), ..self.clone() })
     }
 
     fn is_bounded(&self) -> bool {

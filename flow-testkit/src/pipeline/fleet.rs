@@ -1,6 +1,6 @@
 //! What Kafka is to a job with slots, in memory: logs whose appends fail halfway, and a group whose members disagree.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
 
@@ -17,12 +17,14 @@ pub(super) struct SimulatedFleet {
     world: World,
     failures: f64,
     shared: Arc<Mutex<Shared>>,
+    /// The id of the job that it is a sink or a reader for.
+    job: String,
 }
 
 #[derive(Default)]
 struct Shared {
-    /// A frame that was trimmed is none.
-    logs: Vec<Vec<Option<Vec<u8>>>>,
+    /// By job and slot. A frame that was trimmed is none.
+    logs: BTreeMap<(String, usize), Vec<Option<Vec<u8>>>>,
     members: Vec<u64>,
     /// Each rebalance moves every slot on to the next member.
     rebalances: usize,
@@ -30,10 +32,17 @@ struct Shared {
 }
 
 impl SimulatedFleet {
-    pub(super) fn new(world: World, slots: u16, rebalances: usize, failures: f64) -> Self {
-        let shared =
-            Shared { logs: vec![Vec::new(); slots.into()], rebalances_left: rebalances, ..Shared::default() };
-        Self { world, failures, shared: Arc::new(Mutex::new(shared)) }
+    pub(super) fn new(world: World, rebalances: usize, failures: f64) -> Self {
+        let shared = Shared { rebalances_left: rebalances, ..Shared::default() };
+        Self { world, failures, shared: Arc::new(Mutex::new(shared)), job: String::new() }
+    }
+
+    fn of(&self, job: &SharedJob) -> Self {
+        Self { job: job.id.clone(), ..self.clone() }
+    }
+
+    fn with_log<T>(&self, slot: usize, work: impl FnOnce(&mut Vec<Option<Vec<u8>>>) -> T) -> T {
+        work(self.shared.locked().logs.entry((self.job.clone(), slot)).or_default())
     }
 
     fn chance(&self, probability: f64) -> bool {
@@ -58,27 +67,28 @@ impl Fleet for SimulatedFleet {
         Ok(Box::new(Member { fleet: self.clone(), id, slots: job.slots, believed: BTreeSet::new() }))
     }
 
-    fn sink(&self, _: &SharedJob) -> Fallible<Arc<dyn Sink<Frame>>> {
-        Ok(Arc::new(self.clone()))
+    fn sink(&self, job: &SharedJob) -> Fallible<Arc<dyn Sink<Frame>>> {
+        Ok(Arc::new(self.of(job)))
     }
 
     fn read(
         &self,
-        _: &SharedJob,
+        job: &SharedJob,
         slot: u16,
         position: Option<&[u8]>,
         _: &Waker,
     ) -> Fallible<Box<dyn Partition<Vec<u8>>>> {
-        Ok(Box::new(Reader { fleet: self.clone(), slot: slot.into(), next: position.map_or(Ok(0), offset)? }))
+        Ok(Box::new(Reader { fleet: self.of(job), slot: slot.into(), next: position.map_or(Ok(0), offset)? }))
     }
 
-    fn trim(&self, _: &SharedJob, slot: u16, position: &[u8]) -> Fallible {
-        self.shared.locked().logs[usize::from(slot)][..offset(position)?].fill(None);
+    fn trim(&self, job: &SharedJob, slot: u16, position: &[u8]) -> Fallible {
+        let before = offset(position)?;
+        self.of(job).with_log(slot.into(), |log| log[..before].fill(None));
         Ok(())
     }
 
-    fn remove(&self, _: &SharedJob) -> Fallible {
-        self.shared.locked().logs.iter_mut().for_each(|log| log.fill(None));
+    fn remove(&self, job: &SharedJob) -> Fallible {
+        (0..job.slots).for_each(|slot| self.of(job).with_log(slot.into(), |log| log.fill(None)));
         Ok(())
     }
 }
@@ -92,8 +102,9 @@ impl Sink<Frame> for SimulatedFleet {
         let mut bytes = vec![0; attachment.size() as usize];
         attachment.read_at(0, &mut bytes)?;
         for (slot, frame) in flow_core::engine::codec::decode::<Vec<(usize, flow_core::Value)>>(&bytes)? {
-            self.shared.locked().logs[slot]
-                .push(<&[u8] as flow_core::FromValue>::from_value(&frame).map(<[u8]>::to_vec));
+            self.with_log(slot, |log| {
+                log.push(<&[u8] as flow_core::FromValue>::from_value(&frame).map(<[u8]>::to_vec))
+            });
             if self.chance(self.failures / 4.0) {
                 return Err("the append failed, as the test asked".into());
             }
@@ -127,7 +138,7 @@ struct Reader {
 impl Partition<Vec<u8>> for Reader {
     fn poll(&mut self, fetch: &mut Fetch<'_, Vec<u8>>) -> Fallible<Progress> {
         while !fetch.is_full() {
-            let Some(frame) = self.fleet.shared.locked().logs[self.slot].get(self.next).cloned() else {
+            let Some(frame) = self.fleet.with_log(self.slot, |log| log.get(self.next).cloned()) else {
                 return Ok(Progress::CaughtUp);
             };
             fetch.push(frame.ok_or("a frame was trimmed before it was read")?, 1, &self.next)?;

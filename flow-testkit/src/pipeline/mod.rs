@@ -1,6 +1,7 @@
 //! A whole pipeline on one thread, with every choice made from a seed.
 
 mod fleet;
+mod home;
 mod process;
 mod storage;
 mod world;
@@ -14,7 +15,7 @@ use flow_runtime::engine::{Graph, Tripwire};
 use flow_runtime::{Ending, Location, MemoryBudget, Pipeline, RunOptions, StateBackend, Summary};
 
 use crate::error::HarnessError;
-use fleet::SimulatedFleet;
+use home::Home;
 use process::Process;
 use world::World;
 
@@ -49,8 +50,8 @@ pub struct PipelineHarness {
     stop_after_rows: Option<usize>,
     restarts_after_stop: bool,
     stops_at_end: bool,
-    /// A planted bug: this step loses its state at each start.
-    forgetful_step: Option<&'static str>,
+    savepoints: usize,
+    bug: Option<PlantedBug>,
     options: Arc<dyn Fn(RunOptions) -> RunOptions + Send + Sync>,
 }
 
@@ -68,7 +69,30 @@ pub struct Runs {
     pub crashes: usize,
     /// How many of those kills left a checkpoint with some rows behind it and work ahead of it.
     pub resumed_mid_job: usize,
+    /// How often it went on from a savepoint.
+    pub moves: usize,
 }
+
+/// A fault that a simulation must find, if it is to show anything.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum PlantedBug {
+    /// This step loses its state at each start.
+    Forgetful(&'static str),
+    Moving(MovingBug),
+}
+
+/// What may be wrong with moving a job through savepoints.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum MovingBug {
+    /// A savepoint does not wait for the rows that are on their way between slots.
+    NoDrain,
+    /// A slot that starts from a savepoint keeps its neighbours' keys too.
+    NoFilter,
+}
+
+/// A job looks for requests once a second, so one that is asked for savepoints is made to last some of those.
+const SECONDS_WITH_SAVEPOINTS: f64 = 8.0;
 
 /// How long a job is when nothing goes wrong.
 #[derive(Clone, Copy, Default)]
@@ -93,7 +117,8 @@ impl PipelineHarness {
             stop_after_rows: None,
             restarts_after_stop: false,
             stops_at_end: false,
-            forgetful_step: None,
+            savepoints: 0,
+            bug: None,
             options: Arc::new(|options| options),
         }
     }
@@ -119,6 +144,12 @@ impl PipelineHarness {
     /// Up to so many times, pauses the job, starts a second one on its checkpoints, and later wakes the first.
     pub fn old_owners(self, pauses: usize) -> Self {
         Self { pauses, ..self }
+    }
+
+    /// Up to so many times, asks the job for a savepoint. Mostly it stops there, and goes on with new checkpoints, as one
+    /// process or as up to four slots. Crashes strike the asking command too.
+    pub fn savepoints(self, savepoints: usize) -> Self {
+        Self { savepoints, ..self }
     }
 
     /// Makes calls to the checkpoints' storage fail with this probability, half of them after taking effect.
@@ -162,8 +193,8 @@ impl PipelineHarness {
         Self { options: Arc::new(change), ..self }
     }
 
-    pub(crate) fn forgetting(self, step: Option<&'static str>) -> Self {
-        Self { forgetful_step: step, ..self }
+    pub(crate) fn with_bug(self, bug: Option<PlantedBug>) -> Self {
+        Self { bug, ..self }
     }
 
     /// Runs the job to its end, or to an error that no fault explains.
@@ -184,14 +215,17 @@ impl PipelineHarness {
     }
 
     fn aims_at_middle(&self) -> bool {
-        self.crashes > 0 && self.stop_after_rows.is_none()
+        self.crashes > 0 && self.stop_after_rows.is_none() && self.savepoints == 0
     }
 
     fn run_with_length(&self, pipeline: Pipeline) -> Result<(Runs, Length)> {
         let graph = pipeline.into_graph()?;
         let storage = self.checkpoints.clone().unwrap_or_else(Location::in_memory).open()?;
-        let length =
-            if self.crashes + self.pauses > 0 { self.rehearse(&graph, &*storage) } else { Length::default() };
+        let length = if self.crashes + self.pauses + self.savepoints > 0 {
+            self.rehearse(&graph, &*storage)
+        } else {
+            Length::default()
+        };
         let mut tripwire = Tripwire::default();
         if self.aims_at_middle() && length.rows > 0 {
             // Slots divide the rows, and each counts its own.
@@ -200,11 +234,15 @@ impl PipelineHarness {
                 crate::Random::new(self.seed).size(1..=rows.saturating_sub(1).max(1)),
             );
         }
+        tripwire.max_rate =
+            (self.savepoints > 0).then(|| length.rows.max(1) as f64 / SECONDS_WITH_SAVEPOINTS);
+        tripwire.keeps_other_slots_keys = self.bug == Some(PlantedBug::Moving(MovingBug::NoFilter));
         Ok((self.simulate(&graph, storage, &Arc::new(tripwire), length.steps, &mut 0)?, length))
     }
 
     fn rehearse(&self, graph: &Graph, storage: &dyn Storage) -> Length {
-        let calm = Self { crashes: 0, pauses: 0, storage_failures: 0.0, slots: None, ..self.clone() };
+        let calm =
+            Self { crashes: 0, pauses: 0, savepoints: 0, storage_failures: 0.0, slots: None, ..self.clone() };
         let (tripwire, mut steps) = (Arc::default(), 0);
         // A job that fails does so again in the real run.
         drop(calm.simulate(
@@ -229,38 +267,33 @@ impl PipelineHarness {
         let world = World::new(self.seed, self.wall_clock_step);
         let share = length / (self.crashes + self.pauses).max(1);
         let mut resumed_mid_job = 0;
-        let location = Location::from_storage(Arc::new(storage::Unreliable::new(
-            storage.clone(),
-            world.clone(),
-            self.storage_failures,
-        )));
+        let mut home = Home::new(&world, storage, self.slots, self.storage_failures);
         let (mut processes, mut ended, mut starts) = (Vec::<Process>::new(), None, 0);
         let (mut crashes, mut pauses, mut next_fault) = (self.crashes, self.pauses, 0);
-        let fleet = self
-            .slots
-            .map(|slots| (slots, SimulatedFleet::new(world.clone(), slots, 6, self.storage_failures)));
-        let shared = |options: RunOptions| {
-            fleet
-                .iter()
-                .fold(options, |options, (slots, fleet)| options.slots(*slots).slots_through(fleet.clone()))
-        };
+        let (mut savepoints, mut moves, mut next_savepoint) = (self.savepoints, 0, None);
         for step in 0..MAX_STEPS {
             *steps_taken = step;
-            if ended.is_none()
-                && processes.iter().filter(|process| !process.is_paused(step)).count()
-                    <= usize::from(fleet.is_some())
-            {
-                if let Some(step) = self.forgetful_step {
-                    storage::lose_state_of(step, &storage, world.random(crate::Random::seed));
+            let awake = processes.iter().filter(|process| !process.is_paused(step) && !process.is_command);
+            if ended.is_none() && awake.count() <= usize::from(home.slots.is_some()) {
+                if let Some(PlantedBug::Forgetful(step)) = self.bug {
+                    storage::lose_state_of(step, &home.storage, world.random(crate::Random::seed));
                 }
+                let has_rival = processes.iter().any(|process| !process.is_command);
                 processes.iter_mut().for_each(|process| process.has_rival = true);
-                processes.push(Process::start(
-                    graph,
-                    shared(self.run_options(&world, &location)).tripwire(tripwire.clone()),
-                    &world,
-                    !processes.is_empty(),
-                ));
+                let options =
+                    home.place(self.run_options(&world, home.checkpoints())).tripwire(tripwire.clone());
+                processes.push(Process::start(graph, options, &world, has_rival));
                 (starts, next_fault) = (starts + 1, step + world.duration_in_steps(share));
+            }
+            if savepoints > 0 && ended.is_none() && !processes.iter().any(|process| process.is_command) {
+                let soon = || step + 100 + world.duration_in_steps(length / 4 / self.savepoints);
+                if *next_savepoint.get_or_insert_with(soon) <= step {
+                    let request = home.request().stop(world.random(|random| random.chance(0.8)));
+                    let request =
+                        request.taking_any_moment(self.bug == Some(PlantedBug::Moving(MovingBug::NoDrain)));
+                    processes.push(Process::ask_for_savepoint(request, &world));
+                    (savepoints, next_savepoint) = (savepoints - 1, None);
+                }
             }
             // One crash is kept for the middle of the job, and comes at the end of the input at the latest.
             let is_owed = self.aims_at_middle() && resumed_mid_job == 0;
@@ -288,7 +321,7 @@ impl PipelineHarness {
             }
             match world
                 .step(&mut processes, step)
-                .map(|(index, outcome)| (processes.remove(index).has_rival, outcome))
+                .and_then(|(index, outcome)| Some(processes.remove(index).has_rival).zip(outcome))
             {
                 Some((_, Ok(summary)))
                     if summary.ending() == Ending::Stopped
@@ -297,7 +330,7 @@ impl PipelineHarness {
                 Some((_, Ok(summary))) => ended = ended.or(Some(summary)),
                 // A process with slots has to get over its rivals by itself.
                 Some((has_rival, Err(error)))
-                    if (!has_rival || fleet.is_some())
+                    if (!has_rival || home.slots.is_some())
                         && (error.kind() != ErrorKind::Unavailable || !self.expects_outages()) =>
                 {
                     return Err(error);
@@ -306,7 +339,16 @@ impl PipelineHarness {
                 Some((_, Err(_))) | None => {}
             }
             if let Some(summary) = ended.take_if(|_| processes.is_empty()) {
-                return Ok(Runs { summary, starts, crashes: self.crashes - crashes, resumed_mid_job });
+                if self.savepoints == 0 || summary.ending() != Ending::Stopped {
+                    return Ok(Runs {
+                        summary,
+                        starts,
+                        crashes: self.crashes - crashes,
+                        resumed_mid_job,
+                        moves,
+                    });
+                }
+                moves += usize::from(home.move_on());
             }
         }
         Err(HarnessError::Endless { seed: self.seed, steps: MAX_STEPS }.into())
@@ -316,11 +358,13 @@ impl PipelineHarness {
         self.crashes + self.pauses > 0 || self.storage_failures > 0.0
     }
 
-    fn run_options(&self, world: &World, location: &Location) -> RunOptions {
+    fn run_options(&self, world: &World, checkpoints: Location) -> RunOptions {
+        // With few groups, those that two slots share are sure to have keys.
+        let key_groups = if self.savepoints > 0 { [11, 32][self.seed as usize % 2] } else { 32 };
         let options = world.random(|random| {
-            let options = RunOptions::new(location.clone())
+            let options = RunOptions::new(checkpoints)
                 .state(self.state)
-                .key_groups(32)
+                .key_groups(key_groups.max(*self.workers.end() as u16))
                 .checking_every_value(true)
                 .stopping_at_end(self.stops_at_end)
                 .workers(random.size(self.workers.clone()));
@@ -331,8 +375,9 @@ impl PipelineHarness {
             let options = if random.chance(0.4) { options.impatient() } else { options };
             let time_limit =
                 if self.expects_outages() && random.chance(0.3) { Span::millis(100) } else { Span::hours(1) };
+            let intervals = if self.savepoints > 0 { [50, 200, 1000] } else { [2, 10, 50] };
             let options = options
-                .checkpoint_every(Span::millis(random.pick(&[2, 10, 50])))
+                .checkpoint_every(Span::millis(random.pick(&intervals)))
                 .checkpoint_time_limit(time_limit);
             options.keep_checkpoints(random.size(1..=2))
         });

@@ -10,7 +10,7 @@ use flow_checkpoint::engine::Executor;
 use flow_core::engine::Locking;
 use flow_core::{Clock, Result, Timestamp};
 use flow_runtime::engine::{Graph, Host, Worker, run_job};
-use flow_runtime::{RunOptions, Summary};
+use flow_runtime::{RunOptions, SavepointRequest, Summary};
 use futures::future::BoxFuture;
 
 use super::world::{Work, World};
@@ -22,8 +22,11 @@ pub(super) enum Part {
     Worker(usize),
 }
 
+/// A command that asks for a savepoint ends with none, however it went: what counts is what it has left.
+pub(super) type Outcome = Option<Result<Summary>>;
+
 pub(super) struct Process {
-    job: Pin<Box<dyn Future<Output = Result<Summary>>>>,
+    job: Pin<Box<dyn Future<Output = Outcome>>>,
     woken: Arc<AtomicBool>,
     machine: Arc<Machine>,
     /// Each with when it next has something to do.
@@ -31,6 +34,7 @@ pub(super) struct Process {
     pub(super) paused_until: u64,
     /// Whether another process of the job has been alive beside it.
     pub(super) has_rival: bool,
+    pub(super) is_command: bool,
 }
 
 struct Machine {
@@ -68,21 +72,37 @@ impl Machine {
 
 impl Process {
     pub(super) fn start(graph: &Arc<Graph>, options: RunOptions, world: &World, has_rival: bool) -> Self {
+        let (graph, controls) = (graph.clone(), graph.controls(&options));
+        let job = async |machine| Some(run_job(graph, options, machine, controls).await);
+        let mut process = Self::of(world, job);
+        process.has_rival = has_rival;
+        process
+    }
+
+    pub(super) fn ask_for_savepoint(request: SavepointRequest, world: &World) -> Self {
+        let mut process = Self::of(world, async move |machine| request.run(&*machine).await.ok().and(None));
+        process.is_command = true;
+        process
+    }
+
+    fn of<F: Future<Output = Outcome> + 'static>(
+        world: &World,
+        job: impl FnOnce(Arc<dyn Host>) -> F,
+    ) -> Self {
         let machine = Arc::new(Machine {
             world: world.clone(),
             blocking: Mutex::default(),
             started: Mutex::default(),
             alarms: Arc::default(),
         });
-        let controls = graph.controls(&options);
-        let job = Box::pin(run_job(graph.clone(), options, machine.clone(), controls));
         Self {
-            job,
+            job: Box::pin(job(machine.clone())),
             woken: Arc::new(AtomicBool::new(true)),
             machine,
             workers: Vec::new(),
             paused_until: 0,
-            has_rival,
+            has_rival: false,
+            is_command: false,
         }
     }
 
@@ -101,7 +121,7 @@ impl Process {
         self.workers.iter().map(|(_, due)| *due).fold(self.machine.next_alarm(), Timestamp::min)
     }
 
-    pub(super) fn advance(&mut self, part: Part, now: Timestamp) -> Option<Result<Summary>> {
+    pub(super) fn advance(&mut self, part: Part, now: Timestamp) -> Option<Outcome> {
         match part {
             Part::Job => {
                 self.machine

@@ -4,10 +4,9 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 use flow_core::engine::Locking;
-use flow_core::{Clock, Result, Span, Timestamp};
-use flow_runtime::Summary;
+use flow_core::{Clock, Span, Timestamp};
 
-use super::process::Process;
+use super::process::{Outcome, Process};
 use crate::{Random, TestClock};
 
 /// Recent enough that `max_ahead` treats test data as it would in production, and fixed so that a seed replays.
@@ -68,7 +67,7 @@ impl World {
     }
 
     /// Does one thing that is ready, or else lets time pass. Returns the outcome of a process that has ended.
-    pub(super) fn step(&self, processes: &mut [Process], step: u64) -> Option<(usize, Result<Summary>)> {
+    pub(super) fn step(&self, processes: &mut [Process], step: u64) -> Option<(usize, Outcome)> {
         let now = self.clock.now();
         let awake = || processes.iter().enumerate().filter(|(_, process)| !process.is_paused(step));
         let ready: Vec<_> =

@@ -8,7 +8,9 @@ use flow_core::{Fallible, Record};
 use flow_runtime::Pipeline;
 
 use crate::diff::diff_unordered;
-use crate::{PipelineHarness, Random, TestSink};
+pub use crate::pipeline::MovingBug;
+use crate::pipeline::PlantedBug;
+use crate::{PipelineHarness, Random, Runs, TestSink};
 
 /// A key, a time, and a number that no other event has.
 type Event = (u8, i64, u32);
@@ -110,7 +112,8 @@ fn sinks<T: Record + ToString>(failures: f64, seed: u64) -> ([TestSink<T>; 3], O
 }
 
 /// Runs one of the jobs. The seed gives its input, and then crashes, rescales, old owners, storage errors, lost replies
-/// and failed commits; one in four also shares the job between processes that hand slots over. Returns how often the job
+/// and failed commits; one in four also shares the job between processes that hand slots over, and another one in four
+/// moves it from size to size through savepoints. Returns how often the job
 /// was started, or how its committed output differs from that of a run with no fault.
 pub fn check_seed(seed: u64) -> Fallible<usize> {
     check_job(Job::ALL[(seed % Job::ALL.len() as u64) as usize], seed)
@@ -118,16 +121,33 @@ pub fn check_seed(seed: u64) -> Fallible<usize> {
 
 /// Like [`check_seed`] for a given job.
 pub fn check_job(job: Job, seed: u64) -> Fallible<usize> {
-    check(job, seed, None).map_err(|fault| format!("{job:?}: {fault}").into())
+    let layout = match seed / Job::ALL.len() as u64 % 4 {
+        1 => Layout::Moving,
+        3 => Layout::Slots,
+        _ => Layout::OneProcess,
+    };
+    check(job, seed, layout, None).map(|runs| runs.starts).map_err(|fault| format!("{job:?}: {fault}").into())
 }
 
 /// Like [`check_seed`] for a given job, whose main step has a bug planted in it: it does not get its state back at a
 /// restart. A seed that passes all the same shows nothing about that step.
 pub fn check_seed_with_planted_bug(job: Job, seed: u64) -> Fallible<usize> {
-    check(job, seed, Some(job.main_step()))
+    check(job, seed, Layout::OneProcess, Some(PlantedBug::Forgetful(job.main_step()))).map(|runs| runs.starts)
 }
 
-fn check(job: Job, seed: u64, forgetful_step: Option<&'static str>) -> Fallible<usize> {
+/// Like [`check_job`], and always through savepoints, perhaps with a planted bug. Returns how often the job moved.
+pub fn check_moves(job: Job, seed: u64, bug: Option<MovingBug>) -> Fallible<usize> {
+    check(job, seed, Layout::Moving, bug.map(PlantedBug::Moving)).map(|runs| runs.moves)
+}
+
+#[derive(Clone, Copy)]
+enum Layout {
+    OneProcess,
+    Slots,
+    Moving,
+}
+
+fn check(job: Job, seed: u64, layout: Layout, bug: Option<PlantedBug>) -> Fallible<Runs> {
     let mut random = Random::new(seed);
     let partitions: Vec<_> =
         (0..random.number(1..=3) as u32).map(|partition| events(partition, &mut random)).collect();
@@ -135,20 +155,24 @@ fn check(job: Job, seed: u64, forgetful_step: Option<&'static str>) -> Fallible<
         let (pipeline, output) = job.build(&partitions, pause, commit_failures, seed)?;
         // That check would take half of the time, and all seeds have the same types.
         let harness = harness.options(move |options| options.checking_every_value(seed.is_multiple_of(25)));
-        Fallible::Ok((harness.run(pipeline)?.starts, output()))
+        Fallible::Ok((harness.run(pipeline)?, output()))
     };
     let (_, expected) = run(PipelineHarness::new(seed), 0.0, 0)?;
     let faulty = PipelineHarness::new(random.seed())
         .workers(1..=4)
         .crashes(random.size(1..=8))
         .old_owners(random.size(0..=3))
-        .forgetting(forgetful_step);
-    let has_slots = seed / Job::ALL.len() as u64 % 4 == 3 && forgetful_step.is_none();
-    let faulty = if has_slots { faulty.slots(random.size(1..=4) as u16) } else { faulty };
+        .with_bug(bug);
+    let faulty = match layout {
+        Layout::OneProcess => faulty,
+        Layout::Slots => faulty.slots(random.size(1..=4) as u16),
+        Layout::Moving if random.chance(0.3) => faulty.savepoints(3),
+        Layout::Moving => faulty.slots(random.size(1..=4) as u16).savepoints(3),
+    };
     let faulty = faulty.storage_failures(random.pick(&[0.0, 0.02, 0.1]));
     let faulty = faulty.wall_clock_step(flow_core::Span::hours(random.pick(&[0, 0, -1, 1])));
-    let (starts, actual) = run(faulty, random.pick(&[0.0, 0.1, 0.3]), random.size(5..=40))?;
-    diff_unordered(expected, actual).map_or(Ok(starts), |difference| Err(difference.into()))
+    let (runs, actual) = run(faulty, random.pick(&[0.0, 0.1, 0.3]), random.size(5..=40))?;
+    diff_unordered(expected, actual).map_or(Ok(runs), |difference| Err(difference.into()))
 }
 
 /// Times rise by 10 with each event, and are up to 40 out of order.

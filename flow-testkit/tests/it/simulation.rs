@@ -2,7 +2,9 @@
 
 use flow_core::Fallible;
 use flow_runtime::Pipeline;
-use flow_testkit::simulation::{Job, check_job, check_seed, check_seed_with_planted_bug};
+use flow_testkit::simulation::{
+    Job, MovingBug, check_job, check_moves, check_seed, check_seed_with_planted_bug,
+};
 use flow_testkit::{PipelineHarness, TestSink, TestSource, assert_mentions};
 
 #[test]
@@ -26,6 +28,20 @@ fn a_bug_planted_in_any_of_the_jobs_is_found_by_most_seeds() {
         let found = faults.filter(|fault| fault.to_string().contains("missing")).count();
         assert!(found > 5, "only {found} of 10 seeds found the bug in {job:?}");
     }
+}
+
+#[test]
+fn jobs_do_move_and_a_bug_planted_in_savepoints_or_in_changes_of_size_is_found() -> Fallible {
+    let moves = (0..20).map(|seed| check_moves(Job::Windows, seed, None)).sum::<Fallible<usize>>()?;
+    assert!(moves >= 10, "20 seeds moved their job only {moves} times");
+    for bug in [MovingBug::NoDrain, MovingBug::NoFilter] {
+        let faults = (0..20).filter_map(|seed| check_moves(Job::Windows, seed, Some(bug)).err());
+        let found = faults.filter(|fault| {
+            fault.to_string().contains("unexpected") || fault.to_string().contains("missing")
+        });
+        assert!(found.count() >= 2, "hardly any seed found {bug:?}");
+    }
+    Ok(())
 }
 
 #[test]
