@@ -87,13 +87,8 @@ pub(crate) enum Command {
     #[cfg(feature = "kafka")]
     #[command(subcommand)]
     Meta(crate::meta::Meta),
-    /// Copy a job's newest checkpoint to a place where it stays until you delete it
-    Savepoint {
-        /// The job's checkpoints: a folder or s3://BUCKET/PREFIX
-        checkpoints: String,
-        /// An empty folder or S3 prefix
-        to: String,
-    },
+    /// Save a job's state to a place where it stays until you delete it, and from which it can start at any size
+    Savepoint(SavepointArguments),
     /// Print the JSON Schema of pipeline documents, for editors
     Schema,
     /// Print a shell's completions for this command
@@ -158,9 +153,17 @@ pub(crate) struct RunFlags {
     pub(crate) advertise: Option<String>,
     #[command(flatten)]
     pub(crate) start: Start,
-    /// Share the job, in so many parts of one thread each, with every process that runs this command; needs Kafka
+    /// Share the job, in so many parts, with every process that runs this command; needs Kafka
     #[arg(long, value_name = "P", value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub(crate) slots: Option<u16>,
+    /// With --slots: the Kafka brokers that connect them [default: those of the first source or sink that has any]
+    #[cfg(feature = "kafka")]
+    #[arg(long, value_name = "BROKERS", requires = "slots")]
+    pub(crate) slots_through: Option<String>,
+    /// With --slots-through: a property of librdkafka's, such as security.protocol=SSL
+    #[cfg(feature = "kafka")]
+    #[arg(long, value_name = "NAME=VALUE", requires = "slots_through")]
+    pub(crate) slots_property: Vec<String>,
     /// With --slots: raise it to replace the pipeline on all processes
     #[arg(long, value_name = "N", default_value_t = 1, requires = "slots")]
     pub(crate) revision: u32,
@@ -202,6 +205,20 @@ pub(crate) struct Check {
     pub(crate) checkpoints: Option<String>,
     #[command(flatten)]
     pub(crate) start: Start,
+}
+
+#[derive(Args)]
+pub(crate) struct SavepointArguments {
+    /// The job's checkpoints: a folder or s3://BUCKET/PREFIX
+    pub(crate) checkpoints: String,
+    /// An empty folder or S3 prefix
+    pub(crate) to: String,
+    /// Have every process of the running job end there, with all its output committed
+    #[arg(long)]
+    pub(crate) stop: bool,
+    /// When to give up on a job that answers but does not get there
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = positive)]
+    pub(crate) time_limit: Span,
 }
 
 #[derive(Args)]

@@ -80,7 +80,7 @@ pub fn main(registry: Registry) -> ExitCode {
         Command::Test(test) => test::test(&test, &registry),
         #[cfg(feature = "kafka")]
         Command::Meta(command) => meta::meta(&command),
-        Command::Savepoint { checkpoints, to } => with_tokio(savepoint::savepoint(&checkpoints, &to)),
+        Command::Savepoint(arguments) => savepoint::savepoint(&arguments),
         Command::Schema => print(include_str!("../document.schema.json").trim_end()),
         Command::Completions { shell } => completions(shell),
     };

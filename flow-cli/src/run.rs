@@ -12,7 +12,7 @@ use crate::console::{is_closed_pipe, logs_json, tell};
 use crate::live::{Door, Owners, Token};
 use crate::program::Program;
 use crate::units::{self, counted};
-use crate::watch::{Listener, Progress};
+use crate::watch::{Listener, Progress, Reports};
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -39,8 +39,25 @@ impl Job {
     }
 
     pub(crate) fn options(&self, flags: &RunFlags) -> Result<RunOptions> {
-        starting(options(flags, self.checkpoints(flags)?), &flags.start, self.fingerprint.clone())
+        let options = options(flags, self.checkpoints(flags)?);
+        #[cfg(feature = "kafka")]
+        let options = cluster_of_slots(flags)?.into_iter().fold(options, RunOptions::slots_through);
+        starting(options, &flags.start, self.fingerprint.clone())
     }
+}
+
+#[cfg(feature = "kafka")]
+fn cluster_of_slots(flags: &RunFlags) -> Result<Option<flow_connector_kafka::Cluster>> {
+    #[derive(Debug, thiserror::Error)]
+    #[error("write `--slots-property NAME=VALUE`")]
+    struct NoName;
+
+    let Some(brokers) = &flags.slots_through else { return Ok(None) };
+    let with_all = flags.slots_property.iter().try_fold(brokers.as_str().into(), |cluster, pair| {
+        let (name, value) = pair.split_once('=').ok_or_else(|| Error::invalid(NoName))?;
+        flow_connector_kafka::Cluster::property(cluster, name, value)
+    });
+    with_all.map(Some)
 }
 
 pub(crate) fn run_document(arguments: &RunArguments, registry: &Registry) -> Result<()> {
@@ -68,13 +85,10 @@ pub(crate) fn run(flags: &RunFlags, build: impl FnOnce() -> Result<Job>) -> Resu
         Some(slots) => options.slots(slots).revision(flags.revision).address(address.clone()),
         None => options,
     })?;
+    let reports = flags.slots.map(|slots| Reports::start(&checkpoints, slots, job.monitor())).transpose()?;
     if let Some(listener) = &mut listener {
         let owners = flags.slots.map(|slots| Owners::new(checkpoints.clone(), slots, address));
-        listener.serve(
-            job.monitor(),
-            token.map(|token| Door::new(job.live(), token, owners)),
-            flags.slots.is_some(),
-        );
+        listener.serve(job.monitor(), token.map(|token| Door::new(job.live(), token, owners)), reports);
     }
     let progress = has_line_for_progress(sinks_print.contains(&true)).then(|| Progress::show(job.monitor()));
     drop(signals.send((job.stopper(), job.unwatched_monitor())));

@@ -1,13 +1,16 @@
 //! `flow savepoint`.
 
 use flow_core::Result;
-use flow_runtime::Location;
+use flow_runtime::{Location, SavepointRequest};
 
+use crate::arguments::SavepointArguments;
 use crate::console::tell;
 
-pub(crate) async fn savepoint(checkpoints: &str, to: &str) -> Result<()> {
-    let (checkpoints, to) = (Location::parse(checkpoints)?, Location::parse(to)?);
-    let saved = flow_runtime::savepoint(&checkpoints, &to).await?;
+pub(crate) fn savepoint(arguments: &SavepointArguments) -> Result<()> {
+    let (checkpoints, to) = (Location::parse(&arguments.checkpoints)?, Location::parse(&arguments.to)?);
+    let request =
+        SavepointRequest::new(checkpoints, to.clone()).stop(arguments.stop).time_limit(arguments.time_limit);
+    let saved = request.wait()?;
     tell(format_args!(
         "saved checkpoint {} ({} bytes of state) to {to}; start from it with --from-savepoint",
         saved.checkpoint, saved.bytes

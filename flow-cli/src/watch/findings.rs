@@ -6,19 +6,24 @@ use maud::html;
 
 use super::event_time::{is_for_broadcast, is_waiting, waits};
 use super::rates::Rate;
+use super::reports::{Others, REPORT_LASTS};
 use super::view::{Finding, Level, SUSPICIOUS_SILENCE, View};
 use crate::units;
 
 /// A change of leader, or a transaction, leaves a partition in doubt for a moment.
 const SUSPICIOUS_DOUBT: Span = Span::seconds(5);
 const FAULTY_RULES_SHOWN: usize = 5;
+const SLOTS_SHOWN: usize = 10;
 
 pub(super) fn findings(view: &View<'_>) -> Vec<Finding> {
     let status = view.status;
     let mut all = of_job(view);
+    all.extend(view.others.iter().flat_map(|others| of_slots(status, others)));
     if status.phase == Phase::Running {
         for (step, rate) in status.steps.iter().zip(view.rates) {
-            all.extend(bad_rows(step, rate).or_else(|| held_back(step, view.has_slots)));
+            all.extend(bad_rows(step, rate).or_else(|| {
+                held_back(step, view.others.as_ref().is_some_and(|others| !others.missing.is_empty()))
+            }));
             all.extend(late_rows(step, rate).into_iter().chain(in_doubt(step)).chain(faulty_rules(step)));
         }
         all.extend(waits(status));
@@ -72,6 +77,34 @@ fn of_job(View { status, illness, .. }: &View<'_>) -> Vec<Finding> {
     all
 }
 
+fn of_slots(status: &Status, others: &Others) -> Vec<Finding> {
+    let listed = |slots: Vec<&u16>| {
+        let shown: Vec<_> = slots.iter().take(SLOTS_SHOWN).map(ToString::to_string).collect();
+        html! {
+            (if slots.len() == 1 { "slot " } else { "slots " }) (shown.join(", "))
+            @if slots.len() > SLOTS_SHOWN { " and " (slots.len() - SLOTS_SHOWN) " more" }
+        }
+    };
+    let ill = |(slot, why): &(u16, String)| {
+        Level::Outage.says(html! { "The process of slot " (slot) " is not healthy: " (why) "." })
+    };
+    let mut all: Vec<_> = others.illnesses.iter().take(SLOTS_SHOWN).map(ill).collect();
+    if !others.missing.is_empty() {
+        // A slot that has read all its input ends before the others do.
+        let may_be_done = status.steps.iter().all(|step| step.kind != StepKind::Source || step.is_bounded);
+        all.push((if may_be_done { Level::Note } else { Level::Outage }).says(html! {
+            "No process has reported " (listed(others.missing.iter().collect())) " in the last " (REPORT_LASTS)
+            ", so these figures lack a part of the job. While a slot has no process, event time stands still."
+        }));
+    } else if !status.slow_slots.is_empty() {
+        all.push(Level::Warning.says(html! {
+            "Sources wait for " (listed(status.slow_slots.iter().collect())) " to work off the rows that are on their way there. "
+            "Look for a slow machine, a slow sink or a hot key."
+        }));
+    }
+    all
+}
+
 fn bad_rows(step: &StepStatus, rate: &Rate) -> Option<Finding> {
     let how_many = match step.bad {
         // The bad rows of rules are the rules' own faults, which have findings of their own.
@@ -92,11 +125,11 @@ fn bad_rows(step: &StepStatus, rate: &Rate) -> Option<Finding> {
 }
 
 /// What keeps rows in a step, or from it, apart from event time.
-fn held_back(step: &StepStatus, has_slots: bool) -> Option<Finding> {
+fn held_back(step: &StepStatus, lacks_slots: bool) -> Option<Finding> {
     let (name, keys) = (html! { code { (step.name) } }, step.keys.unwrap_or(0));
 
     Some(match step.kind {
-        StepKind::Source if step.partitions.is_empty() && !step.is_bounded && !has_slots => {
+        StepKind::Source if step.partitions.is_empty() && !step.is_bounded && !lacks_slots => {
             Level::Warning.says(html! { "Source " (name) " has no partition to read." })
         }
 

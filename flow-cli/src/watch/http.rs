@@ -21,6 +21,7 @@ use tokio::task::JoinHandle;
 use super::layout::Layout;
 use super::page::page;
 use super::rates::Rates;
+use super::reports::{Report, Reports};
 use super::view::View;
 use crate::live::{self, Door};
 
@@ -59,7 +60,8 @@ struct Site {
     /// The steps never change, so they are laid out once. A job with very many has no drawing.
     layout: OnceLock<Option<Layout>>,
     door: Option<Arc<Door>>,
-    has_slots: bool,
+    /// For a job with slots.
+    reports: Option<Reports>,
 }
 
 impl Listener {
@@ -96,9 +98,9 @@ impl Listener {
         }
     }
 
-    pub(crate) fn serve(&mut self, monitor: Monitor, door: Option<Arc<Door>>, has_slots: bool) {
+    pub(crate) fn serve(&mut self, monitor: Monitor, door: Option<Arc<Door>>, reports: Option<Reports>) {
         let site =
-            Arc::new(Site { monitor, rates: Mutex::default(), layout: OnceLock::new(), door, has_slots });
+            Arc::new(Site { monitor, rates: Mutex::default(), layout: OnceLock::new(), door, reports });
         let Some((runtime, socket)) = self.runtime.as_ref().zip(self.socket.take()) else { return };
         runtime.spawn(accept(socket, site.clone()));
         runtime.spawn(async move {
@@ -182,12 +184,11 @@ impl Site {
     }
 
     fn page(&self) -> String {
-        let status = self.monitor.status();
-        let rates = self.rates.locked().until(&status);
+        let mut report = Report::of(&self.monitor, &self.rates);
+        let others = self.reports.as_ref().map(|reports| reports.complete(&mut report));
+        let Report { status, rates, illness } = report;
         let layout = self.layout.get_or_init(|| Layout::of(&status.steps)).as_ref();
-        let illness = self.monitor.health().err().map(|error| error.to_string());
-        page(&View { status: &status, rates: &rates, illness, has_slots: self.has_slots }, layout)
-            .into_string()
+        page(&View { status: &status, rates: &rates, illness, others }, layout).into_string()
     }
     fn answer<B>(&self, request: &Request<B>) -> Response<Full<Bytes>> {
         let (status, content_type, body) = match request.uri().path() {

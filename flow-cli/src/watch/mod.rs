@@ -8,8 +8,10 @@ mod layout;
 mod page;
 mod progress;
 mod rates;
+mod reports;
 mod tables;
 mod view;
 
 pub(crate) use http::Listener;
 pub(crate) use progress::Progress;
+pub(crate) use reports::Reports;

@@ -32,12 +32,16 @@ pub(super) fn page(view: &View<'_>, layout: Option<&Layout>) -> Markup {
                         span #badge .badge.(colour) role="status" { (word) }
                     }
                     p.quiet {
-                        (units::counted(status.workers as u64, if view.has_slots { "slot" } else { "worker" }))
+                        @if let Some(others) = &view.others {
+                            (units::counted(status.slots.len() as u64, "slot")) " · "
+                            (others.processes + 1) (if others.processes == 0 { " process" } else { " processes" }) " · "
+                        }
+                        (units::counted(status.workers as u64, "worker"))
                         " · " (units::bytes(cached)) " cached, of " (units::bytes(status.memory_budget as u64))
                         " · " (status.at) " · " a href="metrics" { "metrics" }
                     }
                     (figures(view))
-                    (reasons(view, &findings))
+                    (reasons(&findings))
                     // Each section is always there, so that the others keep their places when the page is updated.
                     section #graph .wide { @if let Some(layout) = layout { (graph(view, layout)) } }
                     section #rules .wide { (rules(status)) }
@@ -83,16 +87,13 @@ fn figures(View { status, rates, .. }: &View<'_>) -> Markup {
     }
 }
 
-fn reasons(view: &View<'_>, findings: &[Finding]) -> Markup {
+fn reasons(findings: &[Finding]) -> Markup {
     html! {
         section #findings {
             h2 { "What output waits for" }
             ul {
                 @for Finding { level, text } in findings {
                     li.bad[*level == Level::Illness].doubtful[matches!(level, Level::Outage | Level::Warning)] { (text) }
-                }
-                @if view.has_slots {
-                    li { "This page knows only this process's slots. One elsewhere can hold watermarks back too." }
                 }
             }
         }

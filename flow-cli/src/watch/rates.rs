@@ -9,7 +9,7 @@ use flow_runtime::Status;
 const SAMPLES: usize = 5;
 
 /// One step's counts, or their growth in a second.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
 pub(super) struct Rate {
     pub(super) rows_in: f64,
     pub(super) rows_out: f64,
@@ -17,6 +17,17 @@ pub(super) struct Rate {
     pub(super) bad: f64,
     /// The share of its workers' time for which it had no room for output.
     pub(super) back_pressure: f64,
+}
+
+impl Rate {
+    /// Adds that of another process, which has this `share` of the workers of both.
+    pub(super) fn absorb(&mut self, other: &Self, share: f64) {
+        self.rows_in += other.rows_in;
+        self.rows_out += other.rows_out;
+        self.late += other.late;
+        self.bad += other.bad;
+        self.back_pressure += (other.back_pressure - self.back_pressure) * share;
+    }
 }
 
 #[derive(Default)]

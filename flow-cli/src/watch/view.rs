@@ -5,6 +5,7 @@ use flow_runtime::Status;
 use maud::Markup;
 
 use super::rates::Rate;
+use super::reports::Others;
 
 /// A worker or a partition that is silent for so long is worth a word.
 pub(super) const SUSPICIOUS_SILENCE: Span = Span::seconds(10);
@@ -15,7 +16,8 @@ pub(super) struct View<'a> {
     pub(super) rates: &'a [Rate],
     /// Why `/healthz` fails, if it does.
     pub(super) illness: Option<String>,
-    pub(super) has_slots: bool,
+    /// For a job with slots. `status` and `rates` include them.
+    pub(super) others: Option<Others>,
 }
 
 /// The most pressing comes first.

@@ -136,7 +136,7 @@ fn with_slots_any_process_leads_to_the_current_row_of_an_aggregate() -> Fallible
     let start = || {
         listening(&mut flow(
             &folder,
-            "run looked-into.sql --slots 2 --checkpoint-every 200ms --http 127.0.0.1:0 --live",
+            "run looked-into.sql --slots 2 --workers 1 --checkpoint-every 200ms --http 127.0.0.1:0 --live",
         ))
     };
     let ((_first, address), (second, other)) = (start()?, start()?);

@@ -14,6 +14,7 @@ mod live;
 mod meta;
 mod page;
 mod repeats;
+mod resizing;
 mod rules;
 mod samples;
 mod silence;

@@ -102,7 +102,7 @@ fn every_silent_device_gets_its_alert_and_none_does_while_the_broker_is_down() -
             &["running", "Source beats is idle", "goes on by the clock", &format!("{}/2", topic.name())],
         )?;
     }
-    assert_mentions(browser.text("main")?, &["2 slots", "only this process's slots"]);
+    assert_mentions(browser.text("main")?, &["2 slots · 1 process"]);
     wait_for_all("flow_rows_out_total", 5.0)?;
     assert!(SystemClock.now() - began >= WITHIN);
 

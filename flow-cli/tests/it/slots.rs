@@ -39,16 +39,16 @@ sinks:
   out: { from: [window, join, pattern], kafka: { brokers: '${BROKERS}', topic: '${OUT}' } }
 ";
 
-struct Job {
+pub(crate) struct Job {
     name: &'static str,
-    folder: Scratch,
-    input: Topic,
-    output: Topic,
+    pub(crate) folder: Scratch,
+    pub(crate) input: Topic,
+    pub(crate) output: Topic,
 }
 
 impl Job {
     /// Its input has three partitions, so that of four slots one reads none.
-    fn new(name: &'static str, events: i64) -> Fallible<Self> {
+    pub(crate) fn new(name: &'static str, events: i64) -> Fallible<Self> {
         let (broker, mut random) = (KafkaBroker::shared()?, Random::new(3));
         let job = Self {
             name,
@@ -65,7 +65,7 @@ impl Job {
         Ok(job)
     }
 
-    fn command(&self, options: &str) -> Command {
+    pub(crate) fn command(&self, options: &str) -> Command {
         let mut command = flow(&self.folder, &format!("run job.yaml --checkpoint-every 300ms {options}"));
         command.envs([
             ("NAME", self.name),
@@ -76,12 +76,12 @@ impl Job {
         command
     }
 
-    fn start_slowly(&self, command: &mut Command) -> Fallible<Process> {
+    pub(crate) fn start_slowly(&self, command: &mut Command) -> Fallible<Process> {
         let process = Process::start(command.env("RATE", "40"))?;
         wait_for(&process, "holding").map(|()| process)
     }
 
-    fn wait_for_more(&self) -> Fallible {
+    pub(crate) fn wait_for_more(&self) -> Fallible {
         let windows = || {
             Fallible::Ok(self.output.texts()?.values().iter().filter(|row| row.contains("window")).count())
         };
@@ -90,13 +90,13 @@ impl Job {
         wait_until("another window has closed", || Ok(windows()? > before))
     }
 
-    fn of_one_process(&self) -> Fallible<TestOutput<String>> {
+    pub(crate) fn of_one_process(&self) -> Fallible<TestOutput<String>> {
         let output = KafkaBroker::shared()?.topic(1, &[])?;
         Process::run(self.command("--checkpoints alone").env("OUT", output.name()))?.assert(0, &["finished"]);
         output.texts()
     }
 
-    fn topics(&self) -> Fallible<Vec<String>> {
+    pub(crate) fn topics(&self) -> Fallible<Vec<String>> {
         Ok(KafkaBroker::shared()?
             .topics()?
             .into_iter()
@@ -105,7 +105,7 @@ impl Job {
     }
 }
 
-fn wait_for(process: &Process, text: &str) -> Fallible {
+pub(crate) fn wait_for(process: &Process, text: &str) -> Fallible {
     let waited = wait_until(text, || {
         Ok(process
             .stderr()
@@ -190,14 +190,14 @@ fn a_different_job_is_refused_with_the_way_forward_and_a_higher_revision_replace
     };
     refuse("--slots 3", "7", &["has 2 slots", "use `--slots 2`"])?;
     refuse("", "7", &["add `--slots 2`"])?;
-    refuse("--slots 2 --fresh", "7", &["new `--checkpoints`"])?;
+
     refuse("--slots 2", "07", &["different pipeline", "`--revision 2`"])?;
     refuse(
         "--slots 2 --checkpoints elsewhere",
         "7",
         &["another job named `revised`", "use its `--checkpoints`"],
     )?;
-    Process::run(&mut flow(&job.folder, "savepoint .flow/revised saved"))?.assert(2, &["no savepoints"]);
+
     job.folder.write(
         "job.yaml",
         DOCUMENT.replace("key: user, window: { tumbling: 1s }", "key: user, window: { tumbling: 2s }"),
@@ -225,15 +225,108 @@ fn a_different_job_is_refused_with_the_way_forward_and_a_higher_revision_replace
 }
 
 #[test]
-fn a_source_or_a_sink_that_cannot_move_is_refused() -> Fallible {
+fn a_pipe_and_a_job_with_no_cluster_are_refused() -> Fallible {
     let folder = Scratch::new()?;
-    let (file, kafka) = ("file: { path: x.jsonl }", "kafka: { brokers: '127.0.0.1:1', topic: t }");
-    for (source, sink, mention) in
-        [(file, kafka, "step `in`: this source"), (kafka, file, "step `out`: this sink")]
+    for (path, mention) in
+        [("'-', format: jsonl", "step `in`: this source"), ("x.jsonl", "`--slots-through`")]
     {
-        folder.write("job.yaml", format!("sources: {{ in: {{ {source}, schema: {{ id: int64 }} }} }}\nsinks: {{ out: {{ from: in, {sink} }} }}"))?;
-        Process::run(&mut flow(&folder, "run job.yaml --slots 2"))?
-            .assert(2, &[mention, "without `--slots`"]);
+        folder.write(
+            "job.yaml",
+            format!("sources: {{ in: {{ file: {{ path: {path} }}, schema: {{ id: int64 }} }} }}"),
+        )?;
+        Process::run(&mut flow(&folder, "run job.yaml --slots 2"))?.assert(2, &[mention]);
     }
+    Ok(())
+}
+
+#[test]
+fn files_and_a_table_that_is_loaded_first_work_under_slots() -> Fallible {
+    let (broker, folder) = (KafkaBroker::shared()?, Scratch::new()?);
+    let document = "
+name: tabled
+sources:
+  orders: { file: { path: orders.jsonl }, schema: { id: int64, user: int64 } }
+  users: { file: { path: users.jsonl }, schema: { user: int64, name: string }, max_rate: 100 }
+computations:
+  named:
+    from: { o: orders, u: users }
+    join: { left: o, right: u, on: o.user = u.user, table: true }
+    select: [o.id AS id, u.name AS name]
+sinks:
+  out: { from: named, file: { path: out } }
+";
+    folder.write("job.yaml", document)?;
+    folder.write(
+        "users.jsonl",
+        String::from_iter((0..50).map(|n| format!("{{\"user\":{n},\"name\":\"u{n}\"}}\n"))),
+    )?;
+    folder.write(
+        "orders.jsonl",
+        String::from_iter((0..500).map(|n| format!("{{\"id\":{n},\"user\":{}}}\n", n % 50))),
+    )?;
+    let command = format!("run job.yaml --slots 3 --workers 4 --slots-through {}", broker.address());
+    let processes =
+        [Process::start(&mut flow(&folder, &command))?, Process::start(&mut flow(&folder, &command))?];
+    for process in processes {
+        process.wait()?.assert(0, &["finished"]);
+    }
+    folder
+        .committed("out")?
+        .assert_unordered((0..500).map(|n| format!(r#"{{"id":{n},"name":"u{}"}}"#, n % 50)));
+    assert!(!folder.path("out/.flow-ledger").exists());
+    Ok(())
+}
+
+#[test]
+fn the_page_of_one_process_shows_the_slots_of_another_until_that_is_gone() -> Fallible {
+    let job = Job::new("viewed", 12_000)?;
+    let watched = job.start_slowly(&mut job.command("--slots 2 --http 127.0.0.1:0"))?;
+    let log = watched.stderr()?;
+    let address =
+        log.split("http://").nth(1).and_then(|rest| rest.split('/').next()).ok_or("it has no page")?;
+    let shows = |texts: &[&str]| {
+        wait_until(&texts.join(", "), || {
+            let page = flow_testkit::http(address, "GET /")?.1;
+            Ok(texts.iter().all(|text| page.contains(text)))
+        })
+    };
+    let other = job.start_slowly(&mut job.command("--slots 2"))?;
+    let partitions = [0, 1, 2].map(|number| format!("{}/{number}", job.input.name()));
+    shows(&["2 slots · 2 processes", &partitions[0], &partitions[1], &partitions[2]])?;
+    other.terminate()?;
+    shows(&["2 slots · 1 process", &partitions[0], &partitions[1], &partitions[2]])
+}
+
+/// The sample is a whole location, with what its shuffle's topic and its output held when it was stopped.
+#[test]
+fn slots_that_the_first_release_started_resume() -> Fallible {
+    let (broker, folder) = (KafkaBroker::shared()?, Scratch::new()?);
+    folder.copy_in(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/1-slots"), "")?;
+    let read = |name: &str| std::fs::read_to_string(folder.path(name));
+    let (input, output) =
+        (broker.named_topic("released-in", 3, &[])?, broker.named_topic("released-out", 1, &[])?);
+    input.write(
+        (0..).zip(read("events.jsonl")?.lines()).map(|(number, line)| TopicRecord::new(number % 3, line)),
+    )?;
+
+    let prefix = read("topics.txt")?;
+    broker.named_topic(&format!("{}-slots", prefix.trim()), 2, &[])?;
+    let shuffle = broker.named_topic(&format!("{}-shuffle", prefix.trim()), 2, &[])?;
+    let frames: Vec<(i32, i64, Vec<u8>)> =
+        flow_core::engine::codec::decode(&std::fs::read(folder.path("shuffle.msgpack"))?)?;
+    // Where the topic had a transaction's marker, a frame is written twice, which keeps the offsets as they were.
+    let mut next = [0; 2];
+    shuffle.write(frames.into_iter().flat_map(|(slot, offset, frame)| {
+        let first = std::mem::replace(&mut next[slot as usize], offset + 1);
+        (first..=offset).map(move |_| TopicRecord::new(slot, frame.clone()))
+    }))?;
+
+    let job = Job { name: "released", folder: Scratch::new()?, input, output };
+    job.folder.copy_in(folder.path(""), "")?;
+    Process::run(&mut job.command("--slots 2 --checkpoints checkpoints"))?
+        .assert(0, &["resuming", "finished"]);
+    let before = read("out.jsonl")?;
+    let all: Vec<_> = before.lines().map(str::to_owned).chain(job.output.texts()?.values()).collect();
+    TestOutput::from(all).assert_unordered(job.of_one_process()?.values());
     Ok(())
 }
