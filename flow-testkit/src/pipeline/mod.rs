@@ -360,7 +360,7 @@ impl PipelineHarness {
 
     fn run_options(&self, world: &World, checkpoints: Location) -> RunOptions {
         // With few groups, those that two slots share are sure to have keys.
-        let key_groups = if self.savepoints > 0 { [11, 32][self.seed as usize % 2] } else { 32 };
+        let key_groups = if self.savepoints > 0 { [5, 5, 7, 32][self.seed as usize % 4] } else { 32 };
         let options = world.random(|random| {
             let options = RunOptions::new(checkpoints)
                 .state(self.state)

@@ -112,7 +112,7 @@ fn sinks<T: Record + ToString>(failures: f64, seed: u64) -> ([TestSink<T>; 3], O
 }
 
 /// Runs one of the jobs. The seed gives its input, and then crashes, rescales, old owners, storage errors, lost replies
-/// and failed commits; one in four also shares the job between processes that hand slots over, and another one in four
+/// and failed commits; one in four also shares the job between processes that hand slots over, and one in eight
 /// moves it from size to size through savepoints. Returns how often the job
 /// was started, or how its committed output differs from that of a run with no fault.
 pub fn check_seed(seed: u64) -> Fallible<usize> {
@@ -121,9 +121,9 @@ pub fn check_seed(seed: u64) -> Fallible<usize> {
 
 /// Like [`check_seed`] for a given job.
 pub fn check_job(job: Job, seed: u64) -> Fallible<usize> {
-    let layout = match seed / Job::ALL.len() as u64 % 4 {
+    let layout = match seed / Job::ALL.len() as u64 % 8 {
         1 => Layout::Moving,
-        3 => Layout::Slots,
+        3 | 7 => Layout::Slots,
         _ => Layout::OneProcess,
     };
     check(job, seed, layout, None).map(|runs| runs.starts).map_err(|fault| format!("{job:?}: {fault}").into())

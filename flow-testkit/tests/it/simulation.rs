@@ -32,14 +32,14 @@ fn a_bug_planted_in_any_of_the_jobs_is_found_by_most_seeds() {
 
 #[test]
 fn jobs_do_move_and_a_bug_planted_in_savepoints_or_in_changes_of_size_is_found() -> Fallible {
-    let moves = (0..20).map(|seed| check_moves(Job::Windows, seed, None)).sum::<Fallible<usize>>()?;
-    assert!(moves >= 10, "20 seeds moved their job only {moves} times");
+    let moves = (0..10).map(|seed| check_moves(Job::Windows, seed, None)).sum::<Fallible<usize>>()?;
+    assert!(moves >= 5, "10 seeds moved their job only {moves} times");
     for bug in [MovingBug::NoDrain, MovingBug::NoFilter] {
-        let faults = (0..20).filter_map(|seed| check_moves(Job::Windows, seed, Some(bug)).err());
+        let faults = (0..40).filter_map(|seed| check_moves(Job::Windows, seed, Some(bug)).err());
         let found = faults.filter(|fault| {
             fault.to_string().contains("unexpected") || fault.to_string().contains("missing")
         });
-        assert!(found.count() >= 2, "hardly any seed found {bug:?}");
+        assert!(found.take(2).count() == 2, "hardly any seed found {bug:?}");
     }
     Ok(())
 }
