@@ -43,6 +43,9 @@ fn parser(criterion: &mut Criterion) -> Fallible {
     rows.decode(LINE).and(bids.decode(LINE))?;
     criterion.bench_function("parse a row", |b| b.iter(|| rows.decode(black_box(LINE))));
     criterion.bench_function("parse a serde type", |b| b.iter(|| bids.decode(black_box(LINE))));
+    criterion.bench_function("parse that type with serde_json", |b| {
+        b.iter(|| serde_json::from_slice::<Bid>(black_box(LINE)));
+    });
     Ok(())
 }
 

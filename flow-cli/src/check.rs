@@ -94,10 +94,10 @@ fn outline(document: &Document, registry: &Registry) -> Result<()> {
 }
 
 pub(crate) fn report(findings: &[Finding]) -> Result<()> {
-    let width = findings.iter().map(|finding| finding.name.chars().count()).max().unwrap_or(0);
-    let printed = findings.iter().try_for_each(|Finding { verdict, name, detail, .. }| {
-        print(format_args!("{verdict:8} {name:width$}  {detail}"))
-    });
+    let rows = findings
+        .iter()
+        .map(|Finding { verdict, name, detail, .. }| [format!("{verdict:7}"), name.clone(), detail.clone()]);
+    let printed = crate::table::aligned(rows).into_iter().try_for_each(print);
     // The status must tell of a refusal even if nobody reads on.
     if findings.iter().any(|finding| finding.verdict == Verdict::Refused) {
         return Err(Error::invalid(WouldBeRefused));

@@ -33,6 +33,7 @@ mod run;
 mod savepoint;
 mod shell;
 mod signals;
+mod table;
 mod tap;
 mod test;
 mod units;
@@ -83,6 +84,8 @@ pub fn main(registry: Registry) -> ExitCode {
         Command::Savepoint(arguments) => savepoint::savepoint(&arguments),
         Command::Schema => print(include_str!("../document.schema.json").trim_end()),
         Command::Completions { shell } => completions(shell),
+        Command::Man { folder } => clap_mangen::generate_to(Arguments::command(), folder)
+            .map_err(|error| Error::new(ErrorKind::Unavailable, error)),
     };
     crate::console::exit_with(outcome)
 }

@@ -3,19 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use bytesize::ByteSize;
 use serde::{Deserialize, Deserializer};
-
-const UNITS: [(&str, u64); 9] = [
-    ("TiB", 1 << 40),
-    ("GiB", 1 << 30),
-    ("MiB", 1 << 20),
-    ("KiB", 1 << 10),
-    ("TB", 1_000_000_000_000),
-    ("GB", 1_000_000_000),
-    ("MB", 1_000_000),
-    ("kB", 1000),
-    ("B", 1),
-];
 
 /// A positive number of bytes: `4096`, `64KiB`, `1.5GB`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -39,24 +28,17 @@ impl FromStr for Size {
     type Err = SizeError;
 
     fn from_str(text: &str) -> Result<Self, SizeError> {
-        let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-        let scale = UNITS
-            .iter()
-            .find(|(name, _)| name.eq_ignore_ascii_case(if unit.is_empty() { "B" } else { unit.trim() }));
-        let bytes =
-            scale.zip(number.trim().parse::<f64>().ok()).map(|((_, scale), number)| number * *scale as f64);
-        bytes
-            .filter(|bytes| (1.0..1e18).contains(bytes))
-            .map(|bytes| Self(bytes as usize))
+        text.parse::<ByteSize>()
+            .ok()
+            .filter(|size| (1..ByteSize::eb(1).as_u64()).contains(&size.as_u64()))
+            .map(|size| Self(size.as_u64() as usize))
             .ok_or_else(|| SizeError { text: text.to_owned() })
     }
 }
 
 impl fmt::Display for Size {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (unit, scale) =
-            UNITS.into_iter().find(|(_, scale)| (self.0 as u64).is_multiple_of(*scale)).ok_or(fmt::Error)?;
-        write!(f, "{} {unit}", self.0 as u64 / scale)
+        ByteSize(self.0 as u64).fmt(f)
     }
 }
 

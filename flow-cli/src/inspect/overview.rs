@@ -73,14 +73,6 @@ pub(super) fn print_table<const N: usize>(
     if all.len() == 1 {
         return Ok(());
     }
-    let widths: [usize; N] =
-        std::array::from_fn(|column| all.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
     print("")?;
-    all.iter().try_for_each(|row| {
-        let cells = row
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| format!("{cell}{}", " ".repeat(width + 2 - cell.chars().count())));
-        print(cells.collect::<String>().trim_end())
-    })
+    crate::table::aligned(all).into_iter().try_for_each(print)
 }

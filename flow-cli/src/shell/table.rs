@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
-use console::{Alignment, Term, measure_text_width, pad_str, truncate_str};
+use comfy_table::{ContentLineStyle, LineStyle, Table, TableStyle};
+use console::{Term, truncate_str};
 use flow_core::engine::Locking;
 use flow_core::{Barrier, Fallible, Messages, Prepared, Row, Schema, Sink, SinkContext, SinkWriter, Value};
 use flow_format::engine::CHANGE_COLUMN;
@@ -15,6 +16,11 @@ use crate::units::counted;
 const MOST_BYTES: usize = 16 << 20;
 const WIDEST_CELL: usize = 48;
 const MOST_ROWS_AT_THE_END: usize = 1000;
+
+const STYLE: TableStyle = TableStyle::new()
+    .header_lines(ContentLineStyle::none().junction('│'))
+    .header_separator(LineStyle::none().fill('─').junction('┼'))
+    .content_lines(ContentLineStyle::none().junction('│'));
 
 pub(super) struct LiveTable {
     header: Vec<String>,
@@ -101,18 +107,8 @@ impl LiveTable {
                 .into_owned()
         };
         let cells: Vec<Vec<_>> = texts.map(|row| row.into_iter().map(clean).collect()).collect();
-        let widths: Vec<_> = (0..self.header.len())
-            .map(|column| cells.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0))
-            .collect();
-        let line = |row: &Vec<String>| {
-            row.iter()
-                .zip(&widths)
-                .map(|(text, width)| pad_str(text, *width, Alignment::Left, None))
-                .collect::<Vec<_>>()
-                .join(" │ ")
-        };
-        let mut lines: Vec<_> = cells.iter().map(line).collect();
-        lines.insert(1, widths.iter().map(|width| "─".repeat(*width)).collect::<Vec<_>>().join("─┼─"));
+        let mut lines: Vec<_> =
+            Table::new().load_style(STYLE).set_header(&cells[0]).add_rows(&cells[1..]).lines().collect();
         let left_out = if self.count > cells.len() as u64 - 1 {
             format!(", of which these are the last {}", cells.len() - 1)
         } else {

@@ -80,6 +80,7 @@ impl Timestamp {
     }
 
     /// Whether this lies in the years 0 to 9999, as an event time must.
+    #[doc(hidden)]
     pub const fn is_in_calendar(self) -> bool {
         -62_167_219_200_000 <= self.0 && self.0 <= 253_402_300_799_999
     }
@@ -252,19 +253,16 @@ impl FromStr for Span {
     type Err = TimeError;
 
     fn from_str(text: &str) -> Result<Self, TimeError> {
-        let millis = || {
-            let (number, unit) = text.trim().split_at(text.trim().find(|c: char| c.is_ascii_alphabetic())?);
-            let (_, scale) = UNITS.iter().find(|(name, _)| *name == unit)?;
-            let number = number.trim_end();
-            let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-            if !fraction.bytes().all(|digit| digit.is_ascii_digit()) {
-                return None;
-            }
-            let scaled = format!("{whole}{fraction}").parse::<i128>().ok()?.checked_mul((*scale).into())?;
-            let divisor = 10_i128.checked_pow(fraction.len().try_into().ok()?)?;
-            (scaled % divisor == 0).then(|| i64::try_from(scaled / divisor).ok())?
-        };
-        millis().map(Self).ok_or_else(|| TimeError::Span { text: text.to_owned() })
+        let (sign, length) = text.trim().strip_prefix('-').map_or((1, text), |length| (-1, length));
+        // `humantime` would also take months and years, as averages that no calendar has.
+        let is_ours = |unit: &str| unit.is_empty() || UNITS.iter().any(|(name, _)| *name == unit);
+        humantime::parse_duration(length)
+            .ok()
+            .filter(|_| length.split(|letter: char| !letter.is_alphabetic()).all(is_ours))
+            .filter(|duration| duration.subsec_nanos().is_multiple_of(1_000_000))
+            .and_then(|duration| i64::try_from(duration.as_millis()).ok())
+            .map(|millis| Self(sign * millis))
+            .ok_or_else(|| TimeError::Span { text: text.to_owned() })
     }
 }
 

@@ -35,7 +35,8 @@ fn times_and_spans_read_back_as_written() {
 #[test]
 fn a_span_needs_a_unit_and_whole_milliseconds() {
     assert_eq!("1.5s".parse(), Ok(Span::millis(1500)));
-    for text in ["5", "0.5ms", "5 weeks", "s", "99999999999999999999d"] {
+    assert_eq!("-1h 30m".parse(), Ok(Span::minutes(-90)));
+    for text in ["5", "0.5ms", "5 weeks", "1M", "1y", "s", "99999999999999999999d"] {
         assert_mentions(text.parse::<Span>().unwrap_err(), &["ms, s, m, h or d"]);
     }
 }

@@ -68,7 +68,7 @@ fn documents_past_a_limit_are_refused_unless_they_raise_it() {
         (1..40).map(|level| format!("l{level}: &l{level} [*l{0}, *l{0}]\n", level - 1)).collect();
     assert_mentions(
         refusal(&format!("l0: &l0 ha\n{laughs}"), Syntax::Yaml).unwrap(),
-        &["4 MiB", "limits.document_size"],
+        &["4.0 MiB", "limits.document_size"],
     );
     for (syntax, depth) in [Syntax::Yaml, Syntax::Json, Syntax::Yson]
         .into_iter()

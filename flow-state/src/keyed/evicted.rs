@@ -1,61 +1,62 @@
 //! Knows which keys may be in the store but not in the cache, so that a new key costs no read.
 
+use fastbloom::BloomFilter;
 use flow_core::Key;
 
-/// A count, and a Bloom filter whose probes share one line of the processor's cache.
+/// The first keys go into a small filter, so that a step with little state does not pay for a large one.
+const SMALL_BYTES: usize = 16 << 10;
+const SMALL_KEYS: usize = 6000;
+const MOST_BYTES: usize = 64 << 20;
+const HASHES: u32 = 4;
+
+/// A count of the evicted keys, and Bloom filters of them.
 #[derive(Default)]
 pub(super) struct Evicted {
     /// A record counts once for each of its parts.
     count: u64,
-    words: Vec<u64>,
+    /// How many keys the filters have been given.
+    added: usize,
+    filters: Vec<BloomFilter>,
 }
-
-/// Words in a line. A key has a bit in each.
-const LINE: usize = 8;
 
 impl Evicted {
     pub(super) fn count(&self) -> u64 {
         self.count
     }
 
-    /// The filter takes up to `bytes`. An overfull one is still right, and RocksDB has filters of its own.
+    /// The large filter takes up to `bytes`. An overfull one is still right, and RocksDB has filters of its own.
     pub(super) fn add(&mut self, key: &Key, parts: u64, bytes: usize) {
-        if self.words.is_empty() {
-            self.words = vec![0; (bytes / 8).clamp(2 * LINE, 8 << 20)];
+        if self.added == 0 || self.added == SMALL_KEYS {
+            let most = if self.added == 0 { SMALL_BYTES } else { MOST_BYTES };
+            self.filters.push(BloomFilter::with_num_bits(8 * bytes.clamp(128, most)).hashes(HASHES));
         }
-        let (first, bits) = self.probe(key);
-        self.words[first..][..LINE].iter_mut().zip(bits).for_each(|(word, bit)| *word |= bit);
+        if let Some(filter) = self.filters.last_mut() {
+            filter.insert_hash(hash_of(key));
+        }
+        self.added += 1;
         self.count += parts;
     }
 
     #[inline]
     pub(super) fn may_contain(&self, key: &Key) -> bool {
-        self.count > 0 && {
-            let (first, bits) = self.probe(key);
-            self.words[first..][..LINE].iter().zip(bits).fold(0, |missing, (word, bit)| missing | bit & !word)
-                == 0
-        }
+        self.filters.iter().any(|filter| filter.contains_hash(hash_of(key)))
     }
 
     /// One of them has come back into the cache.
     pub(super) fn forget(&mut self, parts: u64) {
         self.count -= parts;
         if self.count == 0 {
-            self.words = Vec::new();
+            *self = Self::default();
         }
     }
 
-    /// Pages of the filter that no key has touched take no memory.
     pub(super) fn bytes(&self) -> usize {
-        size_of_val(&self.words[..]).min(self.count as usize * 4096)
+        self.filters.iter().map(|filter| filter.num_bits() / 8).sum()
     }
+}
 
-    #[inline]
-    fn probe(&self, key: &Key) -> (usize, [u64; LINE]) {
-        let (hash, lines) = (key.stable_hash(), self.words.len() / LINE - 1);
-        let line = (u64::from(hash as u32) * lines as u64) >> 32;
-        let mixed = hash.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let bits = std::array::from_fn(|word| 1 << (mixed >> (58 - 6 * word) & 63));
-        (self.words.as_ptr().align_offset(8 * LINE) % LINE + LINE * line as usize, bits)
-    }
+/// Some bits of a key's hash pick its worker, and so are nearly the same for all keys here. This spreads the others over them.
+#[inline]
+fn hash_of(key: &Key) -> u64 {
+    key.stable_hash().wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
