@@ -140,6 +140,13 @@ impl Cluster {
         {
             config.set("sasl.oauthbearer.method", "oidc");
         }
+        // The OpenSSL of the release archive knows only where the system that built it keeps its certificates.
+        if !self.properties.keys().any(|name| name.starts_with("ssl.ca"))
+            && std::env::var_os("SSL_CERT_DIR").is_none()
+            && let Some(certificates) = openssl_probe::probe().cert_file
+        {
+            config.set("ssl.ca.location", certificates.to_string_lossy());
+        }
         let level = if self.properties.contains_key("debug") {
             RDKafkaLogLevel::Debug
         } else {

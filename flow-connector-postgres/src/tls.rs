@@ -60,6 +60,9 @@ impl Tls {
         if let Some(path) = &self.ca {
             builder.set_cert_store(X509StoreBuilder::new().map_err(of_system())?.build());
             builder.set_ca_file(path).map_err(unusable(path))?;
+        } else if let Some(path) = openssl_probe::probe().cert_file {
+            // The OpenSSL of the release archive knows only where the system that built it keeps its certificates.
+            builder.set_ca_file(&path).map_err(unusable(&path))?;
         }
         if let Some(path) = &self.certificate {
             builder.set_certificate_chain_file(path).map_err(unusable(path))?;
