@@ -256,6 +256,11 @@ mod tests {
             Sharing::decode(&sample[..])?,
             Sharing { slots: 4, revision: 1, fingerprint: 9, shuffles, ..Sharing::default() }
         );
+        let begun_anew = Sharing::decode(&b"\x28\x01\x32\x01r\x3a\x01s\x40\x09"[..])?;
+        assert_eq!((begun_anew.began_fresh, &*begun_anew.replaced_id), (true, "r"));
+        assert_eq!((&*begun_anew.saved_id, begun_anew.saved_checkpoint), ("s", 9));
+        let of_slot = Manifest::decode(&b"\x6a\x01a\x70\x02\x7a\x01l"[..])?;
+        assert_eq!((&*of_slot.address, of_slot.generation, &*of_slot.logs), ("a", 2, "l"));
         Ok(())
     }
 }

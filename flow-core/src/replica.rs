@@ -223,3 +223,15 @@ impl<K: Data + Ord, V: Data> Replica for Entries<K, V> {
         codec::decode(bytes).map(|restored| *self = restored)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_sample_of_a_change_between_slots_opens() -> crate::Fallible {
+        let change: EntryChange = prost::Message::decode(&b"\x0a\x01\x2a\x12\x01\x07\x18\x01"[..])?;
+        assert_eq!(change, EntryChange { key: vec![42], value: Some(vec![7]), is_late: true });
+        Ok(())
+    }
+}

@@ -123,6 +123,22 @@ fn rules_resume_with_their_partial_matches_and_their_changes_to_come() -> Fallib
 }
 
 #[test]
+fn slots_that_were_stopped_at_a_savepoint_resume_and_so_does_that_as_one_process() -> Fallible {
+    let run = |samples: &[&str], options: &str| {
+        let folder = copy_of(samples)?;
+        Process::run(&mut flow(&folder, &format!("run job.yaml {options}")))?.assert(0, &["finished"]);
+        Fallible::Ok(folder.committed("out")?)
+    };
+    let clean = run(&["tables"], "")?;
+    let brokers = flow_testkit::KafkaBroker::shared()?.address();
+    let as_slots = format!("--checkpoints checkpoints --slots 3 --slots-through {brokers}");
+    for options in [&as_slots, "--from-savepoint savepoint"] {
+        run(&["tables", "2-tables"], options)?.assert_unordered(clean.values());
+    }
+    Ok(())
+}
+
+#[test]
 fn rows_that_wait_in_a_checkpoint_reach_their_files() -> Fallible {
     let rows = |samples: &[&str], mentions: &[&str]| {
         let folder = copy_of(samples)?;
@@ -142,6 +158,7 @@ fn rows_that_wait_in_a_checkpoint_reach_their_files() -> Fallible {
 #[test]
 fn every_document_keeps_the_identity_that_checkpoints_know_it_by() -> Fallible {
     let mut documents = vec![("spellings".to_owned(), Document::load(format!("{SAMPLES}/spellings.yaml"))?)];
+    documents.push(("tables".to_owned(), Document::load(format!("{SAMPLES}/tables/job.yaml"))?));
     for file in ["windows", "joins", "expressions", "patterns"] {
         for line in std::fs::read_to_string(format!("{SAMPLES}/../cases/{file}.jsonl"))?.lines() {
             let case: serde_json::Value = serde_json::from_str(line)?;

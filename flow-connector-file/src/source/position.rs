@@ -61,3 +61,20 @@ impl Position {
         position.ok_or(FileError::Unreadable { what: "a position in a file" })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_sample_of_a_followed_file_opens() -> flow_core::Fallible {
+        let json = r#"{"offset":9,"head":1,"tail":2,"line":3,"size_when_read":null,"file":null,"format":"","path":"log.1","is_packed":true,"is_copy":true,"found_modified":[7,8]}"#;
+        let position = Position::from_bytes(&[&[2], json.as_bytes()].concat())?;
+        assert_eq!((position.place.offset, position.path.as_deref()), (9, Some("log.1")));
+        assert_eq!(
+            (position.is_packed, position.is_copy, position.found_modified),
+            (true, true, Some((7, 8)))
+        );
+        Ok(())
+    }
+}

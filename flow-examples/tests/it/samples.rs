@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use flow_connector_file::FileSink;
 use flow_core::{
-    Computation, Context, Fallible, ListState, MapState, Proto, Setup, Span, StateName, TimeDomain, Timer,
-    TimerStream, Timestamp, ValueState, WorkerState,
+    Computation, Context, Fallible, Fetching, Found, ListState, Lookup, MapState, Proto, Setup, Span,
+    StateName, TimeDomain, Timer, TimerStream, Timestamp, Value, ValueState, WorkerState,
 };
-use flow_operators::{AsyncOptions, StreamOperators};
+use flow_operators::{AsyncOptions, LookupJoin, StreamOperators};
 use flow_runtime::{Location, OutOfOrder, Pipeline, RunOptions};
 use flow_spec::{Document, Registry};
 use flow_testkit::{Process, Scratch, TestSource};
@@ -138,6 +138,41 @@ impl Computation for Kinds {
             .for_each(|number| ctx.emit(format!("kept {number}")));
         Ok(())
     }
+}
+
+/// Has each key as its one record, unless it never answers.
+struct Echo {
+    is_silent: bool,
+}
+
+impl Lookup for Echo {
+    type Record = i64;
+
+    fn fetch(&self, keys: Vec<Vec<Value>>) -> Fetching<i64> {
+        if self.is_silent && !keys.is_empty() {
+            return Box::pin(std::future::pending());
+        }
+        let found =
+            keys.iter().enumerate().map(|(place, key)| Ok(Found::new(place, key[0].to_string().parse()?, 8)));
+        Box::pin(std::future::ready(found.collect()))
+    }
+}
+
+#[test]
+fn rows_that_wait_for_a_lookup_resume() -> Fallible {
+    check("2-lookup", 3, |out, is_silent| {
+        let flow = Pipeline::new("lookup");
+        let join =
+            LookupJoin::new(std::sync::Arc::new(Echo { is_silent }), |&number: &i64| Ok(vec![number.into()]));
+        let pair = |number, found: &[i64], pairs: &mut Vec<_>| {
+            pairs.push((number, found.to_vec()));
+            Ok(())
+        };
+        flow.source("numbers", TestSource::new(0..5))
+            .lookup_join("pairs", join, pair)
+            .sink("out", FileSink::json(&out));
+        Ok(flow)
+    })
 }
 
 #[test]

@@ -153,3 +153,20 @@ impl<'de> Deserialize<'de> for Custom {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use flow_core::engine::codec;
+
+    use super::Cell;
+    use crate::aggregate::tally::Tally;
+
+    #[test]
+    fn the_samples_that_no_checkpoint_has_open() -> flow_core::Fallible {
+        let (added_later, registered) = (b"\x81\xa1x\xc0", b"\x81\xa1c\xc4\x01\x07");
+        assert!(matches!(codec::decode(added_later)?, Cell::Unknown(())));
+        assert_eq!(codec::to_bytes(&codec::decode::<Cell>(registered)?)?, registered);
+        assert_eq!(codec::to_bytes(&codec::decode::<Tally>(b"\xc2")?)?, b"\xc2");
+        Ok(())
+    }
+}
