@@ -83,6 +83,20 @@ fn an_unread_column_is_not_parsed_and_what_the_script_drops_is_counted() -> Fall
 }
 
 #[test]
+fn a_header_and_a_time_with_a_zone_get_the_advice_that_helps() -> Fallible {
+    for (kind, text, advice) in
+        [("INT", "n\n1\n", "flow-csv"), ("TIMESTAMP(3)", "2026-01-31T09:00:00Z\n", "TIMESTAMP_LTZ")]
+    {
+        let folder = with_script(&format!(
+            "CREATE TABLE t (n {kind}) WITH ('connector' = 'filesystem', 'path' = 'in.csv', 'format' = 'csv'); SELECT n FROM t;"
+        ))?;
+        folder.write("in.csv", text)?;
+        Process::run(&mut flow(&folder, "run job.sql"))?.assert(1, &[advice]);
+    }
+    Ok(())
+}
+
+#[test]
 fn a_killed_script_resumes_with_one_query_edited_and_the_other_keeps_its_state() -> Fallible {
     let script = |rate: u32, second: &str| {
         format!(
@@ -203,7 +217,7 @@ fn the_shell_completes_shows_a_table_outlives_a_mistake_and_remembers() -> Falli
         .env("HOME", folder.path(""));
     assert_mentions(
         &Process::run(&mut command)?.assert(0, &[]).stdout,
-        &["there is no column `oops`", "total\r\n─────\r\n42\r\n1 row"],
+        &["there is no column `oops`", " total\r\n───────\r\n 42\r\n1 row"],
     );
     let history = std::fs::read_to_string(folder.path(".flow_sql_history"))?;
     assert!(history.contains("FROM numbers;") && !history.contains("hunter2"), "{history}");

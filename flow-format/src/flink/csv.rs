@@ -33,6 +33,9 @@ impl Clone for FlinkCsv {
     }
 }
 
+const HEADER: &str =
+    ", so this looks like a header, which Flink's `csv` does not have. Use the format `flow-csv`";
+
 impl FlinkCsv {
     pub fn new(schema: Schema, dialect: CsvDialect, style: FlinkStyle) -> Self {
         Self {
@@ -58,7 +61,11 @@ impl FlinkCsv {
             row.values_mut().iter_mut().zip(self.schema.columns()).zip(self.splitter.cells())
         {
             let text = str::from_utf8(cell).or(Err(FormatError::NotUtf8))?;
-            *slot = self.value(text, column.kind()).map_err(|error| error.inside(column.name()))?;
+            let explain = |error: FormatError| {
+                let is_name = text.trim().eq_ignore_ascii_case(column.name());
+                if is_name { super::unfit(text, column.kind(), HEADER) } else { error }.inside(column.name())
+            };
+            *slot = self.value(text, column.kind()).map_err(explain)?;
         }
         Ok(row)
     }

@@ -33,6 +33,9 @@ pub(super) fn read(text: &str, kind: &Type, style: FlinkStyle) -> Result<Value, 
         }
         Type::Date => (bare.parse::<Date>().ok().map(Into::into), "; write 2026-01-31"),
         Type::Time => (bare.parse::<Time>().ok().map(Into::into), "; write 09:30:00"),
+        Type::DateTime(_) if bare.ends_with('Z') => {
+            (None, "; for a time that ends in Z, declare it TIMESTAMP_LTZ")
+        }
         Type::DateTime(_) => (
             clock(bare, kind, style),
             "; write 2026-01-31 09:30:00, or with a T if `timestamp-format.standard` is ISO-8601",

@@ -65,6 +65,12 @@ impl Computation for Ordering {
 
     fn on_message(&mut self, mut change: Proto<EntryChange>, ctx: &mut Context<Self>) -> Fallible {
         change.is_late = !self.is_timed || ctx.is_late() || ctx.time() < self.replication.watermark();
+        if change.is_late && self.is_timed {
+            tracing::info!(
+                "a broadcast change dated {} came late, so it applies only from now on",
+                ctx.time()
+            );
+        }
         ctx.emit_at(if self.is_timed { ctx.time() } else { Timestamp::MIN }, (Key::default(), change));
         Ok(())
     }
