@@ -11,7 +11,7 @@ use flow_net::Backoff;
 use flow_net::reqwest::header::RETRY_AFTER;
 use flow_net::reqwest::{Client, StatusCode};
 
-use crate::Webhook;
+use crate::WebhookSink;
 use crate::error::WebhookError;
 
 pub(crate) const KEY_HEADER: &str = "idempotency-key";
@@ -20,14 +20,25 @@ pub(crate) const KEY_HEADER: &str = "idempotency-key";
 const TRIES: usize = 5;
 /// A longer pause is left to the job too, so that it shows in the log and a stop does not wait for it.
 const LONGEST_OWN_PAUSE: Duration = Duration::from_secs(2);
-const LONGEST_PAUSE_ASKED_FOR: u32 = 600;
+const LONGEST_PAUSE_ASKED_FOR: Duration = Duration::from_secs(600);
+/// How a layout starts.
+const VERSION: &str = "1 ";
+
+/// `Retry-After` is a number of seconds, or a date.
+fn pause_asked_for(header: &str) -> Option<Duration> {
+    let until_date = || {
+        let date = httpdate::parse_http_date(header).ok()?.duration_since(std::time::UNIX_EPOCH).ok()?;
+        Some(date.saturating_sub(Span::millis(SystemClock.now().as_millis()).to_duration()))
+    };
+    header.parse().map(Duration::from_secs).ok().or_else(until_date)
+}
 
 fn split(record: &[u8]) -> Option<(Vec<String>, &[u8])> {
     let (values, body) = record.split_at(record.iter().position(|byte| *byte == b'\n')?);
     Some((serde_json::from_slice(values).ok()?, &body[1..]))
 }
 
-impl<T> Webhook<T> {
+impl<T> WebhookSink<T> {
     /// The error is the reason for trying again later.
     async fn post(&self, client: &Client, record: Vec<u8>, key: String) -> Fallible<Outcome> {
         let fits = |(values, _): &(Vec<_>, _)| values.len() == self.parameters.len();
@@ -60,9 +71,9 @@ impl<T> Webhook<T> {
                     let asked_for = response
                         .headers()
                         .get(RETRY_AFTER)
-                        .and_then(|seconds| seconds.to_str().ok()?.parse().ok());
-                    if let Some(seconds) = asked_for.filter(|_| !response.status().is_success()) {
-                        let pause = Span::seconds(LONGEST_PAUSE_ASKED_FOR.min(seconds).into());
+                        .and_then(|header| pause_asked_for(header.to_str().ok()?));
+                    if let Some(pause) = asked_for.filter(|_| !response.status().is_success()) {
+                        let pause = Span::from(pause.min(LONGEST_PAUSE_ASKED_FOR));
                         *self.not_before.locked() = SystemClock.monotonic() + pause;
                     }
                     // A connection is used again only once its answer has been read.
@@ -94,7 +105,8 @@ fn verdict(status: StatusCode) -> Result<Outcome, String> {
     }
 }
 
-impl<T: Record> Destination for Webhook<T> {
+#[doc(hidden)]
+impl<T: Record> Destination for WebhookSink<T> {
     type Record = T;
     type Connection = Client;
 
@@ -109,7 +121,7 @@ impl<T: Record> Destination for Webhook<T> {
 
     /// The job's id is stored with the records, since a job that starts from a savepoint has another.
     fn layout(&self, context: &SinkContext) -> String {
-        format!("1 {} {}", context.job_id(), context.step())
+        format!("{VERSION}{} {}", context.job_id(), context.step())
     }
 
     fn check_start(&self, _: &SinkStart) -> Fallible {
@@ -128,6 +140,9 @@ impl<T: Record> Destination for Webhook<T> {
     fn write(&self, client: &mut Client, transaction: &mut Transaction<'_>) -> Fallible<Outcome> {
         let mut posts = Vec::new();
         while let Some(record) = transaction.next_record()?.map(<[u8]>::to_vec) {
+            if !transaction.layout().starts_with(VERSION) {
+                return Err(WebhookError::NewerVersion.boxed());
+            }
             let key = key_of(transaction.layout(), transaction.marker(), &record);
             posts.push(self.post(client, record, key));
         }

@@ -24,6 +24,10 @@ pub(crate) enum WebhookError {
         "the checkpoint holds requests for an address with other placeholders; put the `url` back, stop the job cleanly, and then change it"
     )]
     OtherAddress,
+    #[error(
+        "the checkpoint holds requests that a newer release of Flow has stored; resume it with that release"
+    )]
+    NewerVersion,
 }
 
 impl WebhookError {

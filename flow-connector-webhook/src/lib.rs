@@ -4,9 +4,9 @@
 //! Each request has an `Idempotency-Key`, which is the same whenever that record is sent again.
 //!
 //! ```
-//! use flow_connector_webhook::Webhook;
+//! use flow_connector_webhook::WebhookSink;
 //!
-//! let sink = Webhook::<String>::json("https://alerts.example.com/hooks/fraud")?
+//! let sink = WebhookSink::<String>::json("https://alerts.example.com/hooks/fraud")?
 //!     .header("Authorization", "Bearer secret")?
 //!     .into_sink();
 //! # Ok::<(), flow_core::Error>(())
@@ -35,7 +35,7 @@ type TextOf<T> = Arc<dyn Fn(&T) -> String + Send + Sync>;
 
 /// Where records are posted, and how.
 #[must_use]
-pub struct Webhook<T> {
+pub struct WebhookSink<T> {
     address: Address,
     /// What fills each of the address's placeholders.
     parameters: Vec<Option<TextOf<T>>>,
@@ -50,9 +50,9 @@ pub struct Webhook<T> {
     refused: Refused,
 }
 
-flow_core::debug_by_name!(<T> for Webhook<T>);
+flow_core::debug_by_name!(<T> for WebhookSink<T>);
 
-impl<T> Clone for Webhook<T> {
+impl<T> Clone for WebhookSink<T> {
     fn clone(&self) -> Self {
         Self {
             address: self.address.clone(),
@@ -67,14 +67,14 @@ impl<T> Clone for Webhook<T> {
     }
 }
 
-impl<T: Record + serde::Serialize> Webhook<T> {
+impl<T: Record + serde::Serialize> WebhookSink<T> {
     /// Posts each record as JSON.
     pub fn json(url: &str) -> Result<Self> {
         Self::new(url, JsonEncoder::new())
     }
 }
 
-impl<T: Record> Webhook<T> {
+impl<T: Record> WebhookSink<T> {
     /// Posts what `encoder` makes of each record, as `application/json` unless a header says otherwise. The path and the query of
     /// `url` may have placeholders, as in `/cards/{card}`.
     pub fn new(url: &str, encoder: impl Encoder<T>) -> Result<Self> {

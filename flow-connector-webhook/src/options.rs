@@ -7,7 +7,7 @@ use flow_core::{Fallible, Row, Span};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::{Refused, Tls, Webhook};
+use crate::{Refused, Tls, WebhookSink};
 
 /// The sink `webhook`.
 pub fn connectors() -> Connectors {
@@ -37,7 +37,7 @@ fn sink(connection: &Connection<'_>) -> Fallible<AnySink> {
     let options: Options = connection.options()?;
     let format = connection.format("format", "json")?;
     let mut webhook =
-        Webhook::new(&options.url, format.encoder()?).map_err(|error| connection.refuse("url", error))?;
+        WebhookSink::new(&options.url, format.encoder()?).map_err(|error| connection.refuse("url", error))?;
     for name in webhook.address.placeholders().to_vec() {
         let place = connection.schema().require(&name).map_err(|error| connection.refuse("url", error))?;
         webhook = webhook.parameter(&name, move |row: &Row| row.values()[place].to_string());
@@ -51,7 +51,7 @@ fn sink(connection: &Connection<'_>) -> Fallible<AnySink> {
     for (name, value) in &options.headers {
         webhook = webhook.header(name, value).map_err(|error| connection.refuse("headers", error))?;
     }
-    webhook = options.time_limit.into_iter().fold(webhook, Webhook::time_limit);
+    webhook = options.time_limit.into_iter().fold(webhook, WebhookSink::time_limit);
     let webhook = webhook.concurrency(options.concurrency.map_or(1, Into::into)).refused(options.refused);
     Ok(AnySink::new(webhook.tls(options.tls.relative_to(connection.base())).into_sink()))
 }

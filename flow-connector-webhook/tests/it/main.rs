@@ -3,21 +3,21 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use flow_connector_webhook::{Refused, Tls, Webhook};
+use flow_connector_webhook::{Refused, Tls, WebhookSink};
 use flow_core::{Fallible, Result, Span};
 use flow_runtime::{Location, Pipeline};
 use flow_testkit::{
     PipelineHarness, Scratch, TestSource, WebServer, assert_mentions, for_seeds, quick_options,
 };
 
-fn pipeline(texts: &[&str], webhook: Webhook<String>) -> Pipeline {
+fn pipeline(texts: &[&str], webhook: WebhookSink<String>) -> Pipeline {
     let flow = Pipeline::new("job");
     flow.source("in", TestSource::new(texts.iter().map(|text| (*text).to_owned())))
         .sink("out", webhook.into_sink());
     flow
 }
 
-fn post_all(texts: &[&str], webhook: Webhook<String>, checkpoints: &Location) -> Result<()> {
+fn post_all(texts: &[&str], webhook: WebhookSink<String>, checkpoints: &Location) -> Result<()> {
     pipeline(texts, webhook).run(quick_options(checkpoints.clone())).map(drop)
 }
 
@@ -27,7 +27,7 @@ fn each_record_has_one_key_however_often_crashes_repeat_it() {
     let texts: Vec<_> = texts.iter().map(String::as_str).collect();
     for_seeds(5, |random| {
         let (server, requests) = WebServer::recording(|_| 204)?;
-        let flow = pipeline(&texts, Webhook::json(&server.url())?.concurrency(3));
+        let flow = pipeline(&texts, WebhookSink::json(&server.url())?.concurrency(3));
         PipelineHarness::new(random.seed()).workers(1..=3).crashes(3).run(flow)?;
         let posted: BTreeSet<_> =
             requests.try_iter().map(|one| (one.body, one.headers["idempotency-key"].clone())).collect();
@@ -41,7 +41,7 @@ fn each_record_has_one_key_however_often_crashes_repeat_it() {
 fn a_failure_is_tried_again_with_the_same_key_and_in_order() -> Fallible {
     let count = AtomicUsize::new(0);
     let (server, requests) = WebServer::recording(move |_| [503, 429, 200, 200][count.fetch_add(1, SeqCst)])?;
-    post_all(&["a", "b"], Webhook::json(&server.url())?, &Location::in_memory())?;
+    post_all(&["a", "b"], WebhookSink::json(&server.url())?, &Location::in_memory())?;
     let (bodies, keys): (String, BTreeSet<_>) =
         requests.try_iter().map(|one| (one.body, one.headers["idempotency-key"].clone())).unzip();
     assert_eq!((bodies.as_str(), keys.len()), (r#""a""a""a""b""#, 2));
@@ -50,11 +50,13 @@ fn a_failure_is_tried_again_with_the_same_key_and_in_order() -> Fallible {
 
 #[test]
 fn a_long_pause_that_the_receiver_asks_for_is_kept_and_holds_up_no_end() -> Fallible {
-    let (server, requests) = WebServer::recording(|_| 429)?;
-    server.add_header("Retry-After: 86400");
-    let error = post_all(&["a"], Webhook::json(&server.url())?, &Location::in_memory()).unwrap_err();
-    assert_mentions(error, &["Retry-After"]);
-    assert_eq!(requests.try_iter().count(), 1);
+    for pause in ["86400", "Fri, 31 Dec 9999 23:59:59 GMT"] {
+        let (server, requests) = WebServer::recording(|_| 429)?;
+        server.add_header(&format!("Retry-After: {pause}"));
+        let error = post_all(&["a"], WebhookSink::json(&server.url())?, &Location::in_memory()).unwrap_err();
+        assert_mentions(error, &["Retry-After"]);
+        assert_eq!(requests.try_iter().count(), 1);
+    }
     Ok(())
 }
 
@@ -65,7 +67,7 @@ fn nothing_is_sent_before_its_checkpoint() -> Fallible {
     let (input, (seen, passed)) = (TestSource::live(1), std::sync::mpsc::channel());
     let job = {
         let numbers = flow.source("in", input.clone()).inspect(move |n: &i32| _ = seen.send(*n));
-        numbers.sink("out", Webhook::json(&server.url())?.into_sink());
+        numbers.sink("out", WebhookSink::json(&server.url())?.into_sink());
         flow.start(quick_options(Location::in_memory()).checkpoint_every(Span::hours(1)))?
     };
     input.push(0, 1);
@@ -81,7 +83,7 @@ fn nothing_is_sent_before_its_checkpoint() -> Fallible {
 fn a_record_that_is_refused_is_named_and_can_be_skipped() -> Fallible {
     let (server, requests) =
         WebServer::recording(|request| if request.body.contains("bad") { 422 } else { 200 })?;
-    let webhook = Webhook::json(&format!("{}/secret-path", server.url()))?;
+    let webhook = WebhookSink::json(&format!("{}/secret-path", server.url()))?;
     let checkpoints = Location::in_memory();
     let error = post_all(&["bad", "good"], webhook.clone(), &checkpoints).unwrap_err().to_string();
     assert_mentions(&error, &["\"bad\"", "422", "skip"]);
@@ -95,12 +97,12 @@ fn a_record_that_is_refused_is_named_and_can_be_skipped() -> Fallible {
 fn a_records_text_changes_no_host_and_no_header() -> Fallible {
     let (server, requests) = WebServer::recording(|_| 200)?;
     let webhook =
-        Webhook::json(&format!("{}/cards/{{card}}", server.url()))?.parameter("card", String::clone);
+        WebhookSink::json(&format!("{}/cards/{{card}}", server.url()))?.parameter("card", String::clone);
     post_all(&["@x/../y\r\nEvil: 1"], webhook.header("Authorization", "Bearer a")?, &Location::in_memory())?;
     let request = requests.try_recv()?;
     assert_eq!(request.path, "/cards/%40x%2F..%2Fy%0D%0AEvil%3A%201");
     assert_eq!((request.headers.get("evil"), request.headers["authorization"].as_str()), (None, "Bearer a"));
-    assert!(Webhook::<String>::json(&server.url())?.header("Note", "a\r\nEvil: 1").is_err());
+    assert!(WebhookSink::<String>::json(&server.url())?.header("Note", "a\r\nEvil: 1").is_err());
     Ok(())
 }
 
@@ -112,7 +114,7 @@ fn it_posts_over_tls() -> Fallible {
         drop(sender.send(request.body.clone()));
         (200, String::new())
     })?;
-    let webhook = Webhook::json(&server.url())?.tls(Tls::default().ca(folder.path("certificate.pem")));
+    let webhook = WebhookSink::json(&server.url())?.tls(Tls::default().ca(folder.path("certificate.pem")));
     post_all(&["a"], webhook, &Location::in_memory())?;
     assert_eq!(bodies.try_recv()?, "\"a\"");
     Ok(())
