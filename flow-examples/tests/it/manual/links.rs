@@ -30,6 +30,7 @@ fn anchors(page: &Page) -> Vec<String> {
 #[test]
 fn every_link_leads_to_a_file_and_a_heading_of_the_project() -> Fallible {
     let (mut broken, mut checked) = (Vec::new(), 0);
+    let docs = Path::new(ROOT).join("docs").canonicalize()?;
     for page in Page::all()? {
         for event in page.events() {
             let Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) = event else {
@@ -37,8 +38,10 @@ fn every_link_leads_to_a_file_and_a_heading_of_the_project() -> Fallible {
             };
             let (file, anchor) = dest_url.split_once('#').unwrap_or((&dest_url, ""));
             let target = if file.is_empty() { page.path.clone() } else { page.path.with_file_name(file) };
-            let exists = Path::new(ROOT).join(&target).exists();
-            if !exists
+            // The book is built from `docs` alone.
+            let is_reachable =
+                |found: std::path::PathBuf| !page.path.starts_with("docs") || found.starts_with(&docs);
+            if !Path::new(ROOT).join(&target).canonicalize().is_ok_and(is_reachable)
                 || (!anchor.is_empty() && !anchors(&Page::read(target)?).iter().any(|own| own == anchor))
             {
                 broken.push(format!("{}: {dest_url}", page.path.display()));
@@ -51,10 +54,12 @@ fn every_link_leads_to_a_file_and_a_heading_of_the_project() -> Fallible {
 }
 
 #[test]
-fn the_readme_lists_every_page_of_the_manual() -> Fallible {
-    let readme = Page::read("README.md")?.text;
-    for page in Page::all()?.iter().filter(|page| page.path.starts_with("docs")) {
-        flow_testkit::assert_mentions(&readme, &[&format!("({})", page.path.display())]);
+fn the_table_of_contents_lists_every_page_of_the_manual() -> Fallible {
+    let contents = Page::read("docs/SUMMARY.md")?.text;
+    for page in Page::all()?.iter().filter(|page| !page.path.ends_with("SUMMARY.md")) {
+        if let Ok(path) = page.path.strip_prefix("docs") {
+            flow_testkit::assert_mentions(&contents, &[&format!("({})", path.display())]);
+        }
     }
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! The Markdown files of the whole project: their links lead somewhere, and their snippets work.
 
+mod cookbook;
 mod exports;
 mod links;
 mod rust;
@@ -45,15 +46,23 @@ impl Page {
         Parser::new_ext(&self.text, Options::ENABLE_TABLES).collect()
     }
 
-    fn snippets(&self, language: &str) -> Vec<String> {
-        let snippet = |pair: &[Event]| match pair {
-            [Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(marked))), Event::Text(code)]
-                if **marked == *language =>
-            {
-                Some(code.to_string())
+    /// Recipes are run whole, so the tests of single snippets pass them over.
+    fn is_recipe(&self) -> bool {
+        self.path.starts_with("docs/cookbook") && !self.path.ends_with("index.md")
+    }
+
+    /// Each block's language and text.
+    fn code_blocks(&self) -> Vec<(String, String)> {
+        let block = |pair: &[Event]| match pair {
+            [Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(language))), Event::Text(code)] => {
+                Some((language.to_string(), code.to_string()))
             }
             _ => None,
         };
-        self.events().windows(2).filter_map(snippet).collect()
+        self.events().windows(2).filter_map(block).collect()
+    }
+
+    fn snippets(&self, language: &str) -> Vec<String> {
+        self.code_blocks().into_iter().filter(|(own, _)| own == language).map(|(_, code)| code).collect()
     }
 }

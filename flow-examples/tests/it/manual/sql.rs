@@ -8,7 +8,9 @@ use super::Page;
 
 #[test]
 fn every_snippet_compiles() -> Fallible {
-    let snippets: Vec<_> = Page::all()?.iter().flat_map(|page| page.snippets("sql")).collect();
+    let pages = Page::all()?;
+    let snippets: Vec<_> =
+        pages.iter().filter(|page| !page.is_recipe()).flat_map(|page| page.snippets("sql")).collect();
     assert!(snippets.len() >= 3);
     for text in snippets {
         Script::new(&text).compile(&flow_cli::connectors()).map_err(|fault| format!("{fault}\n{text}"))?;

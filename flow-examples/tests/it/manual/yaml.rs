@@ -79,7 +79,7 @@ fn all_metrics() -> Fallible<String> {
 
 #[test]
 fn every_snippet_works() -> Fallible {
-    for page in Page::all()? {
+    for page in Page::all()?.iter().filter(|page| !page.is_recipe()) {
         for text in page.snippets("yaml") {
             let snippet: Json =
                 Document::parse(&text, Syntax::Yaml)?.variable("KAFKA_PASSWORD", "secret").read()?;
