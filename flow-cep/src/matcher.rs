@@ -55,6 +55,7 @@ impl<T, S: Clone + Default> Matcher<T, S> {
     }
 
     /// Gives up its partial matches. The complete ones that have waited behind those come out.
+    #[doc(hidden)]
     pub fn abandon(mut self) -> Vec<Outcome<T>> {
         self.run.abandon(&mut Matching { nfa: &self.pattern.0, outcomes: &mut self.outcomes });
         self.outcomes

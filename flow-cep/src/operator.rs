@@ -63,7 +63,7 @@ impl<K: KeyType, T: Data + Sync, S: Data + Default> PatternOperator<K, T, S> {
     }
 
     /// Adds to `upgrade` that the stored events are converted.
-    pub fn upgrade_events(
+    pub fn upgrade_records(
         upgrade: Upgrade,
         convert: impl Fn(T) -> T + Clone + Send + Sync + 'static,
     ) -> Upgrade {

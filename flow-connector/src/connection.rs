@@ -258,6 +258,7 @@ impl ChosenFormat<'_> {
     }
 
     /// Gives it those of the connector's options that are among `keys`, as if they were its own.
+    #[doc(hidden)]
     pub fn with_options_of(mut self, connector: &Connection<'_>, keys: &[&str]) -> Fallible<Self> {
         let more = connector.cursor().entries()?.iter().filter(|entry| keys.contains(&entry.key.as_str()));
         if more.clone().next().is_some() {
@@ -278,6 +279,7 @@ impl ChosenFormat<'_> {
     }
 
     /// A reader of files.
+    #[doc(hidden)]
     pub fn file_reader(&self) -> Fallible<Arc<dyn TextFormat<Record = Row>>> {
         match self.placed(self.format.file_reader(&self.connection))? {
             Some(own) => Ok(own),
@@ -291,6 +293,7 @@ impl ChosenFormat<'_> {
     }
 
     /// A writer of files.
+    #[doc(hidden)]
     pub fn file_encoder(&self) -> Fallible<AnyEncoder> {
         match self.placed(self.format.file_encoder(&self.connection))? {
             Some(own) => Ok(own),

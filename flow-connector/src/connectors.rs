@@ -36,6 +36,7 @@ impl Connectors {
     }
 
     /// Lets a source be a `backfill`, which reads one of the other sources and then another.
+    #[doc(hidden)]
     pub fn with_backfill(self) -> Self {
         self.source("backfill", backfill::from_options)
     }

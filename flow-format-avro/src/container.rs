@@ -172,10 +172,7 @@ impl ContainerFormat for AvroFiles {
             .clone()
             .map_or_else(|| crate::derive::schema_of(columns, self.has_flink_times), Ok)?;
         let encoder = AvroEncoder::new(&schema, RowMapping::rows(columns))?;
-        Ok(Staging {
-            layout: schema.text().to_owned(),
-            stage: Arc::new(move |row, out| encoder.write_row(row, out)),
-        })
+        Ok(Staging::new(schema.text().to_owned(), Arc::new(move |row, out| encoder.write_row(row, out))))
     }
 
     fn assemble(&self, layout: &str, chunks: &mut Chunks<'_>, out: &mut (dyn Write + Send)) -> Fallible {

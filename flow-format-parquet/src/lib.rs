@@ -12,7 +12,7 @@
 //! let row = Row::builder(schema).set("id", 7).set("tags", vec!["a", "b"]).build()?;
 //!
 //! let staging = Parquet::new().staging(schema)?;
-//! let mut chunk = Chunk { rows: 1, bytes: Vec::new() };
+//! let mut chunk = Chunk::new(1, Vec::new());
 //! (staging.stage)(&row, &mut chunk.bytes)?;
 //! let mut file = Vec::new();
 //! Parquet::new().assemble(&staging.layout, &mut [Ok(chunk)].into_iter(), &mut file)?;

@@ -35,6 +35,7 @@ pub type Stage = Arc<dyn Fn(&Row, &mut Vec<u8>) -> Fallible + Send + Sync>;
 
 /// How the rows of one schema wait in checkpoints until there are enough for a file.
 #[derive(Clone)]
+#[non_exhaustive]
 pub struct Staging {
     /// What [`ContainerFormat::assemble`] needs to know of them, such as their schema. It is stored, and so are the rows.
     pub layout: String,
@@ -42,15 +43,30 @@ pub struct Staging {
     pub stage: Stage,
 }
 
+impl Staging {
+    /// Rows of `layout` that `stage` adds.
+    pub fn new(layout: String, stage: Stage) -> Self {
+        Self { layout, stage }
+    }
+}
+
 flow_core::debug_by_name!(for Staging);
 
 /// Staged rows, one after another.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Chunk {
     /// How many there are.
     pub rows: u64,
     /// Their bytes.
     pub bytes: Vec<u8>,
+}
+
+impl Chunk {
+    /// So many rows, as `bytes`.
+    pub fn new(rows: u64, bytes: Vec<u8>) -> Self {
+        Self { rows, bytes }
+    }
 }
 
 /// The staged rows of one file.

@@ -39,6 +39,7 @@ impl Tls {
     }
 
     /// Starts relative paths at `base`.
+    #[doc(hidden)]
     pub fn relative_to(self, base: &Path) -> Self {
         let [ca, certificate, key] =
             [self.ca, self.certificate, self.key].map(|path| path.map(|path| base.join(path)));
@@ -46,6 +47,7 @@ impl Tls {
     }
 
     /// A client whose requests may each take `time_limit`. The files are read now, so a new client finds renewed certificates.
+    #[doc(hidden)]
     pub fn client(&self, time_limit: Duration) -> Result<Client> {
         let unusable =
             |path: &Path, source: BoxError| Error::invalid(HttpError::Pem { path: path.to_owned(), source });

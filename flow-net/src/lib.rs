@@ -9,9 +9,13 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 #[cfg(feature = "http")]
-pub use http::{Tls, describe, parse_url};
-/// The version of `reqwest` that [`Tls::client`] makes clients of.
+pub use http::Tls;
 #[cfg(feature = "http")]
+#[doc(hidden)]
+pub use http::{describe, parse_url};
+/// The version of `reqwest` that `Tls::client` makes clients of.
+#[cfg(feature = "http")]
+#[doc(hidden)]
 pub use reqwest;
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinHandle;
@@ -22,12 +26,14 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
 });
 
 /// Runs `work` on the calling thread until it is done. Its sockets and timers are served by the shared runtime.
+#[doc(hidden)]
 pub fn wait<F: Future>(work: F) -> F::Output {
     let _inside = RUNTIME.enter();
     pollster::block_on(work)
 }
 
 /// Runs `work` in the background until it is done, or until what is returned is dropped.
+#[doc(hidden)]
 pub fn spawn<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> Task<T> {
     Task(RUNTIME.spawn(work))
 }
@@ -35,6 +41,7 @@ pub fn spawn<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) 
 /// Work in the background. Dropping this cancels it. As a future, it fails if the work has panicked.
 #[derive(Debug)]
 #[must_use]
+#[doc(hidden)]
 pub struct Task<T>(JoinHandle<T>);
 
 impl<T> Future for Task<T> {
@@ -56,6 +63,7 @@ impl<T> Drop for Task<T> {
 
 /// Pauses between tries, which double from 50 ms up to 5 s.
 #[derive(Debug, Clone, Copy, Default)]
+#[doc(hidden)]
 pub struct Backoff {
     failures: u32,
     waited: Duration,

@@ -45,6 +45,7 @@ impl<K: KeyType, T: Record, A: RunningAggregate<T>> GroupAggregate<K, T, A> {
 
     /// Says how a live read shows a key and its result. Unless set, it shows the result as it serializes.
     #[must_use]
+    #[doc(hidden)]
     pub fn shown_as(self, show: impl Fn((K, A::Output)) -> Fallible<Json> + Send + 'static) -> Self {
         Self { show: Box::new(show), ..self }
     }

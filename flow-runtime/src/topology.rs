@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 /// What a named step does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[non_exhaustive]
 pub enum StepKind {
     /// It reads records.
     Source,

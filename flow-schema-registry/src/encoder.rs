@@ -141,9 +141,9 @@ impl<T> RegistryEncoder<T> {
         Ok(Self { own: Some(own), ..self })
     }
 
-    /// Writes with the schema that is the subject's latest when the job starts, in place of its own.
-    pub fn use_latest(self) -> Self {
-        Self { own: None, ..self }
+    /// Whether to write with the schema that is the subject's latest when the job starts, in place of its own.
+    pub fn use_latest(self, uses_latest: bool) -> Self {
+        Self { own: self.own.filter(|_| !uses_latest), ..self }
     }
 
     /// Uses this subject, in place of `TOPIC-value` or `TOPIC-key`.

@@ -34,6 +34,7 @@ mod session;
 mod syntax;
 mod table;
 
+pub use flow_expr::{Function, Items};
 pub use flow_plan::Registry;
 pub use query::Query;
 pub use script::Script;

@@ -89,7 +89,7 @@ impl Query {
     }
 
     /// Lets it call `function`.
-    pub fn function(self, function: Function) -> Self {
+    pub fn sql_function(self, function: Function) -> Self {
         Self { functions: self.functions.with(function), ..self }
     }
 

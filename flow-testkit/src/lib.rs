@@ -53,10 +53,11 @@ pub use diff::assert_mentions;
 pub use distant::{DistantStore, Traffic};
 pub use flow_runtime::{Location, StateBackend};
 pub use flow_spec::{Document, Registry, Syntax};
+pub use flow_state::ProcessorSnapshot;
 pub use kafka::KafkaBroker;
 #[cfg(feature = "kafka")]
 pub use kafka::{Topic, TopicRecord};
-pub use operator::{OperatorHarness, OperatorHarnessBuilder, OperatorSnapshot, PendingTimer};
+pub use operator::{OperatorHarness, OperatorHarnessBuilder, PendingTimer};
 pub use output::TestOutput;
 pub use pipeline::{PipelineHarness, Runs};
 pub use process::wait_until;

@@ -22,9 +22,6 @@ pub struct PendingTimer {
     pub event_time: Timestamp,
 }
 
-/// The state, timers and clocks of an [`OperatorHarness`] at one instant.
-pub type OperatorSnapshot = ProcessorSnapshot;
-
 /// The options of an [`OperatorHarness`].
 #[must_use]
 pub struct OperatorHarnessBuilder<C: Computation> {
@@ -51,7 +48,7 @@ impl<C: Computation> OperatorHarnessBuilder<C> {
     }
 
     /// Starts from a snapshot, which may be of another backend. As in a job, that fails if it would be misread or lost.
-    pub fn restore(self, snapshot: &OperatorSnapshot) -> Self {
+    pub fn restore(self, snapshot: &ProcessorSnapshot) -> Self {
         Self { processor: self.processor.restore(snapshot), now: snapshot.taken_at() }
     }
 
@@ -213,7 +210,7 @@ impl<C: Computation> OperatorHarness<C> {
     }
 
     /// Takes a snapshot as a checkpoint would. The harness can go on.
-    pub fn snapshot(&mut self) -> Result<OperatorSnapshot> {
+    pub fn snapshot(&mut self) -> Result<ProcessorSnapshot> {
         self.processor.snapshot([])
     }
 }

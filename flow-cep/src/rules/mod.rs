@@ -49,6 +49,7 @@ impl<T, O, S> Rule<T, O, S> {
 
     /// Promises that all rules of this `label` [summarize](Pattern::summarizing) alike, so that they may share partial matches.
     #[must_use]
+    #[doc(hidden)]
     pub fn summary_labelled(self, label: &str) -> Self {
         Self { summary_label: Some(label.to_owned()), ..self }
     }

@@ -71,7 +71,7 @@ impl<K: KeyType, T: Data + Sync, R: Data, O: Record + Serialize, S: Data + Defau
     }
 
     /// Adds to `upgrade` that the stored events are converted.
-    pub fn upgrade_events(
+    pub fn upgrade_records(
         upgrade: Upgrade,
         convert: impl Fn(T) -> T + Clone + Send + Sync + 'static,
     ) -> Upgrade {

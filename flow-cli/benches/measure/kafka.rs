@@ -17,8 +17,9 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub(crate) fn measure() -> Fallible {
     let broker = KafkaBroker::start(0)?;
     let input = broker.topic(PARTITIONS, &[])?;
-    let record =
-        |n: u32| TopicRecord::new(n as i32 % PARTITIONS, format!("{n:0200}")).keyed((n % 1000).to_string());
+    let record = |n: u32| {
+        TopicRecord::new(n as i32 % PARTITIONS, format!("{n:0200}")).with_key((n % 1000).to_string())
+    };
     input.write((0..RECORDS).map(record))?;
     let (mut bare, mut exactly_once) = (f64::MAX, f64::MAX);
     for _ in 0..3 {

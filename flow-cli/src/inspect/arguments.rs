@@ -10,7 +10,7 @@ pub(crate) struct Inspect {
     #[arg(value_name = "URL")]
     pub(super) place: String,
     /// Print this computation's state and timers, a JSON line for each key
-    #[arg(long, value_name = "NAME", visible_alias = "step")]
+    #[arg(long, value_name = "NAME")]
     pub(super) computation: Option<String>,
     /// Only this key: its value, once for each of its columns, or as it was printed
     #[arg(long, value_name = "VALUE", requires = "computation", allow_hyphen_values = true)]
@@ -27,7 +27,7 @@ pub(crate) struct Inspect {
     /// Where copies of the state go while it is read [default: the system's temporary folder]
     #[arg(long, value_name = "DIR")]
     pub(super) state_dir: Option<PathBuf>,
-    /// Of a running job: print the latest late rows of each step, or of --step
+    /// Of a running job: print the latest late rows of each step, or of --computation
     #[arg(long, conflicts_with_all = ["key", "state"])]
     pub(super) late: bool,
     /// Of a running job: the same for bad rows

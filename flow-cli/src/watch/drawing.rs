@@ -35,8 +35,8 @@ fn edge(Route { points, label }: &Route) -> Markup {
 fn node(step: &StepStatus, rate: &Rate, Place { name, corner: (x, y), width }: &Place) -> Markup {
     let rates = match step.kind {
         StepKind::Source => format!("read {}", units::rate(rate.rows_in)),
-        StepKind::Computation => format!("{} → {}", units::rate(rate.rows_in), units::rate(rate.rows_out)),
         StepKind::Sink => format!("wrote {}", units::rate(rate.rows_in)),
+        _ => format!("{} → {}", units::rate(rate.rows_in), units::rate(rate.rows_out)),
     };
     html! {
         g.step.(step.kind.name()) transform=(format!("translate({x:.0} {y:.0})")) {

@@ -64,7 +64,7 @@ fn badge(view: &View<'_>, findings: &[Finding]) -> (&'static str, &'static str) 
         Phase::Running if findings.iter().any(|finding| finding.level == Level::Outage) => {
             ("held up", "doubtful")
         }
-        Phase::Running => ("running", "good"),
+        _ => ("running", "good"),
     }
 }
 

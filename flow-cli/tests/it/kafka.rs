@@ -41,7 +41,8 @@ impl Job {
     fn copy(broker: &KafkaBroker, numbers: u64) -> Fallible<Self> {
         let job = Self::new(broker, COPY, 3)?;
         job.input.write(
-            (0..numbers).map(|n| TopicRecord::new((n % 3) as i32, n.to_string()).keyed((n % 30).to_string())),
+            (0..numbers)
+                .map(|n| TopicRecord::new((n % 3) as i32, n.to_string()).with_key((n % 30).to_string())),
         )?;
         Ok(job)
     }
@@ -122,7 +123,8 @@ fn copy_with(source: &str, schema: &str, sink: &str, records: Vec<TopicRecord>) 
 
 #[test]
 fn metadata_are_columns_and_a_tombstone_passes_through() -> Fallible {
-    let mut records = vec![TopicRecord::new(0, r#"{"id": 1}"#).keyed("a"), TopicRecord::default().keyed("b")];
+    let mut records =
+        vec![TopicRecord::new(0, r#"{"id": 1}"#).with_key("a"), TopicRecord::default().with_key("b")];
     (records[0].timestamp, records[0].headers) = (5000, vec![("trace".into(), "t1".into())]);
     let (job, _) = copy_with(
         "metadata: { k: key, at: timestamp, p: partition, o: offset, t: header.trace, gone: tombstone }",
@@ -173,8 +175,8 @@ fn protobuf_is_read_and_written_by_a_proto_file() -> Fallible {
 #[test]
 fn a_key_has_a_format_of_its_own() -> Fallible {
     let records = vec![
-        TopicRecord::new(0, "1.50,a\n2.25,b").keyed("\0\0\0\0\0\0\x01\x02"),
-        TopicRecord::new(0, "3,c").keyed("258"),
+        TopicRecord::new(0, "1.50,a\n2.25,b").with_key("\0\0\0\0\0\0\x01\x02"),
+        TopicRecord::new(0, "3,c").with_key("258"),
     ];
     let (job, bad) = copy_with(
         "key: id, key_format: big_endian, format: csv",

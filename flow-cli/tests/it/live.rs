@@ -66,16 +66,17 @@ fn a_key_a_stream_and_the_rows_that_were_set_aside_can_be_read_with_the_token() 
         (&json!(["12", 7]), &json!(11))
     );
     assert_eq!(found[0]["timers"][0]["trigger"], "1970-01-01T00:03:00.000Z");
-    ask(&folder, &format!("inspect http://{address}/ --step totals --key 13 --key 7"))?
+    ask(&folder, &format!("inspect http://{address}/ --computation totals --key 13 --key 7"))?
         .assert(1, &["nothing for the key 13, 7"]);
-    ask(&folder, &format!("inspect {address} --step total --key 1"))?.assert(2, &["did you mean `totals`"]);
-    ask(&folder, &format!("inspect {address} --step totals"))?.assert(2, &["add `--key`"]);
+    ask(&folder, &format!("inspect {address} --computation total --key 1"))?
+        .assert(2, &["did you mean `totals`"]);
+    ask(&folder, &format!("inspect {address} --computation totals"))?.assert(2, &["add `--key`"]);
     assert_mentions(
         &ask(&folder, &format!("inspect {address}"))?.stdout,
         &["totals", "panes", "large", "totals.late"],
     );
     assert_eq!(answers(&folder, &format!("inspect {address} --late"))?[0]["row"]["card"], "old");
-    let bad = answers(&folder, &format!("inspect {address} --bad --step payments"))?;
+    let bad = answers(&folder, &format!("inspect {address} --bad --computation payments"))?;
     assert_eq!((bad.len(), &bad[0]["row"]["raw"]), (1, &json!("{torn")));
 
     let tapping = tap(&folder, &format!("{address} large -n 1"), "card = 'rare'")?;

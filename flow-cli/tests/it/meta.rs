@@ -134,9 +134,10 @@ fn a_closed_pipe_ends_a_query_quietly_and_commits_nothing_more() -> Fallible {
 fn deletes_lookups_and_pages_have_their_commands() -> Fallible {
     let topic = KafkaBroker::shared()?.topic(1, &[])?;
     topic.write(
-        ["a", "b", "c", "d"].map(|id| TopicRecord::new(0, json!({ "id": id }).to_string()).keyed(id)),
+        ["a", "b", "c", "d"].map(|id| TopicRecord::new(0, json!({ "id": id }).to_string()).with_key(id)),
     )?;
-    topic.write([TopicRecord::default().keyed("b"), TopicRecord::new(0, r#"{"id": "d", "gone": true}"#)])?;
+    topic
+        .write([TopicRecord::default().with_key("b"), TopicRecord::new(0, r#"{"id": "d", "gone": true}"#)])?;
     let folder = configured(&topic, "deleteWhen: { field: gone, values: [true] }\nconsumerMaxRecords: 5")?;
     let lines = |arguments: &str| {
         json_lines(&folder, &arguments.replacen(' ', " etc/meta.yaml ", 1).replacen("", "meta ", 1))

@@ -60,7 +60,7 @@ fn upserts_are_read_with_their_deletes_and_written_with_no_needless_tombstone() 
     let card = |card: &str, country: Option<&str>| {
         country
             .map_or(TopicRecord::tombstone(0), |country| TopicRecord::new(0, format!("{card},{country}")))
-            .keyed(card)
+            .with_key(card)
     };
     cards.write([card("a", Some("DE")), card("b", Some("DE")), card("a", None), card("b", Some("FR"))])?;
     run(&format!(
@@ -162,7 +162,7 @@ fn a_compacted_topic_is_a_documents_table() -> Fallible {
     let version = |(n, country): (i32, Option<&str>)| {
         country
             .map_or(TopicRecord::tombstone(n % 3), |country| TopicRecord::new(n % 3, country))
-            .keyed(n.to_string())
+            .with_key(n.to_string())
     };
     topic.write(
         (0..3000)

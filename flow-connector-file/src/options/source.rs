@@ -95,11 +95,8 @@ impl SourceFactory for Sources {
                 "left out, since it is for local text that is followed",
             ));
         }
-        let source = if options.follow {
-            source.follow(options.list_every.unwrap_or(Span::seconds(10)))
-        } else {
-            source
-        };
+        let source =
+            options.list_every.into_iter().fold(source.follow(options.follow), StoreSource::list_every);
         let source = options.encoding.iter().try_fold(source, |source, label| source.encoding(label));
         source.map(AnySource::new).map_err(|error| connection.refuse("encoding", error))
     }

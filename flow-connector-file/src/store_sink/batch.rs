@@ -118,7 +118,7 @@ impl PlannedFile {
     pub(super) fn chunks(&self, rows: &dyn Attachment) -> impl Iterator<Item = io::Result<Chunk>> {
         self.extents.iter().map(|extent| {
             let mut bytes = vec![0; extent.len as usize];
-            rows.read_at(extent.offset, &mut bytes).map(|()| Chunk { rows: extent.rows.into(), bytes })
+            rows.read_at(extent.offset, &mut bytes).map(|()| Chunk::new(extent.rows.into(), bytes))
         })
     }
 }

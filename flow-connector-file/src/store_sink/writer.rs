@@ -148,7 +148,7 @@ impl<T> SinkWriter<T> for Writer<T> {
                 }
                 None => {
                     self.buffered += weight(&folders);
-                    self.buffers.entry(allocated(&folders)).or_insert(Chunk { rows: 0, bytes: Vec::new() })
+                    self.buffers.entry(allocated(&folders)).or_insert(Chunk::new(0, Vec::new()))
                 }
             };
             chunk.rows += 1;

@@ -41,7 +41,8 @@ enum Reading<T> {
 pub struct StoreSource<T> {
     store: Store,
     reading: Reading<T>,
-    follows_every: Option<Span>,
+    follows: bool,
+    list_every: Span,
     slot: Option<Slot>,
     only: Option<String>,
     /// That of the current run.
@@ -85,7 +86,15 @@ impl<T: Record> StoreSource<T> {
     }
 
     fn reading(store: Store, reading: Reading<T>) -> Self {
-        Self { store, reading, follows_every: None, slot: None, only: None, listing: Mutex::default() }
+        Self {
+            store,
+            reading,
+            follows: false,
+            list_every: Span::seconds(10),
+            slot: None,
+            only: None,
+            listing: Mutex::default(),
+        }
     }
 
     /// Takes these columns from the names of the folders above each file, as in `day=2026-01-31/`. It is for files that carry their
@@ -101,9 +110,14 @@ impl<T: Record> StoreSource<T> {
         Ok(self)
     }
 
-    /// Never ends, and looks for new files this often.
-    pub fn follow(self, every: Span) -> Self {
-        Self { follows_every: Some(every), ..self }
+    /// Whether to keep looking for new files, and so never end.
+    pub fn follow(self, follows: bool) -> Self {
+        Self { follows, ..self }
+    }
+
+    /// How often it looks for new files, if it follows: every 10 s unless set.
+    pub fn list_every(self, list_every: Span) -> Self {
+        Self { list_every, ..self }
     }
 
     /// Reads text without a byte-order mark in this encoding, rather than UTF-8.
@@ -157,10 +171,8 @@ impl<T: Record> Source for StoreSource<T> {
             return Ok(Vec::from_iter(is_own(file).then(|| file.clone())));
         }
         let now = SystemClock.monotonic();
-        if listing.made_at == Timestamp::MIN
-            || self.follows_every.is_none_or(|every| listing.made_at + every <= now)
-        {
-            let listed = listing.backend.list(self.follows_every.is_some())?;
+        if listing.made_at == Timestamp::MIN || !self.follows || listing.made_at + self.list_every <= now {
+            let listed = listing.backend.list(self.follows)?;
             let mut files: BTreeMap<_, _> = listed.into_iter().filter(|(name, _)| is_own(name)).collect();
             for (name, earlier) in &*listing.files {
                 match files.get(name) {
@@ -213,7 +225,7 @@ impl<T: Record> Source for StoreSource<T> {
     }
 
     fn is_bounded(&self) -> bool {
-        self.follows_every.is_none()
+        !self.follows
     }
 
     fn max_open(&self) -> usize {
@@ -252,7 +264,8 @@ impl<T: Record> Source for StoreSource<T> {
         let (store, only) = (self.store.clone(), self.only.clone());
         Some(Self {
             slot: Some(slot),
-            follows_every: self.follows_every,
+            follows: self.follows,
+            list_every: self.list_every,
             only,
             ..Self::reading(store, reading)
         })

@@ -60,9 +60,9 @@ fn the_example_copies_each_record_once_though_it_is_killed() -> Fallible {
     let (broker, folder) = (KafkaBroker::shared()?, Scratch::new()?);
     let orders = broker.named_topic("orders", 1, &[])?;
     let copies = broker.named_topic("orders-copy", 1, &[])?;
-    let mut tombstone = TopicRecord::new(0, "").keyed("a");
+    let mut tombstone = TopicRecord::new(0, "").with_key("a");
     tombstone.value = None;
-    for (count, record) in (1..).zip([TopicRecord::new(0, "new").keyed("a"), tombstone]) {
+    for (count, record) in (1..).zip([TopicRecord::new(0, "new").with_key("a"), tombstone]) {
         orders.write([record])?;
         let mut run = Process::start(folder.example("mirror")?.env("BROKERS", broker.address()))?;
         wait_until("it is copied", || Ok(!run.is_running()? || copies.read()?.len() >= count))?;

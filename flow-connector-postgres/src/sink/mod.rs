@@ -111,7 +111,7 @@ impl<T: Record> PostgresSink<T> {
     }
 
     /// Does not write this column, such as one that says whether to delete.
-    pub fn without(mut self, column: &str) -> Result<Self> {
+    pub(crate) fn without(mut self, column: &str) -> Result<Self> {
         let place = self.mapping.schema().require(column)?;
         self.written.retain(|written| *written != place);
         Ok(self)
@@ -256,6 +256,7 @@ fn as_outage(error: BoxError) -> BoxError {
     }
 }
 
+#[doc(hidden)]
 impl<T: Record> Destination for PostgresSink<T> {
     type Record = T;
     type Connection = Connection;

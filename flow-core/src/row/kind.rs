@@ -92,6 +92,7 @@ impl Type {
     }
 
     /// The least and the greatest value of an integer type.
+    #[doc(hidden)]
     pub fn integer_range(&self) -> Option<std::ops::RangeInclusive<i128>> {
         let bits = match self {
             Self::UInt64 => return Some(0..=u64::MAX.into()),
@@ -105,6 +106,7 @@ impl Type {
     }
 
     /// How many digits a timestamp or a datetime has in its fraction of a second.
+    #[doc(hidden)]
     pub fn fraction_digits(&self) -> Option<u8> {
         match self {
             Self::Timestamp => Some(3),
@@ -114,6 +116,7 @@ impl Type {
     }
 
     /// Whether it, or a type at any depth inside it, meets `condition`.
+    #[doc(hidden)]
     pub fn has(&self, condition: &impl Fn(&Self) -> bool) -> bool {
         condition(self)
             || match self {

@@ -71,6 +71,7 @@ impl Value {
 
     /// An integer as a value of `kind`, if that is an integer type with room for it.
     #[inline]
+    #[doc(hidden)]
     pub fn integer(number: i128, kind: &Type) -> Option<Self> {
         match kind {
             Type::Int64 => number.try_into().ok().map(Self::Int64),
@@ -81,6 +82,7 @@ impl Value {
 
     /// An instant as a value of `kind`, which is a timestamp or a datetime, cut to its digits. A datetime is in UTC.
     #[inline]
+    #[doc(hidden)]
     pub fn instant(time: NanoTimestamp, kind: &Type) -> Self {
         match *kind {
             Type::NanoTimestamp(digits) => Self::NanoTimestamp(time.truncated(digits)),

@@ -72,6 +72,7 @@ impl Zone {
     }
 
     /// The same, but of a time that they show twice, the second.
+    #[doc(hidden)]
     pub fn last_instant_of(&self, local: DateTime) -> NanoTimestamp {
         let [before, after] = self.offsets_of(local);
         shifted(local.as_utc(), -before.min(after))
@@ -92,6 +93,7 @@ impl Zone {
     }
 
     /// Reads RFC 3339, or else an ISO date with or without a time as its clocks show it.
+    #[doc(hidden)]
     pub fn parse_instant(&self, text: &str) -> Option<NanoTimestamp> {
         let (local, offset) = parse_iso(text)?;
         Some(offset.map_or_else(

@@ -31,7 +31,7 @@ const ROW_GROUP_BYTES: usize = 48 << 20;
 pub(crate) fn staging(schema: Schema) -> Fallible<Staging> {
     let (shapes, _) = shape::of_schema(schema)?;
     let layout = format!("{VERSION}{}", Type::Struct(schema));
-    Ok(Staging { layout, stage: Arc::new(move |row, out| stage_fields(&shapes, row, out)) })
+    Ok(Staging::new(layout, Arc::new(move |row, out| stage_fields(&shapes, row, out))))
 }
 
 fn stage_fields(shapes: &[Shape], row: &Row, out: &mut Vec<u8>) -> Fallible {

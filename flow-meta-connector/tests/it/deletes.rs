@@ -31,7 +31,7 @@ fn a_tombstone_deletes_the_uid_in_its_key_and_one_with_no_key_is_an_error() -> F
 #[test]
 fn no_tombstone_deletes_once_any_record_shows_that_keys_are_not_uids() -> Fallible {
     // The key 7 is a row's number, and the user 7 is somebody else.
-    let other_person = || TopicRecord::new(1, r#"{"id": "ada"}"#).keyed("7");
+    let other_person = || TopicRecord::new(1, r#"{"id": "ada"}"#).with_key("7");
     for evidence_comes_first in [true, false] {
         let topics = Topics::new(2)?;
         let long_lived = connector(topics.configuration())?;
@@ -52,7 +52,7 @@ fn no_tombstone_deletes_once_any_record_shows_that_keys_are_not_uids() -> Fallib
         );
 
         // A key of its own shows that the tombstone was not for this user.
-        topics.input.write([TopicRecord::new(0, r#"{"id": 7}"#).keyed("1"), tombstone("7")])?;
+        topics.input.write([TopicRecord::new(0, r#"{"id": 7}"#).with_key("1"), tombstone("7")])?;
         assert_eq!(everyone(&long_lived)?, "7 ada");
     }
     Ok(())
@@ -61,7 +61,7 @@ fn no_tombstone_deletes_once_any_record_shows_that_keys_are_not_uids() -> Fallib
 #[test]
 fn a_tombstone_is_doubted_for_an_invalid_record_too_and_once_retention_has_left_no_evidence() -> Fallible {
     let topics = Topics::new(1)?;
-    topics.input.write([TopicRecord::new(0, r#"{"id": "ada", "age": "old"}"#).keyed("7")])?;
+    topics.input.write([TopicRecord::new(0, r#"{"id": "ada", "age": "old"}"#).with_key("7")])?;
     let token = connector(topics.configuration())?.latest_sync_token()?;
     topics.input.write([tombstone("7")])?;
     for (count, reason) in ["keys are not UIDs", "no record that retention has left"].into_iter().enumerate()

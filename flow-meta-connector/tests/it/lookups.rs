@@ -40,7 +40,9 @@ fn lookups_and_pages_follow_a_model_as_the_topic_grows() {
                         model.remove(&id);
                         tombstone(&id)
                     }
-                    1 => TopicRecord::new(0, json!({ "id": id, "age": "invalid" }).to_string()).keyed(&*id),
+                    1 => {
+                        TopicRecord::new(0, json!({ "id": id, "age": "invalid" }).to_string()).with_key(&*id)
+                    }
                     _ => {
                         model.insert(id.clone(), age);
                         user(&id, age)
@@ -181,8 +183,8 @@ fn nobody_is_called_absent_while_an_open_transaction_hides_the_end() -> Fallible
 #[test]
 fn compaction_harms_a_listing_only_where_it_may_have_removed_somebody() -> Fallible {
     let eager = [("cleanup.policy", "compact"), ("min.cleanable.dirty.ratio", "0"), ("segment.ms", "1")];
-    let invalid = TopicRecord::new(0, "oops").keyed("a");
-    let sharing_a_key = TopicRecord::new(0, r#"{"id": "b"}"#).keyed("a");
+    let invalid = TopicRecord::new(0, "oops").with_key("a");
+    let sharing_a_key = TopicRecord::new(0, r#"{"id": "b"}"#).with_key("a");
     let mut all = Vec::new();
     for second in [user("a", 2), invalid, sharing_a_key] {
         let topics = Topics { input: KafkaBroker::shared()?.topic(1, &eager)?, ..Topics::new(1)? };

@@ -82,11 +82,11 @@ fn uids(configuration: Configuration, filter: Option<&Filter>) -> Fallible<Strin
 
 /// A version of the user `id`, keyed by that.
 fn user(id: &str, age: i64) -> TopicRecord {
-    TopicRecord::new(0, json!({ "id": id, "age": age }).to_string()).keyed(id)
+    TopicRecord::new(0, json!({ "id": id, "age": age }).to_string()).with_key(id)
 }
 
 fn tombstone(key: &str) -> TopicRecord {
-    TopicRecord::default().keyed(key)
+    TopicRecord::default().with_key(key)
 }
 
 /// Each change as `Delete a`, and the last token.

@@ -13,7 +13,7 @@ const ENTRY_BYTES: usize = 160;
 #[must_use]
 pub struct LookupCache {
     max_rows: usize,
-    max_bytes: usize,
+    max_size: usize,
     after_write: Option<Span>,
     after_access: Option<Span>,
     keeps_missing: bool,
@@ -24,7 +24,7 @@ impl Default for LookupCache {
     fn default() -> Self {
         Self {
             max_rows: usize::MAX,
-            max_bytes: 32 << 20,
+            max_size: 32 << 20,
             after_write: None,
             after_access: None,
             keeps_missing: true,
@@ -39,8 +39,8 @@ impl LookupCache {
     }
 
     /// About the most memory.
-    pub fn max_bytes(self, max_bytes: usize) -> Self {
-        Self { max_bytes, ..self }
+    pub fn max_size(self, max_size: usize) -> Self {
+        Self { max_size, ..self }
     }
 
     /// Asks again for a key that was fetched this long ago.
@@ -113,7 +113,7 @@ impl<R> Cache<R> {
             Entry { records, bytes, written: now, used: now, turn: self.turns, is_marked: false },
         );
 
-        while (self.rows > self.settings.max_rows || self.bytes > self.settings.max_bytes)
+        while (self.rows > self.settings.max_rows || self.bytes > self.settings.max_size)
             && let Some((_, oldest)) = self.order.pop_first()
         {
             match self.entries.get_mut(&oldest).filter(|entry| entry.is_marked) {
@@ -149,7 +149,7 @@ mod tests {
 
     #[test]
     fn it_keeps_within_its_bounds_and_spares_what_is_used() {
-        assert_eq!(filled(LookupCache::default().max_bytes(12_000), 0..100).entries.len(), 10);
+        assert_eq!(filled(LookupCache::default().max_size(12_000), 0..100).entries.len(), 10);
         let mut cache = filled(LookupCache::default().max_rows(3), 0..3);
         assert!(cache.get(&[0.into()], Timestamp::default()).is_some());
         cache.insert(vec![3.into()], [3].into(), 0, Timestamp::default());

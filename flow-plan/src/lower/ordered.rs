@@ -63,7 +63,7 @@ pub(super) fn pattern(
     let matches = Rc::new(rows.process(&node.site.step, move |setup| {
         setup.setting("key", key);
         key_maker.declare(setup);
-        declare_input(setup, schema, move |upgrade| Operator::upgrade_events(upgrade, conform(schema)));
+        declare_input(setup, schema, move |upgrade| Operator::upgrade_records(upgrade, conform(schema)));
         folds.declare("aggregates in conditions", setup);
         match fine_time.clone() {
             Some(time) => Operator::ordered_by_nanos(setup, pattern.clone(), move |row| time.nanos_of(row)),
@@ -108,7 +108,7 @@ pub(super) fn rules(node: &Node, inputs: &[Stream<Row>], rules: &Rules) -> Lower
     let matches = rows.with_broadcast(Operator::STATE, &changes).process(&node.site.step, move |setup| {
         setup.setting("key", key);
         key_maker.declare(setup);
-        declare_input(setup, schema, move |upgrade| Operator::upgrade_events(upgrade, conform(schema)));
+        declare_input(setup, schema, move |upgrade| Operator::upgrade_records(upgrade, conform(schema)));
         let compiler = compiler.clone();
         let compile =
             move |json: &String| compiler.compile(json).map_err(|error| BadRow::new("", error, json).into());

@@ -56,6 +56,7 @@ impl<L, R> RegularJoin<L, R> {
     }
 
     /// Names records that can have no partner, as SQL's with a null key. They are never stored.
+    #[doc(hidden)]
     pub fn loners(self, is_loner: impl Fn(&Side<L, R>) -> bool + Send + Sync + 'static) -> Self {
         Self { is_loner: Some(Arc::new(is_loner)), ..self }
     }

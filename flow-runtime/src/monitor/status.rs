@@ -19,6 +19,7 @@ const MAX_PARTITIONS: usize = 1000;
 
 /// How far a run has got.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Phase {
     /// It is taking the job over and restoring state, or has no slot.
     Starting,
@@ -29,6 +30,8 @@ pub enum Phase {
 }
 
 /// A job at one moment, from [`Monitor::status`](crate::Monitor::status). Counts are of this run, unless they say otherwise.
+///
+/// Its serialized form is for the processes of one job, and may change in any release.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Status {
@@ -47,8 +50,10 @@ pub struct Status {
     /// The slots that this process runs.
     pub slots: BTreeSet<u16>,
     /// The slots that have so many rows before them that this process's sources wait.
+    #[doc(hidden)]
     pub slow_slots: BTreeSet<u16>,
     /// When the worker that has been busy for longest last finished a turn.
+    #[doc(hidden)]
     pub slowest_turn: Option<Timestamp>,
     /// Its memory budget, in bytes.
     pub memory_budget: usize,
@@ -109,10 +114,12 @@ pub struct StepStatus {
     /// Only sources with event time and stateful steps have one.
     pub watermark: Option<Timestamp>,
     /// Whether it is a computation that waits for its watermark.
+    #[doc(hidden)]
     pub goes_by_event_time: bool,
     /// What else its output waits for, if it has [said](flow_core::Setup::waits_for).
     pub waits_for: Option<String>,
     /// Whether it is a step that runs rules, though it may have none.
+    #[doc(hidden)]
     pub runs_rules: bool,
     /// Its rules, in the order of their ids.
     pub rules: Vec<RuleStatus>,
@@ -127,6 +134,7 @@ pub struct StepStatus {
     /// For a sink: how many pieces of work wait for their commit.
     pub pending_commits: u64,
     /// For a sink: whether it keeps output open across checkpoints, as a file that has yet to roll.
+    #[doc(hidden)]
     pub has_open_output: bool,
     /// For a source that has event time.
     pub time: Option<SourceTime>,

@@ -30,7 +30,7 @@ pub(super) fn settings(join: Cursor<'_>) -> Checked<Option<Option<LookupCache>>>
     let Cache { cache_for, max_rows, max_size, missing_keys } = lookup.read()?;
     let cache =
         LookupCache::default().expire_after_write(cache_for).missing_keys(missing_keys.unwrap_or(true));
-    let cache = max_size.map(|size| size.bytes()).into_iter().fold(cache, LookupCache::max_bytes);
+    let cache = max_size.map(|size| size.bytes()).into_iter().fold(cache, LookupCache::max_size);
     Ok(Some(Some(max_rows.into_iter().fold(cache, LookupCache::max_rows))))
 }
 

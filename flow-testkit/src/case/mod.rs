@@ -117,6 +117,7 @@ impl Case {
 
     /// The same, which also says how the job got to its end, unless it failed as the case expects. A case with no rows passes
     /// though no crash can come in its middle.
+    #[doc(hidden)]
     pub fn run_counting(&self, registry: &Registry, harness: &PipelineHarness) -> Fallible<Option<Runs>> {
         let files = self.parts.inputs.as_ref().map(|inputs| self.lay_out(inputs)).transpose()?;
         let (folder, mut stand_ins) =

@@ -14,7 +14,7 @@ pub fn container_file(format: &impl ContainerFormat, schema: Schema, rows: &[Row
     for rows in rows.chunks(7) {
         let mut bytes = Vec::new();
         rows.iter().try_for_each(|row| (staging.stage)(row, &mut bytes))?;
-        chunks.push(Ok(Chunk { rows: rows.len() as u64, bytes }));
+        chunks.push(Ok(Chunk::new(rows.len() as u64, bytes)));
     }
     let mut file = Vec::new();
     format.assemble(&staging.layout, &mut chunks.into_iter(), &mut file).map(|()| file)

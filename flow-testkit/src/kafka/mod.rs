@@ -38,8 +38,10 @@ pub struct KafkaBroker {
 
 impl KafkaBroker {
     /// The user of the secure listener, by SCRAM-SHA-256 or PLAIN.
+    #[doc(hidden)]
     pub const USER: &str = "flow";
     /// That user's password.
+    #[doc(hidden)]
     pub const PASSWORD: &str = "flow-test-password";
 
     /// The broker that all tests of this process share.
@@ -96,6 +98,7 @@ impl KafkaBroker {
     }
 
     /// The secure listener's address, and the properties with which a client logs in there.
+    #[doc(hidden)]
     pub fn login(&self, mechanism: &str, password: &str) -> (String, Vec<(&'static str, String)>) {
         let certificate = self.folder.path("ca.pem").display().to_string();
         let properties = [
@@ -149,6 +152,7 @@ impl KafkaBroker {
     }
 
     /// Holds the clients with this `client.id` to a quota, such as `producer_byte_rate=1000`.
+    #[doc(hidden)]
     pub fn set_quota(&self, client: &str, quota: &str) -> Fallible {
         let whose = ["--entity-type", "clients", "--entity-name", client];
         let command = [

@@ -49,7 +49,7 @@ impl TopicRecord {
 
     /// The same with a key.
     #[must_use]
-    pub fn keyed(self, key: impl Into<Vec<u8>>) -> Self {
+    pub fn with_key(self, key: impl Into<Vec<u8>>) -> Self {
         Self { key: Some(key.into()), ..self }
     }
 
@@ -97,17 +97,20 @@ impl KafkaBroker {
     }
 
     /// A topic that something else has made.
+    #[doc(hidden)]
     pub fn existing_topic(&self, name: &str) -> Topic {
         Topic { brokers: self.address(), name: name.to_owned() }
     }
 
     /// The names of all topics.
+    #[doc(hidden)]
     pub fn topics(&self) -> Fallible<Vec<String>> {
         let metadata = self.admin()?.inner().fetch_metadata(None, PATIENCE)?;
         Ok(metadata.topics().iter().map(|topic| topic.name().to_owned()).collect())
     }
 
     /// The names of all groups.
+    #[doc(hidden)]
     pub fn groups(&self) -> Fallible<Vec<String>> {
         let admin = self.admin()?;
         let list = ask_coordinator(|| admin.inner().fetch_group_list(None, PATIENCE))?;
@@ -115,6 +118,7 @@ impl KafkaBroker {
     }
 
     /// Deletes a group, and so its offsets.
+    #[doc(hidden)]
     pub fn delete_group(&self, group: &str) -> Fallible {
         let admin = self.admin()?;
         wait_until("the group is deleted", || {
@@ -144,6 +148,7 @@ impl Topic {
     }
 
     /// Appends records in a transaction that stays open until the function that is returned commits it.
+    #[doc(hidden)]
     pub fn write_and_hold(
         &self,
         records: impl IntoIterator<Item = TopicRecord>,
@@ -155,6 +160,7 @@ impl Topic {
     }
 
     /// Deletes it, and makes an empty one of the same name.
+    #[doc(hidden)]
     pub fn recreate(&self, broker: &KafkaBroker, partitions: i32) -> Fallible {
         let outcomes = block_on(self.admin()?.delete_topics(&[&self.name], &AdminOptions::new()))?;
         outcomes.into_iter().try_for_each(|outcome| outcome.map(drop).map_err(|(_, code)| code))?;
@@ -162,6 +168,7 @@ impl Topic {
     }
 
     /// Appends records in a transaction, which is then committed or aborted.
+    #[doc(hidden)]
     pub fn write_in_transaction(
         &self,
         records: impl IntoIterator<Item = TopicRecord>,
@@ -237,6 +244,7 @@ impl Topic {
     }
 
     /// Gives it so many partitions in all.
+    #[doc(hidden)]
     pub fn grow_to(&self, partitions: i32) -> Fallible {
         let outcomes = block_on(self.admin()?.create_partitions(
             &[NewPartitions::new(&self.name, partitions as usize)],
@@ -247,6 +255,7 @@ impl Topic {
     }
 
     /// Deletes a partition's records before `offset`, as retention would.
+    #[doc(hidden)]
     pub fn delete_before(&self, partition: i32, offset: i64) -> Fallible {
         let mut offsets = TopicPartitionList::new();
         offsets.add_partition_offset(&self.name, partition, Offset::Offset(offset))?;
@@ -254,11 +263,13 @@ impl Topic {
     }
 
     /// The offset of a partition's first record that is kept.
+    #[doc(hidden)]
     pub fn first_offset(&self, partition: i32) -> Fallible<i64> {
         Ok(self.config().create::<BaseConsumer>()?.fetch_watermarks(&self.name, partition, PATIENCE)?.0)
     }
 
     /// The offset that a group has committed for a partition.
+    #[doc(hidden)]
     pub fn committed_by(&self, group: &str, partition: i32) -> Fallible<Option<i64>> {
         let mut wanted = TopicPartitionList::new();
         wanted.add_partition(&self.name, partition);
@@ -268,6 +279,7 @@ impl Topic {
     }
 
     /// Commits an offset for a group.
+    #[doc(hidden)]
     pub fn commit_for(&self, group: &str, partition: i32, offset: i64) -> Fallible {
         let (consumer, mut offsets) = (self.consumer(group)?, TopicPartitionList::new());
         offsets.add_partition_offset(&self.name, partition, Offset::Offset(offset))?;

@@ -84,7 +84,7 @@ fn files_and_topics_that_carry_their_schemas_need_nothing_typed() -> Fallible {
 fn a_topic_of_json_is_printed_with_its_metadata_and_sampled() -> Fallible {
     let (folder, topic) = (Scratch::new()?, KafkaBroker::shared()?.topic(1, &[])?);
     topic.write([
-        TopicRecord::new(0, r#"{"at": "2026-01-31T09:30:00Z"}"#).keyed("a").at(1000),
+        TopicRecord::new(0, r#"{"at": "2026-01-31T09:30:00Z"}"#).with_key("a").at(1000),
         TopicRecord::tombstone(0),
     ])?;
     let address = format!("kafka://{}/{}", topic.brokers(), topic.name());
