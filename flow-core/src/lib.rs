@@ -25,8 +25,6 @@ mod encoding;
 #[doc(hidden)]
 pub mod engine;
 mod error;
-#[doc(hidden)]
-mod fleet;
 mod hint;
 mod key;
 #[doc(hidden)]
@@ -69,7 +67,6 @@ pub use computation::{
 pub use config::StepConfig;
 pub use decimal::{Decimal, DecimalError};
 pub use error::{BoxError, Error, ErrorKind, Fallible, Result};
-pub use fleet::SlotCluster;
 pub use hint::did_you_mean;
 pub use key::{Key, KeyType};
 pub use lookup::{Fetching, Found, Lookup};
@@ -81,6 +78,7 @@ pub use read_from::ReadFrom;
 pub use reader::SourceReader;
 pub use row::{Column, FromValue, Row, RowBuilder, RowError, Schema, Text, Type, Value};
 pub use setup::Setup;
+pub use sink::fleet::SlotCluster;
 pub use sink::{
     Attachment, Barrier, Claim, JobOrigin, Messages, Prepared, Sink, SinkContext, SinkStart, SinkWriter,
 };

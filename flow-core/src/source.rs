@@ -107,7 +107,7 @@ pub trait Source: Send + Sync + 'static {
     }
 
     #[doc(hidden)]
-    fn fleet(&self) -> Option<std::sync::Arc<dyn crate::fleet::Fleet>> {
+    fn fleet(&self) -> Option<std::sync::Arc<dyn crate::sink::fleet::Fleet>> {
         None
     }
 }

@@ -76,11 +76,11 @@ impl SavepointRequest {
 
     /// Blocks until the savepoint is whole. After an error there is none.
     pub fn wait(&self) -> Result<Savepoint> {
-        crate::launch::on_own_thread(async |host| self.run(host).await)
+        crate::launch::on_own_thread(async |host| self.wait_on(host).await)
     }
 
     #[doc(hidden)]
-    pub async fn run(&self, host: &dyn Host) -> Result<Savepoint> {
+    pub async fn wait_on(&self, host: &dyn Host) -> Result<Savepoint> {
         let empty = || Error::invalid(SavepointError::Empty { location: self.checkpoints.to_string() });
         let from = &self.checkpoints.open_if_present()?.ok_or_else(empty)?;
         let (_, top) = newest(&**from).await?.ok_or_else(empty)?;

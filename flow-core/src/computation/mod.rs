@@ -12,6 +12,7 @@ use crate::{Fallible, KeyType, Record};
 
 pub use batch::Batch;
 pub use change::BroadcastChange;
+pub(crate) use combiner::Combine;
 pub use combiner::{Combined, Combiner};
 pub use context::{Context, KeyContext, RuntimeContext};
 pub(crate) use context::{Frame, Outbox, foreign_handle};

@@ -2,6 +2,7 @@
 
 mod aggregating;
 mod broadcast;
+mod combining;
 mod entries;
 mod event_queue;
 mod external;

@@ -80,7 +80,8 @@ impl Process {
     }
 
     pub(super) fn ask_for_savepoint(request: SavepointRequest, world: &World) -> Self {
-        let mut process = Self::of(world, async move |machine| request.run(&*machine).await.ok().and(None));
+        let mut process =
+            Self::of(world, async move |machine| request.wait_on(&*machine).await.ok().and(None));
         process.is_command = true;
         process
     }

@@ -1,5 +1,8 @@
 //! Where records go, in two phases.
 
+#[doc(hidden)]
+pub(crate) mod fleet;
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -78,7 +81,7 @@ pub trait Sink<T>: Send + Sync + 'static {
 
     /// The cluster that it writes to, if slots can go through that.
     #[doc(hidden)]
-    fn fleet(&self) -> Option<std::sync::Arc<dyn crate::engine::Fleet>> {
+    fn fleet(&self) -> Option<std::sync::Arc<dyn fleet::Fleet>> {
         None
     }
 

@@ -1,4 +1,6 @@
 //! What the processes that share a job need between them. The runtime uses it, and the Kafka connector provides it.
+//!
+//! It is a part of `sink` because a fleet gives a sink for its logs, and a sink may offer its cluster as a fleet.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
