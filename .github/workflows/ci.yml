@@ -21,7 +21,7 @@ jobs:
         run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
       # xtask installs the system's packages only as root.
       - name: Install the system's packages
-        run: sudo apt-get update && sudo apt-get install -y libclang-dev libssl-dev zlib1g-dev maven
-      # Through this, xtask gets RocksDB, MinIO and cargo-deny.
+        run: sudo apt-get update && sudo apt-get install -y libclang-dev libcurl4-openssl-dev libssl-dev zlib1g-dev maven
+      # Through this, xtask gets RocksDB, the tests' servers and its tools.
       - uses: mamba-org/setup-micromamba@v2
       - run: cargo xtask ${{ matrix.task }}

@@ -1,7 +1,7 @@
 //! All the checks that a change must pass.
 
 use crate::command::{Failure, cargo, cargo_command, command, output, run};
-use crate::{api, connid, javascript, modules, packaging, privileges, python, setup};
+use crate::{api, book, connid, javascript, modules, packaging, privileges, python, setup};
 
 /// What users of one crate must not have to build: the crate, its options, and the dependencies.
 const ISOLATED: [(&str, &[&str], &[&str]); 15] = [
@@ -33,6 +33,11 @@ pub(crate) fn ci() -> Result<(), Failure> {
     connid::connid()?;
     python::lint()?;
     javascript::lint()?;
+    run(&mut command(
+        &setup::ACTIONLINT.program(),
+        &[".github/workflows/ci.yml", ".github/workflows/release.yml"],
+    ))?;
+    book::book()?;
     cargo(&[
         "clippy",
         "--locked",

@@ -23,6 +23,8 @@ pub(crate) enum Failure {
         "the public API of `{name}` differs from api/{name}.txt:\n{lines}If this breaks no program, as CONTRIBUTING.md explains, run `cargo xtask api`."
     )]
     ApiChanged { name: &'static str, lines: String },
+    #[error("the archive's binary still loads {} from outside the archive", library.display())]
+    NotBundled { library: PathBuf },
     #[error("`{package}` must build without `{dependency}`, and does not")]
     NotIsolated { package: &'static str, dependency: &'static str },
 }
@@ -56,6 +58,13 @@ pub(crate) fn write(path: &Path, text: &str) -> Result<(), Failure> {
     let written =
         path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(path, text));
     written.map_err(|source| Failure::Write { path: path.to_owned(), source })
+}
+
+/// Copies a file or a folder, and follows links. Makes any folders above `to`.
+pub(crate) fn copy(from: &Path, to: &Path) -> Result<(), Failure> {
+    let made = to.parent().map_or(Ok(()), std::fs::create_dir_all);
+    made.map_err(|source| Failure::Write { path: to.to_owned(), source })?;
+    run(command("cp", &["--recursive", "--dereference", "--no-target-directory"]).args([from, to]))
 }
 
 /// A command in the workspace's folder.

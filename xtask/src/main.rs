@@ -2,10 +2,12 @@
 
 mod api;
 mod bench;
+mod book;
 mod cache;
 mod ci;
 mod command;
 mod connid;
+mod dist;
 mod jars;
 mod javascript;
 mod modules;
@@ -26,6 +28,8 @@ usage: cargo xtask TASK
   demo              find fraud in generated payments, with a crash on the way
   payments [FLAGS]  run a job from Avro and Debezium to PostgreSQL and Parquet, on real servers; see its --help
   build             build target/release/flow
+  dist              build the release archive, in target/dist
+  book              build the manual, in target/book
   connid            lint and build target/flow-meta-connid.jar, the Meta connector's bundle for identity managers
   ci                rustfmt, clippy, licences, the docs, the public API and all tests
   api               rewrite api/, the listing of the public API
@@ -63,8 +67,9 @@ fn run(arguments: &[&str]) -> Result<(), Failure> {
         ["payments", options @ ..] => {
             setup::setup(Needs::Tests).and_then(|()| example("dev", "payments", options))
         }
-        ["build"] => setup::setup(Needs::Build)
-            .and_then(|()| cargo(&["build", "--release", "--locked", "--package", "flow-cli"])),
+        ["build"] => setup::setup(Needs::Build).and_then(|()| dist::build()),
+        ["dist"] => setup::setup(Needs::Build).and_then(|()| dist::dist()),
+        ["book"] => book::book(),
         ["connid"] => connid::connid(),
         ["ci"] => setup::setup(Needs::Tests).and_then(|()| ci::ci()),
         ["api"] => setup::setup(Needs::Build).and_then(|()| api::api(true)),

@@ -58,7 +58,7 @@ pub(crate) fn setup(needs: Needs) -> Result<(), Failure> {
         if !works("openssl", &["version"]) {
             packages::install("openssl, to make certificates with,", ["openssl"; 4])?;
         }
-        [MINIO, CARGO_DENY].iter().try_for_each(Tool::install)?;
+        [MINIO, CARGO_DENY, ACTIONLINT].iter().try_for_each(Tool::install)?;
         if !["chromium", "google-chrome", "chromium-browser"].iter().any(|name| works(name, &["--version"])) {
             packages::install("Chromium, for the test of the status page,", ["chromium"; 4])?;
         }
@@ -141,6 +141,13 @@ const MINIO: Tool = Tool { what: "MinIO, for the tests of S3,", package: "minio-
 pub(crate) const CARGO_DENY: Tool =
     Tool { what: "cargo-deny, for the check of licences,", package: "cargo-deny", name: "cargo-deny" };
 
+pub(crate) const ACTIONLINT: Tool =
+    Tool { what: "actionlint, for the check of the workflows,", package: "actionlint", name: "actionlint" };
+pub(crate) const MDBOOK: Tool =
+    Tool { what: "mdBook, for the manual,", package: "mdbook=0.5", name: "mdbook" };
+pub(crate) const PATCHELF: Tool =
+    Tool { what: "patchelf, for the release archive,", package: "patchelf", name: "patchelf" };
+
 impl Tool {
     fn cached(&self) -> PathBuf {
         cache().join(self.name).join("bin").join(self.name)
@@ -150,7 +157,7 @@ impl Tool {
         if self.cached().exists() { self.cached().display().to_string() } else { self.name.to_owned() }
     }
 
-    fn install(&self) -> Result<(), Failure> {
+    pub(crate) fn install(&self) -> Result<(), Failure> {
         let (Self { what, package, name }, prefix) = (self, cache().join(self.name));
         if works(&self.program(), &["--version"])
             || from_conda_forge(package, &prefix, &format!("bin/{name}"))
