@@ -3,7 +3,7 @@
   <modelVersion>4.0.0</modelVersion>
   <groupId>flow</groupId>
   <artifactId>flow-meta-connid</artifactId>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>The Meta connector as a ConnId bundle</description>
 
   <properties>
