@@ -40,8 +40,8 @@ pub(crate) enum KafkaFault {
     Recreated { topic: String, loss: String },
     #[error(
         "the marker in group `{group}` shows that another job has written to topic `{topic}`{when}, so this one could repeat its \
-     output. If checkpoints were lost or the job was renamed, put that right. To write all the same, run once with `--fresh`; \
-     with slots, or if another job shares the topic, give this sink an `id_prefix` of its own"
+     output. Resume that job's checkpoints, or start from a later savepoint. To write all the same, run once with `--fresh`; \
+     if another job shares the topic, give this sink an `id_prefix` of its own"
     )]
     EarlierOutput { group: String, topic: String, when: &'static str },
     #[error(

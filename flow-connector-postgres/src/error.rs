@@ -33,7 +33,7 @@ pub(crate) enum PostgresError {
     #[error("a row is to be deleted from {table}, and the sink has no `key` to find it by")]
     DeleteWithoutKey { table: String },
     #[error(
-        "{markers} shows that another job has written to {table}{when}, so this one could repeat its rows. If checkpoints were lost, put that right. To write all the same, run once with `--fresh`, or delete that job's rows from {markers}"
+        "{markers} shows that another job has written to {table}{when}, so this one could repeat its rows. Resume that job's checkpoints, or start from a later savepoint. To write all the same, run once with `--fresh`, or delete that job's rows from {markers}"
     )]
     EarlierOutput { markers: String, table: String, when: &'static str },
     #[error("{table} was altered while rows were written to it")]

@@ -21,6 +21,7 @@ pub use crate::printable::{to_json, to_json_as};
 pub use crate::replica::{EntryChange, Replica};
 pub use crate::shared::SharedValues;
 pub use crate::sink::fleet::{Fleet, Frame, Membership, SharedJob};
+pub use crate::sink::lineage::job_id;
 pub use crate::sink::{claim, sink_context, sink_start};
 pub use crate::slab::Slab;
 pub use crate::snapshot::{FileContent, Folder, PendingSnapshot, Snapshot, SnapshotFile};

@@ -59,7 +59,7 @@ pub(crate) enum SharingError {
     )]
     Immobile { kind: &'static str },
     #[error(
-        "{location} holds the checkpoints of a job without slots. To move it to slots, take `flow savepoint --stop`, and start from that with other `--checkpoints`"
+        "{location} holds the checkpoints of a job without slots. Give the slots other `--checkpoints`, and start them from a savepoint of that job"
     )]
     NotShared { location: String },
     #[error(

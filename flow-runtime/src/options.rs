@@ -223,7 +223,11 @@ impl RunOptions {
 
     pub(crate) fn validate(&self) -> Result<()> {
         let checks = [
-            ("read_from", "left out for a job with slots", self.slots.is_none() || self.read_from.is_empty()),
+            (
+                "read_from",
+                "left out for a job with slots. Read again as one process, between two savepoints",
+                self.slots.is_none() || self.read_from.is_empty(),
+            ),
             ("workers", "from 1 to the number of key groups", self.workers >= 1),
             ("slots", "from 1 to 1024", self.slots.is_none_or(|count| (1..=1024).contains(&count))),
             ("key_groups", "at least 1", self.key_groups >= 1),

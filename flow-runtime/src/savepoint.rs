@@ -143,7 +143,7 @@ impl SavepointRequest {
                         tracing::warn!("no running job has answered, so its last checkpoint is saved");
                         return Ok(left);
                     }
-                    true => "without `--stop`, its last checkpoint is",
+                    true => "to save its last checkpoint, leave out `--stop`",
                     false if top.sharing.is_some() => {
                         "its slots' last checkpoints are of different moments, so start it first"
                     }

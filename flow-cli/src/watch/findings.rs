@@ -99,7 +99,7 @@ fn of_slots(status: &Status, others: &Others) -> Vec<Finding> {
     } else if !status.slow_slots.is_empty() {
         all.push(Level::Warning.says(html! {
             "Sources wait for " (listed(status.slow_slots.iter().collect())) " to work off the rows that are on their way there. "
-            "Look for a slow machine, a slow sink or a hot key."
+            "Look for a process that has just died, a slow machine, a slow sink or a hot key."
         }));
     }
     all

@@ -1,7 +1,7 @@
 //! Savepoints of running jobs, and starting from them at another size, on real processes with a real broker.
 
 use flow_core::Fallible;
-use flow_testkit::{Finished, Process, S3Server, Scratch, wait_until};
+use flow_testkit::{Finished, KafkaBroker, PostgresServer, Process, S3Server, Scratch, wait_until};
 
 use crate::job::flow;
 use crate::slots::{Job, wait_for};
@@ -86,7 +86,7 @@ fn of_processes_that_all_say_fresh_only_the_first_starts_over() -> Fallible {
     let mut job = Job::new("anew", 12_000)?;
     let old = job.start_slowly(&mut job.command("--slots 2"))?;
     job.wait_for_more()?;
-    job.output = flow_testkit::KafkaBroker::shared()?.topic(1, &[])?;
+    job.output = KafkaBroker::shared()?.topic(1, &[])?;
     let first = job.start_slowly(&mut job.command("--slots 3 --fresh"))?;
     old.wait()?.assert(1, &["started the job over"]);
     job.wait_for_more()?;
@@ -96,4 +96,50 @@ fn of_processes_that_all_say_fresh_only_the_first_starts_over() -> Fallible {
     second.wait()?.assert(0, &["finished"]);
     job.output.texts()?.assert_unordered(job.of_one_process()?.values());
     wait_until("all topics are gone", || Ok(job.topics()?.is_empty()))
+}
+
+#[test]
+fn the_old_command_is_refused_once_a_job_from_its_savepoint_has_written() -> Fallible {
+    let (broker, s3) = (KafkaBroker::shared()?, S3Server::start()?);
+    let topic = broker.topic(1, &[])?;
+    let database = PostgresServer::shared()?.database("CREATE TABLE numbers (n int)")?;
+    let to_kafka = format!(
+        "'kafka', 'topic' = '{}', 'properties.bootstrap.servers' = '{}', 'format' = 'json'",
+        topic.name(),
+        topic.brokers()
+    );
+    let to_postgres = format!("'jdbc', 'url' = 'jdbc:{}', 'table-name' = 'numbers'", database.url());
+    let to_s3 = "'filesystem', 'path' = 's3://flow/numbers', 'format' = 'parquet'".to_owned();
+    let slots = format!("--slots 2 --slots-through {}", topic.brokers());
+    for (sink, size) in [(to_kafka, ""), (to_postgres, &slots), (to_s3, "")] {
+        let folder = Scratch::new()?;
+        let script = format!(
+            "CREATE TABLE made (n INT) WITH ('connector' = 'datagen', 'rows-per-second' = '50');
+             CREATE TABLE numbers (n INT) WITH ('connector' = {sink});
+             INSERT INTO numbers SELECT n FROM made;"
+        );
+        folder.write("succeeded.sql", script)?;
+        let command = |options: &str| {
+            let mut command = flow(
+                &folder,
+                &format!("run succeeded.sql -v --checkpoint-every 200ms --checkpoints {options}"),
+            );
+            command.envs(s3.environment());
+            command
+        };
+        let run_to_savepoint = |place: &str, options: &str, to: &str| {
+            let running = Process::start(&mut command(&format!("{place} {options}")))?;
+            wait_for(&running, "checkpoint stored")?;
+            Process::run(&mut flow(&folder, &format!("savepoint {place} {to} --stop")))?
+                .assert(0, &["saved"]);
+            running.wait()?.assert(0, &["stopped"]);
+            Fallible::Ok(())
+        };
+        run_to_savepoint("old", size, "first")?;
+        run_to_savepoint("new", "--from-savepoint first", "second")?;
+        Process::run(&mut command(&format!("old {size}")))?
+            .assert(2, &["started from a savepoint of this one"]);
+        run_to_savepoint("new", "--from-savepoint first", "third")?;
+    }
+    Ok(())
 }

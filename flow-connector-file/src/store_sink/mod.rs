@@ -166,7 +166,9 @@ impl<T: Record> Sink<T> for StoreSink<T> {
                     None => Ok(()),
                 }
             }
-            _ => Ok(()),
+            _ => receipts
+                .iter()
+                .try_for_each(|other| start.check_not_succeeded_by(other.job(), other.checkpoint)),
         }
     }
 

@@ -48,7 +48,7 @@ impl Markers {
             _ if start.is_fresh() || !self.exists => return Ok(()),
             JobOrigin::Nothing => (0, ""),
             JobOrigin::Savepoint { checkpoint, .. } => (*checkpoint, " past the savepoint"),
-            _ => return Ok(()),
+            _ => return self.check_not_succeeded(session, target, start).await,
         };
         let failed = session.failed("look for earlier output");
         let query = format!(
@@ -73,6 +73,29 @@ impl Markers {
                 when,
             }
             .boxed());
+        }
+        Ok(())
+    }
+
+    /// A job that resumes looks for the marker of a later one, which has started from its savepoint.
+    async fn check_not_succeeded(&self, session: &Session, target: &Table, start: &SinkStart) -> Fallible {
+        let query = format!(
+            "SELECT job, marker FROM {} WHERE target = $1 AND step = $2 ORDER BY updated DESC",
+            self.name
+        );
+        let rows = session
+            .client
+            .query_typed(&query, &[(&target.name, Sql::TEXT), (&start.step(), Sql::TEXT)])
+            .await;
+        for row in rows.map_err(session.failed("look for later output"))? {
+            let job = row.try_get(0)?;
+            // An older marker may be further along too, if the table was emptied to go back to a savepoint.
+            if start.is_of_job(job) {
+                break;
+            }
+            if let Some(marker) = row.try_get::<_, Option<&str>>(1)?.filter(|_| start.is_related_to(job)) {
+                start.check_not_succeeded_by(job, marker.parse::<Marker>()?.checkpoint())?;
+            }
         }
         Ok(())
     }

@@ -2,6 +2,8 @@
 
 #[doc(hidden)]
 pub(crate) mod fleet;
+#[doc(hidden)]
+pub(crate) mod lineage;
 
 use std::fmt;
 use std::sync::Arc;
@@ -275,6 +277,8 @@ pub struct SinkStart {
     pub(crate) step: String,
     pub(crate) origin: JobOrigin,
     pub(crate) is_fresh: bool,
+    /// The id and the checkpoint of the job, if it resumes.
+    pub(crate) resumed: Option<(String, u64)>,
 }
 
 impl SinkStart {
@@ -339,7 +343,7 @@ pub fn sink_context(job_id: &str, step: &str, claim: u64, resumed_from: u64, wor
 
 #[doc(hidden)]
 pub fn sink_start(step: &str, origin: crate::JobOrigin, is_fresh: bool) -> crate::SinkStart {
-    crate::SinkStart { step: step.to_owned(), origin, is_fresh }
+    crate::SinkStart { step: step.to_owned(), origin, is_fresh, resumed: None }
 }
 
 #[doc(hidden)]

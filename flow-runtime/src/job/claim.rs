@@ -101,7 +101,7 @@ impl Claimant<'_> {
                     _ if self.options.slots.is_some() => {}
                     // There is no job here to disturb, and the sources are checked in a moment.
                     Start::Nothing if !is_occupied => {
-                        self.check_sinks(&JobOrigin::Nothing, &mut review).await
+                        self.check_sinks(&JobOrigin::Nothing, None, &mut review).await
                     }
                     start => self.review(start, Thoroughness::Start, &mut review).await?,
                 }
@@ -208,14 +208,14 @@ impl Claimant<'_> {
         }
         // A slot's sinks are not the job's, and other slots write there too.
         if self.options.slots.is_none() {
-            self.check_sinks(&origin, review).await;
+            self.check_sinks(&origin, (origin == JobOrigin::Checkpoint).then_some(manifest), review).await;
         }
         list_the_rest(&restored, self.graph, review);
         Ok(())
     }
 
-    async fn check_sinks(&self, origin: &JobOrigin, review: &mut Review<'_>) {
-        check_sinks(self.graph, origin, self.options.fresh, self.executor, review).await;
+    async fn check_sinks(&self, origin: &JobOrigin, resumed: Option<&Manifest>, review: &mut Review<'_>) {
+        check_sinks(self.graph, origin, resumed, self.options.fresh, self.executor, review).await;
     }
 
     fn first_manifest(&self) -> Manifest {
@@ -224,12 +224,16 @@ impl Claimant<'_> {
 
     /// The manifest to claim the job with, or none to leave it alone.
     async fn contents(&self, start: Start, writer: Writer) -> Result<Option<Manifest>> {
+        let before = match &start {
+            Start::Savepoint(saved, _) if !self.options.fresh => Some(saved.job_id.clone()),
+            _ => None,
+        };
         let new_job = |contents: Manifest| Manifest {
             job_name: self.graph.name.clone(),
             // Sinks can tell by the start of their ids which slots belong together.
             job_id: match self.slot {
                 Some(own) => format!("{}{:04x}", own.job.id, own.slot.index()),
-                None => format!("{:016x}", writer.token),
+                None => flow_core::engine::job_id(before.as_deref(), writer.token),
             },
             generation: self.slot.map_or(0, |own| own.generation),
             ..contents

@@ -88,15 +88,19 @@ pub(super) fn list_the_rest(restored: &Restored, graph: &Graph, review: &mut Rev
     }
 }
 
+/// `resumed` is the manifest that the job resumes from, if sinks are to look for a job that has taken over from it.
 pub(crate) async fn check_sinks(
     graph: &Graph,
     origin: &JobOrigin,
+    resumed: Option<&Manifest>,
     is_fresh: bool,
     executor: &dyn Executor,
     review: &mut Review<'_>,
 ) {
     for (name, sink) in &graph.sinks {
-        let (sink, start) = (sink.clone(), sink_start(name, origin.clone(), is_fresh));
+        let sink = sink.clone();
+        let start = sink_start(name, origin.clone(), is_fresh);
+        let start = resumed.iter().fold(start, |start, own| start.resuming_job(&own.job_id, own.checkpoint));
         let check =
             move || sink.check_start(&start).map_err(|error| Error::from_boxed(error, ErrorKind::Invalid));
         if let Err(error) = blocking(executor, check).await {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use flow_checkpoint::Storage;
 use flow_checkpoint::engine::{Chain, Manifest, Sharing, Status, newest};
-use flow_core::engine::SharedJob;
+use flow_core::engine::{SharedJob, job_id};
 use flow_core::{Error, ErrorKind, JobOrigin, Result, Slot, Span};
 use flow_state::engine::Resources;
 
@@ -40,19 +40,16 @@ impl Definition<'_> {
     /// Finds the job, creates it, starts it over, or moves it to a higher revision.
     pub(super) async fn agree(&self, host: &dyn Host) -> Result<Manifest> {
         let found = std::cell::RefCell::new(Manifest::default());
-        let contents = async |stored: Option<Manifest>, token: u64| {
-            let new_id = format!("{token:016x}");
-            match stored {
-                Some(Manifest { sharing: None, .. }) => {
-                    Err(SharingError::NotShared { location: self.storage.name_of("") }.into())
-                }
-                Some(stored) if !self.options.fresh || self.has_just_started_over(&stored, host).await? => {
-                    let changed = self.go_on(&stored, new_id, host).await;
-                    found.replace(stored);
-                    changed
-                }
-                before => self.begin(before, new_id, host).await.map(Some),
+        let contents = async |stored: Option<Manifest>, token: u64| match stored {
+            Some(Manifest { sharing: None, .. }) => {
+                Err(SharingError::NotShared { location: self.storage.name_of("") }.into())
             }
+            Some(stored) if !self.options.fresh || self.has_just_started_over(&stored, host).await? => {
+                let changed = self.go_on(&stored, token, host).await;
+                found.replace(stored);
+                changed
+            }
+            before => self.begin(before, token, host).await.map(Some),
         };
         let claim = Chain::claim(self.storage.clone(), host.random(), false, |stored, writer| {
             contents(stored, writer.token)
@@ -61,7 +58,7 @@ impl Definition<'_> {
     }
 
     /// The definition of a new job, which replaces the one `before`.
-    async fn begin(&self, before: Option<Manifest>, job_id: String, host: &dyn Host) -> Result<Manifest> {
+    async fn begin(&self, before: Option<Manifest>, token: u64, host: &dyn Host) -> Result<Manifest> {
         let &Self { graph, options, storage, resources, .. } = self;
         let mut sharing = Sharing { began_fresh: options.fresh, ..self.sharing(Sharing::default()) };
         sharing.replaced_id.extend(before.iter().map(|before| before.job_id.as_str()));
@@ -75,11 +72,11 @@ impl Definition<'_> {
                 Claimant { graph, options, executor: host, storage: storage.clone(), resources, slot: None };
             as_one.dry_run(None, &mut review).await?;
         } else {
-            check_sinks(graph, &JobOrigin::Nothing, options.fresh, host, &mut review).await;
+            check_sinks(graph, &JobOrigin::Nothing, None, options.fresh, host, &mut review).await;
         }
         let definition = Manifest {
             job_name: graph.name.clone(),
-            job_id,
+            job_id: job_id((!options.fresh).then_some(&sharing.saved_id), token),
             started_from: options.savepoint.iter().map(ToString::to_string).collect(),
             generation: before.map_or(0, |before| before.generation + 1),
             sharing: Some(sharing),
@@ -92,7 +89,7 @@ impl Definition<'_> {
     }
 
     /// The definition that replaces the `stored` one of the same job, unless that will do.
-    async fn go_on(&self, stored: &Manifest, new_id: String, host: &dyn Host) -> Result<Option<Manifest>> {
+    async fn go_on(&self, stored: &Manifest, token: u64, host: &dyn Host) -> Result<Option<Manifest>> {
         let is_revised = self.replaces(stored, host).await?;
         match &self.options.savepoint {
             Some(savepoint) if savepoint.to_string() != stored.started_from => {
@@ -106,14 +103,21 @@ impl Definition<'_> {
             _ => {}
         }
         let is_stopped = stored.status() == Status::Stopped;
-        let (mut sharing, mut job_id) =
-            (self.sharing(stored.sharing.clone().unwrap_or_default()), stored.job_id.clone());
-        // The processes that have stopped at a savepoint may still be deleting its logs, so it gets new ones.
-        if is_stopped && Newest::read(self.storage, stored).await?.rest_at_a_cut()? {
-            sharing.replaced_id = std::mem::replace(&mut job_id, new_id);
+        let mut sharing = self.sharing(stored.sharing.clone().unwrap_or_default());
+        let mut id = stored.job_id.clone();
+        if is_stopped {
+            let newest = Newest::read(self.storage, stored).await?;
+            let mut review = Review::new(&self.options.may_drop);
+            let furthest = newest.manifests().max_by_key(|slot| slot.checkpoint);
+            check_sinks(self.graph, &JobOrigin::Checkpoint, furthest, false, host, &mut review).await;
+            review.check()?;
+            // The processes that have stopped at a savepoint may still be deleting its logs, so it gets new ones.
+            if newest.rest_at_a_cut()? {
+                sharing.replaced_id = std::mem::replace(&mut id, job_id(Some(&stored.job_id), token));
+            }
         }
         let running =
-            Manifest { job_id, sharing: Some(sharing), status: Status::Running.into(), ..stored.clone() };
+            Manifest { job_id: id, sharing: Some(sharing), status: Status::Running.into(), ..stored.clone() };
         Ok((is_revised || is_stopped).then_some(running))
     }
 
@@ -228,7 +232,7 @@ impl Definition<'_> {
             let (_, manifest) = Newest::of_slot(self.storage, definition, slot.index()).await?;
             prepare(&manifest, &self.graph.for_slot(slot)?, self.options, host, &mut review).await?;
         }
-        check_sinks(self.graph, &JobOrigin::Checkpoint, false, host, &mut review).await;
+        check_sinks(self.graph, &JobOrigin::Checkpoint, None, false, host, &mut review).await;
         review.check()
     }
 }
