@@ -59,7 +59,9 @@ pub(super) fn options(budget: &MemoryBudget) -> Options {
     options.set_max_open_files(budget.files_per_store() as i32 + 10);
     options.set_table_cache_num_shard_bits(0);
     options.set_max_file_opening_threads(1);
-    options.set_max_manifest_file_size(1 << 20);
+    // RocksDB's own manifest grows with every checkpoint until it is rewritten at this size, and is uploaded each time. RocksDB
+    // raises the size by itself for a store of many files.
+    options.set_max_manifest_file_size(64 << 10);
     options.set_log_level(LogLevel::Warn);
     options.set_keep_log_file_num(1);
     options.set_max_log_file_size(1 << 20);
