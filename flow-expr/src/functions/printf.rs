@@ -98,8 +98,11 @@ fn formatted(
 
 /// Adds the commas between thousands and the sign that the flags ask for.
 fn decorated(number: &str, flags: &str) -> String {
+    if number == "NaN" {
+        return number.to_owned();
+    }
     let unsigned = number.trim_start_matches('-');
-    let whole_len = unsigned.find('.').unwrap_or(unsigned.len());
+    let whole_len = unsigned.bytes().take_while(u8::is_ascii_digit).count();
     let mut result = String::from_iter(
         ['-', '+', ' ']
             .into_iter()
@@ -119,7 +122,10 @@ fn padded(text: &str, width: usize, flags: &str) -> String {
     let missing = width.saturating_sub(text.chars().count());
     match text.split_at(usize::from(text.starts_with(['-', '+', ' ']))) {
         _ if flags.contains('-') => [text, &" ".repeat(missing)].concat(),
-        (sign, digits) if flags.contains('0') => [sign, &"0".repeat(missing), digits].concat(),
+        // Zeros go only before a number, and not before a word that stands for one.
+        (sign, digits) if flags.contains('0') && !["null", "NaN", "Infinity"].contains(&digits) => {
+            [sign, &"0".repeat(missing), digits].concat()
+        }
         _ => [&" ".repeat(missing), text].concat(),
     }
 }

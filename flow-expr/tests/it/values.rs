@@ -30,6 +30,21 @@ fn money_times_and_paths_give_exact_values() -> Fallible {
 }
 
 #[test]
+fn printf_puts_zeros_and_commas_only_in_numbers() -> Fallible {
+    for (sql, text) in [
+        ("printf('%05d', -42)", "-0042"),
+        ("printf('%04x', 171)", "00ab"),
+        ("printf('%05d', CAST(NULL AS int32))", " null"),
+        ("printf('%,.1f', -1234.5)", "-1,234.5"),
+        ("printf('%+05.1f', CAST('NaN' AS double))", "  NaN"),
+        ("printf('%,010.1f', CAST('-inf' AS double))", " -Infinity"),
+    ] {
+        assert_eq!(value_of(sql)?, text, "{sql}");
+    }
+    Ok(())
+}
+
+#[test]
 fn what_has_no_value_says_why() {
     for (sql, mention) in [
         ("CAST(128 AS int8)", "int8"),
