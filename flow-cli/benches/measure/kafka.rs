@@ -24,7 +24,7 @@ pub(crate) fn measure() -> Fallible {
     let (mut bare, mut exactly_once) = (f64::MAX, f64::MAX);
     for _ in 0..3 {
         bare = bare.min(copy_barely(&input, &broker.topic(PARTITIONS, &[])?)?);
-        let folder = job(&input, &broker.topic(PARTITIONS, &[])?, "stop: end")?;
+        let folder = job(&input, &broker.topic(PARTITIONS, &[])?, "stop: end", "exactly_once")?;
         exactly_once =
             exactly_once.min(cost_of([crate::flow_run(&folder, "--checkpoint-every 1s")])?.seconds);
     }
@@ -35,16 +35,17 @@ pub(crate) fn measure() -> Fallible {
     );
     // The copies leave a gigabyte for the kernel to write, which would hold up the checkpoints that are timed next.
     std::process::Command::new("sync").status()?;
-    latency(&broker)
+    latency(&broker, "exactly_once")?;
+    latency(&broker, "at_least_once")
 }
 
-fn job(input: &Topic, output: &Topic, more: &str) -> Fallible<Scratch> {
+fn job(input: &Topic, output: &Topic, more: &str, guarantee: &str) -> Fallible<Scratch> {
     let kafka =
         |topic: &Topic| format!("brokers: '{}', topic: {}, format: bytes", topic.brokers(), topic.name());
     let (folder, input, output) = (Scratch::new()?, kafka(input), kafka(output));
     let document = format!(
         "sources: {{ in: {{ kafka: {{ {input}, metadata: {{ key: key }}, {more} }}, schema: {{ key: bytes, value: bytes }} }} }}\n\
-         sinks: {{ out: {{ from: in, kafka: {{ {output}, key: key }} }} }}"
+         sinks: {{ out: {{ from: in, kafka: {{ {output}, key: key, guarantee: {guarantee} }} }} }}"
     );
     folder.write("job.yaml", document)?;
     Ok(folder)
@@ -86,10 +87,10 @@ fn copy_barely(input: &Topic, output: &Topic) -> Fallible<f64> {
     Ok(seconds() - started)
 }
 
-fn latency(broker: &KafkaBroker) -> Fallible {
+fn latency(broker: &KafkaBroker, guarantee: &str) -> Fallible {
     const RATE: u32 = 1000;
     let (input, output) = (broker.topic(PARTITIONS, &[])?, broker.topic(PARTITIONS, &[])?);
-    let folder = job(&input, &output, "start: earliest")?;
+    let folder = job(&input, &output, "start: earliest", guarantee)?;
     let running = Process::start(&mut crate::flow_run(&folder, "--checkpoint-every 100ms"))?;
     let (consumer, producer) = (reader(&output)?, writer(&input)?);
     let reading = std::thread::spawn(move || {
@@ -109,7 +110,7 @@ fn latency(broker: &KafkaBroker) -> Fallible {
     })?;
     let latencies = reading.join().or(Err("the reader panicked"))??;
     println!(
-        "{RATE} records a second with a checkpoint every 100 ms, to a committed read: {}",
+        "{RATE} records a second with a checkpoint every 100 ms, {guarantee}, to a committed read: {}",
         percentiles(latencies)
     );
     running.terminate()?.assert(0, &["stopped"]);
