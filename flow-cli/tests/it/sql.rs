@@ -242,3 +242,34 @@ fn one_key_with_very_many_rows_stays_within_the_budget() -> Fallible {
     }
     Ok(())
 }
+
+#[test]
+fn a_test_needs_no_variables_for_the_addresses_and_logins_of_what_it_replaces() -> Fallible {
+    let kafka = "'connector' = 'kafka', 'topic' = '${UNSET}', 'properties.bootstrap.servers' = '${UNSET}',
+        'properties.sasl.jaas.config' = '${UNSET}', 'format' = 'avro-confluent',
+        'avro-confluent.url' = '${UNSET}', 'avro-confluent.basic-auth.user-info' = '${UNSET}'";
+    let sinks = [
+        kafka,
+        "'connector' = 'jdbc', 'url' = '${UNSET}', 'table-name' = '${UNSET}', 'password' = '${UNSET}'",
+        "'connector' = 'filesystem', 'path' = '${UNSET}', 'format' = 'json', 's3.secret-key' = '${UNSET}'",
+        "'connector' = 'webhook', 'url' = '${UNSET}', 'headers.Authorization' = '${UNSET}'",
+    ];
+    for sink in sinks {
+        let copy = |source: &str| {
+            format!(
+                "CREATE TABLE numbers (n INT) WITH ({source}); CREATE TABLE copied (n INT) WITH ({sink});
+                INSERT INTO copied SELECT n FROM numbers;"
+            )
+        };
+        let folder = with_script(&copy(kafka))?;
+        folder.write(
+            "cases.yaml",
+            "{ script: job.sql, given: { numbers: [{ n: 1 }] }, expect: { copied: [{ n: 1 }] } }",
+        )?;
+        Process::run(&mut flow(&folder, "test cases.yaml"))?.assert(0, &[]);
+
+        folder.write("job.sql", copy("'connector' = 'datagen'"))?;
+        Process::run(&mut flow(&folder, "check job.sql"))?.assert(2, &["the variable UNSET is not set"]);
+    }
+    Ok(())
+}

@@ -67,7 +67,7 @@ fn common(options: &Options<'_>, config: &Config) -> Fallible<(Tree, ChosenForma
     options
         .choice("partition.default-name", &["__DEFAULT_PARTITION__"])
         .map_err(|_| options.refuse("partition.default-name", ""))?;
-    let path = options.require("path")?;
+    let path = options.connection("path")?.unwrap_or_default();
     let path = path.strip_prefix("file://").or(path.strip_prefix("file:")).unwrap_or(&path);
     let folders: Vec<_> = options.table.partitioned_by.iter().map(|name| name.value.clone()).collect();
     let tree = tree(options)

@@ -48,12 +48,13 @@ const REFUSED: [&str; 2] = ["scan.query", "compatible-mode"];
 
 fn common(options: &Options<'_>) -> Fallible<Tree> {
     options.check(KNOWN.map(str::to_owned).into(), &REFUSED.map(str::to_owned))?;
-    if !options.require("url")?.trim_start_matches("jdbc:").starts_with("postgres") {
+    if options.connection("url")?.is_some_and(|url| !url.trim_start_matches("jdbc:").starts_with("postgres"))
+    {
         return Err(
             options.wrong("url", "must start with jdbc:postgresql://, since Flow has no other database")
         );
     }
-    options.require("table-name")?;
+    options.connection("table-name")?;
     Ok(tree(options).nodes(
         options,
         [("url", "url"), ("table", "table-name"), ("user", "username"), ("password", "password")],

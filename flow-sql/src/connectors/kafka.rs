@@ -123,7 +123,7 @@ fn records(options: &Options<'_>, config: &Config, is_upsert: bool, key_prefix: 
         _ => {}
     }
     let key_columns = names.iter().map(|name| table.position(name)).collect::<Fallible<_>>()?;
-    options.require("properties.bootstrap.servers")?;
+    options.connection("properties.bootstrap.servers")?;
     let tree = tree(options)
         .with("brokers", options.node("properties.bootstrap.servers"))
         .with("format", Some(value.node.clone()))
@@ -153,7 +153,7 @@ fn properties(options: &Options<'_>) -> Fallible<Tree> {
 
 /// Adds the properties for the login in a JAAS configuration, as in `Module required username="a" password="b";`.
 fn login(options: &Options<'_>, key: &str, all: Tree) -> Fallible<Tree> {
-    let text = options.require(key)?;
+    let Some(text) = options.connection(key)? else { return Ok(all) };
     let mut fields = std::collections::BTreeMap::new();
     let mut rest = text.as_str();
     while let Some((before, after)) = rest.split_once('=') {
@@ -319,7 +319,7 @@ pub(super) fn sink(
         all = all.text(if key == "headers" { "header_map" } else { "timestamp" }, Some(written.name()));
         not_in_value.push(written.name().to_owned());
     }
-    if options.require("topic")?.contains(';') {
+    if options.connection("topic")?.is_some_and(|topic| topic.contains(';')) {
         return Err(options.refuse("topic", "a sink has one topic"));
     }
     options.choice("sink.partitioner", &["default"]).map_err(|_| options.refuse("sink.partitioner", ""))?;

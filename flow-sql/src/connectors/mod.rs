@@ -271,7 +271,8 @@ impl Writing {
 }
 
 pub(crate) fn writing(table: &Table, config: &Config, surroundings: &Surroundings<'_>) -> Fallible<Writing> {
-    let options = Options::new(table, &surroundings.variables);
+    let is_real = surroundings.given.is_none();
+    let options = Options::new(table, &surroundings.variables).replaced(!is_real);
     let (kind, connectors) = (options.require("connector")?, surroundings.registry.known_connectors());
     let keeps_required = ["format", "key.format", "value.format"]
         .iter()
@@ -307,7 +308,6 @@ pub(crate) fn writing(table: &Table, config: &Config, surroundings: &Surrounding
             (&*kind, (endpoint.options, changes))
         }
     };
-    let is_real = surroundings.given.is_none();
     Ok(Writing {
         endpoint: surroundings.endpoint(table, own_kind, node, columns, config)?,
         changes: if is_real || changes == Changes::Inserts { changes } else { Changes::Retractions },

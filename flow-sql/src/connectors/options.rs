@@ -12,16 +12,22 @@ use crate::table::Table;
 pub(super) struct Options<'a> {
     pub(super) table: &'a Table,
     variables: &'a Variables,
+    /// Whether a test stands in for the table's connector.
+    is_replaced: bool,
 }
 
 impl<'a> Options<'a> {
     pub(super) fn new(table: &'a Table, variables: &'a Variables) -> Self {
-        Self { table, variables }
+        Self { table, variables, is_replaced: false }
+    }
+
+    pub(super) fn replaced(self, is_replaced: bool) -> Self {
+        Self { is_replaced, ..self }
     }
 
     /// Those of another table, with the same variables.
     pub(super) fn of<'t>(&'t self, table: &'t Table) -> Options<'t> {
-        Options::new(table, self.variables)
+        Options { table, ..*self }
     }
 
     fn get(&self, key: &str) -> Option<&'a Setting> {
@@ -48,13 +54,22 @@ impl<'a> Options<'a> {
     }
 
     pub(super) fn require(&self, key: &str) -> Fallible<String> {
-        self.text(key)?.ok_or_else(|| {
-            invalid(
-                self.table.name.at,
-                format_args!("`{}`", self.table.name.value),
-                format_args!("needs the option '{key}'"),
-            )
-        })
+        self.text(key)?.ok_or_else(|| self.missing(key))
+    }
+
+    /// A required option that says where to connect, or as whom. A test connects to nothing, so there its variables need
+    /// not be set, and it is `None` if one is not.
+    pub(super) fn connection(&self, key: &str) -> Fallible<Option<String>> {
+        self.get(key).ok_or_else(|| self.missing(key))?;
+        self.text(key).or_else(|unset| if self.is_replaced { Ok(None) } else { Err(unset) })
+    }
+
+    fn missing(&self, key: &str) -> flow_core::BoxError {
+        invalid(
+            self.table.name.at,
+            format_args!("`{}`", self.table.name.value),
+            format_args!("needs the option '{key}'"),
+        )
     }
 
     pub(super) fn wrong(&self, key: &str, rule: impl std::fmt::Display) -> flow_core::BoxError {

@@ -70,7 +70,7 @@ pub(super) fn registry(options: &Options<'_>, all: Tree, full: Full<'_>) -> Fall
         if options.node(&full(second)).is_some() { full(second) } else { full(first) }
     };
     let with_older_name = |name: &str| either(name, &format!("schema-registry.{name}"));
-    options.require(&with_older_name("url"))?;
+    options.connection(&with_older_name("url"))?;
     let sources = [
         (
             either("basic-auth.credentials-source", "properties.basic.auth.credentials.source"),
@@ -85,7 +85,7 @@ pub(super) fn registry(options: &Options<'_>, all: Tree, full: Full<'_>) -> Fall
     }
     // The message must not quote it.
     let key = either("basic-auth.user-info", "properties.basic.auth.user.info");
-    let user_info = options.text(&key)?;
+    let user_info = options.node(&key).map_or(Ok(None), |_| options.connection(&key))?;
     let login = user_info
         .as_ref()
         .map(|text| text.split_once(':').ok_or_else(|| options.wrong(&key, "must be USER:PASSWORD")))

@@ -24,7 +24,7 @@ pub(super) fn sink(options: &Options<'_>, config: &Config) -> Fallible<(Node, Ch
         .map(str::to_owned);
     let of_format = format.iter().flat_map(|format| format.known.clone());
     options.check(own.chain(of_format).collect(), &[])?;
-    options.require("url")?;
+    options.connection("url")?;
     let all = tree(options)
         .nodes(options, PLAIN)
         .with("format", format.as_ref().map(|format| format.node.clone()))
